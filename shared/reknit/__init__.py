@@ -1,0 +1,30 @@
+"""What agents import. Names load on first use, so importing the package costs nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from reknit.diagnosis import classify as classify
+    from reknit.diagnosis import fingerprint as fingerprint
+    from reknit.errors import BusUnavailable as BusUnavailable
+    from reknit.errors import ReknitError as ReknitError
+    from reknit.errors import SkillQuarantined as SkillQuarantined
+    from reknit.settings import MonitorConfig as MonitorConfig
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "BusUnavailable": "reknit.errors",
+    "MonitorConfig": "reknit.settings",
+    "ReknitError": "reknit.errors",
+    "SkillQuarantined": "reknit.errors",
+    "classify": "reknit.diagnosis",
+    "fingerprint": "reknit.diagnosis",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reknit' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

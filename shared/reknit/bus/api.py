@@ -1,0 +1,64 @@
+"""The wire format of `reknit.api.*`: NATS micro's, plus replies that come in several parts."""
+
+import asyncio
+
+from nats.aio.msg import Msg
+
+from reknit import codec, limits
+from reknit.bus.connection import Bus, Unheard
+from reknit.errors import BusUnavailable, NotFound, Rejected, ReknitError, Stalled
+from reknit.model.places import Endpoint, Reply, Request
+from reknit.text import one_line
+
+_MORE = "Reknit-More"
+_ERROR = "Nats-Service-Error"
+_ERROR_CODE = "Nats-Service-Error-Code"
+_CODES: dict[str, type[ReknitError]] = {"404": NotFound, "400": Rejected, "503": Stalled, "500": ReknitError}
+
+
+def is_inbox(subject: str) -> bool:
+    """Replying anywhere else would let a requester write KV or forge events with a worker's rights."""
+    return subject.startswith(("_INBOX", "_R_."))
+
+
+async def call(bus: Bus, endpoint: Endpoint[Request, Reply], request: Request, timeout: float = 15) -> Reply:
+    """Ask a worker. What it refused with is raised here."""
+    inbox = bus.client.new_inbox()
+    parts: asyncio.Queue[Msg] = asyncio.Queue()
+    async with bus.subscription(inbox, parts.put):
+        await bus.publish(endpoint.subject, codec.encode(request), reply=inbox)
+        try:
+            async with asyncio.timeout(timeout):
+                data = await _collect(endpoint.subject, parts)
+        except TimeoutError:
+            raise BusUnavailable(f"No answer on {endpoint.subject}; is `reknit up` running?") from None
+    return codec.convert(codec.loads(data), endpoint.reply)
+
+
+async def _collect(subject: str, parts: asyncio.Queue[Msg]) -> bytes:
+    received = []
+    while True:
+        part = await parts.get()
+        headers = part.headers or {}
+        if headers.get("Status") == "503":
+            raise Unheard(f"No worker answers {subject}. Start the workers with `reknit up`.")
+        if _ERROR_CODE in headers:
+            reason = codec.loads(part.data)["error"] if part.data else headers.get(_ERROR)
+            raise _CODES.get(headers[_ERROR_CODE], ReknitError)(reason)
+        received.append(part.data)
+        if _MORE not in headers:
+            return b"".join(received)
+
+
+def reply_parts(reply: object) -> list[tuple[bytes, dict[str, str] | None]]:
+    data, size = codec.encode(reply), limits.MESSAGE_BYTES
+    return [
+        (data[start : start + size], {_MORE: "true"} if start + size < len(data) else None)
+        for start in range(0, len(data), size)
+    ]
+
+
+def error_reply(error: ReknitError) -> tuple[str, str, bytes]:
+    """The code, header text and body that carry an error to the requester."""
+    code = next(code for code, kind in _CODES.items() if isinstance(error, kind))
+    return code, ascii(one_line(str(error)))[1:-1], codec.encode({"error": str(error)})

@@ -1,0 +1,49 @@
+"""Reading KV buckets. Writing is the runtime's job, through a record's outbox."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from reknit.bus import streams
+from reknit.bus.connection import Bus, Missing
+from reknit.bus.reader import Entry, Reader
+from reknit.model.places import Bucket, Key
+
+Values = dict[str, bytes | None]
+"""From each key, still escaped, to its value; None if it was deleted."""
+
+
+async def get(bus: Bus, bucket: Bucket, key: Key) -> bytes | None:
+    entry = await streams.last(bus, bucket.stream, bucket.subject(key))
+    return None if entry is None or entry.deleted else entry.data
+
+
+async def scan(bus: Bus, bucket: Bucket, under: Key | None = None) -> dict[str, bytes]:
+    """Every value, or those whose keys start with the names in `under`."""
+    values: Values = {}
+    with suppress(Missing):  # its owner has never run
+        async with Reader(bus, bucket.stream, _pattern(bucket, under)) as reader:
+            values = await _snapshot(bucket, reader)
+    return {key: value for key, value in values.items() if value is not None}
+
+
+async def watch(bus: Bus, bucket: Bucket, under: Key | None = None) -> AsyncIterator[Values]:
+    """First everything that the bucket holds, then each batch of changes."""
+    async with Reader(bus, bucket.stream, _pattern(bucket, under)) as reader:
+        yield await _snapshot(bucket, reader)
+        while True:
+            if batch := await reader.next():
+                yield _values(bucket, batch)
+
+
+def _pattern(bucket: Bucket, under: Key | None) -> str:
+    return f"{bucket.subject(under)}.>" if under else f"{bucket.prefix}>"
+
+
+async def _snapshot(bucket: Bucket, reader: Reader) -> Values:
+    return _values(bucket, [entry async for batch in reader.backlog() for entry in batch])
+
+
+def _values(bucket: Bucket, entries: list[Entry]) -> Values:
+    return {
+        entry.subject.removeprefix(bucket.prefix): None if entry.deleted else entry.data for entry in entries
+    }

@@ -1,0 +1,185 @@
+"""One connection to NATS.
+
+A `Bus` never reconnects. When it drops, its owner discards it with everything that was built on it
+and starts again from stored state, so recovering from a blip and from a crash are the same code.
+"""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, Self, cast
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from reknit import codec, locate
+from reknit.errors import BusUnavailable, Full, Rejected
+
+HEADER_ROOM = 4096
+START_HINT = "Start it with `reknit up`, or give its address in REKNIT_URL."
+
+_log = logging.getLogger("reknit")
+
+
+class Conflict(Exception):
+    """Someone else wrote the key since it was read."""
+
+
+class Missing(BusUnavailable):
+    """The stream or message does not exist."""
+
+
+class Unheard(BusUnavailable):
+    """Nothing listens on the subject."""
+
+
+_JETSTREAM_ERRORS: dict[int, type[Exception]] = {
+    10037: Missing,  # message
+    10043: Missing,  # message to delete
+    10054: Rejected,  # too large
+    10057: Missing,  # message already deleted
+    10059: Missing,  # stream
+    10071: Conflict,
+    10077: Full,
+    10164: Conflict,  # as a cluster reports it
+}
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"[^/,]*@", "", url)
+
+
+class Bus:
+    def __init__(self) -> None:
+        self.client = Client()
+        self._closed = asyncio.Event()
+        self._last_error: Exception | None = None
+
+    @classmethod
+    async def connect(cls, url: str | None = None, *, name: str = "reknit", timeout: float = 5) -> Self:
+        """Connect to `url`, or wherever the environment or `reknit up` says. Commas separate servers."""
+        address = locate.bus_url(url)
+        if not address:
+            raise BusUnavailable(f"There is no bus to talk to. {START_HINT}")
+        bus = cls()
+        try:
+            async with asyncio.timeout(timeout):
+                await bus._open([_with_scheme(server.strip()) for server in address.split(",")], name)
+        except (OSError, ValueError, nats.errors.Error) as error:
+            await bus.close()
+            cause = str(bus._last_error or error) or "no answer"
+            raise BusUnavailable(
+                f"Cannot reach the bus at {without_credentials(address)} ({cause}). {START_HINT}"
+            ) from None
+        return bus
+
+    async def _open(self, servers: list[str], name: str) -> None:
+        async def on_error(error: Exception) -> None:
+            self._last_error = error
+            _log.debug("NATS reported %r", error)
+
+        async def on_closed() -> None:
+            self._closed.set()
+
+        await self.client.connect(
+            servers,
+            name=name,
+            error_cb=on_error,
+            closed_cb=on_closed,
+            allow_reconnect=False,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+            ping_interval=10,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        with suppress(Exception):  # the socket may be gone, or never have opened
+            async with asyncio.timeout(1):
+                await self.client.close()
+        self._closed.set()
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed.is_set() or self.client.is_closed
+
+    async def dropped(self) -> None:
+        """Raise once the connection is lost; race this against whatever needs the connection."""
+        while not self.is_closed:  # polled too: nats-py skips the callback if its last write fails
+            with suppress(TimeoutError):
+                async with asyncio.timeout(2):
+                    await self._closed.wait()
+        raise BusUnavailable("the connection to the bus was lost")
+
+    @property
+    def max_payload(self) -> int:
+        """The largest body that fits. One byte more, with its headers, would end the connection."""
+        return self.client.max_payload - HEADER_ROOM
+
+    async def publish(
+        self, subject: str, data: bytes = b"", *, reply: str = "", headers: dict[str, str] | None = None
+    ) -> None:
+        """Send to whoever is listening, with no confirmation."""
+        with self._sending(subject, data):
+            await self.client.publish(subject, data, reply, headers)
+
+    async def request(
+        self, subject: str, data: bytes = b"", *, headers: dict[str, str] | None = None, timeout: float = 5
+    ) -> Msg:
+        with self._sending(subject, data):
+            async with asyncio.timeout(timeout):  # nats-py's own time-out can swallow a cancellation
+                return await self.client.request(subject, data, cast(float, None), headers=headers)
+
+    async def store(
+        self, subject: str, data: bytes, *, headers: dict[str, str] | None = None, timeout: float = 5
+    ) -> int:
+        """Append to the stream that holds `subject`, and return the message's sequence number."""
+        return int(_checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
+
+    async def jetstream(self, operation: str, /, **body: object) -> dict[str, Any]:
+        """Call the JetStream API."""
+        return _checked(await self.request(f"$JS.API.{operation}", codec.encode(body)))
+
+    @asynccontextmanager
+    async def subscription(
+        self, subject: str, receive: Callable[[Msg], Awaitable[None]], *, queue: str = ""
+    ) -> AsyncIterator[None]:
+        with self._sending(subject):
+            subscription = await self.client.subscribe(subject, queue, receive)
+        try:
+            yield
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+    @contextmanager
+    def _sending(self, subject: str, data: bytes = b"") -> Iterator[None]:
+        if len(data) > self.max_payload:
+            raise Rejected(f"{len(data):,} bytes do not fit in a message; the limit is {self.max_payload:,}")
+        try:
+            yield
+        except nats.errors.NoRespondersError:
+            raise Unheard(f"nothing listens on {subject}; is `reknit up` running?") from None
+        except (OSError, nats.errors.Error) as error:
+            raise BusUnavailable(
+                f"no answer on {subject} ({str(error) or 'timed out'}); is `reknit up` running?"
+            ) from None
+
+
+def _with_scheme(server: str) -> str:
+    return server if "://" in server else f"nats://{server}"
+
+
+def _checked(reply: Msg) -> dict[str, Any]:
+    body: dict[str, Any] = codec.loads(reply.data)
+    if error := body.get("error"):
+        raise _JETSTREAM_ERRORS.get(error.get("err_code"), BusUnavailable)(error.get("description"))
+    return body

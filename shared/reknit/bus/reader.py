@@ -1,0 +1,158 @@
+"""Reading a stream or a bucket in order, with nothing missed."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, suppress
+from typing import NamedTuple, Self
+
+from nats.aio.msg import Msg
+
+from reknit import codec
+from reknit.bus.connection import Bus
+from reknit.errors import BusUnavailable
+from reknit.limits import MIB
+
+NANOSECONDS = 1_000_000_000
+
+_PULL_MESSAGES = 10_000
+_PULL_BYTES = 4 * MIB
+_PULL_SECONDS = 10
+_BACKLOG_PULL_SECONDS = 1
+
+
+class Entry(NamedTuple):
+    subject: str
+    data: bytes
+    headers: dict[str, str]
+    seq: int
+    ts: float
+
+    @property
+    def deleted(self) -> bool:
+        """Whether this is a bucket's marker for a deleted key."""
+        return "KV-Operation" in self.headers
+
+
+class Reader:
+    """A private consumer with no acknowledgements, which yields whatever has arrived as one batch.
+
+    A gap or a silence raises `BusUnavailable`; the caller opens a new reader from its own position.
+    Pulls are sent by hand because nats-py's `fetch` is several times slower.
+    """
+
+    def __init__(
+        self, bus: Bus, stream: str, subject: str, *, after: int = 0, headers_only: bool = False
+    ) -> None:
+        self.caught_up = False  # once true, all that was stored when the reader opened has been returned
+        self._bus = bus
+        self._stream = stream
+        self._config = {
+            "filter_subject": subject,
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": after + 1,
+            "headers_only": headers_only,
+            "ack_policy": "none",
+            "mem_storage": True,
+            "num_replicas": 1,
+            "inactive_threshold": 60 * NANOSECONDS,
+        }
+        self._exit = AsyncExitStack()
+        self._inbox = bus.client.new_inbox()
+        self._consumer = ""
+        self._arrived: list[Entry] = []
+        self._stirred = asyncio.Event()
+        self._fault: str | None = None
+        self._at_end = False
+        self._delivered = 0
+        self._pulls = 0
+        self._pulled_at = 0.0
+        self._owed = 0  # how many more messages the current pull may bring
+
+    async def __aenter__(self) -> Self:
+        created = await self._bus.jetstream(
+            f"CONSUMER.CREATE.{self._stream}", stream_name=self._stream, config=self._config
+        )
+        self._consumer = f"{self._stream}.{created['name']}"
+        self.caught_up = self._at_end = created["num_pending"] == 0
+        await self._exit.enter_async_context(self._bus.subscription(f"{self._inbox}.*", self._receive))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._exit.aclose()
+        with suppress(BusUnavailable):
+            await self._bus.publish(f"$JS.API.CONSUMER.DELETE.{self._consumer}", reply=f"{self._inbox}.end")
+
+    async def backlog(self) -> AsyncIterator[list[Entry]]:
+        """The batches that were already stored."""
+        while not self.caught_up:
+            yield await self.next()
+
+    async def next(self) -> list[Entry]:
+        """Wait for messages. The batch is empty if the server answered that it has none."""
+        if not self._owed:
+            await self._pull()
+        if not self._arrived and not self._fault:
+            await self._wait()
+        if self._fault:
+            raise BusUnavailable(f"reading {self._stream}: {self._fault}")
+        batch, self._arrived = self._arrived, []
+        self.caught_up = self._at_end
+        return batch
+
+    async def _pull(self) -> None:
+        # NATS 2.9 miscounts what is pending when keys are overwritten meanwhile, so until the end
+        # has been seen, pulls also ask to be told as soon as there is nothing more.
+        request = {
+            "batch": _PULL_MESSAGES,
+            "max_bytes": _PULL_BYTES,
+            "expires": (_PULL_SECONDS if self._at_end else _BACKLOG_PULL_SECONDS) * NANOSECONDS,
+            "no_wait": not self._at_end,
+        }
+        self._pulls += 1
+        self._pulled_at = time.monotonic()
+        self._owed = _PULL_MESSAGES
+        await self._bus.publish(
+            f"$JS.API.CONSUMER.MSG.NEXT.{self._consumer}",
+            codec.encode(request),
+            reply=f"{self._inbox}.{self._pulls}",
+        )
+
+    async def _wait(self) -> None:
+        self._stirred.clear()
+        try:
+            async with asyncio.timeout(_PULL_SECONDS + 3):
+                await self._stirred.wait()
+        except TimeoutError:
+            self._fault = "the server fell silent"
+
+    async def _receive(self, message: Msg) -> None:
+        if message.reply:
+            self._take(message)
+        elif message.subject == f"{self._inbox}.{self._pulls}":
+            self._end_pull(message.headers or {})
+        self._stirred.set()
+
+    def _take(self, message: Msg) -> None:
+        # $JS.ACK.[domain.account.]stream.consumer.tries.seq.delivered.time.pending[.more]
+        tokens = message.reply.split(".")
+        seq, delivered, stored_at, pending = tokens[5:9] if len(tokens) == 9 else tokens[7:11]
+        self._delivered += 1
+        if int(delivered) != self._delivered:
+            self._fault = "a message was lost on the way"
+        self._owed = max(self._owed - 1, 0)
+        self._at_end = self._at_end or pending == "0"
+        self._arrived.append(
+            Entry(
+                message.subject, message.data, message.headers or {}, int(seq), int(stored_at) / NANOSECONDS
+            )
+        )
+
+    def _end_pull(self, headers: dict[str, str]) -> None:
+        status, description = headers.get("Status"), headers.get("Description", "")
+        if status in ("404", "408"):
+            was_cut_short = time.monotonic() - self._pulled_at >= _BACKLOG_PULL_SECONDS
+            self._at_end = self._at_end or self._owed == _PULL_MESSAGES or not was_cut_short
+        elif "MaxBytes" not in description and "Batch Completed" not in description:
+            self._fault = f"{status} {description}"
+        self._owed = 0

@@ -1,0 +1,116 @@
+"""Creating, inspecting and trimming streams."""
+
+import time
+from base64 import b64decode
+from contextlib import suppress
+from dataclasses import dataclass
+
+from reknit import times
+from reknit.bus.connection import Bus, Missing, Unheard
+from reknit.bus.reader import NANOSECONDS, Entry
+from reknit.errors import BusUnavailable
+from reknit.limits import DEDUP_SECONDS
+from reknit.model.places import Bucket, Stream
+
+_EPOCH = "reknit epoch "
+
+
+@dataclass(frozen=True)
+class Extent:
+    epoch: int
+    first: int
+    last: int
+
+
+async def extent(bus: Bus, stream: str) -> Extent:
+    info = await bus.jetstream(f"STREAM.INFO.{stream}")
+    label = info["config"].get("description", "").removeprefix(_EPOCH)
+    epoch = int(label) if label.isdigit() else int(times.parse(info["created"]) * 1e6)
+    return Extent(epoch, info["state"]["first_seq"], info["state"]["last_seq"])
+
+
+async def ensure(bus: Bus, place: Stream | Bucket) -> None:
+    """Create a stream or bucket unless it exists.
+
+    Both are bounded by count alone: `max_age` deletes unprocessed messages, and on NATS 2.9
+    `max_bytes` evicts even when told to refuse.
+    """
+    if isinstance(place, Stream):
+        name = place.name
+        shape = {"subjects": place.subjects, "discard": "old" if place.evicts else "new"}
+    else:
+        name = place.stream
+        shape = {"subjects": (f"{place.prefix}>",), "discard": "new"}
+    try:
+        with suppress(Missing):
+            await extent(bus, name)
+            return
+    except Unheard:
+        raise BusUnavailable("the NATS server has no JetStream; start it with --jetstream") from None
+    try:
+        await bus.jetstream(
+            f"STREAM.CREATE.{name}",
+            name=name,
+            description=f"{_EPOCH}{time.time_ns() // 1000}",
+            storage="file",
+            max_msgs=place.limit,
+            max_msgs_per_subject=1 if isinstance(place, Bucket) else -1,
+            allow_rollup_hdrs=isinstance(place, Bucket),
+            duplicate_window=DEDUP_SECONDS * NANOSECONDS,
+            **shape,
+        )
+    except BusUnavailable as refusal:
+        try:
+            await extent(bus, name)  # another process got there first
+        except Missing:
+            raise BusUnavailable(f"cannot create {name}: {refusal}") from None
+
+
+async def last(bus: Bus, stream: str, subject: str) -> Entry | None:
+    """The newest message on a subject, from the stream's leader: a replica's answer can be stale."""
+    return await _get(bus, stream, last_by_subj=subject)
+
+
+async def following(bus: Bus, stream: str, after: int, subject: str = ">") -> Entry | None:
+    return await _get(bus, stream, seq=after + 1, next_by_subj=subject)
+
+
+async def _get(bus: Bus, stream: str, **query: object) -> Entry | None:
+    try:
+        found = (await bus.jetstream(f"STREAM.MSG.GET.{stream}", **query))["message"]
+    except Missing:
+        return None
+    lines = b64decode(found.get("hdrs", "")).decode(errors="replace").splitlines()[1:]
+    headers = {key: value.strip() for key, _, value in (line.partition(":") for line in lines if line)}
+    return Entry(
+        found["subject"], b64decode(found.get("data", "")), headers, found["seq"], times.parse(found["time"])
+    )
+
+
+async def subjects(bus: Bus, stream: str, pattern: str) -> list[str]:
+    info = await bus.jetstream(f"STREAM.INFO.{stream}", subjects_filter=pattern)
+    return list(info["state"].get("subjects", ()))
+
+
+async def first_since(bus: Bus, stream: str, instant: float) -> int:
+    """The sequence number that divides older messages from those stored at or after `instant`."""
+    held = await extent(bus, stream)
+    low, high = max(held.first, 1), held.last + 1
+    while low < high:
+        middle = (low + high) // 2
+        entry = await following(bus, stream, middle - 1)
+        if entry and entry.ts < instant:
+            low = entry.seq + 1
+        else:
+            high = middle
+    return low
+
+
+async def purge(bus: Bus, stream: str, before: int) -> None:
+    if before > 1:  # to the server, 0 and 1 mean everything
+        await bus.jetstream(f"STREAM.PURGE.{stream}", seq=before)
+
+
+async def delete(bus: Bus, stream: str, seq: int) -> None:
+    with suppress(Missing):
+        await bus.jetstream(f"STREAM.MSG.DELETE.{stream}", seq=seq, no_erase=True)

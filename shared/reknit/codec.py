@@ -1,0 +1,61 @@
+"""JSON in and out, with the leniency and the limits that the contract gives to publishers."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from reknit import limits
+from reknit.errors import Rejected
+
+T = TypeVar("T")
+
+encode = msgspec.json.Encoder().encode
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+
+
+def decode(data: bytes, kind: type[T]) -> T:
+    """Decode a message. Unknown fields are ignored, and a null field counts as absent."""
+    check_limits(data)
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.ValidationError:
+        return convert(loads(data), kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Rejected(f"not JSON: {error}") from None
+
+
+def loads(data: bytes | str) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Rejected(f"not JSON: {error}") from None
+
+
+def convert(value: Any, kind: type[T]) -> T:
+    """Like `decode`, for a value that is already parsed."""
+    if isinstance(value, dict):
+        value = {key: field for key, field in value.items() if field is not None}
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise Rejected(str(error)) from None
+
+
+def check_limits(data: bytes) -> None:
+    if len(data) > limits.MESSAGE_BYTES:
+        raise Rejected(f"the message is {len(data):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
+    if data.count(b"[") + data.count(b"{") > limits.JSON_DEPTH and _too_deep(data):
+        raise Rejected(f"the JSON is nested more than {limits.JSON_DEPTH} deep")
+
+
+def _too_deep(data: bytes) -> bool:
+    """Keep the brackets that are outside strings, then peel off one level at a time."""
+    structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_AS_BRACKETS, _NOT_STRUCTURE)
+    brackets = b"".join(structure.split(b'"')[::2])
+    for _ in range(limits.JSON_DEPTH):
+        if b"[]" not in brackets:
+            return brackets.count(b"[") > limits.JSON_DEPTH
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)

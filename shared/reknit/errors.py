@@ -1,0 +1,50 @@
+"""The ways in which reknit says no. Each message is written for a person to read."""
+
+
+class ReknitError(Exception):
+    """The base of every error that reknit raises on purpose."""
+
+
+class Rejected(ReknitError):
+    """The input is at fault, so trying again cannot help: a dead letter, or an error reply."""
+
+
+class NotFound(Rejected):
+    """Nothing has the name or id that was asked for."""
+
+
+class SettingsError(ReknitError):
+    """A setting is invalid."""
+
+
+class Stalled(ReknitError):
+    """The input is fine but cannot be handled now. The work is kept and tried again."""
+
+
+class BusUnavailable(Stalled):
+    """The bus, or the worker behind a request, did not answer."""
+
+
+class Full(Stalled):
+    """A stream or bucket is at its bound."""
+
+
+class NewerFormat(Stalled):
+    """A stored record was written by a later release."""
+
+
+class SkillQuarantined(ReknitError, RuntimeError):
+    """The skill was not called, because its circuit is open."""
+
+    def __init__(self, skill: str, reason: str, retry_at: float, ticket_id: str | None = None) -> None:
+        super().__init__(skill, reason, retry_at, ticket_id)
+        self.skill = skill
+        self.reason = reason
+        self.retry_at = retry_at
+        self.ticket_id = ticket_id
+
+    def __str__(self) -> str:
+        from reknit.times import iso  # not at the top: this module stays free to import
+
+        ticket = f"Repair ticket: {self.ticket_id}." if self.ticket_id else "It has no repair ticket."
+        return f"Skill {self.skill!r} is quarantined until {iso(self.retry_at)}: {self.reason}. {ticket}"

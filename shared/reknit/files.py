@@ -1,0 +1,35 @@
+"""Reading files as people save them, and writing files that are never seen half done."""
+
+import json
+import os
+from pathlib import Path
+
+from reknit.errors import Rejected
+from reknit.names import new_id
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8, UTF-16 or UTF-32 file, without its byte order mark."""
+    data = path.read_bytes()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Rejected(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+
+
+def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
+    """Replace a file in one step, keeping its permissions. A symbolic link is written through."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{new_id()}.tmp")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600 if private else 0o666), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if not private and path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

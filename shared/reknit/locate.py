@@ -1,0 +1,55 @@
+"""Where things are: the bus, the workspace, this node, and reknit's own folders."""
+
+import os
+import socket
+from hashlib import sha256
+from pathlib import Path
+
+
+def _env(*names: str) -> str | None:
+    return next(filter(None, map(os.environ.get, names)), None)
+
+
+def home() -> Path:
+    """The folder for this user's state: the server's data, its address and the spool."""
+    state = Path(_env("XDG_STATE_HOME") or "~/.local/state")
+    return Path(_env("REKNIT_HOME") or state / "reknit").expanduser().absolute()
+
+
+def cache() -> Path:
+    return Path(_env("XDG_CACHE_HOME") or "~/.cache").expanduser() / "reknit"
+
+
+def address_file() -> Path:
+    return home() / "url"
+
+
+def given_url(url: str | None = None) -> str | None:
+    """The bus address that the user named, if any."""
+    return url or _env("REKNIT_URL", "NATS_URL")
+
+
+def saved_url() -> str | None:
+    """The address of the server that `reknit up` last started."""
+    try:
+        return address_file().read_text().strip() or None
+    except OSError:
+        return None
+
+
+def bus_url(url: str | None = None) -> str | None:
+    return given_url(url) or saved_url()
+
+
+def workspace(path: str | os.PathLike[str] | None = None) -> Path:
+    named = path or _env("REKNIT_WORKSPACE", "OPENCLAW_WORKSPACE_DIR", "OPENCLAW_WORKSPACE")
+    return Path(named or ".").expanduser().resolve()
+
+
+def node(name: str | None = None) -> str:
+    return name or _env("REKNIT_NODE") or socket.gethostname()
+
+
+def workspace_id(path: Path) -> str:
+    """Tells this node's copy of a workspace from every other on the bus."""
+    return sha256(os.fsencode(f"{node()}:{path}")).hexdigest()[:12]

@@ -1,0 +1,109 @@
+"""How orders went: what agents say, and what the dispatcher concludes. Recovery and lessons meet here."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from reknit import codec, times
+from reknit.errors import Rejected
+from reknit.model.events import Event
+from reknit.model.places import Endpoint, SetAside, Topic
+from reknit.model.streams import REPORTS
+
+Outcome = Literal["completed", "failed", "refused"]
+FeedbackKind = Literal["correction", "approval", "rejection"]
+
+
+class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """Once decoded, `status` and `outcome` agree, and `ts` is Unix seconds or absent. Not redacted."""
+
+    orderId: Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
+    status: Outcome | None = None
+    outcome: Outcome | None = None
+    nodeId: str | None = None
+    role: str | None = None
+    payload: Any = None
+    result: Any = None
+    error: str | dict[str, Any] | None = None
+    reason: str | None = None
+    note: str | None = None
+    quality: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
+    attempt: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    ts: float | str | None = None
+
+    def __post_init__(self) -> None:
+        if self.status and self.outcome and self.status != self.outcome:
+            raise ValueError("`status` and `outcome` disagree")
+        self.status = self.outcome = self.status or self.outcome
+        if self.status is None:
+            raise ValueError("a report needs `status` or `outcome`")
+        if self.ts is not None:
+            self.ts = times.parse(self.ts)
+
+
+def _decode_report(data: bytes, node: str, _set_aside: SetAside) -> Report:
+    report = codec.decode(data, Report)
+    if report.nodeId not in (None, node):
+        raise Rejected(f"the subject names the node {node!r}, and the body {report.nodeId!r}")
+    return report
+
+
+class Feedback(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """What a person said to an agent. Not redacted."""
+
+    text: Annotated[str, msgspec.Meta(min_length=1)]
+    role: str | None = None
+    orderId: str | None = None
+    kind: FeedbackKind | None = None
+
+
+NODE_REPORTS = Topic(REPORTS, ("reknit.report.",), _decode_report)
+FEEDBACK = Topic.of(Feedback, REPORTS, "reknit.feedback.")
+
+Detection = Literal[
+    "timeout", "invalid", "crash", "quality", "rejection", "node_lost", "undelivered", "refusal"
+]
+
+
+class AttemptEnded(Event, tag="attempt.ended", kw_only=True):
+    """One try at an order is over, with or without a report. Its text is redacted."""
+
+    orderId: str
+    attempt: int
+    nodeId: str
+    role: str
+    task: str
+    outcome: Outcome
+    detection: Detection | None = None  # how the failure was noticed
+    error: str | None = None
+    as_reported: bool = True  # False if no report said so: a time-out, a lost node, poor quality, ...
+    lessons: list[str] = []
+    withheld: list[str] = []
+
+
+class OrderRecovered(Event, tag="order.recovered", kw_only=True):
+    """An order that had failed is completed."""
+
+    orderId: str
+    role: str
+    nodeId: str
+    level: int
+
+
+class BriefingRequest(msgspec.Struct, kw_only=True):
+    orderId: str
+    role: str
+    nodeId: str
+    task: str
+
+
+class Briefing(msgspec.Struct, kw_only=True):
+    """The lessons for one attempt."""
+
+    text: str = ""  # ready for a prompt
+    lessons: list[dict[str, Any]] = []
+    withheld: list[str] = []
+
+
+BRIEF = Endpoint("lessons.brief", BriefingRequest, Briefing)

@@ -1,0 +1,25 @@
+"""The streams and public buckets that every bus has."""
+
+from reknit.limits import DEDUP_SECONDS
+from reknit.model.places import Bucket, Stream
+from reknit.times import DAY
+
+# What agents publish. It may hold secrets, so it goes as soon as a repeat can no longer be recognised.
+CALLS = Stream("REKNIT_CALLS", ("reknit.call.>",), keep=DEDUP_SECONDS, awaits_reader=True)
+REPORTS = Stream(
+    "REKNIT_REPORTS", ("reknit.report.>", "reknit.feedback.>"), keep=DEDUP_SECONDS, awaits_reader=True
+)
+
+# What workers publish: to each other, to everyone, and when they give up.
+INTERNAL = Stream("REKNIT_INTERNAL", ("reknit.internal.>",), keep=DEDUP_SECONDS)
+EVENTS = Stream("REKNIT_EVENTS", ("reknit.event.>",), keep=30 * DAY)
+DEAD = Stream("REKNIT_DEAD", ("reknit.dead.>",), keep=30 * DAY, limit=100_000, evicts=True)
+
+STREAMS = (CALLS, REPORTS, INTERNAL, EVENTS, DEAD)
+
+CIRCUITS = Bucket("circuits")
+MEMORY = Bucket("memory")
+SKILLS = Bucket("skills")
+SETTINGS = Bucket("settings")
+
+BUCKETS = (CIRCUITS, MEMORY, SKILLS, SETTINGS)

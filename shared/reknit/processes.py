@@ -1,0 +1,24 @@
+"""Child processes that do not outlive their purpose."""
+
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+_PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent() -> Callable[[], object] | None:
+    """A `preexec_fn` by which a child is told to end when its parent is killed. Linux only."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def kill_group(pid: int) -> None:
+    """Kill a child that was started in its own session, and all that it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)

@@ -1,0 +1,7 @@
+"""What workers stand on. `Worker` declares one; `Host` runs some."""
+
+from reknit.runtime.context import Context
+from reknit.runtime.host import Host
+from reknit.runtime.worker import Worker
+
+__all__ = ["Context", "Host", "Worker"]

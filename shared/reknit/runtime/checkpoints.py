@@ -1,0 +1,67 @@
+"""How far each subscription has read, and what follows from that: waiting for it, and purging."""
+
+import asyncio
+import time
+from collections.abc import Collection
+
+from reknit import names
+from reknit.bus import Bus, streams
+from reknit.model.change import Change
+from reknit.model.places import Record, Stream, Table
+from reknit.runtime.store import Store
+
+
+class Checkpoint(Record):
+    stream: str
+    subject: str
+    epoch: int
+    done: list[int]  # for each shard, the sequence number up to which all is handled
+    holds: bool  # whether the stream keeps messages for it, however old
+
+
+CHECKPOINTS = Table("checkpoints", Checkpoint)
+
+
+def advance(stored: Checkpoint | None, mine: Checkpoint) -> Change[Checkpoint] | None:
+    """Merge one replica's progress into the shared record."""
+    if stored is None or stored.epoch < mine.epoch:
+        return Change(mine)
+    if stored.epoch > mine.epoch:
+        return None
+    stored.done = [max(pair) for pair in zip(stored.done, mine.done, strict=True)]
+    stored.subject = mine.subject
+    return Change(stored)
+
+
+async def first_unhandled(bus: Bus, checkpoint: Checkpoint, epoch: int) -> int | None:
+    done = min(checkpoint.done) if checkpoint.epoch == epoch else 0
+    entry = await streams.following(bus, checkpoint.stream, done, checkpoint.subject)
+    return entry.seq if entry else None
+
+
+async def caught_up(bus: Bus, stream: Stream, groups: Collection[str]) -> None:
+    """Wait until these workers have handled all that the stream holds now."""
+    held = await streams.extent(bus, stream.name)
+    store = Store(bus, CHECKPOINTS)
+    for subject in await streams.subjects(bus, CHECKPOINTS.stream, f"{CHECKPOINTS.subject(stream.name)}.>"):
+        key = tuple(map(names.unescape, subject.removeprefix(CHECKPOINTS.prefix).split(".")))
+        while key[1] in groups and (checkpoint := await store.get(key)):
+            waiting = await first_unhandled(bus, checkpoint, held.epoch)
+            if waiting is None or waiting > held.last:
+                break
+            await asyncio.sleep(0.005)
+
+
+async def purge_handled(bus: Bus, stream: Stream) -> None:
+    """Remove the messages that are past the stream's `keep` and that no subscription still needs."""
+    held = await streams.extent(bus, stream.name)
+    before = await streams.first_since(bus, stream.name, time.time() - stream.keep)
+    if before <= held.first:
+        return
+    readers = [found for found in await Store(bus, CHECKPOINTS).scan(stream.name) if found.holds]
+    for subject in stream.subjects if stream.awaits_reader else ():
+        if not any(reader.subject == subject for reader in readers):
+            readers.append(Checkpoint(stream.name, subject, held.epoch, [0], holds=True))
+    for reader in readers:
+        before = min(before, await first_unhandled(bus, reader, held.epoch) or before)
+    await streams.purge(bus, stream.name, before)

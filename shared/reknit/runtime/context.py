@@ -1,0 +1,142 @@
+"""What a handler can do."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from structlog.typing import FilteringBoundLogger
+
+from reknit import locate
+from reknit.bus import Bus, api
+from reknit.diagnosis import Redactor
+from reknit.model.change import Change, Message, Position
+from reknit.model.places import Endpoint, Key, R, Reply, Request, Stream, Table
+from reknit.runtime import checkpoints
+from reknit.runtime.peers import Peers
+from reknit.runtime.store import Store
+from reknit.settings import Settings
+
+T = TypeVar("T")
+
+
+class Session:
+    """What the workers of one host share for as long as one connection lasts."""
+
+    def __init__(self, bus: Bus, peers: Peers, workspace: Path, settings: Settings) -> None:
+        self.bus = bus
+        self.peers = peers
+        self.workspace = workspace
+        self.use(settings)
+        self._in_hand = 0
+        self._idle = asyncio.Event()
+        self._stopping = False
+
+    def use(self, settings: Settings) -> None:
+        self.settings = settings
+        self.redactor = Redactor(settings.redaction.patterns)
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        """Marks work that a graceful stop lets finish. Once stopping, no more is let in."""
+        if self._stopping:
+            await asyncio.Future()
+        self._in_hand += 1
+        try:
+            yield
+        finally:
+            self._in_hand -= 1
+            self._idle.set()
+
+    async def finish_work(self, patience: float) -> None:
+        self._stopping = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while self._in_hand:
+                    self._idle.clear()
+                    await self._idle.wait()
+
+
+@dataclass(frozen=True)
+class Context:
+    session: Session
+    worker: str
+    group: str  # the replicas that share this worker's load
+    tables: Collection[Table[Any]]
+    log: FilteringBoundLogger
+
+    @property
+    def bus(self) -> Bus:
+        return self.session.bus
+
+    @property
+    def settings(self) -> Settings:
+        """The fleet's current settings, with this workspace's local ones."""
+        return self.session.settings
+
+    @property
+    def redactor(self) -> Redactor:
+        return self.session.redactor
+
+    @property
+    def workspace(self) -> Path:
+        return self.session.workspace
+
+    @property
+    def workspace_id(self) -> str:
+        return locate.workspace_id(self.workspace)
+
+    def now(self) -> float:
+        return time.time()
+
+    async def get(self, table: Table[R], key: Key) -> R | None:
+        return await Store(self.bus, table).get(key)
+
+    async def scan(self, table: Table[R], under: Key | None = None) -> list[R]:
+        """Every record, or those whose keys start with the names in `under`."""
+        return await Store(self.bus, table).scan(under)
+
+    async def update(
+        self,
+        table: Table[R],
+        key: Key,
+        rule: Callable[[R | None], Change[R] | None],
+        *,
+        once: Position | None = None,
+    ) -> R | None:
+        """Change a record, and return it as it then stands.
+
+        The rule gets its own copy of the record, or None, and returns None to leave it alone. It is
+        called again if someone else wrote first. Given a message's position as `once`, the record
+        takes that message in exactly once, so each message may update each record one time only.
+        """
+        return await self._own(table).update(key, lambda state, _: rule(state), [once] if once else [])
+
+    async def fold(
+        self,
+        table: Table[R],
+        key: Key,
+        messages: Sequence[Message[T]],
+        rule: Callable[[R | None, Sequence[Message[T]]], Change[R] | None],
+    ) -> R | None:
+        """Like `update`, for a batch: the rule gets the messages that the record has not yet taken in."""
+        positions = [message.position for message in messages]
+        return await self._own(table).update(key, lambda state, seen: rule(state, messages[seen:]), positions)
+
+    async def call(self, endpoint: Endpoint[Request, Reply], request: Request, timeout: float = 15) -> Reply:
+        return await api.call(self.bus, endpoint, request, timeout)
+
+    async def caught_up(self, stream: Stream, *workers: str, patience: float = 5) -> None:
+        """Give those of `workers` that are running time to handle all that `stream` holds now."""
+        alive = [worker for worker in workers if self.session.peers.is_alive(worker)]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await checkpoints.caught_up(self.bus, stream, alive)
+
+    def _own(self, table: Table[R]) -> Store[R]:
+        if table not in self.tables:
+            raise TypeError(f"{self.worker} does not own {table.name}, so it may only read it")
+        return Store(self.bus, table)

@@ -1,0 +1,115 @@
+"""Running workers in this process, through crashes and outages, until told to stop."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import structlog
+from structlog.contextvars import bind_contextvars
+
+from reknit import locate, tasks
+from reknit.backoff import Backoff
+from reknit.bus import Bus, streams
+from reknit.errors import Stalled
+from reknit.model.places import Bucket, Stream
+from reknit.model.streams import BUCKETS, STREAMS
+from reknit.runtime import fleet_settings
+from reknit.runtime.checkpoints import CHECKPOINTS, purge_handled
+from reknit.runtime.context import Context, Session
+from reknit.runtime.job import Job
+from reknit.runtime.peers import Peers
+from reknit.runtime.triggers import Interval
+from reknit.runtime.worker import Worker
+from reknit.settings import Settings
+
+_HOUSEKEEPING = "runtime"
+_PURGE_SECONDS = 60
+_PATIENCE_AT_STOP = 5
+
+_log = structlog.get_logger()
+
+
+@dataclass
+class Host:
+    workers: Sequence[Worker]
+    workspace: Path
+    settings: Settings
+    url: str | None = None
+    owns_bus: bool = False  # its settings are the fleet's, whatever the bus holds
+    ready: asyncio.Event = field(default_factory=asyncio.Event)  # set while every job is consuming
+    stop: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def run(self) -> None:
+        """Return once `stop` is set and the work in hand is done."""
+        backoff = Backoff(longest=2)
+        complaint = None
+        while not self.stop.is_set():
+            try:
+                async with await Bus.connect(self.url, name="reknit workers") as bus:
+                    await tasks.race(self._serve(bus), bus.dropped())
+            except Stalled as fault:
+                if self.ready.is_set() or str(fault) != complaint:
+                    complaint = str(fault)
+                    _log.warning("waiting for the bus", reason=complaint)
+                self.ready.clear()
+                await tasks.race(asyncio.sleep(backoff.delay()), self.stop.wait())
+
+    async def _serve(self, bus: Bus) -> None:
+        await self._provision(bus)
+        workspace_id = locate.workspace_id(self.workspace)
+        settings = await fleet_settings.offer(bus, self.settings, workspace_id, insist=self.owns_bus)
+        groups = {
+            worker: f"{worker.name}@{workspace_id}" if worker.local else worker.name
+            for worker in self.workers
+        }
+        session = Session(bus, Peers(bus, [_HOUSEKEEPING, *groups.values()]), self.workspace, settings)
+
+        own = Context(session, _HOUSEKEEPING, _HOUSEKEEPING, (), _log)
+        jobs: list[tuple[Context, Job]] = [
+            (own, fleet_settings.Follow(self.settings)),
+            (own, Interval("purge", _PURGE_SECONDS, _purge)),
+        ]
+        for worker, group in groups.items():
+            ctx = Context(session, worker.name, group, worker.tables, _log)
+            jobs += [(ctx, job) for job in worker.jobs]
+
+        begun = [asyncio.Event() for _ in jobs]
+        await tasks.race(
+            session.peers.run(),
+            self._until_stopped(session, begun),
+            *(self._supervise(ctx, job, event.set) for (ctx, job), event in zip(jobs, begun, strict=True)),
+        )
+
+    async def _until_stopped(self, session: Session, begun: list[asyncio.Event]) -> None:
+        async def announce_ready() -> None:
+            for event in begun:
+                await event.wait()
+            self.ready.set()
+            await asyncio.Future()
+
+        await tasks.race(announce_ready(), self.stop.wait())
+        await session.finish_work(_PATIENCE_AT_STOP)
+
+    async def _supervise(self, ctx: Context, job: Job, started: Callable[[], None]) -> None:
+        bind_contextvars(worker=ctx.worker, job=job.name)
+        backoff = Backoff()
+        while True:
+            try:
+                await job.run(ctx, started)
+            except Exception as error:
+                if ctx.bus.is_closed:
+                    await ctx.bus.dropped()
+                _log.warning("restarting", reason=str(error), exc_info=not isinstance(error, Stalled))
+            await asyncio.sleep(backoff.delay())
+            await self._provision(ctx.bus)  # in case someone deleted what it reads
+
+    async def _provision(self, bus: Bus) -> None:
+        places: set[Stream | Bucket] = {*STREAMS, *BUCKETS, CHECKPOINTS}
+        places.update(*(worker.buckets for worker in self.workers))
+        await tasks.each((streams.ensure(bus, place) for place in places), at_once=4)
+
+
+async def _purge(ctx: Context) -> None:
+    for stream in STREAMS:
+        await purge_handled(ctx.bus, stream)

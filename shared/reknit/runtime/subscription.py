@@ -1,0 +1,173 @@
+"""Handing a stream's messages to a handler, in order, from a stored checkpoint.
+
+A handler can fail in three ways. `Rejected` means that the message is at fault: it becomes a dead
+letter. `Stalled` means that nothing is: reading starts again from the checkpoint, for as long as it
+takes. Anything else is a bug, which gets a few tries before the message becomes a dead letter.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+from zlib import crc32
+
+from structlog.contextvars import bound_contextvars
+
+from reknit import tasks
+from reknit.backoff import Backoff
+from reknit.bus import Entry, Reader, streams
+from reknit.errors import Rejected, Stalled
+from reknit.model.change import Message, Position
+from reknit.model.dead import RETRY_HEADER
+from reknit.model.places import Stream, Topic
+from reknit.runtime.checkpoints import CHECKPOINTS, Checkpoint, advance
+from reknit.runtime.context import Context
+from reknit.runtime.dead_letters import bury
+from reknit.runtime.job import Started
+from reknit.runtime.store import Store
+
+T = TypeVar("T")
+
+SHARDS = 16  # part of the stored format: checkpoints and records hold a position for each shard
+_TRIES = 4
+
+
+@dataclass(frozen=True)
+class Subscription(Generic[T]):
+    name: str
+    stream: Stream
+    topic: Topic[T]
+    handler: Callable[[Context, Sequence[Message[T]]], Awaitable[None]]
+    by_name: bool  # a batch for each name, shared among replicas; otherwise one message at a time
+
+    async def run(self, ctx: Context, started: Started) -> None:
+        while True:
+            reading = _Reading(self, ctx, (await streams.extent(ctx.bus, self.stream.name)).epoch)
+            await tasks.race(reading.run(started), reading.reassigned())
+
+
+class _Reading(Generic[T]):
+    """One pass over the stream, for the shards that are this replica's when it begins."""
+
+    def __init__(self, subscription: Subscription[T], ctx: Context, epoch: int) -> None:
+        self._subscription = subscription
+        self._ctx = ctx
+        self._id = f"{ctx.group}.{subscription.name}"
+        self._shards = range(SHARDS if subscription.by_name else 1)
+        self._mine = self._assigned()
+        self._checkpoint = Checkpoint(
+            subscription.stream.name,
+            subscription.topic.filter,
+            epoch,
+            done=[0 for _ in self._shards],
+            holds=ctx.group == ctx.worker,  # a workspace that has gone for good must not fill the stream
+        )
+
+    def _assigned(self) -> set[int]:
+        peers = self._ctx.session.peers
+        return {shard for shard in self._shards if peers.is_mine(self._ctx.group, (self._id, shard))}
+
+    async def reassigned(self) -> None:
+        while self._assigned() == self._mine:
+            await self._ctx.session.peers.changed()
+
+    async def run(self, started: Started) -> None:
+        await self._save_checkpoint()
+        started()
+        if not self._mine:
+            await asyncio.Future()
+        after = min(self._checkpoint.done[shard] for shard in self._mine)
+        async with Reader(
+            self._ctx.bus, self._checkpoint.stream, self._checkpoint.subject, after=after
+        ) as reader:
+            while True:
+                if batch := await reader.next():
+                    async with self._ctx.session.working():
+                        await self._handle(batch)
+                        await self._save_checkpoint(batch[-1].seq)
+
+    async def _save_checkpoint(self, done: int = 0) -> None:
+        mine = self._checkpoint
+        for shard in self._mine:
+            mine.done[shard] = max(mine.done[shard], done)
+        key = mine.stream, self._ctx.group, self._subscription.name
+        stored = await Store(self._ctx.bus, CHECKPOINTS).update(key, lambda stored, _: advance(stored, mine))
+        if stored is None or stored.epoch != mine.epoch:
+            raise Stalled(f"{mine.stream} was created anew")
+        self._checkpoint = stored
+
+    async def _handle(self, batch: list[Entry]) -> None:
+        entries = {entry.seq: entry for entry in batch}
+        messages = await self._decode(batch)
+        if not self._subscription.by_name:
+            for message in messages:
+                await self._deliver([message], entries)
+            return
+        groups: dict[str, list[Message[T]]] = defaultdict(list)
+        for message in messages:
+            groups[message.name].append(message)
+        await tasks.each((self._deliver(group, entries) for group in groups.values()), min(len(groups), 64))
+
+    async def _decode(self, batch: list[Entry]) -> list[Message[T]]:
+        topic, done, epoch = self._subscription.topic, self._checkpoint.done, self._checkpoint.epoch
+        readers = [f"{self._subscription.name}/{shard}" for shard in self._shards]
+        messages: list[Message[T]] = []
+        bad: list[tuple[str, bytes]] = []
+
+        def set_aside(reason: str, data: bytes) -> None:
+            bad.append((reason, data))
+
+        for entry in batch:
+            try:
+                name = topic.name_in(entry.subject)
+                if name is None or entry.headers.get(RETRY_HEADER, self._id) != self._id:
+                    continue
+                shard = crc32(name.encode()) % len(readers)
+                if shard in self._mine and entry.seq > done[shard]:
+                    body = topic.decode(entry.data, name, set_aside)
+                    messages.append(Message(name, body, entry.ts, Position(readers[shard], epoch, entry.seq)))
+            except Exception as error:  # decoding is pure, so trying again cannot help
+                set_aside(_reason(error), entry.data)
+            while bad:
+                await self._bury(entry, *bad.pop(), part=len(bad))
+        return messages
+
+    async def _deliver(self, messages: list[Message[T]], entries: dict[int, Entry]) -> None:
+        """Handle messages; if that keeps failing, halve them until the one at fault is found."""
+        with bound_contextvars(name=messages[0].name, seq=messages[0].position.seq):
+            failure = await self._try(messages, tries=_TRIES if len(messages) == 1 else 1)
+        if failure is None:
+            return
+        if half := len(messages) // 2:
+            await self._deliver(messages[:half], entries)
+            await self._deliver(messages[half:], entries)
+        else:
+            entry = entries[messages[0].position.seq]
+            await self._bury(entry, _reason(failure), entry.data)
+
+    async def _try(self, messages: list[Message[T]], tries: int) -> Exception | None:
+        backoff = Backoff()
+        while True:
+            try:
+                await self._subscription.handler(self._ctx, messages)
+            except Stalled:
+                raise
+            except Rejected as rejection:
+                return rejection
+            except Exception as bug:
+                tries -= 1
+                if not tries:
+                    self._ctx.log.exception("handler failed")
+                    return bug
+                await asyncio.sleep(backoff.delay())
+            else:
+                return None
+
+    async def _bury(self, entry: Entry, reason: str, data: bytes, part: int = -1) -> None:
+        origin = f"{self._checkpoint.epoch}/{entry.seq}/{part}"
+        await bury(self._ctx, self._id, origin, entry.subject, reason, data)
+
+
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, Rejected) else f"{type(error).__name__}: {error}"

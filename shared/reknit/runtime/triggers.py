@@ -1,0 +1,96 @@
+"""The smaller jobs: messages that are not stored, intervals, and changes to buckets."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from nats.aio.msg import Msg
+
+from reknit import names, tasks
+from reknit.bus import Reader, streams
+from reknit.errors import Rejected, Stalled
+from reknit.model.places import Bucket, Topic
+from reknit.runtime.context import Context
+from reknit.runtime.dead_letters import bury
+from reknit.runtime.job import Started
+
+T = TypeVar("T")
+
+Action = Callable[[Context], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Listener(Generic[T]):
+    name: str
+    topic: Topic[T]
+    handler: Callable[[Context, str, T], Awaitable[None]]
+
+    async def run(self, ctx: Context, started: Started) -> None:
+        async def receive(message: Msg) -> None:
+            try:
+                if name := self.topic.name_in(message.subject):
+                    await self.handler(ctx, name, self.topic.decode(message.data, name, lambda *_: None))
+            except Rejected as rejection:
+                await bury(ctx, self.name, names.new_id(), message.subject, str(rejection), message.data)
+            except Exception as error:
+                ctx.log.warning("message dropped", error=str(error), exc_info=not isinstance(error, Stalled))
+
+        async with ctx.bus.subscription(self.topic.filter, receive, queue=ctx.group):
+            started()
+            await asyncio.Future()
+
+
+@dataclass(frozen=True)
+class Interval:
+    name: str
+    seconds: float
+    action: Action
+
+    async def run(self, ctx: Context, started: Started) -> None:
+        started()
+        while True:
+            await _if_my_turn(ctx, self.name, self.action)
+            await asyncio.sleep(self.seconds)
+
+
+@dataclass(frozen=True)
+class Watcher:
+    name: str
+    buckets: tuple[Bucket, ...]
+    pause: float
+    action: Action
+
+    async def run(self, ctx: Context, started: Started) -> None:
+        stale = asyncio.Event()
+
+        async def watch(bucket: Bucket, after: int) -> None:
+            async with Reader(
+                ctx.bus, bucket.stream, f"{bucket.prefix}>", after=after, headers_only=True
+            ) as reader:
+                while True:
+                    if await reader.next():
+                        stale.set()
+
+        async def watch_peers() -> None:
+            while True:
+                await ctx.session.peers.changed()
+                stale.set()
+
+        async def act() -> None:
+            while True:
+                stale.clear()
+                began = ctx.now()
+                await _if_my_turn(ctx, self.name, self.action)
+                await asyncio.sleep(max(self.pause, 4 * (ctx.now() - began)))  # at most a fifth of the time
+                await stale.wait()
+
+        ends = [(await streams.extent(ctx.bus, bucket.stream)).last for bucket in self.buckets]
+        started()
+        await tasks.race(act(), watch_peers(), *map(watch, self.buckets, ends))
+
+
+async def _if_my_turn(ctx: Context, name: str, action: Action) -> None:
+    if ctx.session.peers.is_mine(ctx.group, name):
+        async with ctx.session.working():
+            await action(ctx)

@@ -1,0 +1,104 @@
+"""Declaring a worker.
+
+    worker = Worker("greeter", "Counts each node's hellos.", owns=[TALLIES])
+
+    @worker.on(HELLOS)
+    async def count(ctx: Context, hello: Message[Hello]) -> None:
+        await ctx.update(TALLIES, hello.name, rules.count, once=hello.position)
+
+Any handler may be killed at any line and run again. A subscription's checkpoint is stored under its
+handler's name, so that name is part of the stored format.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from reknit.model.change import Message
+from reknit.model.places import Bucket, Endpoint, R, Reply, Request, Table, Topic
+from reknit.runtime.context import Context
+from reknit.runtime.job import Job
+from reknit.runtime.service import Api
+from reknit.runtime.subscription import Subscription
+from reknit.runtime.timers import Timers
+from reknit.runtime.triggers import Action, Interval, Listener, Watcher
+
+T = TypeVar("T")
+
+Handler = Callable[[Context, T], Awaitable[None]]
+Register = Callable[[T], None]
+
+
+class Worker:
+    """One capability. It alone writes the tables that it `owns`.
+
+    A `local` worker belongs to its workspace: each workspace's copy sees every message, and serves
+    its endpoints on `<subject>.<workspace id>`.
+    """
+
+    def __init__(
+        self, name: str, description: str, *, owns: Iterable[Table[Any]] = (), local: bool = False
+    ) -> None:
+        self.name = name
+        self.local = local
+        self.tables = tuple(owns)
+        self.buckets: set[Bucket] = set(self.tables)
+        self._api = Api(description)
+        self._jobs: dict[str, Job] = {}
+        self._add(self._api)
+        for table in self.tables:
+            self._add(Timers(table))
+
+    @property
+    def jobs(self) -> list[Job]:
+        return list(self._jobs.values())
+
+    def on(self, topic: Topic[T]) -> Register[Handler[Message[T]]]:
+        """Handle a topic's messages one at a time, in order, on one replica."""
+
+        def register(handler: Handler[Message[T]]) -> None:
+            self._subscribe(handler.__name__, topic, lambda ctx, batch: handler(ctx, batch[0]), by_name=False)
+
+        return register
+
+    def on_batches(self, topic: Topic[T]) -> Register[Handler[Sequence[Message[T]]]]:
+        """Handle each name's messages in order, a batch at a time. Replicas share the names."""
+        return lambda handler: self._subscribe(handler.__name__, topic, handler, by_name=True)
+
+    def on_due(self, table: Table[R]) -> Register[Handler[R]]:
+        """Handle a record when its `due()` has come, and again each second until that moves on."""
+
+        def register(handler: Handler[R]) -> None:
+            timers = Timers(table, handler)
+            self._jobs[timers.name] = timers
+
+        return register
+
+    def serve(
+        self, endpoint: Endpoint[Request, Reply]
+    ) -> Register[Callable[[Context, Request], Awaitable[Reply]]]:
+        """Answer requests. A `ReknitError` reaches the requester."""
+        return lambda answer: self._api.answers.update({endpoint: answer})
+
+    def hear(self, topic: Topic[T]) -> Register[Callable[[Context, str, T], Awaitable[None]]]:
+        """Handle messages that no stream holds, such as heartbeats: each by one replica, at most once."""
+        return lambda handler: self._add(Listener(handler.__name__, topic, handler))
+
+    def every(self, seconds: float) -> Register[Action]:
+        """Run at the start and then at intervals, on one replica."""
+        return lambda action: self._add(Interval(action.__name__, seconds, action))
+
+    def when_changed(self, *buckets: Bucket, pause: float = 0.5) -> Register[Action]:
+        """Run at the start and after changes to these buckets or tables, with a pause between runs."""
+        self.buckets.update(buckets)
+        return lambda action: self._add(Watcher(action.__name__, buckets, pause, action))
+
+    def _subscribe(
+        self, name: str, topic: Topic[T], handler: Handler[Sequence[Message[T]]], *, by_name: bool
+    ) -> None:
+        if topic.stream is None:
+            raise TypeError(f"no stream holds {topic.filter}; use `hear`")
+        self._add(Subscription(name, topic.stream, topic, handler, by_name))
+
+    def _add(self, job: Job) -> None:
+        if self._jobs.setdefault(job.name, job) is not job:
+            raise TypeError(f"{self.name} has two handlers named {job.name}")

@@ -1,0 +1,60 @@
+"""Reading settings from a workspace and the environment."""
+
+import json
+import os
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from reknit import files
+from reknit.errors import Rejected, SettingsError
+from reknit.settings.root import Settings, merge
+
+FILE_NAME = "reknit.toml"
+
+
+def load(workspace: Path) -> Settings:
+    """Variables such as `REKNIT_MONITOR__FAIL_THRESHOLD` win over the file, which is optional."""
+    path = workspace / FILE_NAME
+    values = _read(path)
+    settings = _validate(values, str(path))
+    variables = sorted(name for name in os.environ if name.startswith("REKNIT_") and "__" in name)
+    for name in variables:
+        values = merge(values, _nested(name, os.environ[name]))
+    return _validate(values, "environment " + ", ".join(variables)) if variables else settings
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(files.read_text(path))
+    except FileNotFoundError:
+        return {}
+    except Rejected as error:
+        raise SettingsError(str(error)) from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise SettingsError(f"{path}: {error}") from None
+
+
+def _nested(variable: str, text: str) -> dict[str, Any]:
+    value: Any = text
+    if text.startswith(("[", "{")):
+        with suppress(ValueError):
+            value = json.loads(text)
+    for key in reversed(variable.removeprefix("REKNIT_").lower().split("__")):
+        value = {key: value}
+    return dict(value)
+
+
+def _validate(values: dict[str, Any], source: str) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as invalid:
+        problems = [
+            f"{source}: {'.'.join(map(str, error['loc']))}: "
+            + ("there is no such setting" if error["type"] == "extra_forbidden" else error["msg"])
+            for error in invalid.errors()
+        ]
+        raise SettingsError("\n".join(problems)) from None

@@ -1,0 +1,76 @@
+"""All the sections together, and the part of them that the whole fleet shares."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import msgspec
+from pydantic import Field
+
+from reknit.settings.diagnosis import DiagnosisSettings, RedactionSettings
+from reknit.settings.lessons import LessonSettings, ModelSettings, ReflectionSettings
+from reknit.settings.monitor import MonitorConfig, SkillSettings
+from reknit.settings.recovery import OrderSettings, RecoverySettings
+from reknit.settings.section import LOCAL, Section
+from reknit.settings.server import ServerSettings
+
+FLEET_KEY = "fleet"
+
+
+class FleetSettings(msgspec.Struct):
+    """What the settings bucket holds: the fleet-wide values that one workspace set."""
+
+    workspace: str
+    values: dict[str, Any]
+    format: int = 1
+
+
+class Settings(Section):
+    monitor: MonitorConfig = Field(default_factory=MonitorConfig)
+    skills: dict[str, SkillSettings] = Field(default_factory=dict)
+    server: Annotated[ServerSettings, LOCAL] = Field(default_factory=ServerSettings)
+    diagnosis: DiagnosisSettings = Field(default_factory=DiagnosisSettings)
+    redaction: RedactionSettings = Field(default_factory=RedactionSettings)
+    orders: OrderSettings = Field(default_factory=OrderSettings)
+    recovery: RecoverySettings = Field(default_factory=RecoverySettings)
+    lessons: LessonSettings = Field(default_factory=LessonSettings)
+    reflection: ReflectionSettings = Field(default_factory=ReflectionSettings)
+    model: Annotated[ModelSettings, LOCAL] = Field(default_factory=ModelSettings)
+
+    def for_skill(self, skill: str, process: Mapping[str, Any] | None = None) -> MonitorConfig:
+        """`[skills.NAME]` wins over what a process set, which wins over `[monitor]`."""
+        overrides = dict(process or {})
+        if own := self.skills.get(skill):
+            overrides |= own.model_dump(exclude_unset=True, include=set(MonitorConfig.model_fields))
+        return self.monitor.model_copy(update=overrides) if overrides else self.monitor
+
+    def fleet_wide(self) -> dict[str, Any]:
+        return _part(self, local=False)
+
+    def under(self, fleet: FleetSettings) -> Self:
+        """The fleet's values with this workspace's local ones. Keys from a later release are ignored."""
+        shared = self.model_validate(fleet.values, extra="ignore").fleet_wide()
+        return self.model_validate(merge(shared, _part(self, local=True)))
+
+
+def _part(section: Section, *, local: bool) -> dict[str, Any]:
+    """The values that were set in a section and are local, or those that are not."""
+    part: dict[str, Any] = {}
+    for key, dumped in section.model_dump(mode="json", exclude_unset=True).items():
+        value = getattr(section, key)
+        if LOCAL in type(section).model_fields[key].metadata:
+            part |= {key: dumped} if local else {}
+        elif isinstance(value, Section):
+            part[key] = _part(value, local=local)
+        elif isinstance(value, dict) and all(isinstance(inner, Section) for inner in value.values()):
+            part[key] = {name: kept for name, inner in value.items() if (kept := _part(inner, local=local))}
+        elif not local:
+            part[key] = dumped
+    return {key: value for key, value in part.items() if value != {}}
+
+
+def merge(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in overrides.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if both_tables else value
+    return merged

@@ -1,0 +1,32 @@
+"""Instants are Unix seconds inside reknit; this module reads and writes the other spellings."""
+
+from datetime import UTC, datetime
+
+HOUR = 3600
+DAY = 24 * HOUR
+
+_MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
+
+
+def parse(value: float | str) -> float:
+    """Read Unix seconds, Unix milliseconds or ISO 8601 (UTC unless it names a zone)."""
+    try:
+        number = _number(value)
+    except (ValueError, OverflowError):
+        number = -1
+    seconds = number / 1000 if number >= _MILLISECONDS_FROM else number
+    if not 0 <= seconds < _MILLISECONDS_FROM:
+        raise ValueError(f"{str(value)[:40]!r} is not Unix seconds, Unix milliseconds or ISO 8601")
+    return seconds
+
+
+def _number(value: float | str) -> float:
+    try:
+        return float(value)
+    except ValueError:
+        moment = datetime.fromisoformat(str(value).strip())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
