@@ -1,0 +1,1 @@
+"""The workers, and the command line that runs them."""

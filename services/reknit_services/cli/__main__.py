@@ -1,0 +1,3 @@
+from reknit_services.cli.main import main
+
+main()

@@ -1,0 +1,56 @@
+import asyncio
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from reknit import settings, tasks
+from reknit.bus import Bus
+from reknit.discovery import modules
+from reknit_services.cli import hosting, workers
+from reknit_services.cli.demo.stage import DemoFailed, Stage
+from reknit_services.cli.display import say
+from reknit_services.cli.options import Where
+from reknit_services.cli.server import Server, provide
+
+
+async def command() -> None:
+    """Watch a small fleet heal itself. It runs in a temporary folder and needs no key or network."""
+    with TemporaryDirectory(prefix="reknit-demo-") as folder:
+        workspace = Path(folder, "workspace")
+        workspace.mkdir()
+        binary = provide(settings.load(workspace).server.binary)
+        _keep_apart(Path(folder), workspace)
+        server = Server(binary, Path(folder, "server"), port=0)
+        host = hosting.prepare(workers.names(), Where(url=server.url, workspace=workspace))
+        finished = asyncio.Event()
+
+        async def play() -> None:
+            await host.ready.wait()
+            async with await Bus.connect(server.url) as bus:
+                await _play_scenes(Stage(workspace, server.url, bus))
+            finished.set()
+
+        try:
+            await server.start()
+            await tasks.race(host.run(), play())
+        finally:
+            await server.stop()
+    if not finished.is_set():
+        raise DemoFailed("the demo was interrupted")
+    say("\nTo run your own fleet: reknit up")
+
+
+def _keep_apart(home: Path, workspace: Path) -> None:
+    """Shut out the user's own fleet and settings."""
+    for name in [name for name in os.environ if name.startswith(("REKNIT_", "NATS_"))]:
+        del os.environ[name]
+    os.environ.update(REKNIT_HOME=str(home), REKNIT_WORKSPACE=str(workspace), REKNIT_LOG="warning")
+
+
+async def _play_scenes(stage: Stage) -> None:
+    for number, scene in enumerate(modules("reknit_services.cli.demo.scenes"), start=1):
+        say(f"\n{number}. {scene.TITLE}", "bold")
+        try:
+            await scene.play(stage)
+        finally:
+            await stage.clear()

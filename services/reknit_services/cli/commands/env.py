@@ -1,0 +1,13 @@
+import shlex
+
+from reknit import locate
+from reknit.errors import BusUnavailable
+from reknit_services.cli.options import DEFAULTS, Options
+
+
+def command(*, options: Options = DEFAULTS) -> None:
+    """Print the bus's address for the nats CLI: `eval "$(reknit env)"`."""
+    url = locate.bus_url(options.url)
+    if url is None:
+        raise BusUnavailable("There is no bus yet. Start one with `reknit up`.")
+    options.show({"NATS_URL": url}, lambda _: print(f"export NATS_URL={shlex.quote(url)}"))

@@ -1,0 +1,34 @@
+from cyclopts import App
+
+from reknit import codec, locate, settings
+from reknit.bus import buckets
+from reknit.model.streams import SETTINGS
+from reknit.runtime import fleet_settings
+from reknit_services.cli.display import say, table
+from reknit_services.cli.options import DEFAULTS, Options, Where
+
+command = App(name="settings", help="Show the settings in force, or make this workspace's the fleet's.")
+
+
+@command.default
+async def show(*, options: Options = DEFAULTS) -> None:
+    in_force = settings.load(options.folder)
+    async with await options.connect() as bus:
+        if data := await buckets.get(bus, SETTINGS, settings.FLEET_KEY):
+            in_force = in_force.under(codec.decode(data, settings.FleetSettings))
+    options.show(
+        in_force.model_dump(mode="json"),
+        lambda values: table(
+            ("Setting", "Value"),
+            ((f"{name}.{key}", value) for name, section in values.items() for key, value in section.items()),
+        ),
+    )
+
+
+@command.command
+async def publish(*, where: Where = DEFAULTS) -> None:
+    """Apply this workspace's reknit.toml to the whole fleet, without a restart."""
+    mine = settings.load(where.folder)
+    async with await where.connect() as bus:
+        await fleet_settings.offer(bus, mine, locate.workspace_id(where.folder), insist=True)
+    say("The fleet now uses this workspace's settings.")

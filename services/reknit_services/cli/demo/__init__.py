@@ -1,0 +1,1 @@
+"""`reknit demo`: real processes on a real server, in a temporary folder."""

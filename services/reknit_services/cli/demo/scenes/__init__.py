@@ -1,0 +1,1 @@
+"""One module for each scene, played in the order of their names. Each defines `TITLE` and `play(stage)`."""

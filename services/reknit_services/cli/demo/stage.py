@@ -1,0 +1,93 @@
+"""What scenes are played on: a workspace, a running fleet, and processes to watch."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from textwrap import dedent
+from typing import TypeVar
+
+from reknit.bus import Bus
+from reknit.errors import NotFound, ReknitError
+from reknit.processes import die_with_parent
+from reknit_services.cli.display import say
+
+T = TypeVar("T")
+
+_PATIENCE = 20
+
+
+class DemoFailed(ReknitError):
+    """What the demo was about to show did not happen."""
+
+
+@dataclass
+class Stage:
+    workspace: Path
+    url: str
+    bus: Bus
+    children: list[asyncio.subprocess.Process] = field(default_factory=list)
+
+    def narrate(self, text: str) -> None:
+        say(f"  {text}")
+
+    def quote(self, speaker: str, text: str) -> None:
+        for line in text.strip().splitlines():
+            say(f"    {speaker} | {line}", "dim")
+
+    def expect(self, happened: object, what: str) -> None:
+        if not happened:
+            raise DemoFailed(f"the demo expected {what}")
+
+    def write(self, relative: str, text: str) -> None:
+        path = self.workspace / relative
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(text).lstrip("\n"))
+
+    async def python(self, *arguments: str, node: str) -> asyncio.subprocess.Process:
+        """Start a Python process in the workspace, with pipes to and from it. It ends with the demo."""
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-B", "-u", *arguments),
+            cwd=self.workspace,
+            env=os.environ | {"REKNIT_URL": self.url, "REKNIT_NODE": node},
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            preexec_fn=die_with_parent(),
+        )
+        self.children.append(child)
+        return child
+
+    async def reknit(self, *arguments: str, node: str) -> asyncio.subprocess.Process:
+        return await self.python("-m", "reknit_services.cli", *arguments, node=node)
+
+    async def hear(self, child: asyncio.subprocess.Process, prompt: str | None = None) -> str:
+        """The next line that a process prints, after giving it `prompt` as a line of input."""
+        assert child.stdin and child.stdout
+        if prompt is not None:
+            child.stdin.write(f"{prompt}\n".encode())
+        line = await self.until(child.stdout.readline, "a line from a process")
+        return line.decode().rstrip()
+
+    async def until(self, probe: Callable[[], Awaitable[T | None]], what: str) -> T:
+        """The first true value that `probe` gives."""
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                while True:
+                    try:
+                        if found := await probe():
+                            return found
+                    except NotFound:
+                        pass
+                    await asyncio.sleep(0.02)
+        except TimeoutError:
+            raise DemoFailed(f"the demo waited in vain for {what}") from None
+
+    async def clear(self) -> None:
+        """End the processes of the last scene."""
+        for child in self.children:
+            if child.returncode is None:
+                child.terminate()
+        await asyncio.gather(*(child.wait() for child in self.children))
+        self.children.clear()

@@ -1,0 +1,54 @@
+"""Output for people. Whatever came from an agent is shown as text, never as markup or escapes."""
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reknit.text import one_line, printable
+
+_WIDTH_IN_A_PIPE = 200
+
+
+def say(text: str = "", style: str = "") -> None:
+    _console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "") -> None:
+    """Print rows, or `empty` if there are none. The first column is never cut, since it holds ids."""
+    grid = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    grid.columns[0].no_wrap = True
+    for column in grid.columns:
+        column.overflow = "fold"
+    for row in rows:
+        grid.add_row(*map(_cell, row))
+    if grid.row_count:
+        _console().print(grid)
+    elif empty:
+        say(empty)
+
+
+def styled(text: str, style: str) -> Text:
+    return Text(one_line(text), style)
+
+
+def ago(instant: float) -> str:
+    seconds = time.time() - instant
+    size, unit = next(
+        pair for pair in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")) if max(abs(seconds), 1) >= pair[0]
+    )
+    return f"{int(seconds / size)}{unit} ago" if seconds >= 0 else f"in {int(-seconds / size)}{unit}"
+
+
+def _cell(value: object) -> Text:
+    if isinstance(value, Text):
+        return value
+    return Text(f"{value:,}" if type(value) is int else "" if value is None else one_line(str(value)))
+
+
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE, highlight=False)

@@ -1,0 +1,59 @@
+"""The options that commands share, and the two things that most do: ask a worker, show the answer."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+import orjson
+from cyclopts import Parameter
+
+from reknit import locate
+from reknit.bus import Bus, api
+from reknit.errors import Rejected
+from reknit.model.places import Endpoint, Reply, Request
+
+T = TypeVar("T")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Where:
+    url: Annotated[str | None, Parameter(help="The bus. By default, the one that `reknit up` started.")] = (
+        None
+    )
+    workspace: Annotated[Path | None, Parameter(help="The workspace. By default, this folder.")] = None
+
+    @property
+    def folder(self) -> Path:
+        folder = locate.workspace(self.workspace)
+        if not folder.is_dir():
+            raise Rejected(f"the workspace {folder} is not a folder")
+        return folder
+
+    async def connect(self) -> Bus:
+        return await Bus.connect(self.url, name="reknit cli")
+
+    async def ask(self, endpoint: Endpoint[Request, Reply], request: Request, timeout: float = 30) -> Reply:
+        async with await self.connect() as bus:
+            return await api.call(bus, endpoint, request, timeout)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Options(Where):
+    json: Annotated[bool, Parameter(help="Print one JSON value.")] = False
+
+    def show(self, value: T, for_people: Callable[[T], object]) -> None:
+        if self.json:
+            plain = msgspec.to_builtins(value)
+            sys.stdout.write(
+                orjson.dumps(plain, option=orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS).decode() + "\n"
+            )
+        else:
+            for_people(value)
+
+
+DEFAULTS = Options()

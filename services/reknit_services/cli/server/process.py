@@ -1,0 +1,142 @@
+"""Running nats-server on loopback, and starting it again if it dies."""
+
+import asyncio
+import fcntl
+import json
+import secrets
+import socket
+import subprocess
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import structlog
+
+from reknit import files, locate
+from reknit.backoff import Backoff
+from reknit.bus import Bus
+from reknit.errors import BusUnavailable, ReknitError
+from reknit.processes import die_with_parent
+from reknit.settings.server import ServerSettings
+from reknit_services.cli.server.binary import provide
+
+DEFAULT_PORT = 4222
+
+_LOOPBACK = "127.0.0.1"
+_START_SECONDS = 120  # a large store takes time to check
+
+_log = structlog.get_logger()
+
+
+class Server:
+    """A server whose store, log and token live in `folder`, readable by this user alone."""
+
+    def __init__(self, binary: Path, folder: Path, port: int, *, sync_always: bool = False) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder = folder
+        self.port = port or free_port()
+        self.process: asyncio.subprocess.Process | None = None
+        self._binary = binary
+        token = self._token()
+        self.url = f"nats://{token}@{_LOOPBACK}:{self.port}"
+        configuration = {
+            "listen": f"{_LOOPBACK}:{self.port}",
+            "authorization": {"token": token},
+            "jetstream": {"store_dir": str(folder)} | ({"sync_interval": "always"} if sync_always else {}),
+        }
+        text = json.dumps(configuration, indent=2, ensure_ascii=False) + "\n"
+        files.write_atomically(folder / "nats.conf", text.encode(), private=True)
+
+    def _token(self) -> str:
+        """The same on every start, so that agents which were given the address can come back."""
+        path = self.folder / "token"
+        if not path.exists():
+            files.write_atomically(path, secrets.token_hex(24).encode(), private=True)
+        return path.read_text().strip()
+
+    async def start(self) -> None:
+        _check_free(self.port)
+        log = self.folder / "nats.log"
+        with log.open("wb") as output:
+            self.process = await asyncio.create_subprocess_exec(
+                *(self._binary, "--config", self.folder / "nats.conf"),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C must reach the workers first
+                preexec_fn=die_with_parent(),
+            )
+        for _ in range(_START_SECONDS * 50):
+            if self.process.returncode is not None:
+                break
+            with suppress(BusUnavailable):
+                async with await Bus.connect(self.url) as bus:
+                    await bus.jetstream("INFO")
+                    return
+            await asyncio.sleep(0.02)
+        await self.stop()
+        raise ReknitError(f"nats-server did not start: {log.read_text(errors='replace').strip()[-500:]}")
+
+    async def keep_running(self) -> None:
+        backoff = Backoff(first=0.2)
+        while self.process:
+            _log.warning("nats-server ended; starting it again", status=await self.process.wait())
+            await asyncio.sleep(backoff.delay())
+            try:
+                await self.start()
+            except (ReknitError, OSError) as error:
+                _log.error("cannot start nats-server", reason=str(error))
+
+    async def stop(self) -> None:
+        if self.process and self.process.returncode is None:
+            self.process.terminate()
+            try:
+                await asyncio.wait_for(self.process.wait(), 10)
+            except TimeoutError:
+                self.process.kill()
+                await self.process.wait()
+
+
+@asynccontextmanager
+async def embedded(settings: ServerSettings, port: int | None) -> AsyncIterator[Server]:
+    """This user's one server. Its address is saved for agents and commands to find."""
+    port = next(choice for choice in (port, settings.port, DEFAULT_PORT) if choice is not None)
+    with _only_one():
+        server = Server(
+            provide(settings.binary), locate.home() / "server", port, sync_always=settings.sync_always
+        )
+        try:
+            await server.start()
+            files.write_atomically(locate.address_file(), server.url.encode(), private=True)
+            yield server
+        finally:
+            await server.stop()
+
+
+@contextmanager
+def _only_one() -> Iterator[None]:
+    locate.home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (locate.home() / "up.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ReknitError(
+                f"`reknit up` is already running for {locate.home()}. Stop it first, or add replicas with "
+                "`reknit run WORKER`, or set REKNIT_HOME for a separate fleet."
+            ) from None
+        yield
+
+
+def free_port() -> int:
+    with socket.create_server((_LOOPBACK, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _check_free(port: int) -> None:
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except OSError:
+        raise ReknitError(
+            f"Port {port} is already in use, or not yours to take. Choose another with --port (0 for any "
+            "free one); if a NATS server is there, use it with --url."
+        ) from None

@@ -1,0 +1,1 @@
+"""Keeps a workspace's files in step with the bus."""

@@ -1,0 +1,57 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from reknit_services.cli.server import Server, provide
+from support.fleet import Fleet
+from support.processes import Processes
+
+settings.register_profile("tests", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+settings.load_profile("tests")
+
+
+@pytest.fixture(scope="session")
+def nats_binary():
+    return provide(os.environ.get("REKNIT_SERVER__BINARY"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch, nats_binary):
+    """Keeps each test away from the user's own fleet."""
+    for name in [name for name in os.environ if name.startswith(("REKNIT_", "NATS_", "OPENCLAW_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("REKNIT_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("REKNIT_SERVER__BINARY", str(nats_binary))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "workspace").mkdir()
+    return tmp_path / "workspace"
+
+
+@pytest.fixture
+async def server(tmp_path, monkeypatch, nats_binary):
+    """A real nats-server, which this process and its children find through REKNIT_URL."""
+    server = Server(nats_binary, tmp_path / "server", port=0)
+    await server.start()
+    monkeypatch.setenv("REKNIT_URL", server.url)
+    yield server
+    await server.stop()
+
+
+@pytest.fixture
+async def fleet(server, workspace):
+    fleet = Fleet(server, workspace)
+    yield fleet
+    await fleet.close()
+
+
+@pytest.fixture
+def processes(workspace, tmp_path):
+    (tmp_path / "logs").mkdir()
+    processes = Processes(workspace, tmp_path / "logs")
+    yield processes
+    processes.close()

@@ -1,0 +1,1 @@
+"""What tests share: a real server, workers in this process, and reknit as child processes."""
