@@ -2,18 +2,26 @@
 
 from reknit.diagnosis.advice import advise
 from reknit.diagnosis.classification import classify, diagnose
-from reknit.diagnosis.grouping import ALGORITHM, fingerprint
+from reknit.diagnosis.explanation import Explanation, explain
+from reknit.diagnosis.grouping import ALGORITHM, ALGORITHMS, fingerprint
 from reknit.diagnosis.kinds import Diagnosis, ErrorClass, Kind
-from reknit.diagnosis.redaction import Redactor
+from reknit.diagnosis.reading import parse_error
+from reknit.diagnosis.redaction import REDACTED, Redactor, secrets_in
 
 __all__ = [
     "ALGORITHM",
+    "ALGORITHMS",
+    "REDACTED",
     "Diagnosis",
     "ErrorClass",
+    "Explanation",
     "Kind",
     "Redactor",
     "advise",
     "classify",
     "diagnose",
+    "explain",
     "fingerprint",
+    "parse_error",
+    "secrets_in",
 ]

@@ -1,11 +1,31 @@
-"""Whether trying again can help."""
+"""Whether trying again can help: the root cause decides, and doubt means deterministic."""
 
-import re
 from collections.abc import Sequence
+from functools import cache, lru_cache
+from re import Pattern
 
-from reknit.diagnosis.kinds import Diagnosis, ErrorClass
+from reknit.diagnosis import codes
+from reknit.diagnosis.kinds import Diagnosis, ErrorClass, Finding, UserRule, usual_class
+from reknit.diagnosis.libraries import is_library
+from reknit.diagnosis.patterns import any_of, compiled
+from reknit.diagnosis.reading import chains
+from reknit.diagnosis.retry_after import retry_after
+from reknit.diagnosis.rules import CERTAIN, HINTS, LASTING, PASSING, TYPES, WHATEVER_THE_STATUS, Rule
+from reknit.diagnosis.traces import Chain, Link
+from reknit.diagnosis.wording import spelt_out, without_data
+from reknit.limits import KIB
 
-_TRANSIENT = re.compile(r"time(d )?out|connection|\b(429|50[234])\b", re.IGNORECASE)
+_LONGEST = 4 * KIB
+_UNEXPLAINED = Finding("unknown", "no sign of a passing fault")
+_SYMPTOMS = ("JSONDecodeError", "CancelledError", "BlockingIOError")
+_OUTLIVED = r"(?im)^.*\b(?:retrying|will retry|falling back|recovered|ignoring)\b.*\n"
+
+
+def classify(
+    error_type: str, error_message: str, traceback: str = "", exit_code: int | None = None
+) -> ErrorClass:
+    """`"transient"` if the same call may well succeed later, otherwise `"deterministic"`."""
+    return diagnose(error_type, error_message, traceback, exit_code).error_class
 
 
 def diagnose(
@@ -14,14 +34,82 @@ def diagnose(
     traceback: str = "",
     exit_code: int | None = None,
     *,
-    rules: Sequence[object] = (),
+    rules: Sequence[UserRule] = (),
 ) -> Diagnosis:
-    if found := _TRANSIENT.search(f"{error_type}: {error_message}"):
-        return Diagnosis("transient", "network", found[0])
-    return Diagnosis("deterministic", "unknown", "no sign of a passing fault")
+    """The class and kind of an error, with the evidence. The user's `rules` come before all others."""
+    reported = Link(error_type or "", (error_message or "")[-_LONGEST:])
+    found = chains(reported.type, error_message or "", traceback or "")
+    links = [reported, *(link for chain in found for link in chain)]
+    for number, rule in enumerate(rules, 1):
+        if any(_meets(rule, link, exit_code) for link in links):
+            finding = Finding(rule.kind, f"rule {number} of [diagnosis]")
+            return _diagnosis(rule.error_class or usual_class(rule.kind), finding, links)
+    findings = [codes.by_ending(exit_code) or _of_chain(chain, exit_code) for chain in found]
+    finding = min(findings, key=_is_passing)  # one lasting member is enough to fail a group again
+    return _diagnosis(usual_class(finding.kind), finding, links)
 
 
-def classify(
-    error_type: str, error_message: str, traceback: str = "", exit_code: int | None = None
-) -> ErrorClass:
-    return diagnose(error_type, error_message, traceback, exit_code).error_class
+def _meets(rule: UserRule, link: Link, exit_code: int | None) -> bool:
+    return (
+        rule.error_type in (None, link.type, link.name)
+        and rule.exit_code in (None, exit_code)
+        and (rule.message is None or compiled(rule.message).search(link.message) is not None)
+    )
+
+
+def _diagnosis(error_class: ErrorClass, finding: Finding, links: list[Link]) -> Diagnosis:
+    wait = retry_after("\n".join(link.message for link in links)) if error_class == "transient" else None
+    return Diagnosis(error_class, finding.kind, finding.evidence, wait)
+
+
+def _of_chain(chain: Chain, exit_code: int | None) -> Finding:
+    """From the root cause outwards, and then by the exit code."""
+    explained = [(link, finding) for link in reversed(chain) if (finding := _of_link(link))]
+    if explained:
+        return min(explained, key=lambda pair: _may_be_a_symptom(*pair))[1]
+    message = chain[-1].message
+    exit_code = codes.stated_exit(message) or exit_code
+    return codes.by_exit(exit_code, message) or _UNEXPLAINED
+
+
+def _may_be_a_symptom(link: Link, finding: Finding) -> bool:
+    """A cut connection or an error page first shows as bad data, and whoever catches that knows better."""
+    caught_by_a_library = bool(link.frames) and all(map(is_library, link.frames))
+    return link.name in _SYMPTOMS or (caught_by_a_library and finding.kind in ("logic", "bad_input"))
+
+
+def _is_passing(finding: Finding) -> bool:
+    return usual_class(finding.kind) == "transient"
+
+
+def _of_link(link: Link) -> Finding | None:
+    if kind := TYPES.get(link.name):
+        return Finding(kind, f"the type {link.name}")
+    message = link.message[:_LONGEST] if link.type else compiled(_OUTLIVED).sub("", link.message[-_LONGEST:])
+    return _of_words(link.name, f"{without_data(message)}\n{link.codes}".strip())
+
+
+@lru_cache(maxsize=1024)
+def _of_words(name: str, text: str) -> Finding | None:
+    phrases = spelt_out(f"{name}: {text}")
+    return (
+        _by_rules(CERTAIN, phrases)
+        or _by_rules(WHATEVER_THE_STATUS, phrases)
+        or codes.by_code(text)
+        or codes.by_status(text)
+        or _by_rules(PASSING, phrases)
+        or _by_rules(LASTING, phrases)
+        or _by_rules(HINTS, phrases)
+    )
+
+
+def _by_rules(rules: Sequence[Rule], phrases: str) -> Finding | None:
+    for rule in rules:
+        if found := _pattern(rule).search(phrases):
+            return Finding(rule.kind, f'the words "{found[0][:80]}"')
+    return None
+
+
+@cache
+def _pattern(rule: Rule) -> Pattern[str]:
+    return compiled(rf"(?m)\b{any_of(rule.phrases)}\b")

@@ -1,7 +1,13 @@
 """One fingerprint for one bug."""
 
-import re
+from collections.abc import Callable
 from hashlib import sha256
+
+from reknit.diagnosis import identity
+from reknit.diagnosis.identity import Identity
+
+ALGORITHMS: dict[int, Callable[[str, str, str], Identity]] = {1: identity.identify}
+"""Stored fingerprints outlive releases, so a released algorithm never changes: add the next one beside it."""
 
 ALGORITHM = 1
 
@@ -9,5 +15,16 @@ ALGORITHM = 1
 def fingerprint(
     skill: str, error_type: str, error_message: str, traceback: str = "", *, algorithm: int = ALGORITHM
 ) -> str:
-    masked = re.sub(r"\d+", "0", error_message)
-    return sha256(f"{skill}\n{error_type}\n{masked}".encode(errors="replace")).hexdigest()[:16]
+    """Sixteen hex characters that are the same for every occurrence of one bug in one skill."""
+    return digest(skill, identify(error_type, error_message, traceback, algorithm))
+
+
+def identify(error_type: str, error_message: str, traceback: str, algorithm: int) -> Identity:
+    if algorithm not in ALGORITHMS:
+        raise ValueError(f"there is no grouping algorithm {algorithm}; this release has {list(ALGORITHMS)}")
+    return ALGORITHMS[algorithm](error_type or "", error_message or "", traceback or "")
+
+
+def digest(skill: str, found: Identity) -> str:
+    text = "\0".join([skill, *(text for _, text in found.parts)])
+    return sha256(text.encode(errors="replace")).hexdigest()[:16]

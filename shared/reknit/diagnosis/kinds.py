@@ -1,6 +1,6 @@
 """The vocabulary of a diagnosis."""
 
-from typing import Literal
+from typing import Literal, NamedTuple, Protocol, cast
 
 import msgspec
 
@@ -32,3 +32,33 @@ class Diagnosis(msgspec.Struct, frozen=True):
     kind: Kind
     evidence: str
     retry_after: float | None = None  # seconds, where the error states it
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    evidence: str
+
+
+class UserRule(Protocol):
+    """One of `[[diagnosis.rules]]`."""
+
+    @property
+    def kind(self) -> Kind: ...
+    @property
+    def error_class(self) -> ErrorClass | None: ...
+    @property
+    def error_type(self) -> str | None: ...
+    @property
+    def message(self) -> str | None: ...
+    @property
+    def exit_code(self) -> int | None: ...
+
+
+def usual_class(kind: Kind) -> ErrorClass:
+    passing = ("rate_limit", "network", "timeout", "unavailable", "resource", "contention", "killed")
+    return "transient" if kind in passing else "deterministic"
+
+
+def table(**keys_by_kind: str) -> dict[str, Kind]:
+    """From `network="7 52"` to `{"7": "network", "52": "network"}`."""
+    return {key: cast(Kind, kind) for kind, keys in keys_by_kind.items() for key in keys.split()}

@@ -1,23 +1,176 @@
-"""Removing secrets."""
+"""Removing secrets from text and from JSON values."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
+from urllib.parse import quote
+
+from reknit.diagnosis.secret_assignments import find_assignments
+from reknit.diagnosis.secret_names import is_secret
+from reknit.diagnosis.secret_shapes import Span, find_shapes
+from reknit.limits import JSON_DEPTH, KIB
 
 REDACTED = "[REDACTED]"
 
+_MARKER = re.compile(re.escape(REDACTED))
+_PASSES = 4
+_DEEPEST = 2 * JSON_DEPTH
+_LONGEST_CACHED = 32 * KIB
+_SHORTEST_SECRET = 6
+_REMEMBERED_VARIABLES = 256
+
 
 class Redactor:
+    """Finds secrets by name, by shape, by the user's patterns and among this process's variables.
+
+    A pattern with a group named `secret` loses only that group. One redactor may serve many threads.
+    """
+
     def __init__(self, patterns: Sequence[str] = ()) -> None:
-        self._pattern = re.compile("|".join([r"sk-[\w-]{16,}", *patterns]))
+        self._patterns = [re.compile(pattern) for pattern in patterns]
+        self._cached = lru_cache(maxsize=256)(self._redact)
+        self._environment: dict[Any, Any] = {}
+        self._variables: tuple[str, ...] = ()
+        self._known()
 
-    def text(self, text: str) -> str:
-        return self._pattern.sub(REDACTED, text)
+    def text(self, text: str, also: Iterable[str] = ()) -> str:
+        """The text without its secrets, nor any in `also`, which is for the result of `secrets_in`."""
+        return self._text(text, (*self._known(), *also))
 
-    def value(self, value: Any) -> Any:
+    def value(self, value: Any, also: Iterable[str] = ()) -> Any:
         """A copy of a JSON value without its secrets, equal to it if it had none."""
+        return self._value(value, (*self._known(), *also), 0)
+
+    def _known(self) -> tuple[str, ...]:
+        """The values of secret-named variables, former ones included."""
+        # Comparing the undecoded mapping takes a microsecond; walking os.environ takes a hundred.
+        current = getattr(os.environ, "_data", os.environ)
+        if current != self._environment:
+            snapshot = dict(current)
+            variables = {os.fsdecode(name): os.fsdecode(value) for name, value in snapshot.items()}
+            found = dict.fromkeys([*secrets_in(variables), *self._variables])
+            self._variables = tuple(found)[:_REMEMBERED_VARIABLES]
+            self._environment = snapshot
+        return self._variables
+
+    def _text(self, text: str, known: tuple[str, ...]) -> str:
+        return (self._cached if len(text) <= _LONGEST_CACHED else self._redact)(text, known)
+
+    def _redact(self, text: str, known: tuple[str, ...]) -> str:
+        """Removing one secret can lay bare another, so repeat until nothing changes."""
+        for _ in range(_PASSES):
+            cleaned = _cover(text, list(self._spans(text, known)))
+            if cleaned == text:
+                return text
+            text = cleaned
+        return REDACTED
+
+    def _spans(self, text: str, known: tuple[str, ...]) -> Iterator[Span]:
+        lowered = text.encode("ascii", "replace").lower().decode()  # unlike str.lower, keeps every offset
+        yield from find_shapes(text, lowered)
+        yield from find_assignments(text, lowered)
+        for secret in known:
+            if secret in text:
+                yield from (match.span() for match in re.finditer(re.escape(secret), text))
+        for pattern in self._patterns:
+            group = pattern.groupindex.get("secret", 0)
+            yield from (match.span(group) for match in pattern.finditer(text))
+
+    def _value(self, value: Any, known: tuple[str, ...], depth: int) -> Any:
+        if isinstance(value, str):
+            return self._text(value, known)
+        if not isinstance(value, dict | list | tuple):
+            return value
+        if depth > _DEEPEST:
+            return REDACTED
+        items = [
+            REDACTED if secret else self._value(item, known, depth + 1) for item, secret in _items(value)
+        ]
         if isinstance(value, dict):
-            return {key: REDACTED if key == "password" else self.value(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.value(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+            return dict(zip(self._keys(value, known), items, strict=True))
+        items = _without_program_secrets(items)
+        return items if isinstance(value, list) else tuple(items)
+
+    def _keys(self, keys: Iterable[Any], known: tuple[str, ...]) -> Iterator[Any]:
+        """Keys can be secrets too. Numbering those keeps them distinct."""
+        for number, key in enumerate(keys):
+            cleaned = self._text(key, known) if isinstance(key, str) else key
+            yield key if cleaned == key else f"{cleaned} {number}"
+
+
+def secrets_in(value: Any, *, _depth: int = 0, _named: bool = False) -> list[str]:
+    """The strings that a JSON value holds under secret names: an error may repeat them without the name."""
+    if isinstance(value, str):
+        plain_word = len(value) < 8 and value.isalpha()
+        is_path = value.startswith(("/", "~/", "./")) and ("." in value or value.islower())
+        if not _named or len(value) < _SHORTEST_SECRET or plain_word or is_path:
+            return []
+        return list(dict.fromkeys([value, quote(value, safe="", errors="replace")]))
+    if not isinstance(value, dict | list | tuple) or _depth > _DEEPEST:
+        return []
+    inherited = _named and not isinstance(value, dict)
+    return [
+        found
+        for item, secret in _items(value)
+        for found in secrets_in(item, _depth=_depth + 1, _named=secret or inherited)
+    ]
+
+
+def _items(container: dict[Any, Any] | Sequence[Any]) -> Iterator[tuple[Any, bool]]:
+    """Each item, and whether what stands beside it says that it is a secret."""
+    names: Iterable[Any]
+    if isinstance(container, dict):
+        items = list(container.values())
+        label = container.get("name", container.get("key"))  # {"name": "API_KEY", "value": ...}
+        names = (label if key == "value" else key for key in container)
+    else:
+        items = list(container)
+        is_pair = len(items) == 2 and all(isinstance(item, str) for item in items) and _is_name(items[0])
+        names = [None, *(item if is_pair or _is_flag(item) else None for item in items)]
+        names = [None if _is_flag(item) else name for name, item in zip(names, items, strict=False)]
+    for name, item in zip(names, items, strict=True):
+        yield item, isinstance(name, str) and is_secret(name) and _says_something(item)
+
+
+def _is_name(text: str) -> bool:
+    return text.replace("-", "_").isidentifier()
+
+
+def _is_flag(item: Any) -> bool:
+    return isinstance(item, str) and item.startswith("-") and _is_name(item)
+
+
+def _says_something(item: Any) -> bool:
+    return not isinstance(item, bool) and item not in (None, "", [], {})
+
+
+def _without_program_secrets(items: list[Any]) -> list[Any]:
+    """Some secrets show only in a whole command line, such as `curl -u name:password`."""
+    if not all(isinstance(item, str) for item in items) or not any(item[:1] == "-" for item in items):
+        return items
+    line = " ".join(items)
+    spans = sorted(find_shapes(line, line.lower()), reverse=True)
+    cleaned, start = [], 0
+    for item in items:
+        inside = []
+        while spans and spans[-1][0] < start + len(item):
+            first, last = spans.pop()
+            inside.append((max(first - start, 0), last - start))
+        cleaned.append(_cover(item, inside))
+        start += len(item) + 1
+    return cleaned
+
+
+def _cover(text: str, spans: list[Span]) -> str:
+    """Put one marker over each run of overlapping spans and earlier markers."""
+    if not spans:
+        return text
+    pieces, done = [], 0
+    for start, end in sorted([*spans, *(match.span() for match in _MARKER.finditer(text))]):
+        if done <= start < end:
+            pieces += [text[done:start], REDACTED]
+        if start < end:
+            done = max(done, end)
+    return "".join([*pieces, text[done:]])

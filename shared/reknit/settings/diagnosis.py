@@ -1,11 +1,46 @@
 """`[diagnosis]` and `[redaction]`."""
 
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, model_validator
+
+from reknit.diagnosis.kinds import ErrorClass, Kind
 from reknit.settings.section import Section
 
 
+def _usable(pattern: str) -> str:
+    try:
+        matches_nothing = re.fullmatch(pattern, "")
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    if matches_nothing:
+        raise ValueError("the pattern matches empty text, and so would match everywhere")
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_usable)]
+
+
+class DiagnosisRule(Section):
+    """Errors that meet every condition given are of this kind."""
+
+    kind: Kind
+    error_class: ErrorClass | None = None  # the kind's usual class when absent
+    error_type: str | None = None
+    message: Pattern | None = None
+    exit_code: int | None = None
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if self.error_type is None and self.message is None and self.exit_code is None:
+            raise ValueError("a rule needs at least one of error_type, message and exit_code")
+        return self
+
+
 class DiagnosisSettings(Section):
-    rules: tuple[()] = ()
+    rules: tuple[DiagnosisRule, ...] = ()
 
 
 class RedactionSettings(Section):
-    patterns: tuple[str, ...] = ()
+    patterns: tuple[Pattern, ...] = ()

@@ -1,0 +1,158 @@
+"""What the codes of protocols, systems and programs mean."""
+
+from typing import NamedTuple
+
+from reknit.diagnosis.kinds import Finding, Kind, table
+from reknit.diagnosis.patterns import compiled
+from reknit.diagnosis.statuses import statuses
+
+
+class Scheme(NamedTuple):
+    """The pattern's group is the code. A code such as `23*` covers all that start with 23."""
+
+    name: str
+    pattern: str
+    meanings: dict[str, Kind]
+
+
+_HTTP = table(
+    rate_limit="420 429",
+    timeout="408 504 522 524",
+    contention="423",
+    resource="507",
+    unavailable="425 499",
+    auth="401 407 511",
+    permission="402 403 451",
+    not_found="404 410",
+    logic="405 501 505 508",
+    configuration="525 526",
+)
+
+_CURL = table(
+    network="5 6 7 16 18 52 55 56 92",
+    timeout="28",
+    configuration="1 2 3 47 58 60 77",
+    auth="67",
+    not_found="37",
+)
+
+_SCHEMES = (
+    Scheme(
+        "errno",
+        r"\b(E[A-Z_]{3,14})\b",
+        table(
+            network="""ECONNREFUSED ECONNRESET ECONNABORTED EHOSTUNREACH EHOSTDOWN ENETUNREACH ENETDOWN
+                ENETRESET EPIPE ENOTFOUND EAI_AGAIN EADDRNOTAVAIL ESTALE""",
+            timeout="ETIMEDOUT ESOCKETTIMEDOUT ETIMEOUT",
+            resource="ENOSPC ENOMEM EMFILE ENFILE EDQUOT",
+            contention="EAGAIN EWOULDBLOCK EBUSY ETXTBSY EDEADLK EADDRINUSE ELOCKED",
+            permission="EACCES EPERM EROFS",
+            not_found="ENOENT",
+            bad_input="EINVAL EISDIR ENOTDIR EEXIST ENAMETOOLONG ENOTEMPTY ELOOP",
+        ),
+    ),
+    Scheme(  # only numbers that mean the same on Linux and macOS, or nothing on one of them
+        "errno",
+        r"(?i)\b(?:errno|os error|winerror)[ :=]{1,2}(-?\d{1,5})\b",
+        table(
+            network="-2 -3 -5 101 104 111 113 10051 10053 10054 10061 10065 11001",
+            timeout="110 10060",
+            resource="12 23 24 28 122",
+            permission="13 30",
+            not_found="2",
+        ),
+    ),
+    Scheme(
+        "SQLSTATE",
+        r"(?i:sqlstate|pgcode)[ :=\[(]{1,3}([0-9A-Z]{5})\b|\bcode=(\d[0-9A-Z]{4})\b|ERROR \d+ \((\w{5})\)",
+        table(
+            network="08*",
+            contention="40* 55P03 55006",
+            resource="53*",
+            timeout="57014 HYT00",
+            unavailable="57P01 57P02 57P03",
+            auth="28*",
+            permission="42501",
+            bad_input="22* 23*",
+            not_found="3D* 3F*",
+            logic="42* 0A* 25*",
+        ),
+    ),
+    Scheme(
+        "MySQL error",
+        r"^\(([12]\d{3}), |\bERROR ([12]\d{3}) \(",
+        table(
+            network="2002 2003 2006 2013",
+            contention="1205 1213",
+            resource="1040 1114 1203",
+            auth="1044 1045",
+            logic="1054 1064 1146",
+        ),
+    ),
+    Scheme("curl error", r"\bcurl: \((\d{1,2})\)", _CURL),
+    Scheme("JSON-RPC error", r"(-32[67]0\d)\b", table(bad_input="-32700 -32600 -32602", not_found="-32601")),
+    Scheme(
+        "gRPC status",
+        r"(?:StatusCode\.|\bcode = |\b\d{1,2} |Exception: |\bstatus[:=] ?)([A-Z][A-Za-z_]{6,19})\b",
+        table(
+            unavailable="UNAVAILABLE Unavailable",
+            timeout="DEADLINE_EXCEEDED DeadlineExceeded",
+            contention="ABORTED Aborted",
+            auth="UNAUTHENTICATED Unauthenticated",
+            permission="PERMISSION_DENIED PermissionDenied",
+            not_found="NOT_FOUND NotFound",
+            bad_input="INVALID_ARGUMENT InvalidArgument FAILED_PRECONDITION FailedPrecondition OUT_OF_RANGE",
+            logic="UNIMPLEMENTED Unimplemented",
+        ),
+    ),
+)
+
+# A signal is negative when Python reports it, and above 128 when a shell does.
+_ENDED = table(killed="-1 -2 -9 -15 130 137 143", timeout="124", resource="-24 152")
+_EXITS = table(
+    missing_dependency="127",
+    permission="77 126",
+    unavailable="69 75",
+    bad_input="64 65",
+    configuration="78",
+    logic="-4 -6 -8 -11 132 134 136 139",
+)
+_STATED_EXIT = (
+    r"(?i)\b(?:exit(?:ed)?(?: with)?(?: exit)?(?: status| code)?|return ?code)[ :=]{1,2}(-?\d{1,3})\b"
+)
+
+
+def by_code(text: str) -> Finding | None:
+    for scheme in _SCHEMES:
+        for match in compiled(scheme.pattern).finditer(text):
+            code = match[match.lastindex or 0]
+            if kind := scheme.meanings.get(code) or scheme.meanings.get(f"{code[:2]}*"):
+                return Finding(kind, f"{scheme.name} {code}")
+    return None
+
+
+def by_status(text: str) -> Finding | None:
+    """The last status counts: a gateway states its own, and then the one that it was given."""
+    if not (found := statuses(text)):
+        return None
+    code = found[-1][found[-1].lastindex or 0]
+    return Finding(_HTTP.get(code, "unavailable" if code >= "500" else "bad_input"), f"HTTP status {code}")
+
+
+def stated_exit(message: str) -> int | None:
+    return int(found[1]) if (found := compiled(_STATED_EXIT).search(message)) else None
+
+
+def by_ending(exit_code: int | None) -> Finding | None:
+    """A process that was ended from outside: what it had printed by then is beside the point."""
+    return _by_exit(exit_code, _ENDED)
+
+
+def by_exit(exit_code: int | None, message: str) -> Finding | None:
+    ran_curl = compiled(r"Command (?:'\[?'?|failed: )curl\b").search(message)
+    return _by_exit(exit_code, _CURL if ran_curl else _ENDED | _EXITS)
+
+
+def _by_exit(exit_code: int | None, meanings: dict[str, Kind]) -> Finding | None:
+    kind = meanings.get(str(exit_code))
+    return Finding(kind, f"exit code {exit_code}") if kind else None

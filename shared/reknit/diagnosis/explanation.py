@@ -1,0 +1,37 @@
+"""Why an error has its fingerprint and its class."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from reknit.diagnosis.classification import diagnose
+from reknit.diagnosis.grouping import ALGORITHM, digest, identify
+from reknit.diagnosis.kinds import Diagnosis, UserRule
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    fingerprint: str
+    algorithm: int
+    masked: tuple[str, ...]  # the pieces of the message that were left out
+    hashed: tuple[tuple[str, str], ...]  # a label and its text, in the order of hashing
+    diagnosis: Diagnosis
+
+
+def explain(
+    skill: str,
+    error_type: str,
+    error_message: str,
+    traceback: str = "",
+    exit_code: int | None = None,
+    *,
+    rules: Sequence[UserRule] = (),
+    algorithm: int = ALGORITHM,
+) -> Explanation:
+    found = identify(error_type, error_message, traceback, algorithm)
+    return Explanation(
+        fingerprint=digest(skill, found),
+        algorithm=algorithm,
+        masked=found.masked,
+        hashed=(("skill", skill), *found.parts),
+        diagnosis=diagnose(error_type, error_message, traceback, exit_code, rules=rules),
+    )

@@ -1,0 +1,132 @@
+"""Algorithm 1: a bug is its root cause, the place in the skill's own code, and a masked message."""
+
+from typing import NamedTuple
+
+from reknit.diagnosis.libraries import is_library
+from reknit.diagnosis.masking import MASK, Masker, is_constant, is_id
+from reknit.diagnosis.patterns import compiled, words
+from reknit.diagnosis.reading import chains
+from reknit.diagnosis.traces import Chain, Frame, Link
+
+_LINES = 6
+_LONGEST_MESSAGE = 1500
+
+_INLINE = words("<listcomp> <dictcomp> <setcomp> <genexpr>")
+
+# The wording of these follows the data or the Python version; the line that raised them says it all.
+_SAID_BY_THE_LINE = words("""
+    ZeroDivisionError IndexError RecursionError JSONDecodeError UnicodeDecodeError UnicodeEncodeError
+    UnboundLocalError OverflowError MemoryError
+""")
+
+# A template's field whose name says that it carries the cause, not the data.
+_CAUSE_FIELD = (
+    r"(?i)(?<![a-z])(?:e|ex|exc|err|errors?|exception|(?:return|status|exit|error)_?code|status(?:text)?|"
+    r"stderr|reason|msg|message|detail|body|missing|field|var|column|(?:r|res|resp|response)\W\w+)(?![a-z])"
+)
+
+
+class Identity(NamedTuple):
+    parts: tuple[tuple[str, str], ...]  # what is hashed, each with a label for people
+    masked: tuple[str, ...]
+
+
+def identify(error_type: str, error_message: str, traceback: str) -> Identity:
+    masker = Masker()
+    members = {_parts(chain, masker) for chain in chains(error_type, error_message, traceback)}
+    parts = tuple(part for member in sorted(members) for part in member)
+    return Identity(parts, tuple(dict.fromkeys(masker.masked)))
+
+
+def _parts(chain: Chain, masker: Masker) -> tuple[tuple[str, str], ...]:
+    """Wrappers outside the exception that first reached the skill's code belong to its callers."""
+    subject, frames = _first_in_own_code(chain)
+    parts = [("type", subject.name), ("message", _message(subject, frames, masker))]
+    if frames:
+        parts += _place(subject, frames)
+    if (root := chain[-1]) is not subject:
+        parts += [("cause", root.name), ("cause's message", _message(root, frames, masker))]
+    return tuple((label, text) for label, text in parts if text)
+
+
+def _first_in_own_code(chain: Chain) -> tuple[Link, list[Frame]]:
+    for link in reversed(chain):
+        if frames := [frame for frame in link.frames if not is_library(frame)]:
+            return link, frames
+    # A skill that was installed as a package: its trace starts in that package.
+    home = next((_package(link.frames[0]) for link in chain if link.frames), "")
+    for link in reversed(chain):
+        if home and (frames := [frame for frame in link.frames if _package(frame) == home]):
+            return link, frames
+    return chain[0], []
+
+
+def _package(frame: Frame) -> str:
+    found = compiled(r"(?:-packages|node_modules)[/\\]([^/\\]+)").search(frame.file)
+    return found[1] if found else ""
+
+
+def _place(link: Link, frames: list[Frame]) -> list[tuple[str, str]]:
+    # Where in its cycle a recursion overflows is chance, and newer Pythons give comprehensions no frame.
+    if link.name in ("RecursionError", "StackOverflowError"):
+        repeated = [frame for frame in frames[-20:] if frames[-20:].count(frame) > 1]
+        frames = [min(repeated or frames[-1:])._replace(source="")]
+    named = next((frame for frame in reversed(frames) if frame.function not in _INLINE), frames[-1])
+    file = named.file.replace("\\", "/").rpartition("/")[2]
+    function = compiled(r"^(?:Object|Module|exports|module\.exports)\.| \[as .*|\$\d+").sub(
+        "", named.function
+    )
+    place = [("function", f"{MASK if is_id(file) or file.startswith('tmp') else file} {function}".strip())]
+    if not file.endswith(".py"):  # only Python prints the source of every frame
+        return place
+    return [*place, ("line", " ".join(frames[-1].source.partition("  #")[0].split()))]
+
+
+def _message(link: Link, frames: list[Frame], masker: Masker) -> str:
+    source = frames[-1].source if frames else ""
+    if source and link.name in _SAID_BY_THE_LINE:
+        return masker.hide(link.message)
+    if link.name == "KeyError" and (key := compiled(r"'([^']{1,120})'").fullmatch(link.message)):
+        return link.message if _is_fixed_key(key[1], frames) else masker.hide(key[1])
+    text = link.message[:_LONGEST_MESSAGE]
+    if link.frames and frames and link.frames[-1] == frames[-1]:
+        text = _without_fields(text, source, masker)
+    if link.name == "SyntaxError" and "JSON" in text:  # Node quotes the text that it could not parse
+        return masker.hide(text) + " JSON"
+    if link.type:
+        text = "\n".join(text.partition("\n\n")[0].splitlines()[:_LINES])
+        return f"{masker.message(text)} {link.codes}".strip()
+    return " | ".join(list(dict.fromkeys(masker.message(line) for line in text.splitlines()))[-_LINES:])
+
+
+def _is_fixed_key(key: str, frames: list[Frame]) -> bool:
+    """A key that the code spells out names the bug. One that came with the input does not."""
+    if not frames or not frames[-1].source:
+        return not is_id(key)
+    nearby = [frame.source for frame in frames[-2:] if frame.file == frames[-1].file]
+    spellings = (f"'{key}'", f'"{key}"', f"{{{key}}}")
+    return is_constant(key) or any(spelling in source for source in nearby for spelling in spellings)
+
+
+def _without_fields(message: str, source: str, masker: Masker) -> str:
+    """Mask what a `raise` or `throw` line filled into its template."""
+    literal = compiled(r"""\b(?:raise|throw|assert)\b.{0,200}?(?:\bf(["'])|(`))(.{1,400}?)(?:\1|\2)""")
+    if not (template := literal.search(source)):
+        return message
+    first, *rest = compiled(r"\$?\{([^{}]{1,100})\}").split(template[3])
+    if not message.startswith(first):
+        return message
+    pieces, at = [first], len(first)
+    for number, (field, fixed) in enumerate(zip(rest[::2], rest[1::2], strict=True), 1):
+        end = message.find(fixed, at) if fixed or 2 * number < len(rest) else len(message)
+        if end < 0:
+            return message
+        value = message[at:end]
+        is_refused = compiled(r"(?i)(?:unknown|invalid|unsupported) \w+:? \W?$").search(pieces[-1])
+        is_cause = compiled(_CAUSE_FIELD).search(field) and (value.isdigit() or not is_refused)
+        is_status = compiled(r"(?i)(?:http|status|code)\W{0,2}$").search(pieces[-1]) and value.isdigit()
+        if is_status or (is_cause and value.isdigit() and len(value) <= 3):
+            value = f"(status {value})" if len(value) == 3 else f"(exit status {value})"
+        pieces += [value if is_cause or is_status or is_constant(value) else masker.hide(value), fixed]
+        at = end + len(fixed)
+    return "".join(pieces)

@@ -1,0 +1,106 @@
+"""From the fields of a reported error, or from pasted text, to chains of causes.
+
+Fingerprints depend on this module: a change to what `chains` returns needs a new algorithm version.
+"""
+
+from functools import lru_cache
+
+from reknit.diagnosis import traces
+from reknit.diagnosis.patterns import any_of, compiled, words
+from reknit.diagnosis.traces import Chain, Link
+from reknit.limits import KIB
+
+_LONGEST = 32 * KIB
+_LONGEST_LINE = 2 * KIB
+_LONGEST_CHAIN = 12
+
+# Types that only say that something failed. What the program printed says what.
+_MUTE_TYPES = words("Error Exception SubprocessError CalledProcessError ProcessError ExitError") | {""}
+
+_ESCAPES = r"\x1b\[[0-9;?]{0,20}[A-Za-z]"
+_CHATTER = (
+    r"(?:.{0,40}?[\s\[:=\"])?(?:INFO|DEBUG|TRACE|NOTICE|WARN|WARNING)\b|(?i:"
+    + any_of(r"""
+    (?:npm |\[)?(?:warn|warning|info|debug|notice|note|hint|help|usage|deprecation)\b, .{0,200}\wWarning:,
+    .{0,40}level\W{1,3}(?:info|debug|warn), \++\s, (?:curl: )?try ['`"], see ['`"], run ['`"], node\.js v\d,
+    for more (?:information|details), .{0,20}a complete log of, \(use `node, exit status \d+$, \W*$
+""")
+    + ")"
+)
+_TROUBLE = (
+    r"(?i)(?<![\w/.-])"
+    + any_of(r"""
+    \w{0,40}error, err, fatal, panic, \w{0,40}exception, fail(?:ed|ure|s)?, cannot, can't, could ?n[o']t,
+    unable, denied, refused, invalid, no such, not found, timed out, killed, unbound, unknown, missing,
+    reset, timeout, busy, locked, unavailable, unreachable, exceeded, no space, out of memory, too many
+""")
+    + r"\b|^curl: \("
+)
+
+
+def chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
+    """At least one chain, of at least one link."""
+    return _chains(error_type[:256].strip(), _ends(error_message, _LONGEST), _ends(traceback, _LONGEST))
+
+
+@lru_cache(maxsize=64)
+def _chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
+    reported = Link(error_type, _clean(error_message))
+    traceback = _clean(traceback)
+    found = traces.read(traceback) or traces.read(reported.message)
+    if reported.name == "TimeoutExpired" and not (found and found[0][0].name == reported.name):
+        return ((Link(error_type, ""),),)  # whatever the program had printed by then is beside the point
+    if found:
+        return tuple(_complete(chain, reported) for chain in found)
+    if reported.name not in _MUTE_TYPES:
+        return ((reported._replace(message=reported.message or traceback),),)
+    output = traceback if reported.message in traceback else f"{traceback}\n{reported.message}"
+    return ((Link("", "\n".join(_telling_lines(output))),),)
+
+
+def parse_error(text: str) -> tuple[str, str, str]:
+    """The type, message and traceback of an error that was pasted, or that a program printed."""
+    cleaned = _clean(_ends(text, _LONGEST))
+    if (found := traces.read(cleaned)) and found[0][0].type:
+        return found[0][0].type, found[0][0].message, text
+    typed = r"(?s)([\w.]{0,200}(?:Error|Exception|Timeout|Expired))(?:: (.*))?"
+    if error := compiled(typed).fullmatch(cleaned):
+        return error[1], error[2] or "", ""
+    return "", "".join(_telling_lines(cleaned)[-1:]), text if "\n" in cleaned else ""
+
+
+def _complete(chain: Chain, reported: Link) -> Chain:
+    if not chain[0].type and not chain[0].message:  # frames without their last line
+        chain = (reported._replace(frames=chain[0].frames), *chain[1:])
+    elif reported.name not in _MUTE_TYPES and reported.name != chain[0].name:
+        chain = (reported, *chain)
+    if quoted := traces.read(chain[-1].message):  # a child process's trace, inside the parent's message
+        chain += quoted[0]
+    return chain if len(chain) <= _LONGEST_CHAIN else (chain[0], *chain[1 - _LONGEST_CHAIN :])
+
+
+def _telling_lines(output: str) -> list[str]:
+    """The lines of a program's output that say what went wrong, without its progress and warnings."""
+    lines = [line for line in output.splitlines() if line.strip()][-200:]
+    pointed_at = {number - 1 for number, line in enumerate(lines) if not line.strip(" \t^~|")}
+    said = [
+        line
+        for number, line in enumerate(lines)
+        if number not in pointed_at and not compiled(_CHATTER).match(line)
+    ] or lines
+    telling: list[str] = []
+    continues = False
+    for line in said:
+        if compiled(_TROUBLE).search(line) or continues or line == "Caused by:":
+            telling.append(line.strip())
+            continues = line.endswith(":") or (continues and line[0].isspace())
+    return telling or [line.strip() for line in said[-1:]]
+
+
+def _clean(text: str) -> str:
+    lines = compiled(_ESCAPES).sub("", text).splitlines()
+    return "\n".join(_ends(line, _LONGEST_LINE).rstrip() for line in lines).strip("\n")
+
+
+def _ends(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]} {text[-limit // 2 :]}"
