@@ -1,9 +1,10 @@
 """`[monitor]` and `[skills.NAME]`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
+from reknit.errors import Rejected
 from reknit.settings.section import LOCAL, Section
 from reknit.times import DAY
 
@@ -27,3 +28,13 @@ class SkillSettings(MonitorConfig):
     entry: Annotated[str | None, LOCAL] = None
     command: Annotated[list[str] | None, LOCAL] = Field(None, min_length=1)
     replay: Annotated[bool, LOCAL] = False
+
+
+def process_settings(values: dict[str, Any]) -> dict[str, Any]:
+    """What a call's `config` may set. Unknown keys are ignored, and so is the one that names a file."""
+    given = {key: value for key, value in values.items() if value is not None and key != "ledger_path"}
+    try:
+        return MonitorConfig.model_validate(given, extra="ignore").model_dump(exclude_unset=True)
+    except ValidationError as invalid:
+        problem = invalid.errors()[0]
+        raise Rejected(f"config.{problem['loc'][0]}: {problem['msg']}") from None

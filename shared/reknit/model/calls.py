@@ -1,0 +1,88 @@
+"""One use of a skill, as agents publish it on `reknit.call.<skill>`."""
+
+from functools import lru_cache
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from reknit import codec, names, times
+from reknit.errors import Rejected
+from reknit.model.places import SetAside, Topic
+from reknit.model.streams import CALLS
+from reknit.settings.monitor import process_settings
+
+
+class Call(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """Once decoded, `ts` is Unix seconds or absent."""
+
+    ok: bool
+    skill: str | None = None
+    ts: float | str | None = None
+    node: str | None = None
+    version: Annotated[str, Meta(max_length=128)] | None = None
+    duration_ms: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    input_args: Any = None
+    error_type: str | None = None
+    error_message: str | None = None
+    traceback: str | None = None
+    exit_code: Annotated[int, Meta(ge=-(2**32), le=2**32)] | None = None
+    environment: Any = None
+    expected: Annotated[bool, Meta(description="The caller's mistake, not the skill's.")] = False
+    config: Annotated[dict[str, Any] | None, Meta(description="[monitor] settings that the process set.")] = (
+        None
+    )
+    producer: Annotated[str, Meta(max_length=256)] | None = None
+    seq: Annotated[int, Meta(ge=0)] | None = None
+
+    count: Annotated[int, Meta(ge=1, le=10**12, description="This many alike; the duration is a mean.")] = 1
+    source: Annotated[str | None, Meta(description="The failing function's code.")] = None
+    replayable: Annotated[bool, Meta(description="False if `input_args` is not the whole input.")] = True
+    probe: Annotated[bool, Meta(description="This call tested a quarantined skill.")] = False
+    imported: Annotated[bool, Meta(description="History, which never moves a breaker.")] = False
+    first_ts: Annotated[float | None, Meta(description="With `count`, when the first happened.")] = None
+    unlisted: Annotated[bool, Meta(description="A failure whose details are lost: only counted.")] = False
+
+    def __post_init__(self) -> None:
+        if self.ts is not None and not (type(self.ts) is float and 0 <= self.ts < 1e11):
+            self.ts = times.parse(self.ts)
+
+
+_decode_one_or_many = msgspec.json.Decoder(Call | list[Call]).decode
+
+
+def decode_calls(data: bytes, skill: str, set_aside: SetAside) -> list[Call]:
+    """A call or an array of them. A bad element is set aside, and the others are kept."""
+    codec.check_limits(data)
+    try:
+        body = _decode_one_or_many(data)
+        return [checked(call, skill) for call in body] if isinstance(body, list) else [checked(body, skill)]
+    except (msgspec.DecodeError, UnicodeDecodeError, Rejected):
+        parsed = codec.loads(data)
+    if not isinstance(parsed, list):
+        return [checked(codec.convert(parsed, Call), skill)]
+    calls = []
+    for index, element in enumerate(parsed):
+        try:
+            calls.append(checked(codec.convert(element, Call), skill))
+        except Rejected as rejection:
+            set_aside(f"element {index}: {rejection}", codec.encode(element))
+    return calls
+
+
+def checked(call: Call, skill: str) -> Call:
+    if call.skill is not None and call.skill != skill:
+        raise Rejected(f"the subject names the skill {skill!r}, and the body {call.skill[:200]!r}")
+    if call.node:
+        names.escape(call.node)
+    if call.config:
+        call.config = _checked_config(codec.encode(call.config))
+    return call
+
+
+@lru_cache(maxsize=256)
+def _checked_config(config: bytes) -> dict[str, Any]:
+    return process_settings(codec.loads(config))
+
+
+SKILL_CALLS = Topic(CALLS, ("reknit.call.",), decode_calls)

@@ -1,0 +1,232 @@
+"""What the ledger keeps about each skill, and what it tells the other workers."""
+
+from typing import Any
+
+import msgspec
+
+from reknit import limits
+from reknit.diagnosis import ErrorClass, Kind
+from reknit.model.events import Event
+from reknit.model.places import Endpoint, Nothing, Record, Table, Topic
+from reknit.model.streams import INTERNAL
+from reknit.times import HOUR
+
+
+class Tally(msgspec.Struct, array_like=True):
+    """The part of an error that changes with each occurrence."""
+
+    error_class: ErrorClass
+    algorithm: int  # which one made its fingerprint
+    first_seen: float
+    last_seen: float
+    arrived: float  # its last occurrence; retention runs from here
+    event: str | None = None  # the `error.seen` that announced it
+    count: int = 0
+    expected: int = 0  # how many of those were the caller's mistake
+    inputs: list[str] = []  # digests of failing inputs with their versions
+    flaky: bool = False
+    unbroken_since: float = 0  # its first occurrence since the skill last succeeded
+    alerted: bool = False  # about that stretch
+
+    @property
+    def faults(self) -> int:
+        return self.count - self.expected
+
+
+class Hour(msgspec.Struct, array_like=True):
+    calls: int = 0
+    faults: int = 0  # failures that were not expected
+    timed: int = 0
+    total_ms: float = 0
+
+
+class Account(Record):
+    """One skill's counts. It is written on every batch, so whatever is large lives in `Evidence`."""
+
+    skill: str
+    successes: int = 0
+    transient: int = 0
+    deterministic: int = 0
+    expected: int = 0
+    last_call: float = 0
+    last_success: float = 0
+    version: str | None = None
+    config: dict[str, Any] = {}  # what the latest caller set
+    hours: dict[int, Hour] = {}  # by hours since 1970, for two days
+    errors: dict[str, Tally] = {}
+    verdicts: dict[str, ErrorClass] = {}  # an operator's, which outlast the error
+    aliases: dict[str, str] = {}  # fingerprints that count as another
+    receipts: dict[str, str] = {}  # the pages of (producer, seq) that are in use
+    archived: int = 0  # how often pages have been moved out
+    sampled: int = 0
+    sampled_at: float = 0
+    prune_at: float | None = None
+
+    def due(self) -> float | None:
+        return self.prune_at
+
+    @property
+    def failures(self) -> int:
+        return self.transient + self.deterministic
+
+    @property
+    def calls(self) -> int:
+        return self.successes + self.failures
+
+    @property
+    def failure_rate(self) -> float:
+        """The share of all calls that failed through the skill's own fault."""
+        return (self.failures - self.expected) / max(self.calls, 1)
+
+    def day(self, now: float, ago: int = 0) -> Hour:
+        """The sum of the 24 clock hours that end with the current one, or with that one `ago` days back."""
+        last = int(now // HOUR) - 24 * ago
+        total = Hour()
+        for number, hour in self.hours.items():
+            if last - 24 < number <= last:
+                total.calls += hour.calls
+                total.faults += hour.faults
+                total.timed += hour.timed
+                total.total_ms += hour.total_ms
+        return total
+
+
+class Input(msgspec.Struct):
+    args: Any
+    replayable: bool
+    version: str | None = None
+
+
+class Evidence(Record):
+    """One error in full, redacted."""
+
+    skill: str
+    fingerprint: str
+    kind: Kind
+    error_type: str
+    error_message: str
+    traceback: str
+    exit_code: int | None
+    environment: Any
+    source: str | None
+    version: str | None
+    inputs: list[Input]  # up to five, all different
+    check_at: float  # when to see whether the account still lists it
+
+    def due(self) -> float:
+        return self.check_at
+
+
+class Samples(Record):
+    """Inputs on which a skill succeeded, oldest first."""
+
+    inputs: list[Input]
+
+
+ACCOUNTS = Table("ledger", Account, limit=limits.SKILLS)
+EVIDENCE = Table("evidence", Evidence)  # by skill and fingerprint
+SAMPLES = Table("samples", Samples)
+
+
+class Run(msgspec.Struct, array_like=True, omit_defaults=True):
+    """Calls in a row that ended alike."""
+
+    node: str  # empty if unknown
+    ts: float  # of the last
+    count: int
+    version: str | None = None
+    fingerprint: str | None = None  # None if they succeeded
+    expected: bool = False
+    probe: bool = False
+
+
+class Failure(msgspec.Struct, kw_only=True):
+    """One error's occurrences on one node."""
+
+    fingerprint: str
+    error_class: ErrorClass
+    kind: Kind
+    error_type: str
+    error_message: str  # redacted and shortened
+    expected: bool
+    node: str
+    version: str | None
+    ts: float
+    count: int
+    faults: int = 0  # the error's unexpected occurrences so far, on every node
+    event: str | None = None  # its `error.seen`
+
+
+class Traits(msgspec.Struct):
+    """Among some calls, how many had each value or shape of each argument."""
+
+    calls: int = 0
+    counts: dict[str, int] = {}  # by JSON: [argument, "=" or "is", description]
+
+
+class Digest(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """Calls that the ledger has counted: each once, in order, redacted."""
+
+    runs: list[Run] = []  # without imports
+    failures: list[Failure] = []
+    config: dict[str, Any] = {}
+    failing: Traits | None = None
+    passing: Traits | None = None
+
+
+DIGESTS = Topic.of(Digest, INTERNAL, "reknit.internal.digest.")
+
+
+class ErrorSeen(Event, tag="error.seen", kw_only=True):
+    """A skill failed in a way that the ledger does not list."""
+
+    skill: str
+    fingerprint: str
+    error_class: ErrorClass
+    kind: Kind
+
+
+class ErrorChanged(Event, kw_only=True):
+    skill: str
+    fingerprint: str
+
+
+class ErrorFlaky(ErrorChanged, tag="error.flaky"):
+    """An input that had failed succeeded on the same version."""
+
+
+class ErrorReclassified(ErrorChanged, tag="error.reclassified", kw_only=True):
+    error_class: ErrorClass
+
+
+class ErrorMerged(ErrorChanged, tag="error.merged", kw_only=True):
+    into: str
+
+
+class ErrorPruned(ErrorChanged, tag="error.pruned"):
+    """It has not come back within `retention_days`."""
+
+
+class OfSkill(msgspec.Struct):
+    skill: str
+
+
+class OfError(msgspec.Struct):
+    fingerprint: str
+
+
+class Reclassify(OfError):
+    error_class: ErrorClass
+
+
+class Merge(OfError):
+    into: str
+
+
+class Pruned(msgspec.Struct):
+    pruned: int
+
+
+PRUNE = Endpoint("error.prune", Nothing, Pruned)
+RECLASSIFY = Endpoint("error.reclassify", Reclassify, Nothing)
+MERGE = Endpoint("error.merge", Merge, Nothing)
