@@ -4,6 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from reknit.client.node import Node as Node
+    from reknit.client.orders import Orders as Orders
+    from reknit.client.work import Failed as Failed
+    from reknit.client.work import Order as Order
+    from reknit.client.work import Refused as Refused
+    from reknit.client.work import Result as Result
     from reknit.diagnosis import classify as classify
     from reknit.diagnosis import fingerprint as fingerprint
     from reknit.errors import BusUnavailable as BusUnavailable
@@ -15,8 +21,14 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "BusUnavailable": "reknit.errors",
+    "Failed": "reknit.client.work",
     "MonitorConfig": "reknit.settings",
+    "Node": "reknit.client.node",
+    "Order": "reknit.client.work",
+    "Orders": "reknit.client.orders",
+    "Refused": "reknit.client.work",
     "ReknitError": "reknit.errors",
+    "Result": "reknit.client.work",
     "SkillQuarantined": "reknit.errors",
     "classify": "reknit.diagnosis",
     "fingerprint": "reknit.diagnosis",

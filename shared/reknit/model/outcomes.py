@@ -12,6 +12,7 @@ from reknit.model.streams import REPORTS
 
 Outcome = Literal["completed", "failed", "refused"]
 FeedbackKind = Literal["correction", "approval", "rejection"]
+BlobName = Annotated[str, msgspec.Meta(pattern="^[A-Za-z0-9_-]{1,128}$")]
 
 
 class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -24,6 +25,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     role: str | None = None
     payload: Any = None
     result: Any = None
+    resultRef: BlobName | None = None  # in place of a large result
     error: str | dict[str, Any] | None = None
     reason: str | None = None
     note: str | None = None
@@ -80,6 +82,12 @@ class AttemptEnded(Event, tag="attempt.ended", kw_only=True):
     as_reported: bool = True  # False if no report said so: a time-out, a lost node, poor quality, ...
     lessons: list[str] = []
     withheld: list[str] = []
+    incident: str | None = None
+    agent: str | None = None  # None, like `pod`, if no node took the order
+    pod: str | None = None
+    level: int = 0
+    started: float = 0
+    cost: float = 0
 
 
 class OrderRecovered(Event, tag="order.recovered", kw_only=True):
@@ -89,6 +97,7 @@ class OrderRecovered(Event, tag="order.recovered", kw_only=True):
     role: str
     nodeId: str
     level: int
+    incident: str | None = None
 
 
 class BriefingRequest(msgspec.Struct, kw_only=True):

@@ -1,0 +1,63 @@
+import shutil
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from reknit import commands
+from reknit.client.node import Node
+from reknit.client.work import Failed, Order, Refused
+from reknit.errors import Rejected
+from reknit_services.cli.main import UsageError
+from reknit_services.cli.options import DEFAULTS, Where
+
+
+async def command(
+    *program: str,
+    role: list[str],
+    node: Annotated[str | None, Parameter(name="--id")] = None,
+    agent: str | None = None,
+    pod: str | None = None,
+    capacity: int = 1,
+    refuse_code: int | None = None,
+    where: Where = DEFAULTS,
+) -> None:
+    """Make a command a node: `reknit node --role R -- COMMAND...`.
+
+    The prompt goes to its stdin, and its stdout is the result. A non-zero exit is a failure.
+
+    Parameters
+    ----------
+    program
+        The command and its arguments. It runs in the workspace, once for each order.
+    role
+        A role that it offers. Repeat for more.
+    node
+        The node's name. By default REKNIT_NODE, or the host name.
+    agent
+        What kind of agent it is; nodes of one agent share a success rate. By default, the node's name.
+    pod
+        The group whose agents stand in for each other.
+    capacity
+        How many orders it runs at once.
+    refuse_code
+        The exit code by which the command declines an order.
+    """
+    folder = where.folder
+    if not program:
+        raise UsageError("give the command after `--`, as in: reknit node --role coding -- claude -p")
+    if not shutil.which(folder / program[0] if "/" in program[0] else program[0]):
+        raise Rejected(f"{program[0]} is not a command that can be run")
+
+    async def handle(order: Order) -> str:
+        env = {"REKNIT_NODE": this.id, "REKNIT_ORDER": order.orderId, "REKNIT_ATTEMPT": str(order.attempt)}
+        env |= {"REKNIT_URL": where.url} if where.url else {}
+        try:
+            finished = await commands.run(program, f"{order.prompt}\n".encode(), cwd=folder, env=env)
+        except (OSError, Rejected) as error:
+            raise Failed(str(error)) from None
+        if finished.code:
+            raise (Refused if finished.code == refuse_code else Failed)(finished.complaint)
+        return finished.stdout.rstrip("\r\n")
+
+    this = Node(handle, roles=role, node=node, agent=agent, pod=pod, capacity=capacity, url=where.url)
+    await this.serve_until_signalled(lambda: print(f"reknit ready: node {this.id}", flush=True))

@@ -1,0 +1,1 @@
+"""Keeps the node registry, and sees each order through to its end."""

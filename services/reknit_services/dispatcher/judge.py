@@ -1,0 +1,42 @@
+"""Scoring a result with the operator's command."""
+
+import asyncio
+from typing import Annotated
+
+import msgspec
+
+from reknit import codec, commands
+from reknit.bus import blobs
+from reknit.errors import Rejected
+from reknit.model.orders import OrderState
+from reknit.runtime import Context
+from reknit_services.dispatcher.changes import safe
+
+
+class Score(msgspec.Struct):
+    quality: Annotated[float, msgspec.Meta(ge=0, le=100)] | None
+    reason: str = ""
+
+
+async def score(ctx: Context, order: OrderState) -> Score:
+    """The judge's score. A judge that fails must not cost a result, so the report's then stands."""
+    try:
+        if command := ctx.settings.recovery.judge:
+            return await _ask(ctx, command, order)
+    except (OSError, Rejected) as error:
+        ctx.log.warning(
+            "the judge gave no score", order=order.orderId, why=safe(ctx, str(error) or "timed out")
+        )
+    return Score(order.attempts[-1].quality)
+
+
+async def _ask(ctx: Context, command: list[str], order: OrderState) -> Score:
+    result = codec.loads(await blobs.get(ctx.bus, order.resultRef)) if order.resultRef else order.result
+    case = {"orderId": order.orderId, "role": order.role, "payload": order.payload, "result": result}
+    async with asyncio.timeout(ctx.settings.recovery.judge_seconds):
+        finished = await commands.run(command, codec.encode(case), cwd=ctx.workspace)
+    if finished.code:
+        raise Rejected(finished.complaint)
+    said = codec.loads(finished.stdout)
+    found = codec.convert(said if isinstance(said, dict) else {"quality": said}, Score)
+    return Score(found.quality, safe(ctx, found.reason))

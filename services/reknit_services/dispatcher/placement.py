@@ -1,0 +1,112 @@
+"""Bringing waiting orders and free nodes together.
+
+A node's capacity is taken first and the order assigned second, each by compare-and-set, so replicas
+cannot overfill a node or hand one attempt to two. What a crash leaves between the steps is put right
+by the node's next heartbeat.
+"""
+
+from functools import partial
+
+from reknit.bus import Entry, buckets, streams
+from reknit.model.nodes import NODES, NodeState
+from reknit.model.orders import ORDERS, OrderState
+from reknit.runtime import Context
+from reknit.runtime.quarantine import unquarantined
+from reknit_services.dispatcher.changes import advance, give_up
+from reknit_services.dispatcher.rules import nodes, orders
+from reknit_services.dispatcher.rules.orders import QUEUE
+
+_LOOK_AHEAD = 200  # how many orders that a node cannot run it looks past
+_ASSIGNED_WITHIN = 5.0
+
+
+async def place(ctx: Context, order: OrderState | None) -> None:
+    """Let the nodes that could run this order take from the queue."""
+    if order is None or order.phase != "queued":
+        return
+    for node in await candidates(ctx, order):
+        await fill(ctx, node)
+        latest = await ctx.get(ORDERS, order.orderId) if node.has_room else order
+        if latest is None or latest.phase != "queued":
+            return
+
+
+async def candidates(ctx: Context, order: OrderState) -> list[NodeState]:
+    if order.turn.nodes:
+        return [node for name in order.turn.nodes if (node := await ctx.get(NODES, name))]
+    return nodes.idlest_first(node for node in await ctx.scan(NODES) if order.role in node.roles)
+
+
+async def fill(ctx: Context, node: NodeState | None) -> None:
+    """Give a node what it has room for: orders meant for it, then the oldest for its roles."""
+    while node and node.has_room and (found := await _next_for(ctx, node)):
+        node = await _assign(ctx, node.nodeId, *found)
+
+
+async def release(ctx: Context, node: str, order_id: str, attempt: int) -> NodeState | None:
+    return await ctx.update(NODES, node, lambda state: nodes.release(state, order_id, attempt))
+
+
+async def audit(ctx: Context, node: NodeState) -> None:
+    """Check that what a node is thought to hold, it holds."""
+    for order_id, hold in node.holding.items():
+        order = await ctx.get(ORDERS, order_id)
+        if order and order.is_with(node.nodeId, hold.attempt):
+            if order.instance != node.instance:
+                await lose(ctx, order_id, node.nodeId, hold.attempt, "the node restarted")
+        elif ctx.now() - hold.since > _ASSIGNED_WITHIN:
+            await release(ctx, node.nodeId, order_id, hold.attempt)
+
+
+async def lose(ctx: Context, order_id: str, node: str, attempt: int, how: str) -> None:
+    rule = partial(orders.fail, detection="node_lost", error=f"{how} while it held the order", now=ctx.now())
+    await give_up(ctx, order_id, node, attempt, rule)
+
+
+async def sweep(ctx: Context) -> None:
+    """Drop the places in the queue that no order needs, on lines that no node is reading."""
+    for key in await buckets.scan(ctx.bus, QUEUE):
+        if entry := await streams.last(ctx.bus, QUEUE.stream, QUEUE.prefix + key):
+            await _queued(ctx, entry)
+
+
+async def _next_for(ctx: Context, node: NodeState) -> tuple[Entry, OrderState] | None:
+    if own := await _first_in(ctx, ("node", node.nodeId), node):
+        return own
+    heads = [head for role in node.roles if (head := await _first_in(ctx, ("role", role), node))]
+    return min(heads, key=lambda head: head[0].seq, default=None)
+
+
+async def _first_in(ctx: Context, line: tuple[str, str], node: NodeState) -> tuple[Entry, OrderState] | None:
+    after, passed = 0, 0
+    while passed < _LOOK_AHEAD:
+        entry = await streams.following(ctx.bus, QUEUE.stream, after, f"{QUEUE.subject(line)}.*")
+        if entry is None:
+            break
+        after = entry.seq
+        if order := await _queued(ctx, entry):
+            if orders.is_waiting_for(order, node) and await unquarantined(ctx, [node], order.terms.skills):
+                return entry, order
+            passed += 1
+    return None
+
+
+async def _queued(ctx: Context, entry: Entry) -> OrderState | None:
+    """The order behind a place in the queue. If it no longer waits, the place is dropped."""
+    order = await ctx.get(ORDERS, entry.data.decode())
+    if order and order.phase == "queued":
+        return order
+    await streams.delete(ctx.bus, QUEUE.stream, entry.seq)
+    return None
+
+
+async def _assign(ctx: Context, name: str, entry: Entry, order: OrderState) -> NodeState | None:
+    number = order.number + 1
+    node = await ctx.update(NODES, name, lambda state: nodes.hold(state, order.orderId, number, ctx.now()))
+    if node is None or not nodes.holds(node, order.orderId, number):
+        return node
+    after = await advance(ctx, order, partial(orders.assign, node=node, now=ctx.now()))
+    await streams.delete(ctx.bus, QUEUE.stream, entry.seq)
+    if after and after.is_with(name, number):
+        return node
+    return await release(ctx, name, order.orderId, number)

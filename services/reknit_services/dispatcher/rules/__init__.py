@@ -1,0 +1,1 @@
+"""The life of an order and of a node, as pure functions."""

@@ -1,0 +1,213 @@
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
+
+from reknit import codec, names
+from reknit.bus import blobs
+from reknit.errors import NotFound, Rejected
+from reknit.limits import KIB
+from reknit.model.change import Change, Message
+from reknit.model.events import Event, events
+from reknit.model.nodes import HEARTBEATS, LIST_NODES, NODES, Heartbeat, NodeOffline, NodeQuery, NodeState
+from reknit.model.orders import (
+    CANCEL_ORDER,
+    LIST_ORDERS,
+    ORDERS,
+    RECALLS,
+    REJECT_ORDER,
+    RULINGS,
+    SHOW_ORDER,
+    SUBMIT_ORDER,
+    OrderCancelled,
+    OrderQuery,
+    OrderRef,
+    OrderState,
+    OrderSubmitted,
+    OrderView,
+    Recall,
+    Rejection,
+    Ruling,
+    Submission,
+    as_text,
+)
+from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, AttemptEnded, Feedback, Report
+from reknit.runtime import Context, Worker
+from reknit.runtime.context import Session
+from reknit.signals import kind_of
+from reknit.times import HOUR
+from reknit_services.dispatcher import attendance, placement
+from reknit_services.dispatcher.changes import safe
+from reknit_services.dispatcher.rules import nodes, orders, verdicts
+from reknit_services.dispatcher.rules.nodes import ROLES, Role
+
+_RESULT_BYTES_IN_RECORD = 16 * KIB
+
+worker = Worker("dispatcher", "Registers nodes and sees orders through.", owns=[ORDERS, NODES, ROLES])
+worker.buckets.add(orders.QUEUE)
+
+_listening_since: WeakKeyDictionary[Session, float] = WeakKeyDictionary()
+
+
+def _listened_for(ctx: Context) -> float:
+    """Heartbeats are not stored, so a node's silence counts only while this connection could hear it."""
+    return ctx.now() - _listening_since.setdefault(ctx.session, ctx.now())
+
+
+@worker.hear(HEARTBEATS)
+async def register(ctx: Context, name: str, beat: Heartbeat) -> None:
+    if beat.nodeId not in (None, name):
+        raise Rejected(f"the subject names the node {name!r}, and the body {beat.nodeId!r}")
+    _listened_for(ctx)
+    known = await ctx.get(NODES, name)
+    for role in set(beat.roles).difference(known.roles if known else ()):
+        await ctx.update(ROLES, role, partial(nodes.offer, name=role))
+    patience = ctx.settings.orders.offline_seconds
+    if node := await ctx.update(
+        NODES, name, lambda state: nodes.hear(state, name, beat, ctx.now(), patience)
+    ):
+        await placement.audit(ctx, node)
+        await placement.fill(ctx, node)
+
+
+@worker.on_due(NODES)
+async def notice_silence(ctx: Context, node: NodeState) -> None:
+    if _listened_for(ctx) >= ctx.settings.orders.offline_seconds:
+        await ctx.update(NODES, node.nodeId, partial(nodes.lapse, now=ctx.now()))
+
+
+@worker.on_due(ROLES)
+async def forget_gap(ctx: Context, role: Role) -> None:
+    await ctx.update(ROLES, role.name, nodes.forget_gap)
+
+
+@worker.on_due(ORDERS)
+async def attend(ctx: Context, order: OrderState) -> None:
+    await attendance.BY_PHASE[order.phase](ctx, order)
+
+
+@worker.every(HOUR)
+async def sweep_queue(ctx: Context) -> None:
+    await placement.sweep(ctx)
+
+
+@worker.on(events(OrderSubmitted, AttemptEnded, OrderCancelled, NodeOffline))
+async def schedule(ctx: Context, message: Message[Event]) -> None:
+    match event := message.body:
+        case OrderSubmitted():
+            await ctx.update(ROLES, event.role, partial(nodes.ask_for, order=event, now=ctx.now()))
+            await placement.place(ctx, await ctx.get(ORDERS, event.orderId))
+        case AttemptEnded(nodeId=str(node)) | OrderCancelled(nodeId=str(node)):
+            if not (isinstance(event, AttemptEnded) and event.as_reported):
+                await ctx.bus.publish(
+                    RECALLS.subject(node), codec.encode(Recall(event.orderId, event.attempt))
+                )
+            await placement.fill(ctx, await placement.release(ctx, node, event.orderId, event.attempt))
+        case NodeOffline():
+            for order_id, attempt in event.holding.items():
+                await placement.lose(ctx, order_id, event.name, attempt, "the node went offline")
+
+
+@worker.on(NODE_REPORTS)
+async def take_report(ctx: Context, message: Message[Report]) -> None:
+    report = message.body
+    if len(report.orderId.encode()) > 128:
+        return  # not an id that could have been issued here
+    if len(result := codec.encode(report.result)) > _RESULT_BYTES_IN_RECORD:
+        if not await ctx.get(ORDERS, report.orderId):
+            return
+        report = replace(report, result=None, resultRef=await blobs.put(ctx.bus, result))
+    error = safe(ctx, _complaint(report))
+
+    def if_owed(order: OrderState | None) -> Change[OrderState] | None:
+        if order is None or not order.is_with(message.name, report.attempt):
+            return None
+        return verdicts.take_report(order, report, error, ctx.settings.recovery, ctx.now())
+
+    await ctx.update(ORDERS, report.orderId, if_owed, once=message.position)
+
+
+def _complaint(report: Report) -> str:
+    said = report.error or report.reason or report.note or ""
+    if isinstance(said, dict) and "message" in said:
+        return ": ".join(
+            str(part) for part in (said.get("type") or said.get("name"), said["message"]) if part
+        )
+    return as_text(said)
+
+
+@worker.on(FEEDBACK)
+async def take_feedback(ctx: Context, message: Message[Feedback]) -> None:
+    said = message.body
+    if said.orderId and (said.kind or kind_of(said.text)) == "rejection":
+        rule = partial(verdicts.reject, reason=safe(ctx, said.text), now=ctx.now())
+        await ctx.update(ORDERS, said.orderId, rule, once=message.position)
+
+
+@worker.on(RULINGS)
+async def obey(ctx: Context, message: Message[Ruling]) -> None:
+    rule = partial(orders.obey, ruling=message.body, now=ctx.now())
+    await placement.place(ctx, await ctx.update(ORDERS, message.name, rule, once=message.position))
+
+
+@worker.serve(SUBMIT_ORDER)
+async def submit(ctx: Context, asked: Submission) -> OrderView:
+    order_id = asked.orderId or f"ord-{names.new_id()}"
+    task, seconds = (
+        safe(ctx, as_text(ctx.redactor.value(asked.payload))),
+        ctx.settings.orders.deadline_seconds,
+    )
+
+    def if_new(order: OrderState | None) -> Change[OrderState] | None:
+        return None if order else orders.submit(order_id, asked, task, seconds, ctx.now())
+
+    return _found(await ctx.update(ORDERS, order_id, if_new), order_id).view()
+
+
+@worker.serve(SHOW_ORDER)
+async def show(ctx: Context, asked: OrderRef) -> OrderView:
+    return _found(await ctx.get(ORDERS, asked.orderId), asked.orderId).view()
+
+
+@worker.serve(LIST_ORDERS)
+async def list_orders(ctx: Context, query: OrderQuery) -> list[OrderView]:
+    newest_first = sorted(await ctx.scan(ORDERS), key=lambda order: -order.submitted)
+    chosen = [
+        it for it in newest_first if query.status in (None, it.status) and query.role in (None, it.role)
+    ]
+    return [order.view() for order in chosen[: query.limit]]
+
+
+@worker.serve(CANCEL_ORDER)
+async def cancel(ctx: Context, asked: OrderRef) -> OrderView:
+    def if_unfinished(order: OrderState | None) -> Change[OrderState] | None:
+        return orders.cancel(order, ctx.now()) if order and not order.finished else None
+
+    order = _found(await ctx.update(ORDERS, asked.orderId, if_unfinished), asked.orderId)
+    if order.status != "cancelled":
+        raise Rejected(f"order {order.orderId} has already {order.status}")
+    return order.view()
+
+
+@worker.serve(REJECT_ORDER)
+async def reject(ctx: Context, asked: Rejection) -> OrderView:
+    def or_say_why(order: OrderState | None) -> Change[OrderState]:
+        if change := verdicts.reject(order, safe(ctx, asked.reason), ctx.now()):
+            return change
+        status = _found(order, asked.orderId).status
+        raise Rejected(f"only a node's result can be rejected, and order {asked.orderId} ({status}) has none")
+
+    return _found(await ctx.update(ORDERS, asked.orderId, or_say_why), asked.orderId).view()
+
+
+@worker.serve(LIST_NODES)
+async def list_nodes(ctx: Context, query: NodeQuery) -> list[NodeState]:
+    if query.nodeId:
+        return [node] if (node := await ctx.get(NODES, query.nodeId)) else []
+    return sorted(await ctx.scan(NODES), key=lambda node: node.nodeId)
+
+
+def _found(order: OrderState | None, order_id: str) -> OrderState:
+    if order is None:
+        raise NotFound(f"there is no order {order_id!r}")
+    return order

@@ -1,0 +1,195 @@
+"""Making a Python function a node of the fleet."""
+
+import asyncio
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+from nats.aio.msg import Msg
+
+from reknit import codec, locate, names, tasks
+from reknit.backoff import Backoff
+from reknit.bus import Bus, api, blobs
+from reknit.client.work import Handler, Order, perform
+from reknit.errors import Rejected, ReknitError, Stalled
+from reknit.model.nodes import HEARTBEATS, LIST_NODES, Heartbeat, NodeQuery
+from reknit.model.orders import DELIVERIES, RECALLS, Recall
+from reknit.model.outcomes import NODE_REPORTS, Report
+
+_HEARTBEAT_SECONDS = 5.0
+_PATIENCE_AT_STOP = 5.0
+_PAST_THE_DEADLINE = 1.0  # the dispatcher calls a time-out; a node only stops working soon after
+_REMEMBERED = 10_000
+
+_log = logging.getLogger("reknit")
+
+
+class Node:
+    """Runs `handler(order)`, sync or async, on each order that the dispatcher sends.
+
+    The handler returns the result, raises `Refused`, or raises anything else to fail. Work goes on
+    while the bus is away, and is reported once it is back.
+    """
+
+    def __init__(
+        self,
+        handler: Handler,
+        *,
+        roles: str | Iterable[str],
+        node: str | None = None,
+        agent: str | None = None,
+        pod: str | None = None,
+        capacity: int = 1,
+        url: str | None = None,
+    ) -> None:
+        self.id = names.check(locate.node(node))
+        self.ready = asyncio.Event()  # set once the dispatcher has registered it
+        self._handler = handler
+        self._url = url
+        offer = {"roles": [roles] if isinstance(roles, str) else list(roles), "capacity": capacity}
+        self._beat = codec.convert(
+            offer | {"agent": agent, "pod": pod, "instance": names.new_id()}, Heartbeat
+        )
+        self._bus: Bus | None = None
+        self._stopping = asyncio.Event()
+        self._taken: dict[tuple[str, int], None] = {}
+        self._running: dict[tuple[str, int], asyncio.Task[None]] = {}
+
+    def run(self, on_ready: Callable[[], object] | None = None) -> None:
+        """Serve until Ctrl-C or SIGTERM."""
+        asyncio.run(self.serve_until_signalled(on_ready))
+
+    async def serve_until_signalled(self, on_ready: Callable[[], object] | None = None) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for stopper in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(stopper, self.stop)
+
+        async def announce() -> None:
+            await self.ready.wait()
+            if on_ready:
+                on_ready()
+            await asyncio.Future()
+
+        await tasks.race(self.serve(), announce())
+
+    async def serve(self) -> None:
+        """Serve in the running event loop, until `stop` is called."""
+        if locate.bus_url(self._url) is None:
+            await Bus.connect()  # which says how to get one
+        try:
+            await tasks.race(self._stay_connected(), self._leave_when_told())
+        finally:
+            await tasks.cancel(self._running.values())
+
+    def stop(self) -> None:
+        """Take no more orders, give those in hand a few seconds, and hand the rest back."""
+        self._stopping.set()
+
+    async def _stay_connected(self) -> None:
+        backoff, complaint = Backoff(longest=2), None
+        while True:
+            try:
+                async with (
+                    await Bus.connect(self._url, name=f"reknit node {self.id}") as bus,
+                    bus.subscription(DELIVERIES.subject(self.id), self._receive),
+                    bus.subscription(RECALLS.subject(self.id), self._recall),
+                ):
+                    self._bus, complaint = bus, None
+                    await tasks.race(self._keep_beating(bus), bus.dropped())
+            except Stalled as fault:
+                if str(fault) != complaint:
+                    _log.warning("node %s is waiting for the bus: %s", self.id, complaint := str(fault))
+                await asyncio.sleep(backoff.delay())
+
+    async def _keep_beating(self, bus: Bus) -> None:
+        backoff, interval = Backoff(first=0.02, longest=1), None
+        while True:
+            await bus.publish(HEARTBEATS.subject(self.id), codec.encode(self._beat))
+            interval = interval or await self._registered(bus)
+            await asyncio.sleep(interval or backoff.delay())
+
+    async def _registered(self, bus: Bus) -> float | None:
+        """Once the dispatcher knows this process, how often it needs to hear from it."""
+        with suppress(ReknitError):
+            for known in await api.call(bus, LIST_NODES, NodeQuery(self.id), timeout=1):
+                if known.online and known.instance == self._beat.instance:
+                    self.ready.set()
+                    return min(_HEARTBEAT_SECONDS, (known.offline_at - known.seen) / 3)
+        return None
+
+    async def _leave_when_told(self) -> None:
+        await self._stopping.wait()
+        await self._announce(replace(self._beat, capacity=0))
+        if self._running:
+            await asyncio.wait(self._running.values(), timeout=_PATIENCE_AT_STOP)
+        await tasks.cancel(self._running.values())
+        await self._announce(replace(self._beat, leaving=True))
+
+    async def _announce(self, beat: Heartbeat) -> None:
+        self._beat = beat
+        with suppress(Stalled):
+            await self._connection().publish(HEARTBEATS.subject(self.id), codec.encode(beat))
+
+    def _connection(self) -> Bus:
+        if self._bus is None or self._bus.is_closed:
+            raise Stalled("there is no connection")
+        return self._bus
+
+    async def _receive(self, message: Msg) -> None:
+        try:
+            order = codec.decode(message.data, Order)
+        except Rejected as rejection:
+            _log.warning("node %s ignored an order: %s", self.id, rejection)
+            return
+        if order.instance not in (None, self._beat.instance):
+            return  # meant for an earlier process of this name, which may have begun it
+        key = order.orderId, order.attempt
+        if key not in self._taken:
+            self._taken[key] = None
+            if len(self._taken) > _REMEMBERED:
+                del self._taken[next(iter(self._taken))]
+            self._running[key] = asyncio.create_task(self._carry_out(order))
+            self._running[key].add_done_callback(lambda _: self._running.pop(key))
+        if api.is_inbox(message.reply):
+            await message.respond(b"{}")
+
+    async def _recall(self, message: Msg) -> None:
+        with suppress(Rejected):
+            recall = codec.decode(message.data, Recall)
+            if task := self._running.get((recall.orderId, recall.attempt)):
+                task.cancel()
+
+    async def _carry_out(self, order: Order) -> None:
+        seconds = order.deadline - time.time() if order.seconds is None else order.seconds
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds + _PAST_THE_DEADLINE):
+                report = await perform(self._handler, order)
+            await self._send(report)
+
+    async def _send(self, report: Report) -> None:
+        backoff, headers = Backoff(longest=2), {"Nats-Msg-Id": names.new_id()}
+        while True:
+            try:
+                bus = self._connection()
+                report = await _fitted(bus, report)
+                await bus.store(NODE_REPORTS.subject(self.id), codec.encode(report), headers=headers)
+            except Stalled:
+                await asyncio.sleep(backoff.delay())
+            else:
+                return
+
+
+async def _fitted(bus: Bus, report: Report) -> Report:
+    """A report within the limits of a message, with its result in the object store if need be."""
+    with suppress(Rejected):
+        codec.check_limits(codec.encode(report))
+        return report
+    try:
+        return replace(report, result=None, resultRef=await blobs.put(bus, codec.encode(report.result)))
+    except Rejected as refusal:
+        error = f"the result was refused: {refusal}"
+        return replace(report, result=None, status="failed", outcome="failed", error=error)

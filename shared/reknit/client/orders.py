@@ -1,0 +1,121 @@
+"""Giving the fleet work, and waiting for what comes of it."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, Self
+
+from nats.aio.msg import Msg
+
+from reknit import codec, names
+from reknit.backoff import Backoff
+from reknit.bus import Bus, api, blobs
+from reknit.errors import Stalled
+from reknit.model.orders import (
+    CANCEL_ORDER,
+    REJECT_ORDER,
+    SHOW_ORDER,
+    SUBMIT_ORDER,
+    OrderRef,
+    OrderView,
+    Rejection,
+    Submission,
+)
+from reknit.model.places import Endpoint, Request
+
+_LOOK_AGAIN = 2.0
+
+
+class Orders:
+    """`async with Orders() as orders: done = await orders.run("Summarise x", role="research")`"""
+
+    def __init__(self, url: str | None = None) -> None:
+        self._url = url
+        self._bus: Bus | None = None
+        self._connecting = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        if self._bus:
+            await self._bus.close()
+
+    async def submit(
+        self,
+        payload: Any,
+        *,
+        role: str,
+        order_id: str | None = None,
+        node: str | None = None,
+        skills: Iterable[str] = (),
+        deadline_seconds: float | None = None,
+        retry: bool = True,
+        max_attempts: int | None = None,
+        max_seconds: float | None = None,
+        max_cost: float | None = None,
+    ) -> OrderView:
+        """Return once the order is stored. If `order_id` is already known, that order is returned."""
+        fields = {
+            "payload": payload,
+            "role": role,
+            "orderId": order_id,
+            "node": node,
+            "skills": [skills] if isinstance(skills, str) else list(skills),
+            "deadline_seconds": deadline_seconds,
+            "retry": retry,
+            "max_attempts": max_attempts,
+            "max_seconds": max_seconds,
+            "max_cost": max_cost,
+        }
+        return await self._ask(SUBMIT_ORDER, codec.convert(fields, Submission))
+
+    async def run(self, payload: Any, *, role: str, **terms: Any) -> OrderView:
+        """`submit`, then `wait`."""
+        return await self.wait((await self.submit(payload, role=role, **terms)).orderId)
+
+    async def get(self, order_id: str) -> OrderView:
+        return await self._ask(SHOW_ORDER, OrderRef(order_id))
+
+    async def wait(self, order_id: str) -> OrderView:
+        """Return once the order is finished or needs a person, through any outage on the way."""
+        backoff = Backoff(longest=2)
+        while True:
+            with suppress(Stalled):
+                return await self._watch(order_id)
+            await asyncio.sleep(backoff.delay())
+
+    async def cancel(self, order_id: str) -> OrderView:
+        return await self._ask(CANCEL_ORDER, OrderRef(order_id))
+
+    async def reject(self, order_id: str, reason: str) -> OrderView:
+        """Send a completed order back, to be recovered like any other failure."""
+        return await self._ask(REJECT_ORDER, Rejection(order_id, reason))
+
+    async def _watch(self, order_id: str) -> OrderView:
+        news: asyncio.Queue[Msg] = asyncio.Queue()
+        bus = await self._connection()
+        async with bus.subscription(f"reknit.event.order.*.{names.escape(order_id)}", news.put):
+            while not (order := await self._ask(SHOW_ORDER, OrderRef(order_id), timeout=3)).is_settled:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LOOK_AGAIN):
+                        await news.get()
+        return order
+
+    async def _ask(
+        self, endpoint: Endpoint[Request, OrderView], request: Request, timeout: float = 15
+    ) -> OrderView:
+        bus = await self._connection()
+        order = await api.call(bus, endpoint, request, timeout)
+        if order.resultRef:
+            order.result = codec.loads(await blobs.get(bus, order.resultRef))
+        return order
+
+    async def _connection(self) -> Bus:
+        async with self._connecting:
+            if self._bus is None or self._bus.is_closed:
+                self._bus = await Bus.connect(self._url, name="reknit orders")
+            return self._bus

@@ -1,0 +1,91 @@
+"""Nodes: what they say of themselves, and what the dispatcher knows of them."""
+
+from typing import Annotated
+
+import msgspec
+
+from reknit import names
+from reknit.errors import Rejected
+from reknit.model.events import Event
+from reknit.model.places import Endpoint, Record, Table, Topic
+from reknit.times import DAY
+
+DEFAULT_POD = "default"
+
+
+def check_names(*given: str | None) -> None:
+    """For a `__post_init__`, where msgspec turns a ValueError into a message about the field."""
+    try:
+        for name in given:
+            if name is not None:
+                names.check(name)
+    except Rejected as rejection:
+        raise ValueError(str(rejection)) from None
+
+
+class Heartbeat(msgspec.Struct, kw_only=True, omit_defaults=True):
+    roles: Annotated[list[str], msgspec.Meta(max_length=100)]
+    agent: str | None = None
+    pod: str | None = None
+    capacity: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 1
+    nodeId: str | None = None
+    instance: str | None = None  # new with each process, so that a restart is noticed at once
+    leaving: bool = False
+
+    def __post_init__(self) -> None:
+        check_names(*self.roles, self.agent, self.pod, self.instance)
+
+
+class Hold(msgspec.Struct):
+    """One unit of a node's capacity, taken for an attempt."""
+
+    attempt: int
+    since: float
+
+
+class NodeState(Record, kw_only=True):
+    nodeId: str
+    agent: str
+    pod: str
+    roles: list[str]
+    capacity: int
+    instance: str | None = None
+    online: bool = True
+    seen: float = 0
+    offline_at: float = 0
+    last_order_at: float = 0
+    holding: dict[str, Hold] = {}
+
+    @property
+    def has_room(self) -> bool:
+        return self.online and len(self.holding) < self.capacity
+
+    def due(self) -> float:
+        return self.offline_at if self.online else self.seen + 30 * DAY
+
+
+class NodeOnline(Event, tag="node.online", kw_only=True):
+    agent: str
+    pod: str
+    roles: list[str]
+
+
+class NodeOffline(Event, tag="node.offline", kw_only=True):
+    holding: dict[str, int]  # order id -> attempt
+
+
+class GapFound(Event, tag="gap.found", kw_only=True):
+    """An order asks for a role that no node has ever offered."""
+
+    role: str
+    orderId: str
+    task: str
+
+
+class NodeQuery(msgspec.Struct):
+    nodeId: str | None = None
+
+
+HEARTBEATS = Topic.of(Heartbeat, None, "reknit.heartbeat.")
+NODES = Table("nodes", NodeState, limit=50_000)
+LIST_NODES = Endpoint("node.list", NodeQuery, list[NodeState])

@@ -1,0 +1,235 @@
+"""Orders: what is asked, each try at it, and what a node is sent."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from reknit import codec
+from reknit.limits import KIB
+from reknit.model.events import Event
+from reknit.model.nodes import check_names
+from reknit.model.outcomes import Briefing, Detection, Outcome
+from reknit.model.places import Endpoint, Record, Table, Topic
+from reknit.model.streams import INTERNAL
+from reknit.times import DAY
+
+KEEP_SECONDS = 30 * DAY
+PAYLOAD_BYTES = 256 * KIB
+NO_NODE = "(none)"
+"""The `nodeId` of an attempt that failed before any node was chosen."""
+
+Status = Literal["pending", "in_progress", "completed", "needs_human", "failed", "cancelled"]
+Phase = Literal["delayed", "queued", "offered", "running", "judging", "recovering", "settled"]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=30 * DAY)]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else codec.encode(value).decode()
+
+
+class Terms(msgspec.Struct, kw_only=True):
+    """How an order may be run. A limit that is absent comes from the settings."""
+
+    node: str | None = None  # for the first try only
+    skills: Annotated[list[str], msgspec.Meta(max_length=50)] = []
+    deadline_seconds: Seconds | None = None
+    retry: bool = True
+    max_attempts: Annotated[int, msgspec.Meta(ge=1, le=50)] | None = None
+    max_seconds: Seconds | None = None
+    max_cost: Annotated[float, msgspec.Meta(gt=0)] | None = None
+
+
+class Submission(Terms, kw_only=True):
+    role: str
+    payload: Any = None
+    task: str | None = None  # another spelling of `payload`
+    orderId: str | None = None
+
+    def __post_init__(self) -> None:
+        check_names(self.role, self.node, self.orderId, *self.skills)
+        if self.payload is None:
+            self.payload, self.task = self.task, None
+        if self.payload is None or not as_text(self.payload).strip():
+            raise ValueError("an order needs a task in `payload`")
+        if (size := len(codec.encode(self.payload))) > PAYLOAD_BYTES:
+            raise ValueError(f"the task is {size:,} bytes; the limit is {PAYLOAD_BYTES:,}")
+
+
+class Attempt(msgspec.Struct, kw_only=True):
+    """One try. Its text is redacted."""
+
+    attempt: int
+    nodeId: str
+    agent: str | None = None  # None, like `pod`, if no node took it
+    pod: str | None = None
+    level: int = 0
+    started: float
+    deadline: float
+    ended: float | None = None
+    outcome: Outcome | Literal["cancelled"] | None = None
+    detection: Detection | None = None
+    error: str | None = None
+    quality: float | None = None
+    cost: float = 0
+    lessons: list[str] = []
+    withheld: list[str] = []
+
+
+class OrderView(Record, kw_only=True):
+    """An order as those who ask are shown it."""
+
+    orderId: str
+    role: str
+    task: str  # the payload, redacted and trimmed
+    terms: Terms
+    submitted: float
+    status: Status = "pending"
+    result: Any = None
+    resultRef: str | None = None  # in place of a large result, its name in the object store
+    attempts: list[Attempt] = []
+    incident: str | None = None
+    finished: float | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing more will happen unless a person acts."""
+        return self.status not in ("pending", "in_progress")
+
+
+class Turn(msgspec.Struct, kw_only=True):
+    """The terms of one attempt."""
+
+    seconds: float
+    level: int = 0
+    nodes: list[str] = []  # in order of preference; if empty, any node that has the order's role
+    advice: str = ""
+    start_at: float = 0
+    start_by: float | None = None  # when to stop waiting for a free node
+
+
+class OrderState(OrderView, kw_only=True):
+    payload: Any
+    turn: Turn
+    phase: Phase = "queued"
+    wake_at: float | None = None
+    instance: str | None = None  # the process that the current attempt is meant for
+    briefing: Briefing | None = None
+    cause: str | None = None  # its latest event
+
+    @property
+    def number(self) -> int:
+        """That of the latest attempt."""
+        return self.attempts[-1].attempt if self.attempts else 0
+
+    def is_with(self, node: str, attempt: int | None = None) -> bool:
+        """Whether that node owes a report, on this attempt if one is named."""
+        is_out = self.phase in ("offered", "running")
+        return is_out and self.attempts[-1].nodeId == node and attempt in (None, self.number)
+
+    def view(self) -> OrderView:
+        return OrderView(**{name: getattr(self, name) for name in OrderView.__struct_fields__})
+
+    def due(self) -> float | None:
+        return self.wake_at
+
+
+class EarlierFailure(msgspec.Struct, kw_only=True):
+    attempt: int
+    nodeId: str
+    outcome: str
+    detection: str | None
+    error: str
+
+
+class Delivery(msgspec.Struct, kw_only=True):
+    """What `reknit.order.<node>` carries."""
+
+    orderId: str
+    attempt: int
+    role: str
+    payload: Any
+    deadline: float
+    seconds: float | None = None  # until the deadline, for nodes whose clocks differ
+    level: int = 0
+    skills: list[str] = []
+    lessons: list[dict[str, Any]] = []
+    briefing: str = ""  # the lessons, ready for a prompt
+    previous: list[EarlierFailure] = []
+    advice: str = ""
+    instance: str | None = None
+
+
+class Recall(msgspec.Struct):
+    """Tells a node that nobody is waiting for this attempt any more."""
+
+    orderId: str
+    attempt: int
+
+
+class Ruling(msgspec.Struct, kw_only=True):
+    """What recovery, or a person through it, decided once attempt number `after` had failed."""
+
+    after: int
+    cause: str
+    status: Literal["in_progress", "needs_human", "completed", "failed"]
+    turn: Turn | None = None  # the next attempt, if it is to go on
+    result: str | None = None
+
+
+class OrderEvent(Event, kw_only=True):
+    orderId: str
+    role: str
+    incident: str | None = None
+
+
+class OrderSubmitted(OrderEvent, tag="order.submitted", kw_only=True):
+    task: str
+
+
+class OrderDispatched(OrderEvent, tag="order.dispatched", kw_only=True):
+    attempt: int
+    nodeId: str
+    level: int
+
+
+class OrderCompleted(OrderEvent, tag="order.completed"):
+    pass
+
+
+class OrderEscalated(OrderEvent, tag="order.escalated"):
+    pass
+
+
+class OrderFailed(OrderEvent, tag="order.failed"):
+    pass
+
+
+class OrderCancelled(OrderEvent, tag="order.cancelled", kw_only=True):
+    attempt: int = 0
+    nodeId: str | None = None  # the node that held it
+
+
+class OrderRef(msgspec.Struct):
+    orderId: str
+
+
+class Rejection(OrderRef):
+    reason: Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class OrderQuery(msgspec.Struct, kw_only=True):
+    status: Status | None = None
+    role: str | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1)] = 100
+
+
+ORDERS = Table("orders", OrderState)
+DELIVERIES = Topic.of(Delivery, None, "reknit.order.")
+RECALLS = Topic.of(Recall, None, "reknit.recall.")
+RULINGS = Topic.of(Ruling, INTERNAL, "reknit.internal.ruling.")
+
+SUBMIT_ORDER = Endpoint("order.submit", Submission, OrderView)
+SHOW_ORDER = Endpoint("order.show", OrderRef, OrderView)
+LIST_ORDERS = Endpoint("order.list", OrderQuery, list[OrderView])
+CANCEL_ORDER = Endpoint("order.cancel", OrderRef, OrderView)
+REJECT_ORDER = Endpoint("order.reject", Rejection, OrderView)

@@ -1,0 +1,186 @@
+import asyncio
+import json
+import sys
+
+import pytest
+
+from reknit import Failed, Refused, Result
+from reknit.errors import NotFound, Rejected
+from reknit.model.nodes import NODES
+from reknit.model.orders import LIST_ORDERS, OrderQuery
+from reknit.model.outcomes import BRIEF, Briefing
+from reknit.runtime import Worker
+from support.nodes import Mesh, path
+from support.waiting import eventually
+
+
+@pytest.fixture
+async def mesh(fleet):
+    async with Mesh(fleet) as mesh:
+        yield mesh
+
+
+async def ended(fleet, count=1):
+    async def enough():
+        events = await fleet.events("attempt.ended")
+        return len(events) >= count and events
+
+    return await eventually(enough)
+
+
+async def test_sync_and_async_handlers_return_results_of_any_size(fleet, mesh):
+    async def large(order):
+        return "x" * order.payload["size"]
+
+    await fleet.start("dispatcher")
+    await mesh.node("a", lambda order: {"echo": order.prompt})
+    await mesh.node("b", large, roles="large")
+    done = await mesh.run("hello")
+    assert (done.status, done.result, done.incident) == ("completed", {"echo": "hello"}, None)
+    assert path(done) == [("a", 0, "completed")]
+    for size in (100_000, 2_000_000):
+        assert (await mesh.run({"size": size}, role="large")).result == "x" * size
+
+
+async def test_an_order_waits_for_a_node_and_its_role_is_a_gap(fleet, mesh):
+    host = await fleet.start("dispatcher")
+    first, _ = [await mesh.orders.submit("translate", role="french") for _ in range(2)]
+    await fleet.settle()
+    assert [(gap["role"], gap["orderId"]) for gap in await fleet.events("gap.found")] == [
+        ("french", first.orderId)
+    ]
+    await fleet.kill(host)
+    await fleet.start("dispatcher")
+    await mesh.node("a", lambda order: "bonjour", roles="french")
+    assert (await mesh.wait(first.orderId)).result == "bonjour"
+
+
+async def test_two_dispatchers_respect_capacity_and_run_each_id_once(fleet, mesh):
+    running, counts, ran = set(), [], []
+    gate = asyncio.Event()
+
+    async def work(order):
+        running.add(order.orderId)
+        counts.append(len(running))
+        ran.append(order.orderId)
+        if len(running) == 2:
+            gate.set()
+        await gate.wait()
+        await asyncio.sleep(0.01)
+        running.remove(order.orderId)
+
+    for _ in range(2):
+        await fleet.start("dispatcher")
+    await mesh.node("a", work, capacity=2)
+    ids = [f"o{number}" for number in range(8)]
+    await asyncio.gather(*(mesh.run(order_id=each) for each in ids * 2))
+    assert (sorted(ran), max(counts)) == (ids, 2)
+    assert len(await fleet.ask(LIST_ORDERS, OrderQuery(status="completed"))) == 8
+
+
+async def test_a_plain_node_is_offered_an_order_until_it_replies_and_only_its_report_counts(fleet, mesh):
+    await fleet.start("dispatcher")
+    received = await mesh.plain_node("raw", reply=False)
+    request = json.dumps({"orderId": "o", "role": "coding", "payload": "task"}).encode()
+    await (await fleet.bus()).request("reknit.api.order.submit", request)
+    offers = [await received.get(), await received.get()]
+    assert [(it["orderId"], it["attempt"], it["lessons"], it["previous"]) for it in offers] == [
+        ("o", 1, [], [])
+    ] * 2
+
+    await fleet.publish("reknit.report.other", {"orderId": "o", "status": "completed", "result": "forged"})
+    await fleet.publish("reknit.report.raw", {"orderId": "o", "status": "failed", "attempt": 2})
+    await fleet.publish("reknit.report.raw", {"orderId": "not ours", "status": "failed"})
+    for result in ("first", "repeat"):
+        await fleet.publish("reknit.report.raw", {"orderId": "o", "outcome": "completed", "result": result})
+    await fleet.settle()
+    assert (await mesh.orders.get("o")).result == "first"
+    assert len(await fleet.events("attempt.ended")) == 1
+
+
+async def test_each_kind_of_failure_is_told_apart_and_redacted(fleet, mesh):
+    async def work(order):
+        match order.task:
+            case "crash":
+                raise KeyError("sk-abcdefghijklmnopqrstuvwx")
+            case "refusal":
+                raise Refused("out of scope")
+            case "invalid":
+                raise Failed("invalid parameters: depth", cost=0.5)
+            case "quality":
+                return Result("meh", quality=59)
+        return await asyncio.Future()
+
+    await fleet.start("dispatcher")
+    await mesh.node("a", work, capacity=5)
+    kinds = ["crash", "refusal", "invalid", "quality"]
+    for kind in kinds:
+        await mesh.orders.submit(kind, role="coding")
+    await mesh.orders.submit("timeout", role="coding", deadline_seconds=1.5)
+    events = await ended(fleet, 5)
+    assert {it["task"]: it["detection"] for it in events} == {kind: kind for kind in [*kinds, "timeout"]}
+    assert "abcdefghijklmnop" not in json.dumps(events)
+
+
+async def test_a_judge_overrules_the_report_unless_it_breaks(fleet, mesh):
+    judge = """if True:
+        import json, sys
+        score = {"good": 90, "bad": 10}[json.load(sys.stdin)["result"]]
+        print(json.dumps({"quality": score, "reason": "thin"}))
+    """
+    await fleet.start("dispatcher", recovery={"judge": [sys.executable, "-c", judge]})
+    await mesh.node("a", lambda order: Result(order.task, quality=70))
+    assert [(await mesh.run(task)).attempts[0].quality for task in ("good", "unjudgeable")] == [90, 70]
+    await mesh.orders.submit("bad", role="coding")
+    assert (await ended(fleet, 3))[-1]["error"] == "the result scored 10, below the 60 needed: thin"
+
+
+async def test_cancelling_stops_the_node_and_frees_it(fleet, mesh):
+    started, stopped = asyncio.Event(), asyncio.Event()
+
+    async def work(order):
+        if order.task == "long":
+            started.set()
+            try:
+                await asyncio.Future()
+            finally:
+                stopped.set()
+
+    await fleet.start("dispatcher")
+    await mesh.node("a", work)
+    order = await mesh.orders.submit("long", role="coding")
+    await started.wait()
+    assert (await mesh.orders.cancel(order.orderId)).status == "cancelled"
+    await stopped.wait()
+    done = await mesh.run("short")
+    with pytest.raises(Rejected, match="already completed"):
+        await mesh.orders.cancel(done.orderId)
+    with pytest.raises(NotFound):
+        await mesh.orders.cancel("nonesuch")
+    with pytest.raises(Rejected, match="needs a task"):
+        await mesh.orders.submit(" ", role="coding")
+
+
+async def test_a_silent_node_goes_offline(fleet, mesh):
+    await fleet.start("dispatcher", orders={"offline_seconds": 0.5})
+    await mesh.plain_node("raw", agent="coder", pod="qa")
+    await eventually(lambda: fleet.events("node.offline"))
+    node = await fleet.record(NODES, "raw")
+    assert (node.online, node.agent, node.pod) == (False, "coder", "qa")
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+async def test_lessons_reach_the_prompt_but_never_hold_an_order_up(fleet, mesh, hangs):
+    teacher = Worker("teacher", "Stands in for the lessons worker.")
+
+    @teacher.serve(BRIEF)
+    async def brief(ctx, request):
+        if hangs:
+            await asyncio.Future()
+        return Briefing(text=f"Lesson for {request.role}", lessons=[{"id": "l1"}])
+
+    await fleet.start("dispatcher", teacher)
+    await mesh.node("a", lambda order: order.prompt)
+    done = await mesh.run("task")
+    assert done.result == ("task" if hangs else "Lesson for coding\n\n## Task\n\ntask")
+    assert (await ended(fleet))[0]["lessons"] == ([] if hangs else ["l1"])
