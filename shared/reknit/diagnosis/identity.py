@@ -6,6 +6,7 @@ from reknit.diagnosis.libraries import is_library
 from reknit.diagnosis.masking import MASK, Masker, is_constant, is_id
 from reknit.diagnosis.patterns import compiled, words
 from reknit.diagnosis.reading import chains
+from reknit.diagnosis.templates import without_fields
 from reknit.diagnosis.traces import Chain, Frame, Link
 
 _LINES = 6
@@ -18,12 +19,6 @@ _SAID_BY_THE_LINE = words("""
     ZeroDivisionError IndexError RecursionError JSONDecodeError UnicodeDecodeError UnicodeEncodeError
     UnboundLocalError OverflowError MemoryError
 """)
-
-# A template's field whose name says that it carries the cause, not the data.
-_CAUSE_FIELD = (
-    r"(?i)(?<![a-z])(?:e|ex|exc|err|errors?|exception|(?:return|status|exit|error)_?code|status(?:text)?|"
-    r"stderr|reason|msg|message|detail|body|missing|field|var|column|(?:r|res|resp|response)\W\w+)(?![a-z])"
-)
 
 
 class Identity(NamedTuple):
@@ -90,7 +85,11 @@ def _message(link: Link, frames: list[Frame], masker: Masker) -> str:
         return link.message if _is_fixed_key(key[1], frames) else masker.hide(key[1])
     text = link.message[:_LONGEST_MESSAGE]
     if link.frames and frames and link.frames[-1] == frames[-1]:
-        text = _without_fields(text, source, masker)
+        text = without_fields(text, source, masker)
+    if link.name == "AttributeError" and compiled(r"getattr\([^,]*, *[^ '\"]").search(source):
+        text = compiled(r"(?<=has no attribute )'.*").sub(lambda name: masker.hide(name[0]), text)
+    if text.startswith(("[\n", "{\n")):  # indented JSON
+        text = " ".join(text.split())
     if link.name == "SyntaxError" and "JSON" in text:  # Node quotes the text that it could not parse
         return masker.hide(text) + " JSON"
     if link.type:
@@ -106,27 +105,3 @@ def _is_fixed_key(key: str, frames: list[Frame]) -> bool:
     nearby = [frame.source for frame in frames[-2:] if frame.file == frames[-1].file]
     spellings = (f"'{key}'", f'"{key}"', f"{{{key}}}")
     return is_constant(key) or any(spelling in source for source in nearby for spelling in spellings)
-
-
-def _without_fields(message: str, source: str, masker: Masker) -> str:
-    """Mask what a `raise` or `throw` line filled into its template."""
-    literal = compiled(r"""\b(?:raise|throw|assert)\b.{0,200}?(?:\bf(["'])|(`))(.{1,400}?)(?:\1|\2)""")
-    if not (template := literal.search(source)):
-        return message
-    first, *rest = compiled(r"\$?\{([^{}]{1,100})\}").split(template[3])
-    if not message.startswith(first):
-        return message
-    pieces, at = [first], len(first)
-    for number, (field, fixed) in enumerate(zip(rest[::2], rest[1::2], strict=True), 1):
-        end = message.find(fixed, at) if fixed or 2 * number < len(rest) else len(message)
-        if end < 0:
-            return message
-        value = message[at:end]
-        is_refused = compiled(r"(?i)(?:unknown|invalid|unsupported) \w+:? \W?$").search(pieces[-1])
-        is_cause = compiled(_CAUSE_FIELD).search(field) and (value.isdigit() or not is_refused)
-        is_status = compiled(r"(?i)(?:http|status|code)\W{0,2}$").search(pieces[-1]) and value.isdigit()
-        if is_status or (is_cause and value.isdigit() and len(value) <= 3):
-            value = f"(status {value})" if len(value) == 3 else f"(exit status {value})"
-        pieces += [value if is_cause or is_status or is_constant(value) else masker.hide(value), fixed]
-        at = end + len(fixed)
-    return "".join(pieces)

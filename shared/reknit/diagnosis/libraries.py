@@ -6,7 +6,7 @@ from reknit.diagnosis.traces import Frame
 _LIBRARY = any_of(r"""
     /(?:site|dist)-packages/, /node_modules/, (?i:/lib(?:64)?/(?:python|pypy)[\d.]*/),
     (?i:/python[\d.]*/lib/), ^<(?!stdin|string), ^node:, ^internal/, ^native$, ^index \d, /\.cargo/,
-    ^/rustc/, /pkg/mod/, /go[\d.-]*/src/, /lib/ruby/, /gems/, \.pyx$
+    ^/rustc/, /pkg/mod/, /go[\d.-]*/src/, /lib/ruby/, /gems/, \.(?:pyx|pxi|pxd)$
 """)
 _JVM_LIBRARY = (
     r"(?:java|javax|jdk|sun|com\.sun|kotlin|scala|okhttp3|org\.apache|com\.(?:google|fasterxml))[./]"

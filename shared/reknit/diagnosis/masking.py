@@ -16,13 +16,18 @@ _PLACE = "[\U000f0000-\U000ffffd]"
 # What follows these words is a name in the program, and tells one bug from another.
 _NAMES = any_of(r"""
     module(?: named)?, package, attribute, property, reading, setting, method, function, class, symbol,
-    columns?(?: named)?, table, relation, constraint, fields?, parameters?, param, arguments?, keyword,
+    columns?(?: named)?, table, relation, constraint, fields?, parameters?, param,
+    (?<!ambiguous )(?<!invalid )arguments?, keyword,
     option, flag, variable, import name, command, executable, exec, program, tool, filter, target, script,
     extension, (?:missing|required|unrecognized|unknown) keys?, operation, scope
 """)
-_NAME_BEFORE = rf"(?i)\b{_NAMES}(?:\(s\))?(?: in input)?[:=]? ?\[?(?:'\w+'(?:,| and|, and) )*$"
+_NAME_BEFORE = (
+    rf"(?i)\b{_NAMES}(?:\(s\))?(?: in input)?[:=]? ?\[?(?:'\w+'(?:,| and|, and) )*$"
+    r"""|\b(?:path|loc)['"]?: [\[(] ?(?:['"]\w+['"], )*$"""
+)
 _NAME_AFTER = r"(?i):? " + any_of(r"""
-    object, is not defined, is undefined, is (?:a )?required, is not (?:set|a function|recognized),
+    object, is not defined, is undefined, is null, is (?:a )?required,
+    is not (?:set|a function|recognized),
     (?:command|executable file) not found, was unexpected, is not a \w+ command
 """)
 _TYPES = words("NoneType str int float bool list dict tuple set bytes undefined null")
@@ -38,7 +43,8 @@ _PROGRAM_FILE = (
 )
 _OS_ERRORS = any_of(r"""
     No such file, Permission denied, Is a directory, Not a directory, File exists, [Cc]annot \w+,
-    not in \w+ format, unexpected end of file, Read-only file
+    not in \w+ format, integer expression, invalid number, numeric argument,
+    unexpected end of file, Read-only file
 """)
 _MONTH = any_of(
     "Jan, Feb, Mar, Apr, May, Jun, Jul, Aug, Sep, Oct, Nov, Dec, Mon, Tue, Wed, Thu, Fri, Sat, Sun"
@@ -64,6 +70,13 @@ _WHOLES = (
 # Data that stands outside quotes. Where a pattern has a group, only the group is masked.
 _VALUES = (
     rf"(?m)^[\w.-]{{1,40}}: (?!line \d|error|fatal|cannot|can't|failed)([^:\n]{{1,200}}): {_OS_ERRORS}",
+    rf"(?m)line \d+: [\w\[]{{1,12}}: ([^:\n]{{1,200}}): {_OS_ERRORS}",
+    r"(?im)(?:\b(?:to|not) (?:parse|convert|decode):|(?<!module) (?:called|named)(?! (?:with|on|in|by)\b)) "
+    r"([^\n:]{1,100})$",
+    r"(?i)\bcannot convert (?!undefined|null)(.{1,100}?) to a |\benum constant [\w.$]{1,200}\.(.{1,100})",
+    r"(?i)\b(?:user|customer|city|recipient|channel) ([\w.@-]{1,60}) has\b",
+    rf"(?im)\bno {_THINGS} (?!{_THINGS}$|found|given|provided|specified)([\w.@-]{{1,60}})$",
+    r"(?m)^Command failed: \S++ (.+)",
     rf"(?i)\b(?:unknown|unsupported|unrecogni[sz]ed|invalid|no such|bad) {_THINGS}"
     r"(?::| (?!(?:for|in|of|or) )) ?([^\s,;:()]{1,60}(?: [^\s,;:()]{1,60}){0,2})(?=$|[\n,;]| \()",
     rf"(?i)\b{_THINGS} (?!{_THINGS} |is |was )(\S{{1,60}}(?: (?-i:[A-Z])\w{{1,30}})?) "

@@ -34,6 +34,8 @@ def is_speech(quoted: re.Match[str]) -> bool:
     lead = before(quoted)
     if compiled(r"(?i)(?:KeyError\(|^error: )$").search(lead):
         return False
+    if compiled(r"(?i)\b(?:error|status|response) $").search(lead):
+        return bool(compiled(r"[45]\d\d [A-Z]").match(content(quoted)))
     if compiled(r"(?i)\b(?:details?|reason|error|response|body|stderr): $").search(lead):
         return " " in content(quoted)
     return bool(compiled(rf"(?:{_SPEECH}|{_ARGUMENT})$").search(lead))

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from reknit.diagnosis import traces
 from reknit.diagnosis.patterns import any_of, compiled, words
+from reknit.diagnosis.quoting import QUOTED
 from reknit.diagnosis.traces import Chain, Link
 from reknit.limits import KIB
 
@@ -32,7 +33,8 @@ _TROUBLE = (
     + any_of(r"""
     \w{0,40}error, err, fatal, panic, \w{0,40}exception, fail(?:ed|ure|s)?, cannot, can't, could ?n[o']t,
     unable, denied, refused, invalid, no such, not found, timed out, killed, unbound, unknown, missing,
-    reset, timeout, busy, locked, unavailable, unreachable, exceeded, no space, out of memory, too many
+    reset, timeout, busy, locked, unavailable, unreachable, exceeded, no space, out of memory, too many,
+    another \w+ process, no data
 """)
     + r"\b|^curl: \("
 )
@@ -91,7 +93,7 @@ def _telling_lines(output: str) -> list[str]:
     telling: list[str] = []
     continues = False
     for line in said:
-        if compiled(_TROUBLE).search(line) or continues or line == "Caused by:":
+        if compiled(_TROUBLE).search(compiled(QUOTED).sub("", line)) or continues or line == "Caused by:":
             telling.append(line.strip())
             continues = line.endswith(":") or (continues and line[0].isspace())
     return telling or [line.strip() for line in said[-1:]]

@@ -43,10 +43,10 @@ CERTAIN = (
     Rule("configuration", r"""
         unbound variable, parameter (?:null or )?not set, certificate verify failed, self.signed cert\w*,
         cert(?:ificate)? (?:has |is )?expired, cannot (?:get local issuer|verify the first) certificate,
-        cannot verify leaf, signed by unknown authority, hostname mismatch,
-        certificate is (?:not )?valid, pkix path, wrong version number, unknown issuer,
-        cert altname invalid, host key verification failed, http response to https client,
-        unsupported (?:protocol|scheme), unknown url type, record layer failure, too many redirects,
+        cannot verify leaf, signed by unknown authority, hostname mismatch, certificate is (?:not )?valid,
+        pkix path, wrong version number, unknown issuer, cert altname invalid, host key verification failed,
+        http response to https client, unsupported (?:protocol|scheme), unknown url type,
+        record layer failure, cannot verify certificate, certificate .{0,40}not trusted, too many redirects,
         redirect count exceeded, no connection adapters, invalid (?:url|uri|dsn|port), bad port
     """),
     Rule("logic", r"""
@@ -75,12 +75,13 @@ WHATEVER_THE_STATUS = (
         (?:exceeded?|hit|reached) (?:\S+ ){0,5}rate ?limits?, ratelimit$, rate exceeded, too many requests,
         throttled, throttling, slow ?down, throughput exceeded, flood (?:control|wait),
         resource exhausted(?!.*larger than max),
-        (?:request|usage|daily|weekly|session|concurrency) limit (?:exceeded|reached),
+        (?:request|usage|hour|daily|weekly|session|concurrency) limit (?:has been )?(?:exceeded|reached),
         (?:hit|reached) your (?:\w+ ){0,2}limit
     """),
-    Rule("unavailable", r"overloaded, model not ready, request timeout exception"),
+    Rule("network", r"not enough data to satisfy, payload is not completed"),
+    Rule("unavailable", r"overloaded(?! (?:function|method|operator)), model not ready"),
     Rule("contention", r"""
-        deadlock(?:ed)?, cannot serialize, serialization failure, write conflict, transaction conflict,
+        deadlock(?:ed)?, cannot serialize access, serialization failure, write conflict, transaction conflict,
         please (?:retry|try) (?:\w+ ){0,2}transaction, the object has been modified
     """),
 )
@@ -89,13 +90,13 @@ WHATEVER_THE_STATUS = (
 PASSING = (
     Rule("resource", r"""
         out of (?:\w+ )?memory, memory error, cannot allocate, bad alloc,
-        memory allocation (?:of \d+ bytes )?failed, allocation failed, oom(?: ?kill(?:ed|er))?,
-        no space left, disk (?:is )?full, storage full, not enough (?:\w+ )?(?:space|memory),
-        too many open files, insufficient (?:\w+ )?(?:space|memory|storage|capacity),
-        too many (?:clients|connections), cannot (?:start new thread|fork),
-        cannot create (?:new )?native thread, remaining connection slots,
+        memory allocation (?:of \d+ bytes )?failed, allocation failed, oom(?: ?kill(?:ed|er))?, no space left,
+        disk (?:is )?full, storage full, not enough (?:\w+ )?(?:space|memory), too many open files,
+        insufficient (?:\w+ )?(?:space|memory|storage|capacity), too many (?:clients|connections),
+        cannot (?:start new thread|fork), cannot create (?:new )?native thread, remaining connection slots,
         max(?:imum)? (?:number of )?(?:clients|connections) (?:\w+ )?(?:reached|exceeded),
-        pool (?:is )?(?:exhausted|full), queue pool limit, (?:empty pool|pool timeout), no buffer space
+        pool (?:is )?(?:exhausted|full), queue pool limit, (?:empty pool|pool timeout), no buffer space,
+        requires more (?:\w+ )?memory
     """),
     Rule("contention", r"""
         (?:database|table|file|resource|schema) (?:is )?(?:locked|busy), sqlite (?:busy|locked), lock wait,
@@ -121,13 +122,14 @@ PASSING = (
         socket (?:hang up|closed|disconnected), other side closed, (?:remote|server) disconnected,
         name or service not known, name resolution, nodename nor servname, getaddrinfo, gaierror,
         no such host, unknown host exception, unresolved address, dns (?:error|lookup|resolution),
-        cannot lookup address, no address associated, server misbehaving,
-        incomplete (?:read|message|chunked), transfer closed, empty reply, premature (?:close|end),
-        eof occurred, unexpected eof while reading, early eof, hung up, payload is not completed,
-        server has gone away, (?:stream|channel) (?:was )?(?:reset|lost), goaway,
+        cannot lookup address, no address associated, server misbehaving, incomplete (?:read|message|chunked),
+        transfer closed, empty reply, premature (?:close|end), eof occurred, unexpected eof while reading,
+        early eof, hung up, server has gone away, (?:stream|channel) (?:was )?(?:reset|lost), goaway,
         (?:get|post|put|head|patch|delete) ?: (?:unexpected )?eof, communications link failure,
-        socket connection was closed,
-        type error: (?:fetch failed|cannot fetch|terminated), error sending request, unexpected disconnect
+        socket connection was closed, (?:read|body|response)\w*:? unexpected eof, eof reached,
+        received no bytes, no data received, peer closed, end of stream, abnormal closure, name not resolved,
+        stream disconnected, type error: (?:fetch failed|cannot fetch|terminated), error sending request,
+        unexpected disconnect
     """),
     Rule("unavailable", r"""
         (?:service|server|backend|upstream|temporarily|currently) (?:is )?(?:unavailable|busy|not available),
@@ -135,7 +137,8 @@ PASSING = (
         system is (?:starting up|shutting down|in recovery), (?:is|still|currently) loading, busy loading,
         no (?:healthy|available|live|reachable) (?:\w+ )?(?:upstreams?|servers?|nodes?|hosts?|brokers?),
         no (?:servers|brokers|slots|responders|deployments|hosts?) (?:\w+ )?available, no responders,
-        (?:under|for) maintenance, cluster ?down, not (?:writable )?primary, (?:at|over) capacity
+        (?:under|for) maintenance, cluster ?down, not (?:writable )?primary, (?:at|over) capacity,
+        internal server exception, (?:try again|retry) (?:later|shortly|in \d\w*), temporary failure
     """),
     Rule("killed", r"""
         sig(?:kill|term), signal:? (?:killed|terminated), keyboard interrupt, broken process pool
@@ -156,35 +159,34 @@ LASTING = (
         insufficient (?:privileges?|permissions?|scope), missing scope
     """),
     Rule("configuration", r"""
-        (?:is )?not (?:set|configured), improperly configured, environment variable,
-        config(?:uration)? error, invalid config(?:uration)?
+        (?:is )?not (?:set|configured), improperly configured, environment variable, config(?:uration)? error,
+        invalid config(?:uration)?
     """),
     Rule("not_found", r"not ?found, no such \w+, does(?: not|n't) exist, unknown (?:model|database)"),
     Rule("bad_input", r"""
         invalid, illegal, malformed, unsupported, not supported, unknown (?!error)\w+, is unknown, must,
-        should be, required, missing, expected, cannot (?:parse|decode),
-        bad request, (?:value|validation|parse|decode|data|range) (?:error|exception),
-        too (?:long|large|big|short), out of range, already exists, not a valid,
-        cannot be (?:negative|zero|empty|null), usage
+        should be, required, missing, expected, cannot (?:parse|decode), bad request,
+        (?:value|validation|parse|decode|data|range|lookup) (?:error|exception), too (?:long|large|big|short),
+        out of range, already exists, not a valid, cannot be (?:negative|zero|empty|null), usage(?=:)
     """),
-    Rule("logic", r"""
-        (?:type|programming|integrity) error, segmentation fault, not implemented, unimplemented
-    """),
+    Rule("logic", r"(?:type|programming|integrity) error, segmentation fault, (?:not |un)implemented"),
 )
 
 # Words that suggest a passing fault when nothing above explains the error.
 HINTS = (
     Rule("rate_limit", r"rate ?limits?, retry.after, cooldown, quota, too many (?:\w+ )?(?:attempts|calls)"),
-    Rule("timeout", r"timeout, no response, took too long, not respond(?:ing)?, unresponsive"),
+    Rule("timeout", r"""
+        (?<!for )(?<!to )(?<!of )(?<!no )(?<!called )(?<!named )timeout(?! (?:has|is|value|setting|field)),
+        abort error, no response, took too long, not respond(?:ing)?, unresponsive
+    """),
     Rule("network", r"""
         (?:connect(?:ion|or)?|network|socket|transport|proxy) (?:\w+ )?(?:error|exception|failed|failure),
-        ^(?:read|write|remote protocol|chunked encoding) error, fetch failed,
-         disconnected, unreachable, auto reconnect, network request,
-        no valid connections, closed channel exception,
-        (?:stream|response) (?:\w+ )?(?:ended|closed|interrupted|aborted)
+        ^(?:read|write|remote protocol|chunked encoding) error, fetch failed, disconnected, unreachable,
+        auto reconnect, network request, no valid connections, closed channel exception,
+        (?:stream|response) (?:\w+ ){0,2}(?:ended|closed|interrupted|aborted)
     """),
     Rule("unavailable", r"""
-        (?:try again|retry) (?:later|shortly|in \w+), temporar(?:y|ily), transient, busy, unavailable,
+        (?:try again|retry) in \w+, please wait, temporar(?:y|ily), transient, busy, unavailable,
         server(?: had an)? error, high (?:demand|load|traffic), not ready, restarting, shutting down
     """),
     Rule("contention", r"locked, lock error"),

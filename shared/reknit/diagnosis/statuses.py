@@ -4,12 +4,14 @@ import re
 
 from reknit.diagnosis.patterns import any_of, compiled
 
-_CODE = r"([45]\d\d)(?![\w/%-]|[.,:]\d| ?(?:ms|bytes|rows|items|tokens|records|results|chars|characters)\b)"
+_AMOUNT = any_of("ms, bytes, rows, items, tokens, records, results, chars, characters, is, must, exceeds")
+_CODE = rf"([45]\d\d)(?![\w/%-]|[.,:]\d| ?{_AMOUNT}\b)"
 _LEAD = any_of(r"""
     http(?:/[\d.]{1,3})?(?: ?error| status| code)?, status(?:[ _]?code)?, (?:error|response|http)[ _]?code,
     (?<!exit )(?<!zip )(?<!area )code, response, (?:responded|replied|answered)(?: with)?(?: an?)?,
     returned(?: an?| error| http)?, (?:client|server) error, \w{0,40}(?:error|exception), api,
-    failed(?: with)?, (?:got|received)(?= \d\d\d from), rejected websocket connection, an error occurred
+    failed(?: with)?, (?:got|received)(?= \d\d\d from), rejected websocket connection, an error occurred,
+    expected (?:status |http )?20\d\W{1,2}(?:but )?(?:got|received)
 """)
 REASONS = any_of(r"""
     (?:client|server) error, bad request, unauthori[sz]ed, payment required, forbidden, method not allowed,

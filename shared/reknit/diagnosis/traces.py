@@ -40,7 +40,8 @@ _PYTHON_ERROR = r"((?:[\w<>]++\.)*+[A-Za-z_]\w*+)(?::(?: |$)(.*)|$)"
 _GROUP_RULE = r"(?m)^ {1,80}\+(?:-\+)?-{16}.*$"
 _AT_FRAME = r"\s{1,40}at (?:async |new )?(?:([^()]{1,300}?) ?\((.*)\)|(\S+:\d+))(?: \{|,| ~?\[.*)?$"
 _AT_HEADER = (
-    r"\s{0,40}(?:Exception in thread \"[^\"]{0,99}\" |Uncaught |(?P<cause>Caused by: |\[?cause\]?: ))?\[?"
+    r"\s{0,40}(?:Exception in thread \"[^\"]{0,99}\" |Uncaught |(?P<cause>Caused by: |\[?cause\]?: ))?"
+    r"(?:<ref \*\d> )?\[?"
     r"(?P<type>[\w.$]{0,200}(?:Error|Exception|error|Throwable|Failure))"
     r"(?: \[(?P<tag>\w+)\])?(?::(?P<text>.*)|$)"
 )
