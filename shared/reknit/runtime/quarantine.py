@@ -2,23 +2,12 @@
 
 from collections.abc import Iterable
 
-import msgspec
-
 from reknit import codec
 from reknit.bus import buckets
+from reknit.model.circuits import CircuitView
 from reknit.model.nodes import NodeState
 from reknit.model.streams import CIRCUITS
 from reknit.runtime.context import Context
-
-
-class CircuitView(msgspec.Struct):
-    state: str = "closed"
-    retry_at: float | None = None
-    nodes: dict[str, "CircuitView"] = {}
-
-    def blocks(self, node: str, now: float) -> bool:
-        circuits = [self, self.nodes.get(node, self)]
-        return any(it.state == "open" and (it.retry_at is None or now < it.retry_at) for it in circuits)
 
 
 async def unquarantined(ctx: Context, nodes: Iterable[NodeState], skills: Iterable[str]) -> list[NodeState]:

@@ -44,7 +44,7 @@ class KnownError(Section):
 class RecoverySettings(Section):
     retries: int = Field(2, ge=0, le=10)
     retry_delay_seconds: float = Field(1, ge=0, le=HOUR)
-    agents_per_level: int = Field(3, ge=1, le=20)
+    agents_per_pod: int = Field(3, ge=1, le=20)
     min_success_rate: float = Field(0.75, ge=0, le=1)
     min_quality: float = Field(60, ge=0, le=100)
     min_recovered_quality: float = Field(75, ge=0, le=100)

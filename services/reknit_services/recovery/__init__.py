@@ -1,0 +1,1 @@
+"""Decides who tries a failed order next, and learns from how that goes."""

@@ -1,0 +1,74 @@
+"""Taking in the end of an attempt: rule on it first, since an order is waiting, and then learn."""
+
+import asyncio
+import random
+from functools import partial
+
+from reknit.model.change import Position
+from reknit.model.experience import AGENTS, PATTERNS
+from reknit.model.incidents import INCIDENTS, Incident, Trouble
+from reknit.model.nodes import NODES
+from reknit.model.orders import ORDERS, OrderState, as_text
+from reknit.model.outcomes import AttemptEnded
+from reknit.runtime import Context
+from reknit.runtime.quarantine import unquarantined
+from reknit.text import trim
+from reknit_services.recovery.rules import agents, budget, incidents, patterns, troubles
+from reknit_services.recovery.rules.budget import BUDGET
+from reknit_services.recovery.rules.planning import Situation
+
+_RESULT_BYTES = 2000
+
+
+async def take_in(ctx: Context, ended: AttemptEnded, position: Position) -> None:
+    trouble = None if ended.outcome == "completed" else troubles.recognise(ended, ctx.settings)
+    incident = await _rule(ctx, ended, trouble, position)
+    if ended.agent:
+        rule = partial(agents.record, ended=ended, trouble=trouble, incident=incident)
+        await ctx.update(AGENTS, ended.agent, rule, once=position)
+    if incident is None:
+        return
+    step = next(step for step in incident.steps if step.attempt == ended.attempt)
+    for involved in patterns.involved(incident, step):
+        learn = partial(patterns.learn, trouble=involved, incident=incident, step=step)
+        await ctx.update(PATTERNS, involved.pattern, learn, once=position)
+    if incident.status == "recovering":
+        spend = partial(budget.spend, per_minute=ctx.settings.recovery.retries_per_minute, now=ctx.now())
+        await ctx.update(BUDGET, budget.KEY, spend, once=position)
+
+
+def shown(ctx: Context, result: object) -> str:
+    """A result or a note, fit for a report."""
+    return "" if result is None else trim(as_text(ctx.redactor.value(result)), _RESULT_BYTES)
+
+
+async def _rule(
+    ctx: Context, ended: AttemptEnded, trouble: Trouble | None, position: Position
+) -> Incident | None:
+    if ended.incident is None or (order := await ctx.get(ORDERS, ended.orderId)) is None:
+        return None
+    situation = await _survey(ctx, order)
+    if trouble is None:
+        result = f"See `reknit order show {order.orderId}`." if order.resultRef else shown(ctx, order.result)
+        rule = partial(incidents.recover, ended=ended, result=result, situation=situation)
+        return await ctx.update(INCIDENTS, ended.incident, rule, once=position)
+    known = await ctx.get(PATTERNS, trouble.pattern)
+    trouble = patterns.inform(trouble, known, situation.settings, situation.now)
+    fail = partial(incidents.fail, order=order, ended=ended, trouble=trouble, situation=situation)
+    return await ctx.update(INCIDENTS, ended.incident, fail, once=position)
+
+
+async def _survey(ctx: Context, order: OrderState) -> Situation:
+    nodes, records, spent = await asyncio.gather(
+        ctx.scan(NODES), ctx.scan(AGENTS), ctx.get(BUDGET, budget.KEY)
+    )
+    clear = await unquarantined(ctx, nodes, order.terms.skills)
+    return Situation(
+        nodes=nodes,
+        barred=frozenset(node.nodeId for node in nodes).difference(node.nodeId for node in clear),
+        agents={record.agent: record for record in records},
+        settings=ctx.settings.recovery,
+        budget_at=budget.next_retry_at(spent, ctx.settings.recovery.retries_per_minute),
+        chance=random.random(),
+        now=ctx.now(),
+    )

@@ -1,0 +1,1 @@
+"""Recovery as pure functions: recognise a failure, plan the next try, explain it, learn."""

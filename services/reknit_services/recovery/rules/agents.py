@@ -1,0 +1,59 @@
+"""How often each agent succeeds, overall and when it is called in for some pattern.
+
+Only recent orders count, so an agent that was passed over gets another chance in time.
+"""
+
+from reknit.model.change import Change
+from reknit.model.experience import AgentRecord, AgentView, Job, Tally
+from reknit.model.incidents import Incident, Trouble
+from reknit.model.outcomes import AttemptEnded
+from reknit.times import DAY
+from reknit_services.recovery.rules.tallies import mean, tally
+
+_JOBS_KEPT = 100
+_RECENT = 7 * DAY
+_RESCUES_NEEDED = 3
+_BLAMELESS = ("outage", "unclear_requirement", "design_flaw", "security")  # any agent would have failed
+
+
+def record(
+    known: AgentRecord | None, ended: AttemptEnded, trouble: Trouble | None, incident: Incident | None
+) -> Change[AgentRecord] | None:
+    """An order counts once for an agent, by its latest attempt, so retries do not multiply a failure."""
+    if ended.agent is None or (trouble and trouble.kind in _BLAMELESS):
+        return None
+    rescuing = incident.troubles[0].pattern if incident and ended.level > 1 else None
+    job = Job(ended.orderId, ended.ts, trouble is None, round(ended.ts - ended.started, 3), rescuing)
+    others = [it for it in _recent(known, ended.ts) if it.orderId != job.orderId]
+    return Change(AgentRecord(ended.agent, [*others, job][-_JOBS_KEPT:], ended.ts))
+
+
+def overall(agent: AgentRecord | None, now: float) -> Tally:
+    return tally(job.succeeded for job in _recent(agent, now))
+
+
+def on_pattern(agent: AgentRecord | None, pattern: str, now: float) -> Tally | None:
+    """Its record as a rescuer from this pattern, once there is enough of it to go by."""
+    rescues = _rescues(agent, pattern, now)
+    return rescues if rescues.attempts >= _RESCUES_NEEDED else None
+
+
+def view(agent: AgentRecord, now: float) -> AgentView:
+    jobs, total = _recent(agent, now), overall(agent, now)
+    patterns = sorted({job.rescuing for job in jobs if job.rescuing})
+    return AgentView(
+        agent=agent.agent,
+        orders=total.attempts,
+        successes=total.successes,
+        success_rate=total.success_rate,
+        avg_seconds=mean(job.seconds for job in jobs if job.succeeded),
+        rescues={pattern: _rescues(agent, pattern, now) for pattern in patterns},
+    )
+
+
+def _rescues(agent: AgentRecord | None, pattern: str, now: float) -> Tally:
+    return tally(job.succeeded for job in _recent(agent, now) if job.rescuing == pattern)
+
+
+def _recent(agent: AgentRecord | None, now: float) -> list[Job]:
+    return [job for job in agent.jobs if job.ended > now - _RECENT] if agent else []

@@ -1,0 +1,157 @@
+"""Learning, from how incidents end, where the next one of the same pattern should start.
+
+Learning only reorders levels: one that keeps failing is tried last, never dropped. It gathers no
+new evidence there, so its old cases leave the window in time, and it gets another chance.
+"""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from reknit.model.change import Change
+from reknit.model.experience import Case, Pattern, PatternEdit, PatternView, Source, Strategy, Tally
+from reknit.model.incidents import PERSON, Incident, IncidentRecurred, Step, Trouble
+from reknit.settings.recovery import RecoverySettings
+from reknit.times import DAY
+from reknit_services.recovery.rules import troubles
+from reknit_services.recovery.rules.tallies import tally
+
+RECURRING = 3  # orders brought to a person within `_LATELY`
+
+_LATELY = 7 * DAY
+_CASES_KEPT = 50
+_CASES_NEEDED = 3
+_FUTILE_BELOW = 0.25
+
+
+def fresh(trouble: Trouble) -> Pattern:
+    return Pattern(
+        pattern_id=trouble.pattern,
+        kind=trouble.kind,
+        description=trouble.description,
+        route=trouble.route,
+        action=trouble.action,
+    )
+
+
+def inform(trouble: Trouble, pattern: Pattern | None, settings: RecoverySettings, now: float) -> Trouble:
+    """A trouble, with what has been learned and edited."""
+    if pattern is None:
+        return replace(trouble, is_new=_source(fresh(trouble), settings) == "learned")
+    return replace(
+        trouble,
+        route=_route(_as_defined(pattern, trouble), settings),
+        action=pattern.edited_action or trouble.action,
+        escalations=len(_escalated(pattern, since=now - _LATELY)),
+    )
+
+
+def involved(incident: Incident, step: Step) -> list[Trouble]:
+    """The patterns that this step teaches something about."""
+    taught = [trouble for trouble in (incident.troubles[0], step.trouble) if trouble]
+    return list({trouble.pattern: trouble for trouble in taught}.values())
+
+
+def learn(known: Pattern | None, trouble: Trouble, incident: Incident, step: Step) -> Change[Pattern] | None:
+    """Count the incident once for each of its patterns, and its outcome for the first."""
+    first_with = next(it for it in incident.steps if it.trouble and it.trouble.pattern == trouble.pattern)
+    is_first_sight = first_with.attempt == step.attempt
+    was_aided = incident.escalated is not None and incident.escalated < step.ended
+    is_last = incident.status != "recovering" and step is incident.steps[-1]
+    has_ended = is_last and not was_aided and first_with is incident.steps[0]
+    if not (is_first_sight or has_ended):
+        return None
+    pattern = known or fresh(trouble)
+    pattern.kind, pattern.last_seen = trouble.kind, step.ended
+    pattern.frequency += is_first_sight
+    if not has_ended:
+        return Change(pattern)
+    tried = sorted({it.level for it in incident.unaided})
+    case = Case(incident.incident_id, step.ended, tried, None if step.trouble else step.level)
+    pattern.cases = [*(it for it in pattern.cases if it.incident != case.incident), case][-_CASES_KEPT:]
+    return _announce_if_recurring(pattern, incident, step.ended)
+
+
+def edit(pattern: Pattern, asked: PatternEdit, now: float) -> Change[Pattern]:
+    if asked.reset:
+        pattern.edited_level, pattern.edited_action, pattern.cases = None, None, []
+    pattern.edited_level = asked.level or pattern.edited_level
+    pattern.edited_action = asked.action or pattern.edited_action
+    pattern.last_seen = now
+    return Change(pattern)
+
+
+def catalogue(stored: Iterable[Pattern], settings: RecoverySettings) -> dict[str, Pattern]:
+    """Every pattern: those that have been seen, and the predefined ones that have not."""
+    patterns = {pattern.pattern_id: pattern for pattern in stored}
+    for trouble in troubles.predefined(settings):
+        patterns[trouble.pattern] = _as_defined(patterns.get(trouble.pattern) or fresh(trouble), trouble)
+    return patterns
+
+
+def view(pattern: Pattern, settings: RecoverySettings) -> PatternView:
+    level = next(iter(_route(pattern, settings)), PERSON)
+    action = pattern.edited_action or pattern.action
+    return PatternView(
+        pattern_id=pattern.pattern_id,
+        error_type=pattern.description,
+        kind=pattern.kind,
+        source=_source(pattern, settings),
+        frequency=pattern.frequency,
+        recovery_strategy=Strategy(level=level, action=action, success_rate=_at(pattern, level).success_rate),
+        by_level={f"level_{level}": _at(pattern, level) for level in troubles.EVERY_LEVEL},
+    )
+
+
+def _as_defined(pattern: Pattern, trouble: Trouble) -> Pattern:
+    """Today's definition wins over the one that was stored."""
+    return replace(pattern, route=trouble.route, action=trouble.action or pattern.action)
+
+
+def _route(pattern: Pattern, settings: RecoverySettings) -> list[int]:
+    if pattern.edited_level:
+        return troubles.route_from(pattern.edited_level)
+    if pattern.pattern_id in settings.patterns or not any(case.recovered_at for case in pattern.cases):
+        return pattern.route
+    return sorted(pattern.route, key=lambda level: _is_futile(_at(pattern, level)))
+
+
+def _at(pattern: Pattern, level: int) -> Tally:
+    return tally(case.recovered_at == level for case in pattern.cases if level in case.tried)
+
+
+def _is_futile(record: Tally) -> bool:
+    return record.attempts >= _CASES_NEEDED and record.successes < _FUTILE_BELOW * record.attempts
+
+
+def _source(pattern: Pattern, settings: RecoverySettings) -> Source:
+    if pattern.edited_level or pattern.edited_action or pattern.pattern_id in settings.patterns:
+        return "operator"
+    return "built-in" if pattern.kind in troubles.BUILT_IN else "learned"
+
+
+def _escalated(pattern: Pattern, since: float) -> list[str]:
+    return [case.incident for case in pattern.cases if case.recovered_at is None and case.ended > since]
+
+
+def _announce_if_recurring(pattern: Pattern, incident: Incident, now: float) -> Change[Pattern]:
+    """At most once a day."""
+    incidents = _escalated(pattern, since=now - _LATELY)
+    if incident.incident_id not in incidents or len(incidents) < RECURRING or now < pattern.announced + DAY:
+        return Change(pattern)
+    pattern.announced = now
+    recurred = IncidentRecurred(
+        name=pattern.pattern_id,
+        summary=f"{len(incidents)} orders have needed a person for one error: {pattern.description}",
+        cause=incident.cause,
+        refs=incidents,
+        incident=incident.incident_id,
+        orderId=incident.orderId,
+        role=incident.role,
+        pattern=pattern.pattern_id,
+        kind=pattern.kind,
+        description=pattern.description,
+        task=incident.task,
+        incidents=incidents,
+    )
+    return Change(pattern, recurred)

@@ -1,0 +1,152 @@
+from collections.abc import Callable
+from functools import partial
+
+from reknit.errors import NotFound
+from reknit.model.change import Change, Message
+from reknit.model.events import Event, events
+from reknit.model.experience import (
+    AGENTS,
+    EDIT_PATTERN,
+    LIST_AGENTS,
+    LIST_PATTERNS,
+    PATTERNS,
+    RECOVERY_STATS,
+    AgentRecord,
+    AgentView,
+    Pattern,
+    PatternEdit,
+    PatternView,
+    RecoveryStats,
+)
+from reknit.model.incidents import (
+    INCIDENTS,
+    LIST_INCIDENTS,
+    RESOLVE_INCIDENT,
+    RETRY_INCIDENT,
+    SHOW_INCIDENT,
+    Incident,
+    IncidentQuery,
+    IncidentRef,
+    Resolution,
+    Retry,
+)
+from reknit.model.nodes import NODES
+from reknit.model.orders import ORDERS, OrderCancelled
+from reknit.model.outcomes import AttemptEnded
+from reknit.model.places import Nothing, R, Table
+from reknit.model.streams import EVENTS, INTERNAL
+from reknit.runtime import Context, Worker
+from reknit_services.recovery import attempts
+from reknit_services.recovery.rules import agents, incidents, patterns, stats
+from reknit_services.recovery.rules.budget import BUDGET
+
+worker = Worker(
+    "recovery", "Decides who tries a failed order next.", owns=[INCIDENTS, PATTERNS, AGENTS, BUDGET]
+)
+
+
+@worker.on(events(AttemptEnded, OrderCancelled))
+async def follow_orders(ctx: Context, message: Message[Event]) -> None:
+    match event := message.body:
+        case AttemptEnded():
+            await attempts.take_in(ctx, event, message.position)
+        case OrderCancelled(incident=str(incident)):
+            await ctx.update(INCIDENTS, incident, partial(incidents.cancel, cancelled=event))
+
+
+@worker.serve(LIST_INCIDENTS)
+async def list_incidents(ctx: Context, query: IncidentQuery) -> list[Incident]:
+    await ctx.caught_up(EVENTS, ctx.worker)
+    chosen = [it for it in await ctx.scan(INCIDENTS) if query.status in (None, it.status)]
+    return sorted(chosen, key=lambda it: (it.status != "needs_human", -it.opened))[: query.limit]
+
+
+@worker.serve(SHOW_INCIDENT)
+async def show(ctx: Context, asked: IncidentRef) -> Incident:
+    return await _find(ctx, asked.incident_id)
+
+
+@worker.serve(RETRY_INCIDENT)
+async def retry(ctx: Context, asked: Retry) -> Incident:
+    if asked.node and not await ctx.get(NODES, asked.node):
+        raise NotFound(f"there is no node {asked.node!r}")
+    note = ctx.redactor.text(asked.note)
+    return await _step_in(ctx, asked, lambda it: incidents.retry(it, asked.node, note, ctx.now()))
+
+
+@worker.serve(RESOLVE_INCIDENT)
+async def resolve(ctx: Context, asked: Resolution) -> Incident:
+    shown, note = attempts.shown(ctx, asked.result), ctx.redactor.text(asked.note)
+    return await _step_in(ctx, asked, lambda it: incidents.resolve(it, asked.result, shown, note, ctx.now()))
+
+
+@worker.serve(RECOVERY_STATS)
+async def summarise(ctx: Context, _: Nothing) -> RecoveryStats:
+    await ctx.caught_up(EVENTS, ctx.worker)
+    return stats.summarise(await ctx.scan(INCIDENTS), ctx.now())
+
+
+@worker.serve(LIST_AGENTS)
+async def list_agents(ctx: Context, _: Nothing) -> list[AgentView]:
+    await ctx.caught_up(EVENTS, ctx.worker)
+    return [agents.view(it, ctx.now()) for it in sorted(await ctx.scan(AGENTS), key=lambda it: it.agent)]
+
+
+@worker.serve(LIST_PATTERNS)
+async def list_patterns(ctx: Context, _: Nothing) -> list[PatternView]:
+    await ctx.caught_up(EVENTS, ctx.worker)
+    known = patterns.catalogue(await ctx.scan(PATTERNS), ctx.settings.recovery).values()
+    views = (patterns.view(pattern, ctx.settings.recovery) for pattern in known)
+    return sorted(views, key=lambda it: (-it.frequency, it.pattern_id))
+
+
+@worker.serve(EDIT_PATTERN)
+async def edit_pattern(ctx: Context, asked: PatternEdit) -> PatternView:
+    def edit(stored: Pattern | None) -> Change[Pattern]:
+        known = patterns.catalogue([stored] if stored else [], ctx.settings.recovery)
+        if asked.pattern_id not in known:
+            raise NotFound(f"there is no pattern {asked.pattern_id!r}; `reknit recovery patterns` lists them")
+        return patterns.edit(known[asked.pattern_id], asked, ctx.now())
+
+    edited = await ctx.update(PATTERNS, asked.pattern_id, edit)
+    assert edited
+    return patterns.view(edited, ctx.settings.recovery)
+
+
+@worker.on_due(INCIDENTS)
+async def forget_incident(ctx: Context, incident: Incident) -> None:
+    await _forget(ctx, INCIDENTS, incident.incident_id, incident)
+
+
+@worker.on_due(PATTERNS)
+async def forget_pattern(ctx: Context, pattern: Pattern) -> None:
+    await _forget(ctx, PATTERNS, pattern.pattern_id, pattern)
+
+
+@worker.on_due(AGENTS)
+async def forget_agent(ctx: Context, agent: AgentRecord) -> None:
+    await _forget(ctx, AGENTS, agent.agent, agent)
+
+
+async def _forget(ctx: Context, table: Table[R], key: str, seen: R) -> None:
+    await ctx.update(table, key, lambda record: Change(None) if record == seen else None)
+
+
+async def _find(ctx: Context, name: str) -> Incident:
+    await ctx.caught_up(EVENTS, ctx.worker)
+    if incident := await ctx.get(INCIDENTS, name):
+        return incident
+    order = await ctx.get(ORDERS, name)
+    if order and order.incident and (incident := await ctx.get(INCIDENTS, order.incident)):
+        return incident
+    raise NotFound(f"there is no incident {name!r}")
+
+
+async def _step_in(
+    ctx: Context, asked: IncidentRef, rule: Callable[[Incident], Change[Incident]]
+) -> Incident:
+    """Apply a person's decision, and answer once the order shows it."""
+    found = await _find(ctx, asked.incident_id)
+    changed = await ctx.update(INCIDENTS, found.incident_id, lambda it: rule(it) if it else None)
+    await ctx.caught_up(INTERNAL, "dispatcher")
+    return changed or found

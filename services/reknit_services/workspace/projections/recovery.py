@@ -1,0 +1,90 @@
+"""Incidents, error patterns and statistics, under `.claude/memory/`."""
+
+import asyncio
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+import yaml
+
+from reknit import names, recovery_report, times
+from reknit.model.experience import AGENTS, LIST_AGENTS, LIST_PATTERNS, PATTERNS, RECOVERY_STATS
+from reknit.model.incidents import INCIDENTS, Incident
+from reknit.model.places import Nothing
+from reknit.model.streams import SETTINGS
+from reknit.runtime import Context, Worker
+from reknit_services.workspace.writing import write
+
+_MEMORY = ".claude/memory"
+_VERSION = {"version": "1.0"}
+_NOTICE = "# Written by reknit. To change a pattern, run `reknit recovery edit`.\n"
+_NAME_LENGTH = 150
+
+_written: dict[str, dict[str, float]] = {}  # by workspace, the `updated` of each incident's files
+
+
+def register(worker: Worker) -> None:
+    worker.when_changed(INCIDENTS)(write_failures)
+    worker.when_changed(PATTERNS, SETTINGS)(write_patterns)
+    worker.when_changed(AGENTS)(write_agents)
+
+
+async def write_failures(ctx: Context) -> None:
+    incidents, written = await ctx.scan(INCIDENTS), _written.get(ctx.workspace_id, {})
+    for incident in incidents:
+        if written.get(incident.incident_id) != incident.updated:
+            stem = f"{_MEMORY}/failures/{_file_name(incident.incident_id)}"
+            await write(ctx, f"{stem}.md", recovery_report.render(incident))
+            await _write_yaml(ctx, f"{stem}.yaml", _root_cause_report(incident))
+    _written[ctx.workspace_id] = {incident.incident_id: incident.updated for incident in incidents}
+    if incidents and _can_ask(ctx):
+        stats = msgspec.to_builtins(await ctx.call(RECOVERY_STATS, Nothing()))
+        await _write_yaml(ctx, f"{_MEMORY}/recovery-stats.yaml", _VERSION | stats)
+
+
+async def write_patterns(ctx: Context) -> None:
+    if (stored := await ctx.scan(PATTERNS)) and _can_ask(ctx):
+        patterns = await ctx.call(LIST_PATTERNS, Nothing())
+        statistics = {
+            "total_patterns": len(patterns),
+            "total_errors_recorded": sum(pattern.frequency for pattern in patterns),
+            "most_common": patterns[0].pattern_id if patterns[0].frequency else None,
+        }
+        updated = times.iso(max(pattern.last_seen for pattern in stored))
+        content = _VERSION | {"last_updated": updated, "patterns": patterns, "statistics": statistics}
+        await _write_yaml(ctx, f"{_MEMORY}/error-patterns.yaml", content, _NOTICE)
+
+
+async def write_agents(ctx: Context) -> None:
+    if await ctx.scan(AGENTS) and _can_ask(ctx):
+        for agent in await ctx.call(LIST_AGENTS, Nothing()):
+            await _write_yaml(ctx, f"{_MEMORY}/agents/{_file_name(agent.agent)}-stats.yaml", agent)
+
+
+def _can_ask(ctx: Context) -> bool:
+    """If not, these run again when the recovery worker joins."""
+    return ctx.session.peers.is_alive("recovery")
+
+
+def _root_cause_report(incident: Incident) -> dict[str, object]:
+    fields = ("incident_id", "orderId", "role", "task", "status", "severity", "failure_point")
+    return {name: getattr(incident, name) for name in fields} | {
+        "timestamp": times.iso(incident.opened),
+        "timeline": [f"{times.iso(moment.ts)} - {moment.text}" for moment in incident.timeline],
+        "root_cause": incident.root_cause,
+        "impact": incident.impact,
+        "recommendations": incident.recommendations,
+    }
+
+
+async def _write_yaml(ctx: Context, relative: str, content: Any, notice: str = "") -> None:
+    plain = msgspec.to_builtins(content)
+    text = await asyncio.to_thread(lambda: yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
+    await write(ctx, relative, notice + text)
+
+
+def _file_name(name: str) -> str:
+    escaped = names.escape(name)
+    if len(escaped) <= _NAME_LENGTH:
+        return escaped
+    return f"{escaped[:_NAME_LENGTH]}-{sha256(name.encode()).hexdigest()[:8]}"

@@ -1,0 +1,135 @@
+"""An order finishes exactly once, whatever dies on the way."""
+
+import asyncio
+from functools import partial
+
+import pytest
+
+from reknit.bus import Bus
+from reknit.model.experience import LIST_AGENTS, LIST_PATTERNS
+from reknit.model.places import Nothing
+from reknit.runtime import store
+from support.nodes import Mesh, path
+from support.waiting import eventually
+
+AGENT = """
+import asyncio
+from reknit import Node
+
+async def work(order):
+    with open("runs", "a") as runs:
+        runs.write(f"{order.orderId} {order.attempt}\\n")
+    await asyncio.sleep(0.1)
+    if order.attempt == 1:
+        raise ValueError("the first try always fails")
+
+Node(work, node="a", roles="coding", capacity=3).run(lambda: print("ready"))
+"""
+
+
+@pytest.fixture
+async def mesh(fleet):
+    async with Mesh(fleet) as mesh:
+        yield mesh
+
+
+async def each_ended_once(fleet, ids):
+    for kind in ("order.completed", "incident.opened", "incident.closed"):
+        assert sorted(event["orderId"] for event in await fleet.events(kind)) == sorted(ids)
+    assert await fleet.dead_letters() == []
+    return True
+
+
+@pytest.mark.parametrize("victim", ["dispatcher", "recovery", "node", "server"])
+async def test_a_process_is_killed_with_orders_in_every_phase(fleet, mesh, processes, workspace, victim):
+    settings = {"retry_delay_seconds": 0.05, "retries": 8}
+    (workspace / "reknit.toml").write_text("[recovery]\nretry_delay_seconds = 0.05\nretries = 8\n")
+    await fleet.start(*{"dispatcher", "recovery"} - {victim}, recovery=settings)
+
+    async def start(what):
+        if what == "server":
+            return await fleet.server.start()
+        return await (
+            processes.python(AGENT).says("ready") if what == "node" else processes.start("run", what)
+        )
+
+    async def kill(child):
+        if child:
+            return await child.kill()
+        fleet.server.process.kill()
+        return await fleet.server.process.wait()
+
+    async def happened(kind, order_id):
+        return any(event["orderId"] == order_id for event in await fleet.events(kind))
+
+    child = None if victim == "server" else await start(victim)
+    if victim != "node":
+        await start("node")
+    ids = []
+    for moment in ("order.dispatched", "attempt.ended", "recovery.planned"):
+        batch = [f"{moment}-{number}" for number in range(4)]
+        for order_id in batch:
+            await eventually(partial(mesh.orders.submit, "task", role="coding", order_id=order_id))
+        await eventually(partial(happened, moment, batch[0]))
+        await kill(child)
+        child = await start(victim)
+        ids += batch
+
+    assert {(await mesh.wait(order_id)).status for order_id in ids} == {"completed"}
+    await eventually(partial(each_ended_once, fleet, ids))
+    runs = (workspace / "runs").read_text().splitlines()
+    assert len(runs) == len(set(runs))
+    assert victim == "node" or len(runs) == 2 * len(ids)
+
+
+async def test_the_workers_die_after_every_single_write(fleet, mesh, monkeypatch):
+    ours = ("orders", "nodes", "queue", "incidents", "patterns", "agents", "retry-budget")
+    watched = ("reknit.event.", "reknit.internal.", *(f"$KV.reknit-{name}." for name in ours))
+    written, runs, doomed, write = set(), [], asyncio.Event(), Bus.store
+
+    async def write_and_die(bus, subject, data, **options):
+        if subject.startswith(watched) and doomed.is_set():
+            await asyncio.Future()
+        sequence = await write(bus, subject, data, **options)
+        if subject.startswith(watched) and (subject, sequence) not in written:
+            written.add((subject, sequence))
+            doomed.set()
+            await asyncio.Future()
+        return sequence
+
+    def work(order):
+        runs.append(order.attempt)
+        if order.attempt == 1:
+            raise ValueError("the first try always fails")
+
+    async def keep_restarting(host):
+        while True:
+            await doomed.wait()
+            await fleet.kill(host)
+            doomed.clear()
+            host = await start()
+
+    start = partial(fleet.start, "dispatcher", "recovery", recovery={"retry_delay_seconds": 0})
+    host = await start()
+    await mesh.node("a", work, capacity=2)
+    monkeypatch.setattr(store, "_ABANDONED_AFTER", 0.05)
+    monkeypatch.setattr(Bus, "store", write_and_die)
+    reaper = asyncio.create_task(keep_restarting(host))
+    try:
+        await (await fleet.bus()).publish(
+            "reknit.api.order.submit", b'{"orderId": "o", "role": "coding", "payload": "x"}', reply="_INBOX.x"
+        )
+        await eventually(partial(each_ended_once, fleet, ["o"]), timeout=120)
+    finally:
+        reaper.cancel()
+    monkeypatch.setattr(Bus, "store", write)
+    await fleet.close()
+    await start()
+
+    assert len(written) > 30
+    assert (runs, path(await mesh.wait("o"))) == ([1, 2], [("a", 0, "failed"), ("a", 1, "completed")])
+    (agent,), (pattern, *_) = (
+        await fleet.ask(LIST_AGENTS, Nothing()),
+        await fleet.ask(LIST_PATTERNS, Nothing()),
+    )
+    assert (agent.orders, pattern.frequency, pattern.by_level["level_1"].attempts) == (1, 1, 1)
