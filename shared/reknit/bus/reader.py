@@ -19,6 +19,7 @@ _PULL_MESSAGES = 10_000
 _PULL_BYTES = 4 * MIB
 _PULL_SECONDS = 10
 _BACKLOG_PULL_SECONDS = 1
+_LATE = 0.05
 
 
 class Entry(NamedTuple):
@@ -106,7 +107,7 @@ class Reader:
         request = {
             "batch": _PULL_MESSAGES,
             "max_bytes": _PULL_BYTES,
-            "expires": (_PULL_SECONDS if self._at_end else _BACKLOG_PULL_SECONDS) * NANOSECONDS,
+            "expires": int((_PULL_SECONDS if self._at_end else _BACKLOG_PULL_SECONDS) * NANOSECONDS),
             "no_wait": not self._at_end,
         }
         self._pulls += 1
@@ -120,11 +121,17 @@ class Reader:
 
     async def _wait(self) -> None:
         self._stirred.clear()
-        try:
-            async with asyncio.timeout(_PULL_SECONDS + 3):
-                await self._stirred.wait()
-        except TimeoutError:
+        if await self._stirs_within(self._pulled_at + _PULL_SECONDS + _LATE - time.monotonic()):
+            return
+        await self._pull()  # NATS 2.9 drops a pull without a word if it expires just as a message comes
+        if not await self._stirs_within(_PULL_SECONDS + 3):
             self._fault = "the server fell silent"
+
+    async def _stirs_within(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._stirred.wait()
+        return self._stirred.is_set()
 
     async def _receive(self, message: Msg) -> None:
         if message.reply:
