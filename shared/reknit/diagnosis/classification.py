@@ -96,6 +96,7 @@ def _of_words(name: str, text: str) -> Finding | None:
         _by_rules(CERTAIN, phrases)
         or _by_rules(WHATEVER_THE_STATUS, phrases)
         or codes.by_code(text)
+        or codes.by_reply(name, text)
         or codes.by_status(text)
         or _by_rules(PASSING, phrases)
         or _by_rules(LASTING, phrases)

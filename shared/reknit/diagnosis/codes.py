@@ -28,6 +28,8 @@ _HTTP = table(
     configuration="525 526",
 )
 
+_REPLIES = table(unavailable="4", bad_input="5", auth="530 534 535")
+
 _CURL = table(
     network="5 6 7 16 18 52 55 56 92",
     timeout="28",
@@ -89,7 +91,7 @@ _SCHEMES = (
             logic="1054 1064 1146",
         ),
     ),
-    Scheme("curl error", r"\bcurl: \((\d{1,2})\)", _CURL),
+    Scheme("curl error", r"\bcurl: \((\d{1,2})\)|; curl (\d{1,2})\b", _CURL),
     Scheme("JSON-RPC error", r"(-32[67]0\d)\b", table(bad_input="-32700 -32600 -32602", not_found="-32601")),
     Scheme(
         "gRPC status",
@@ -136,7 +138,17 @@ def by_status(text: str) -> Finding | None:
     if not (found := statuses(text)):
         return None
     code = found[-1][found[-1].lastindex or 0]
-    return Finding(_HTTP.get(code, "unavailable" if code >= "500" else "bad_input"), f"HTTP status {code}")
+    kind = _HTTP.get(code) or ("bad_input" if code < "500" else "unavailable" if code < "530" else None)
+    return Finding(kind, f"HTTP status {code}") if kind else None
+
+
+def by_reply(error_name: str, text: str) -> Finding | None:
+    """Mail and FTP servers number their replies the other way round: 4xx passes and 5xx lasts."""
+    speaks_them = compiled(r"(?i)smtp|\bftp|^error_(?:temp|perm)|\b[45]\d\d\W{1,4}[45]\.\d\.\d")
+    reply = compiled(r"(?<![\w.:])(?<!port )(4[25]\d|5[0235]\d)(?![\w.])").search(text)
+    if not reply or not speaks_them.search(f"{error_name} {text}") or "http" in text.lower():
+        return None
+    return Finding(_REPLIES.get(reply[1]) or _REPLIES[reply[1][0]], f"mail or FTP reply {reply[1]}")
 
 
 def stated_exit(message: str) -> int | None:

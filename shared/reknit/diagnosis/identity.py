@@ -19,6 +19,7 @@ _SAID_BY_THE_LINE = words("""
     ZeroDivisionError IndexError RecursionError JSONDecodeError UnicodeDecodeError UnicodeEncodeError
     UnboundLocalError OverflowError MemoryError
 """)
+_PARSER = r"(?:Parser?|Scanner|XMLSyntax|TOMLDecode)Error$"
 
 
 class Identity(NamedTuple):
@@ -79,7 +80,8 @@ def _place(link: Link, frames: list[Frame]) -> list[tuple[str, str]]:
 
 def _message(link: Link, frames: list[Frame], masker: Masker) -> str:
     source = frames[-1].source if frames else ""
-    if source and link.name in _SAID_BY_THE_LINE:
+    by_a_parser = source and compiled(_PARSER).search(link.name) and link.frames[-1:] != tuple(frames[-1:])
+    if by_a_parser or (source and link.name in _SAID_BY_THE_LINE):
         return masker.hide(link.message)
     if link.name == "KeyError" and (key := compiled(r"'([^']{1,120})'").fullmatch(link.message)):
         return link.message if _is_fixed_key(key[1], frames) else masker.hide(key[1])

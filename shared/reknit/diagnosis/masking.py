@@ -19,17 +19,19 @@ _NAMES = any_of(r"""
     columns?(?: named)?, table, relation, constraint, fields?, parameters?, param,
     (?<!ambiguous )(?<!invalid )arguments?, keyword,
     option, flag, variable, import name, command, executable, exec, program, tool, filter, target, script,
-    extension, (?:missing|required|unrecognized|unknown) keys?, operation, scope
+    extension, (?:missing|required|unrecognized|unknown) keys?, operation, scope, missing, header
 """)
 _NAME_BEFORE = (
     rf"(?i)\b{_NAMES}(?:\(s\))?(?: in input)?[:=]? ?\[?(?:'\w+'(?:,| and|, and) )*$"
     r"""|\b(?:path|loc)['"]?: [\[(] ?(?:['"]\w+['"], )*$"""
 )
 _NAME_AFTER = r"(?i):? " + any_of(r"""
-    object, is not defined, is undefined, is null, is (?:a )?required,
+    object, is not defined, is undefined, is null, is missing, must, field, column, parameter,
+    is (?:a )?required,
     is not (?:set|a function|recognized),
     (?:command|executable file) not found, was unexpected, is not a \w+ command
 """)
+_COMPLAINT = r""": (?:\{['"]?\w+['"]?: ){0,3}\[(?:ErrorDetail|['"][A-Z]\w* )"""  # {'age': ['Not a number.']}
 _TYPES = words("NoneType str int float bool list dict tuple set bytes undefined null")
 _THINGS = any_of("""
     user, customer, account, order, item, product, city, country, file, folder, directory, document, page,
@@ -57,7 +59,8 @@ _DROPPED = any_of(r"""
     \.? Did you mean.*, \.? Perhaps you meant.*, \[type=\w+\W input_value=.*, (?m:^Require stack:(?s:.*)),
     (?m:^ {0,8}(?:LINE \d+:|DETAIL:|HINT:|CONTEXT:|\[SQL:|\(Background on|For further info|Call log:).*),
     (?m:^ {0,8}(?:\[parameters:|debug_error_string|HTTP response headers).*), \Wgot \d+(?=\)),
-    (?m:^.*\n[ \t]*+\^+$), \x20imported from \S+, \x20\((?:/|[A-Z]:\\)[^()\n]{1,300}\.py\)
+    (?m:^.*\n[ \t]*+\^+$), \x20imported from \S+,
+    \x20\((?:/|[A-Z]:\\)[^()\n]{1,300}\.py\), \+ actual - expected
 """)
 
 # Data that may hold quotes or spaces, and so goes first.
@@ -76,8 +79,9 @@ _VALUES = (
     r"(?i)\bcannot convert (?!undefined|null)(.{1,100}?) to a |\benum constant [\w.$]{1,200}\.(.{1,100})",
     r"(?i)\b(?:user|customer|city|recipient|channel) ([\w.@-]{1,60}) has\b",
     rf"(?im)\bno {_THINGS} (?!{_THINGS}$|found|given|provided|specified)([\w.@-]{{1,60}})$",
+    r"^(\S{1,100}) (?:is not|isn't) a valid |(?<=regular expression: )/.{0,200}/",
     r"(?m)^Command failed: \S++ (.+)",
-    rf"(?i)\b(?:unknown|unsupported|unrecogni[sz]ed|invalid|no such|bad) {_THINGS}"
+    rf"(?i)\b(?:unknown|unsupported|unrecogni[sz]ed|invalid|no such|bad) (?:[a-z]{{1,12}} )??{_THINGS}"
     r"(?::| (?!(?:for|in|of|or) )) ?([^\s,;:()]{1,60}(?: [^\s,;:()]{1,60}){0,2})(?=$|[\n,;]| \()",
     rf"(?i)\b{_THINGS} (?!{_THINGS} |is |was )(\S{{1,60}}(?: (?-i:[A-Z])\w{{1,30}})?) "
     r"(?:was |is )?(?:not found|does not exist|already exists)",
@@ -89,7 +93,8 @@ _VALUES = (
     r"(?<![\w.+-])[\w.+-]{1,64}+@[\w.-]++",
     rf"\b{_MONTH}[a-z]{{0,6}},?(?= {{1,2}}(?:\d|{_MONTH}))",
     r"(?<![\w.-])(?:[\w-]++\.){1,8}(?:com|org|net|io|dev|internal|local|pdf|txt|csv|json|md|png|jpe?g|docx?|"
-    r"xlsx?|html|zip|gz|mp[34]|log|xml|ya?ml)\b(?![.(]\w)|\blocalhost\b",
+    r"xlsx?|html|zip|gz|mp[34]|log|pem|db|sqlite|parquet|tar|wav|svg|gif|webp|pptx?|xml|ya?ml)"
+    r"\b(?![.(]\w)|\blocalhost\b",
     r"\b[a-z]{2,8}[_-](?=[a-z]{0,40}+[A-Z])[A-Za-z]{12,}+\b|\b[a-f]{7,}+\b",
     r"\b[A-Za-z]{0,9}(?:[a-z][A-Z]{2}[A-Za-z]{1,3}){3}\w*+",
     rf"(?<![\w.-])(?:[#$+-]|(?=[\w.-]{{0,80}}?\d))(?=[\w.-]{{0,80}}?\d)\w++(?:[.:,+-]\w++)*+%?"
@@ -157,6 +162,8 @@ class Masker:
         named = compiled(_NAME_BEFORE).search(before(quoted)) or compiled(_NAME_AFTER).match(after(quoted))
         if named and compiled(r"[\w.@/:\[\]-]{1,120}").fullmatch(text) and not is_id(text):
             return self._hold(f"'{_basename(text) if text.startswith('/') else text}'")
+        if compiled(_COMPLAINT).match(after(quoted)) and text.isidentifier() and not is_id(text):
+            return self._hold(f"'{text}'")
         if text in _TYPES or is_constant(text):
             return self._hold(f"'{text}'")
         return self._path(text)

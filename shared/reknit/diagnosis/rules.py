@@ -49,11 +49,13 @@ CERTAIN = (
         record layer failure, cannot verify certificate, certificate .{0,40}not trusted, too many redirects,
         redirect count exceeded, no connection adapters, invalid (?:url|uri|dsn|port), bad port
     """),
+    Rule("auth", r"(?:invalid|incorrect) (?:x-)?api.?key"),
     Rule("logic", r"""
         has no attribute, is not defined, is not a function, cannot read propert(?:y|ies), nil pointer,
         unexpected keyword, required positional, syntax error, no such (?:column|table|function),
-        index out of (?:range|bounds), goroutines are asleep, (?:key|attribute|name|index|assertion) error,
-        error ts\d+, error\[e\d+, cannot find symbol, undefined: \w+
+        unknown (?:tool|command), index out of (?:range|bounds), goroutines are asleep,
+        (?:key|attribute|name|index|assertion) error, error ts\d+, error\[e\d+, cannot find symbol,
+        undefined: \w+
     """),
     Rule("bad_input", r"""
         (?:unknown|unrecogni[sz]ed|unsupported|invalid|illegal|bad) (?:option|flag|argument|param(?:eter)?)s?,
@@ -67,14 +69,15 @@ CERTAIN = (
 # Services report these under any status, 400 and 403 included.
 WHATEVER_THE_STATUS = (
     Rule("resource", r"""
-        insufficient quota, quota (?:\w+ ){0,2}(?:exceeded|exhausted|reached), exceeded (?:\w+ ){0,3}quota,
-        credit balance is too low, (?:out of|insufficient) credits, over quota
+        insufficient quota, quota (?:\w+ ){0,2}(?:exceeded|exhausted|reached),
+        (?:exceeded|exhausted) (?:\w+ ){0,3}quota, credit balance is too low, (?:out of|insufficient) credits,
+        over quota
     """),
     Rule("rate_limit", r"""
         rate ?limited, rate ?limit(?:s|ing)? (?:\w+ ){0,2}(?:error|exception|exceeded|reached|hit),
-        (?:exceeded?|hit|reached) (?:\S+ ){0,5}rate ?limits?, ratelimit$, rate exceeded, too many requests,
-        throttled, throttling, slow ?down, throughput exceeded, flood (?:control|wait),
-        resource exhausted(?!.*larger than max),
+        (?:exceeded?|hit|reached) (?:\S+ ){0,5}rate ?limits?, (?<=: )rate limit$, ratelimit$, rate exceeded,
+        too many (?:\w+ )?requests, throttled, throttling, slow ?down, throughput exceeded,
+        flood (?:control|wait), resource (?:has been )?exhausted(?!.*larger than max),
         (?:request|usage|hour|daily|weekly|session|concurrency) limit (?:has been )?(?:exceeded|reached),
         (?:hit|reached) your (?:\w+ ){0,2}limit
     """),
@@ -116,7 +119,8 @@ PASSING = (
     """),
     Rule("network", r"""
         connection (?:\w+ ){0,2}(?:refused|reset|aborted|closed|lost|broken|dropped|terminated|interrupted),
-        cannot (?:connect|reach|establish|resolve host\w*)(?!.*(?:denied|authentication|does not exist)),
+        cannot connect(?= to\b| *[:.(]| *$)(?!.*(?:denied|authentication|does not exist)),
+        cannot (?:reach|establish|resolve) (?:\S+ ){0,3}(?:connection|session|host\w*|server|service|api),
         (?:lost|closed|reset|dropped) (?:the )?connection, connect call failed,
         (?:network|host) (?:is )?(?:unreachable|down), no route to host, broken pipe,
         socket (?:hang up|closed|disconnected), other side closed, (?:remote|server) disconnected,
@@ -160,9 +164,11 @@ LASTING = (
     """),
     Rule("configuration", r"""
         (?:is )?not (?:set|configured), improperly configured, environment variable, config(?:uration)? error,
-        invalid config(?:uration)?
+        (?:invalid|bad) config(?:uration)?
     """),
-    Rule("not_found", r"not ?found, no such \w+, does(?: not|n't) exist, unknown (?:model|database)"),
+    Rule("not_found", r"""
+        not ?found, cannot (?:find|locate), no such \w+, does(?: not|n't) exist, unknown (?:model|database)
+    """),
     Rule("bad_input", r"""
         invalid, illegal, malformed, unsupported, not supported, unknown (?!error)\w+, is unknown, must,
         should be, required, missing, expected, cannot (?:parse|decode), bad request,
@@ -174,21 +180,30 @@ LASTING = (
 
 # Words that suggest a passing fault when nothing above explains the error.
 HINTS = (
-    Rule("rate_limit", r"rate ?limits?, retry.after, cooldown, quota, too many (?:\w+ )?(?:attempts|calls)"),
+    Rule("rate_limit", r"""
+        rate ?limits?, retry.after, cooldown, quota (?:limit|error), too many (?:\w+ )?(?:attempts|calls)
+    """),
     Rule("timeout", r"""
-        (?<!for )(?<!to )(?<!of )(?<!no )(?<!called )(?<!named )timeout(?! (?:has|is|value|setting|field)),
-        abort error, no response, took too long, not respond(?:ing)?, unresponsive
+        (?<!for )(?<!to )(?<!of )(?<!no )(?<!called )(?<!named )(?<!option: )timeout(?! (?:has|is|value|set)),
+        abort error, (?:request|operation) (?:was )?aborted, no response, took too long, not respond(?:ing)?,
+        unresponsive
     """),
     Rule("network", r"""
         (?:connect(?:ion|or)?|network|socket|transport|proxy) (?:\w+ )?(?:error|exception|failed|failure),
         ^(?:read|write|remote protocol|chunked encoding) error, fetch failed, disconnected, unreachable,
-        auto reconnect, network request, no valid connections, closed channel exception,
+        auto reconnect, network request, no valid connections, protocol banner, closed channel exception,
         (?:stream|response) (?:\w+ ){0,2}(?:ended|closed|interrupted|aborted)
     """),
     Rule("unavailable", r"""
-        (?:try again|retry) in \w+, please wait, temporar(?:y|ily), transient, busy, unavailable,
+        (?:try again|retry) in \w+, please wait, temporarily,
+        (?:temporary|transient) (?:\w+ )?(?:error|issue|problem|outage),
+        (?:is|are|too|llm|model|gpu|device|worker|system) busy, (?<=: )(?:busy|unavailable),
+        (?:model|provider|api|endpoint|host|node|database|cluster|gateway|error)s? (?:is |are )?unavailable,
+        unavailable (?:error|exception), max(?:imum)? retries, retries (?:exceeded|exhausted),
         server(?: had an)? error, high (?:demand|load|traffic), not ready, restarting, shutting down
     """),
-    Rule("contention", r"locked, lock error"),
+    Rule("contention", r"""
+        (?:session|index|repository|state|store|cache) (?:is )?locked, lock (?:error|exception)
+    """),
     Rule("killed", r"(?:killed|terminated)(?= *$| {2}), cancell?ed error"),
 )

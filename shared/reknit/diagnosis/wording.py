@@ -15,6 +15,7 @@ _ECHOES = any_of(r"""
 _NAMES = any_of(r"""
     (?<![\w.~/\\-])(?!i/o|I/O|HTTP/)(?:[A-Za-z]:\\|[\w.~@-]{0,99}+/)[^\s'":;()\[\]]++,
     (?<![\w-])--?[a-z][\w-]*+, (?<![\w.])[a-z_]\w{0,80}+\(\), \btest_\w++,
+    (?<![\w:])[A-Z]\w{0,40}+(?:::\w++)++(?= module),
     (?<![\w.-])[\w-]{1,80}+(?:\.[a-z_][\w-]{0,80}+)++(?:\.(?=[A-Z]))?,
     \b(?!(?i:code|type|status|reason|err|msg|message|kind|http|sqlstate|desc))\w{1,40}+=[^\s)]*+
 """)
