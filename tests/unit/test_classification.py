@@ -48,6 +48,7 @@ def rules(*rows):
         ("TypeError: fetch failed", "network"),
         ("curl: (56) Recv failure", "network"),
         ("Error: Os { code: 28, kind: StorageFull }", "resource"),
+        ("SMTPDataError: (451, b'4.3.0 Mailbox busy')", "unavailable"),
         ("exit status 137", "killed"),
     ],
 )
@@ -70,6 +71,8 @@ def test_passing_faults(error, kind):
         ("ConnectError: [SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed", "configuration"),
         ("OperationalError: connection failed: FATAL: password authentication failed", "auth"),
         ("HTTPError: HTTP Error 501: Not Implemented", "logic"),
+        ("SMTPDataError: (554, b'5.7.1 Rejected')", "bad_input"),
+        ("BookingError: seat 4A is unavailable", "unknown"),
         ("run.sh: line 1: timeout: command not found", "missing_dependency"),
         ("connection reset, retrying\nerror: the report has no title", "unknown"),
     ],

@@ -1,4 +1,8 @@
+import gzip
+import json
 import re
+from hashlib import sha256
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -91,6 +95,26 @@ def wrapped(cause):
 )
 def test_two_bugs(one, other):
     assert of(one) != of(other)
+
+
+@pytest.mark.parametrize(
+    "message",
+    ['f"no seat for {name} today"', '"no seat for %s today" % name', '"no seat for " + name + " today"'],
+)
+def test_what_a_template_was_filled_with_does_not_matter(message):
+    source = f"raise ValueError({message})"
+    trace = f'  File "/app/skill.py", line 1, in book\n    {source}\nValueError: no seat for '
+    assert of(trace + "ann today") == of(trace + "bob today")
+
+
+def test_algorithm_1_never_changes():
+    """Stored fingerprints depend on it. If this fails, put the change in a new algorithm."""
+    digest = sha256()
+    for path in sorted(Path(__file__).parents[1].glob("benchmarks/diagnosis/*.jsonl.gz")):
+        for row in map(json.loads, gzip.decompress(path.read_bytes()).splitlines()):
+            error = row["error_type"], row["error_message"], row["traceback"]
+            digest.update(fingerprint(row["skill"], *error, algorithm=1).encode())
+    assert digest.hexdigest()[:16] == "3c24f55639e1d55b"
 
 
 def test_skills_share_no_fingerprint():

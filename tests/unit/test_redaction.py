@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reknit.diagnosis import REDACTED, Redactor, secrets_in
@@ -40,6 +40,8 @@ TEMPLATES = [
     "PGPASSWORD={} psql",
     "aws_secret_access_key = {}",
     "password: {}",
+    "Incorrect API key provided: {}0123456",
+    "the password is {}",
     'API_KEY: str = "{}"',
     'connect(user="app", password="two {} words")',
     'os.environ["SERVICE_TOKEN"] = "{}"',
@@ -68,6 +70,7 @@ HARMLESS = [
     "client = Client(api_key=api_key, token=self.token)",
     'headers = {"Authorization": f"Bearer {token}"}',
     'password = getpass("Password: ")',
+    "API_TOKEN: unbound variable",
     "if token == expected:",
     "deploy --password-stdin --token $TOKEN",
 ]
@@ -113,6 +116,10 @@ def test_part_of_a_private_key_is_found(piece):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_harmless_text_survives(text):
     assert Redactor().text(text) == text
+
+
+def test_a_plain_word_is_a_secret_where_a_setting_holds_it():
+    assert Redactor().text("client_secret: swordfish\n") == f"client_secret: {REDACTED}\n"
 
 
 def test_only_the_secret_goes():
@@ -174,6 +181,7 @@ def test_redacting_text_twice_changes_nothing(text):
 
 
 @given(values)
+@example({"Authorization: Bearer hunter22'password'=": None})
 def test_redacting_a_value_twice_changes_nothing(value):
     once = Redactor().value(value)
     assert Redactor().value(once) == once

@@ -62,6 +62,7 @@ def _diagnosis(error_class: ErrorClass, finding: Finding, links: list[Link]) -> 
     return Diagnosis(error_class, finding.kind, finding.evidence, wait)
 
 
+@lru_cache(maxsize=64)
 def _of_chain(chain: Chain, exit_code: int | None) -> Finding:
     """From the root cause outwards, and then by the exit code."""
     explained = [(link, finding) for link in reversed(chain) if (finding := _of_link(link))]

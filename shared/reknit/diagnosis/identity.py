@@ -1,5 +1,6 @@
 """Algorithm 1: a bug is its root cause, the place in the skill's own code, and a masked message."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from reknit.diagnosis.libraries import is_library
@@ -28,8 +29,13 @@ class Identity(NamedTuple):
 
 
 def identify(error_type: str, error_message: str, traceback: str) -> Identity:
+    return _identify(chains(error_type, error_message, traceback))
+
+
+@lru_cache(maxsize=64)
+def _identify(found: tuple[Chain, ...]) -> Identity:
     masker = Masker()
-    members = {_parts(chain, masker) for chain in chains(error_type, error_message, traceback)}
+    members = {_parts(chain, masker) for chain in found}
     parts = tuple(part for member in sorted(members) for part in member)
     return Identity(parts, tuple(dict.fromkeys(masker.masked)))
 

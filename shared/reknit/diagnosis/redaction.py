@@ -97,7 +97,7 @@ class Redactor:
         """Keys can be secrets too. Numbering those keeps them distinct."""
         for number, key in enumerate(keys):
             cleaned = self._text(key, known) if isinstance(key, str) else key
-            yield key if cleaned == key else f"{cleaned} {number}"
+            yield key if cleaned == key else f"{REDACTED} {number}"
 
 
 def secrets_in(value: Any, *, _depth: int = 0, _named: bool = False) -> list[str]:
@@ -131,7 +131,8 @@ def _items(container: dict[Any, Any] | Sequence[Any]) -> Iterator[tuple[Any, boo
         names = [None, *(item if is_pair or _is_flag(item) else None for item in items)]
         names = [None if _is_flag(item) else name for name, item in zip(names, items, strict=False)]
     for name, item in zip(names, items, strict=True):
-        yield item, isinstance(name, str) and is_secret(name) and _says_something(item)
+        is_named = isinstance(name, str) and is_secret(name) and REDACTED not in name
+        yield item, is_named and _says_something(item)
 
 
 def _is_name(text: str) -> bool:

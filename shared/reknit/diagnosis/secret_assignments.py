@@ -34,6 +34,8 @@ _EXPRESSION = re.compile(
     re.VERBOSE,
 )
 _WORD = re.compile(r"[A-Za-z][a-z]{0,15}(?:[_.][a-z]{1,15}){0,4}[.:]?|\W{1,3}|\d{1,3}")
+_SETTING = re.compile(r"\w+?[_-][\w-]+")
+_LAST_WORD = re.compile(r"""[a-z]{8,16}(?:[\r\n'"]|$)""")
 _NOT_VALUES = words("""
     none null nil undefined true false yes no str string bytes int bool dict any secretstr await new not is
     required missing invalid empty expired field
@@ -91,4 +93,6 @@ def _value(text: str, name: str, start: int, end: int) -> Span | None:
         return None
     passed_on = text.startswith((",", ")"), at + len(value)) and _WORD.fullmatch(value) and is_secret(value)
     in_prose = " " in separator[0] and not name.startswith("--") and "pass" not in name.lower()
+    if in_prose and _SETTING.fullmatch(name) and _LAST_WORD.match(text, at):  # `client_secret: swordfish`
+        in_prose = is_secret(value)
     return None if passed_on or (in_prose and _WORD.fullmatch(value)) else (at, at + len(value))

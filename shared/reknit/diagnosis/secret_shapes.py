@@ -62,9 +62,16 @@ SHAPES = (
     Shape("@", r"""://([\w.~%-]{16,256}+)@"""),
     Shape("@", r"""\b(?:nats|tls)://([^\s:/@'"{$]{1,256}+)@"""),
     Shape("@tcp(", r"\w:([^\s:@]{1,128}+)@tcp\("),
-    Shape("key=|code=|signature=", r"[?&](?i:key|code|signature)=([\w%.~+/=-]{16,})"),
+    Shape("key=|code=|signature=|appid=", r"[?&](?i:key|code|signature|appid)=([\w%.~+/=-]{16,})"),
     Shape("hooks.slack.com", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/-]{16,})"),
     Shape("/api/webhooks/", r"/api/webhooks/\d{1,30}/([\w-]{16,})"),
+    # Sentences that repeat what they refused.
+    Shape(
+        "api key|token |secret ",
+        r"""\b(?i:api key|(?<!page )token|secret)(?: provided| is| was)?:? ['"]?"""
+        r"((?=[A-Za-z_-]{0,40}+\d)[\w+=-]{16,}+)",
+    ),
+    Shape("password ", r"""\b(?i:password) (?:is |was |(?=['"]))['"]?((?=[^\s\d]{0,40}+\d)[^\s'"]{6,}+)"""),
     # Programs whose flags do not say what they carry.
     Shape("curl", rf"""(?<![\w-])(?:-u|-U|--user|--proxy-user){_GAP}[^\s:'"]{{0,128}}+:{_ARGUMENT}"""),
     Shape("mysql|mariadb", rf"""\b(?:mysql|mariadb)[^\n]{{0,200}}?[ '"]-p['"]?{_ARGUMENT}"""),
