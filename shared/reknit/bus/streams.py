@@ -54,7 +54,7 @@ async def ensure(bus: Bus, place: Stream | Bucket) -> None:
             description=f"{_EPOCH}{time.time_ns() // 1000}",
             storage="file",
             max_msgs=place.limit,
-            max_msgs_per_subject=1 if isinstance(place, Bucket) else -1,
+            max_msgs_per_subject=place.history if isinstance(place, Bucket) else -1,
             allow_rollup_hdrs=isinstance(place, Bucket),
             duplicate_window=DEDUP_SECONDS * NANOSECONDS,
             **shape,

@@ -38,6 +38,7 @@ class Bucket:
 
     name: str
     limit: int = field(default=2_000_000, kw_only=True)
+    history: int = field(default=1, kw_only=True)  # revisions kept of each key
 
     @property
     def stream(self) -> str:

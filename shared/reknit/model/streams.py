@@ -19,7 +19,7 @@ STREAMS = (CALLS, REPORTS, INTERNAL, EVENTS, DEAD)
 
 CIRCUITS = Bucket("circuits")
 MEMORY = Bucket("memory")
-SKILLS = Bucket("skills")
+SKILLS = Bucket("skills", history=10)
 SETTINGS = Bucket("settings")
 
 BUCKETS = (CIRCUITS, MEMORY, SKILLS, SETTINGS)
