@@ -1,8 +1,8 @@
 """Hearing corrections, approvals and rejections in what a person says, with no model. English only.
 
 A message is read a sentence at a time, and only a sentence's opening words can make it a rule:
-"never log tokens" is one, "I never got the mail" is not. What may be meant for this one task, or is
-said with a hedge, is MEDIUM, so that a person is asked before it is learned.
+"never log tokens" is one, "I never got the mail" is not. What may be meant for this one task, has a
+verb that is not listed here, or is said with a hedge, is MEDIUM, so that a person is asked first.
 """
 
 import re
@@ -28,11 +28,21 @@ def _any(*phrases: str) -> re.Pattern[str]:
 _PASTED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|\n")
 
-_VERB = (
-    "(?:use|run|put|write|keep|call|ask|check|add|make|do|send|store|save|return|name|import|install|"
-    "commit|push|format|prefer|set|read|pass|leave|include|answer|reply|cite|sort|wrap|open|test|log|"
-    "deploy|merge|rebase|indent|quote|convert|show|give|start|create|follow|stick|switch|avoid)"
-)
+_COMMANDS = """accept access add address allow alter answer apologi[sz]e append apply approve archive ask assume
+attach avoid back batch begin book build buy bypass cache call cancel capitali[sz]e catch cc change charge check
+choose cite clean clear click close comment commit compare compress confirm connect contact convert copy
+create declare default define delete deploy describe disable disclose discuss display do document double-check
+download drop echo edit email enable encode encrypt end ensure escalate escape eval execute explain export
+expose fetch filter finish fix flag follow force force-push format forward give grant greet guess handle
+hard-?code hide ignore import include indent inform install invent keep kill label leak leave let limit link lint
+list load lock log look mail make mark mention merge message mix mock modify move mutate name notify offer omit
+open order overwrite paginate parse pass paste pay pin post prefer prefix print promise provide publish pull push
+put query quote raise read rebase redact refactor refer refund reject release rely remove rename replace reply
+report request require reset respond restart retry return reuse reveal review rewrite round run saniti[sz]e save
+say schedule search select send set share ship show sign skip sort specify spell split squash start state stick
+store submit suggest summari[sz]e swallow switch sync tag take tell test throw touch translate treat trust turn
+update upgrade upload use validate verify wait warn work wrap write"""
+_VERB = f"(?:{'|'.join(_COMMANDS.split())})"
 _NO = r"(?:(?:no|nope|wrong|not quite|that's (?:wrong|not right))\b\s*[,.:;!\u2013\u2014-]+\s*)+"
 _FILLER = re.compile(
     r"(?:(?:please|pls|and|but|also|oh|ok(?:ay)?|hey|just|actually|again|remember|note|important|btw|"
@@ -47,22 +57,37 @@ _IDIOM = _any(
     r"never (?:been|seen|heard|had|got|gotten|thought|knew|saw|was|would|again\W*$|too|before|in |a |say )",
     r"always (?:a |an |the |been|was|happy|glad|good|great|nice|fun|welcome|here|appreciated?|wanted)",
     r"(?:never|always) \w+(?<!e)ed\b(?<!embed)",
-    r"(?:never|always) (?:fails|works|happens|ceases|gets|seems|takes|ends|crashes|returns)\b",
+    r"(?:never|always) \w+(?<![sua])s\b",
+    r"(?:never|always) (?:on|at|so|gonna|felt|said|did|done|made|met|told|took|went|came|found|meant)\b",
+    r"(?:never|always) (?-i:[A-Z][a-z])",  # a title
+    r"(?:stop|quit) (?:every|any|no|some)thing\b",
     r"(?:never|always) \w+ing\b(?<!ring)",
     r"(?:don't|do not) (?:worry|mind|know|think|care|see|understand|get |remember|have|bother|hesitate|"
     r"sweat|apologi[sz]e|mention it|be sorry|recall|feel|stress|panic|want to|need|really|quite)",
 )
 _LASTING = _any(
-    r"\b(?:from now on|from here on|going forward|in (?:the )?future|next time|every time|henceforth)\b"
+    r"\b(?:from now on|from here on|going forward|in (?:the )?future|next time|every time|henceforth)\b",
+    r"^(?:whenever (?!you're|you are|you can|you like|you get a)|as a rule\b)",
 )
 _THIS_ONCE = _any(
     r"\b(?:for now|this time|this once|yet|today|tonight|right now|for the moment|for this (?:one|task))\b"
 )
-_HEDGE = _any(r"\b(?:maybe|perhaps|probably|might|i think|i guess|i wonder|not sure|ideally|if possible)\b")
+_HEDGE = _any(
+    r"\b(?:maybe|perhaps|probably|might|i think|i guess|i wonder|not sure|ideally|if possible)\b",
+    r"\b(?:much|to be honest|myself)\W*$",
+)
+_CONDITION = re.compile(
+    r"(?:when|whenever|if|for|in|on|with|before|after|every time you|as a rule)\b[^,]{0,80}, +", re.IGNORECASE
+)
+_POINTS_AT_THIS_TASK = _any(
+    r"(?!do it (?:this way|like this))\w+ (?:it|the|that|this|them|those|these|your|my)\b",
+    r".*\d",
+    r"\S+ \w+ing\W*$",
+)
 _CONTRAST = _any(r"\b(?:instead|rather than)\b", r"(?:,|\band|\bbut) (?:not|never)\b")
 
 _RULE = _any(
-    r"(?:never|always),? [a-z]+\b.*\w",
+    rf"(?:never|always),? (?:ever |always |\w+ly )?(?:{_VERB}|be|forget to)\b.*\w",
     r"(?:don't|do not) ever \w+",
     r"(?:stop|quit) \w+ing \S",
     r"(?:you|we) (?:should|must|need to|have to) (?:never|always) \w+",
@@ -71,14 +96,13 @@ _RULE = _any(
     r"(?:make sure|be sure) (?:to|you) (?:always|never) \w+",
     r"under no circumstances\b",
 )
-_ORDER = _any(
-    rf"{_VERB}\b \S", r"(?:don't|do not|never|always) \w+", r"(?:you|we) (?:should|must|need to|use)\b"
-)
+_ORDER = _any(rf"{_VERB} (?!of )\S", r"(?:don't|do not) \w+", r"(?:you|we) (?:should|must|need to|use)\b")
 _WISH = _any(
-    r"(?:don't|do not|avoid) \w+ \S",
+    r"(?:don't|do not|avoid|never|always) \w+ \S",
     r"i(?:'d| would)? (?:much |really |usually |generally )?(?:prefer|rather)\b",
     r"i (?:don't|do not) (?:like|want) (?:it when|you)\b",
-    r"you (?:should(?:n't| not)?(?: have)?|forgot to|keep \w+ing|were supposed to)\b",
+    r"\w+(?: \w+){0,2} (?:should|must) (?:always|never) \w+",
+    r"you (?:should(?! see| get)(?:n't| not)?(?: have)?|forgot to|keep \w+ing|were supposed to)\b",
     r"we (?:never|always|don't|do not|only) (?:use|commit|push|deploy|allow|write|merge|put|run)\b",
     r"(?:it|that|this) should (?:be|have been)\b.*\bnot\b",
 )
@@ -140,11 +164,14 @@ def _signals_in(sentence: str, refused: bool) -> list[Signal]:
 def _as_correction(body: str, refused: bool) -> Confidence | None:
     lasting = _LASTING.search(body)
     core = _after(_FILLER, body[lasting.end() :].lstrip(" ,:")) if lasting and not lasting.start() else body
+    if not _RULE.match(core) and (condition := _CONDITION.match(body)):
+        core = _after(_FILLER, body[condition.end() :])
     if _IDIOM.match(core):
         return None
     is_order = bool(_ORDER.match(core))
     contrasts = is_order and bool(_CONTRAST.search(core))
-    if _RULE.match(core) or (is_order and lasting) or (refused and contrasts):
+    overrules = refused and is_order and (contrasts or not _POINTS_AT_THIS_TASK.match(core))
+    if _RULE.match(core) or (is_order and lasting) or overrules:
         sure = not _HEDGE.search(body)
     elif contrasts or (refused and is_order) or _WISH.match(core):
         sure = False
