@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from reknit.client.lessons import Lessons as Lessons
     from reknit.client.node import Node as Node
     from reknit.client.orders import Orders as Orders
     from reknit.client.work import Failed as Failed
@@ -22,6 +23,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "BusUnavailable": "reknit.errors",
     "Failed": "reknit.client.work",
+    "Lessons": "reknit.client.lessons",
     "MonitorConfig": "reknit.settings",
     "Node": "reknit.client.node",
     "Order": "reknit.client.work",

@@ -13,7 +13,7 @@ from typing import Generic
 import msgspec
 
 from reknit import codec, limits
-from reknit.bus import Bus, Conflict, buckets, streams
+from reknit.bus import Bus, Conflict, Entry, buckets, streams
 from reknit.errors import NewerFormat
 from reknit.model.change import Change, Position
 from reknit.model.places import Key, R, Table
@@ -52,6 +52,10 @@ class Store(Generic[R]):
     async def scan(self, under: Key | None = None) -> list[R]:
         values = await buckets.scan(self._bus, self._table, under)
         return [state for data in values.values() if (state := self._open(_decode(data))) is not None]
+
+    def open(self, entry: Entry) -> R | None:
+        """The record in an entry of the table's stream, for those who follow that themselves."""
+        return None if entry.deleted else self._open(_decode(entry.data))
 
     async def update(
         self,

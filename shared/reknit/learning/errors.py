@@ -1,0 +1,45 @@
+"""What an error's text says, and the lesson that a known bug makes."""
+
+from typing import NamedTuple
+
+from reknit.diagnosis import fingerprint, parse_error
+from reknit.model.lessons import GENERAL, Lesson, identity, quoted
+
+
+class Error(NamedTuple):
+    type: str
+    message: str
+    traceback: str = ""
+
+    @classmethod
+    def read(cls, text: str) -> "Error":
+        return cls(*parse_error(text))
+
+    @property
+    def headline(self) -> str:
+        return ": ".join(filter(None, (self.type, self.message)))
+
+    @property
+    def signature(self) -> str:
+        """Blind to the traceback, which a ticket has and a node's report of the same bug may lack."""
+        return fingerprint("", self.type, self.message)
+
+
+def bug_id(ticket: str) -> str:
+    return identity("ticket", ticket)
+
+
+def known_bug(ticket: str, skill: str, error: Error, now: float) -> Lesson:
+    return Lesson(
+        id=bug_id(ticket),
+        role=GENERAL,
+        source="ticket",
+        confidence="HIGH",
+        text=f"The skill {quoted(skill)} has a known bug: it fails with {quoted(error.headline)}.",
+        advice=f"Until ticket {ticket} is resolved, do not retry the same input; work around it.",
+        ts=now,
+        error=error.headline,
+        skill=skill,
+        ticket=ticket,
+        signature=error.signature,
+    )
