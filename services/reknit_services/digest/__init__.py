@@ -1,0 +1,1 @@
+"""Sums up each day, publishes each role's skill document, and proposes what keeps recurring."""

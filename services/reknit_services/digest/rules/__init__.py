@@ -1,0 +1,1 @@
+"""What goes into a day's digest and into a role's document."""

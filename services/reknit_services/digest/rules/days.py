@@ -1,0 +1,145 @@
+"""Counting a UTC day's outcomes, and summing them up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from reknit import times
+from reknit.model.change import Change, Effect, Put
+from reknit.model.daily import Daily, DigestWritten, RoleSummary
+from reknit.model.lessons import LISTED, Entry, Lesson, Tally
+from reknit.model.outcomes import Outcome
+from reknit.model.places import Record, Table
+from reknit.model.streams import MEMORY
+from reknit.text import one_line, plural
+from reknit.times import DAY
+
+_LESSONS_COUNTED = 2000  # for a role; the outcomes past these are still counted, but not by lesson
+_ROLES_TOLD = 200
+_QUOTED = 3
+_LATE_ARRIVALS = 1.0
+_KEPT = 365 * DAY
+
+
+class Sheet(Record):
+    """One role's outcomes on one day."""
+
+    date: str
+    role: str
+    outcomes: dict[Outcome, int] = {}
+    lessons: dict[str, int] = {}
+
+
+class Day(Record):
+    date: str
+    write_at: float | None
+    opens_next: bool = False  # set from the first day that the worker ran, so that none is skipped
+    written_at: float | None = None
+    touches: int = 0
+    mentions: list[str] = []
+
+    def due(self) -> float:
+        return self.write_at or (self.written_at or 0) + _KEPT
+
+
+SHEETS = Table("day-sheets", Sheet)
+DAYS = Table("days", Day)
+
+
+def date_of(instant: float) -> str:
+    return times.iso(instant)[:10]
+
+
+def end_of(date: str) -> float:
+    return times.parse(date) + DAY
+
+
+def count(sheet: Sheet | None, date: str, role: str, tallies: Iterable[Tally]) -> Change[Sheet]:
+    sheet = sheet or Sheet(date, role)
+    for tally in tallies:
+        sheet.outcomes[tally.outcome] = sheet.outcomes.get(tally.outcome, 0) + 1
+        if tally.lesson and (tally.lesson in sheet.lessons or len(sheet.lessons) < _LESSONS_COUNTED):
+            sheet.lessons[tally.lesson] = sheet.lessons.get(tally.lesson, 0) + 1
+    return Change(sheet)
+
+
+def open_day(day: Day | None, date: str) -> Change[Day] | None:
+    if day and day.opens_next:
+        return None
+    day = day or Day(date, None)
+    day.opens_next, day.write_at = True, day.write_at or end_of(date)
+    return Change(day)
+
+
+def touch(day: Day | None, date: str, now: float) -> Change[Day] | None:
+    """See to it that a day is written after outcomes were counted for it, however late they came."""
+    if day and day.write_at and now < end_of(date):
+        return None
+    day = day or Day(date, None)
+    day.write_at = day.write_at or max(end_of(date), now + _LATE_ARRIVALS)
+    day.touches += 1
+    return Change(day)
+
+
+def write(day: Day | None, daily: Daily, mentions: list[str], touches: int, now: float) -> Change[Day]:
+    """`touches` is as it was before the sheets were read: if it has moved, the day is written again."""
+    day = day or Day(daily.date, None)
+    end = end_of(day.date)
+    day.write_at = end if now < end else None if day.touches == touches else now + _LATE_ARRIVALS
+    day.written_at, day.mentions = now, mentions
+    written = DigestWritten(
+        name=day.date, summary=f"Summed up {plural(daily.count, 'outcome')} of {day.date}"
+    )
+    return Change(day, _put(day.date, daily), written)
+
+
+def forget(day: Day | None) -> Change[Day] | None:
+    return Change(None, _put(day.date, None)) if day and not day.write_at else None
+
+
+def _put(date: str, daily: Daily | None) -> Effect:
+    return Put(MEMORY, ("lessons_daily", date), daily)
+
+
+def summarise(date: str, sheets: Iterable[Sheet], lessons: Mapping[str, Lesson]) -> tuple[Daily, list[str]]:
+    """The digest, and the ids of the lessons that it shows or quotes."""
+    busiest = sorted(sheets, key=lambda sheet: (-sum(sheet.outcomes.values()), sheet.role))
+    told = busiest[:_ROLES_TOLD]
+    by_role: dict[str, list[Entry]] = defaultdict(list)
+    for sheet in told:
+        for id, times_seen in Counter(sheet.lessons).most_common():
+            if (lesson := lessons.get(id)) and not lesson.is_banned:
+                by_role[sheet.role].append(replace(lesson.entry(), count=times_seen))
+    roles = {sheet.role: _summary(sheet, by_role[sheet.role]) for sheet in told}
+    listed = sorted((entry for entries in by_role.values() for entry in entries), key=_weight)[:LISTED]
+    daily = Daily(
+        date=date,
+        summary="\n".join(f"{role}: {of.summary}" for role, of in roles.items())
+        or "No orders were reported.",
+        count=sum(sum(sheet.outcomes.values()) for sheet in busiest),
+        lessons=sorted(listed, key=lambda entry: entry.ts),
+        roles=roles,
+    )
+    quoted = [entry for entries in by_role.values() for entry in _foremost(entries)]
+    return daily, sorted({entry.id for entry in (*listed, *quoted)})
+
+
+def _summary(sheet: Sheet, entries: list[Entry]) -> RoleSummary:
+    counts = Counter(sheet.outcomes)
+    totals = f"{counts['completed']:,} completed, {counts['failed']:,} failed, {counts['refused']:,} refused."
+    points = [f"({entry.count:,}x) {one_line(entry.summary, 300)}" for entry in _foremost(entries)]
+    return RoleSummary(
+        completed=counts["completed"],
+        failed=counts["failed"],
+        refused=counts["refused"],
+        summary=" ".join([totals, *points]),
+    )
+
+
+def _foremost(entries: list[Entry]) -> list[Entry]:
+    return sorted(entries, key=_weight)[:_QUOTED]
+
+
+def _weight(entry: Entry) -> tuple[bool, int]:
+    return entry.outcome == "completed", -entry.count

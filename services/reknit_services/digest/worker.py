@@ -1,0 +1,119 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from reknit.errors import Rejected
+from reknit.learning import library, skill_text
+from reknit.model import daily as api
+from reknit.model.change import Change, Message
+from reknit.model.daily import DOCUMENTS, Daily, DigestRequest, DocumentRequest, Version
+from reknit.model.events import events
+from reknit.model.lessons import LESSONS, TALLIES, LessonEvent, LessonRetired, LessonRevoked, Tally
+from reknit.model.streams import INTERNAL, REPORTS, SKILLS
+from reknit.runtime import Context, Worker
+from reknit.times import HOUR
+from reknit_services.digest.rules import days, documents
+from reknit_services.digest.rules.days import DAYS, SHEETS, Day, Sheet
+
+worker = Worker("digest", "Sums up each day, and publishes skill documents.", owns=[DAYS, SHEETS, DOCUMENTS])
+
+
+@worker.on_batches(TALLIES)
+async def count(ctx: Context, messages: Sequence[Message[Tally]]) -> None:
+    def add(sheet: Sheet | None, new: Sequence[Message[Tally]]) -> Change[Sheet]:
+        return days.count(sheet, days.date_of(new[0].body.ts), new[0].name, (each.body for each in new))
+
+    by_date = defaultdict(list)
+    for message in messages:
+        by_date[days.date_of(message.body.ts)].append(message)
+    for date, group in by_date.items():
+        await ctx.fold(SHEETS, (date, group[0].name), group, add)
+        await ctx.update(DAYS, date, partial(days.touch, date=date, now=ctx.now()))
+
+
+@worker.every(HOUR)
+async def open_today(ctx: Context) -> None:
+    await _open(ctx, days.date_of(ctx.now()))
+
+
+@worker.on_due(DAYS)
+async def close_day(ctx: Context, day: Day) -> None:
+    if day.write_at is None:
+        for sheet in await ctx.scan(SHEETS, day.date):
+            await ctx.update(SHEETS, (day.date, sheet.role), lambda _: Change(None))
+        await ctx.update(DAYS, day.date, days.forget)
+        return
+    if day.opens_next:
+        await _open(ctx, days.date_of(days.end_of(day.date)))
+    await _revise_documents(ctx)
+    await _write(ctx, day.date)
+
+
+@worker.on(events(LessonRetired, LessonRevoked))
+async def withdraw(ctx: Context, message: Message[LessonEvent]) -> None:
+    lesson = await ctx.get(LESSONS, message.body.lesson)
+    if lesson is None or lesson.status == "active":
+        return
+    await ctx.update(DOCUMENTS, lesson.role, partial(documents.withdraw, lesson=lesson, now=ctx.now()))
+    if lesson.is_banned:
+        key = SKILLS.subject(documents.key(lesson.role))
+        await ctx.bus.jetstream(f"STREAM.PURGE.{SKILLS.stream}", filter=key, keep=1)  # its old revisions
+        for day in await ctx.scan(DAYS):
+            if lesson.id in day.mentions:
+                await _write(ctx, day.date)
+
+
+@worker.serve(api.RUN_DIGEST)
+async def run(ctx: Context, request: DigestRequest) -> Daily:
+    today = days.date_of(ctx.now())
+    date = request.date.isoformat() if request.date else today
+    if not "1970-01-01" <= date <= today:
+        raise Rejected(f"{date} is not a day between 1970 and today, which is {today} in UTC.")
+    for stream in (REPORTS, INTERNAL):
+        await ctx.caught_up(stream, "lessons", "reflection", ctx.worker)
+    await _revise_documents(ctx)
+    await ctx.caught_up(INTERNAL, "lessons", "reflection")
+    return await _write(ctx, date)
+
+
+@worker.serve(api.DOCUMENT_HISTORY)
+async def history(ctx: Context, request: DocumentRequest) -> list[Version]:
+    return documents.existing(await ctx.get(DOCUMENTS, request.role), request.role).versions
+
+
+@worker.serve(api.SHOW_DOCUMENT)
+async def show(ctx: Context, request: DocumentRequest) -> str:
+    document = documents.existing(await ctx.get(DOCUMENTS, request.role), request.role)
+    return skill_text.render(document, documents.version(document, request.version))
+
+
+@worker.serve(api.ROLL_BACK)
+async def roll_back(ctx: Context, request: DocumentRequest) -> Version:
+    rule = partial(documents.roll_back, role=request.role, number=request.version, now=ctx.now())
+    return documents.existing(await ctx.update(DOCUMENTS, request.role, rule), request.role).versions[-1]
+
+
+async def _open(ctx: Context, date: str) -> None:
+    await ctx.update(DAYS, date, partial(days.open_day, date=date))
+
+
+async def _write(ctx: Context, date: str) -> Daily:
+    before, began = await ctx.get(DAYS, date), ctx.now()
+    sheets = await ctx.scan(SHEETS, date)
+    await ctx.caught_up(INTERNAL, "lessons")  # so that every lesson that they count is known
+    daily, mentions = days.summarise(date, sheets, (await library.current(ctx.bus)).lessons)
+    touches = before.touches if before else 0
+    await ctx.update(
+        DAYS, date, partial(days.write, daily=daily, mentions=mentions, touches=touches, now=began)
+    )
+    return daily
+
+
+async def _revise_documents(ctx: Context) -> None:
+    lessons = (await library.current(ctx.bus)).lessons.values()
+    for role in {lesson.role for lesson in lessons if documents.belongs(lesson)}:
+        fresh = (await library.current(ctx.bus)).lessons.values()  # one may have been revoked meanwhile
+        rule = partial(
+            documents.revise, role=role, lessons=fresh, settings=ctx.settings.lessons, now=ctx.now()
+        )
+        await ctx.update(DOCUMENTS, role, rule)

@@ -1,0 +1,1 @@
+"""Turns outcomes into lessons, lists them for every node, and retires those that stop being true."""

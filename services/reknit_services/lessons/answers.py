@@ -1,0 +1,73 @@
+"""The requests that the lessons worker answers."""
+
+from functools import partial
+
+import msgspec
+
+from reknit.errors import NotFound
+from reknit.learning import briefing, effect, library, ranking
+from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLesson, Teaching
+from reknit.model.outcomes import Briefing, BriefingRequest
+from reknit.model.streams import EVENTS, INTERNAL, REPORTS
+from reknit.runtime import Context
+from reknit_services.lessons import teaching
+from reknit_services.lessons.rules import drawing, life
+
+_ORDER_CAN_WAIT = 0.1  # for each of two streams; the dispatcher gives up after half a second
+
+
+async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
+    lessons, settings = await _up_to_date(ctx, _ORDER_CAN_WAIT), ctx.settings.lessons
+    chosen = briefing.choose(lessons, order.task, role=order.role, node=order.nodeId, now=ctx.now())
+    _, fitting = briefing.render(chosen, settings.budget)
+    withheld = [
+        lesson.id for lesson in fitting if effect.is_withheld(lesson, order.orderId, settings.holdout)
+    ]
+    text, told = briefing.render([each for each in fitting if each.id not in withheld], settings.budget)
+    return Briefing(
+        text=text, lessons=[msgspec.to_builtins(each.entry()) for each in told], withheld=withheld
+    )
+
+
+async def find(ctx: Context, query: LessonQuery) -> list[Lesson]:
+    found = [
+        lesson
+        for lesson in await _up_to_date(ctx)
+        if (query.all or lesson.in_force(ctx.now()))
+        and query.role in (None, lesson.role)
+        and (query.node is None or query.node in lesson.nodes)
+    ]
+    relevant, by_age = ranking.rank(found, query.text or "")
+    return (by_age if query.text is None else relevant)[: query.limit]
+
+
+async def show(ctx: Context, wanted: LessonId) -> Lesson:
+    if lesson := await ctx.get(LESSONS, wanted.id):
+        return lesson
+    raise NotFound(f"There is no lesson {wanted.id}; `reknit lessons list --all` shows them all.")
+
+
+async def add(ctx: Context, new: NewLesson) -> Lesson:
+    new.text = ctx.redactor.text(new.text)
+    lesson = drawing.from_operator(new, ctx.now())
+    learn = partial(
+        life.learn, teachings=[Teaching(lesson=lesson)], settings=ctx.settings.lessons, now=ctx.now()
+    )
+    stored = await ctx.update(LESSONS, lesson.id, learn)
+    await teaching.supersede(ctx, stored)
+    await ctx.caught_up(EVENTS, ctx.worker)
+    return stored or lesson
+
+
+async def revoke(ctx: Context, wanted: LessonId) -> Lesson:
+    reason = wanted.reason and ctx.redactor.text(wanted.reason)[:500]
+    await ctx.update(LESSONS, wanted.id, partial(life.revoke, reason=reason))
+    await ctx.caught_up(EVENTS, ctx.worker, "digest", "reflection")
+    return await show(ctx, wanted)
+
+
+async def _up_to_date(ctx: Context, patience: float = 2) -> list[Lesson]:
+    """Every lesson, with those of the reports and feedback that are still on their way."""
+    for stream in (REPORTS, INTERNAL):
+        await ctx.caught_up(stream, ctx.worker, "reflection", patience=patience)
+    return list((await library.current(ctx.bus)).lessons.values())

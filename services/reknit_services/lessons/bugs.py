@@ -1,0 +1,50 @@
+"""Lessons about a bug last as long as its ticket is open."""
+
+from functools import partial
+
+from reknit.learning import library
+from reknit.learning.errors import Error, bug_id, known_bug
+from reknit.model.change import Message
+from reknit.model.lessons import LESSONS, Teaching
+from reknit.model.streams import INTERNAL, REPORTS
+from reknit.model.tickets import TICKETS, TicketChanged, TicketRegressed, TicketResolved
+from reknit.runtime import Context
+from reknit_services.lessons.rules import life
+
+
+async def follow(ctx: Context, message: Message[TicketChanged]) -> None:
+    if isinstance(message.body, TicketResolved):
+        await _retire(ctx, message.body)
+        return
+    if isinstance(message.body, TicketRegressed):
+        await _bring_back(ctx, message.body)
+    await _warn(ctx, message)
+
+
+async def _warn(ctx: Context, message: Message[TicketChanged]) -> None:
+    event = message.body
+    if ticket := await ctx.get(TICKETS, (event.skill, event.fingerprint)):
+        error = Error(ticket.error_type, ticket.error_message)
+        teaching = Teaching(lesson=known_bug(event.ticket_id, event.skill, error, event.ts), cause=event.id)
+        learn = partial(life.learn, teachings=[teaching], settings=ctx.settings.lessons, now=ctx.now())
+        await ctx.update(LESSONS, teaching.lesson.id, learn, once=message.position)
+
+
+async def _retire(ctx: Context, event: TicketResolved) -> None:
+    """With the ticket's own lesson go those of the orders that failed with its error."""
+    for stream in (REPORTS, INTERNAL):
+        await ctx.caught_up(stream, ctx.worker)
+    lessons = (await library.current(ctx.bus)).lessons
+    if bug := lessons.get(bug_id(event.ticket_id)):
+        for lesson in lessons.values():
+            if lesson.signature == bug.signature and lesson.ticket in (None, event.ticket_id):
+                await ctx.update(
+                    LESSONS, lesson.id, partial(life.mend, ticket=event.ticket_id, cause=event.id)
+                )
+
+
+async def _bring_back(ctx: Context, event: TicketRegressed) -> None:
+    regress = partial(life.regress, cause=event.id, settings=ctx.settings.lessons, now=ctx.now())
+    for lesson in (await library.current(ctx.bus)).lessons.values():
+        if lesson.ticket == event.ticket_id:
+            await ctx.update(LESSONS, lesson.id, regress)

@@ -1,0 +1,1 @@
+"""How lessons are drawn, how they live and end, and where they are listed."""

@@ -1,0 +1,68 @@
+"""The way from an outcome to a stored lesson."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from reknit import codec, limits
+from reknit.learning import circumstances, instructions, library
+from reknit.model.change import Message
+from reknit.model.lessons import LESSONS, Lesson
+from reknit.model.outcomes import Report
+from reknit.runtime import Context
+from reknit.text import trim
+from reknit_services.lessons.rules import drawing, intake, life
+from reknit_services.lessons.rules.drawing import Happening
+
+
+async def take_report(ctx: Context, message: Message[Report]) -> None:
+    report = message.body
+    assert report.status is not None
+    known = await circumstances.look_up(ctx, message.name, report.role, report.orderId)
+    score = 100 if report.quality is None else report.quality
+    is_poor = report.status == "completed" and score < ctx.settings.recovery.min_quality
+    if is_poor and known.is_ours:
+        return  # the dispatcher's verdict teaches it
+    said = (report.reason or report.error) if report.status == "refused" else (report.error or report.reason)
+    happening = Happening(
+        order=report.orderId,
+        attempt=report.attempt,
+        node=message.name,
+        role=known.role,
+        outcome="failed" if is_poor else report.status,
+        detection="quality" if is_poor else None,
+        ts=min(float(report.ts or message.arrived), message.arrived),
+        task=known.task or _text(ctx, report.payload),
+        complaint=f"quality {score:g}" if is_poor else _text(ctx, _spelled_out(said)),
+        note=_text(ctx, report.note),
+    )
+    await take(ctx, happening)
+
+
+async def take(ctx: Context, happening: Happening, cause: str | None = None) -> None:
+    lesson = drawing.from_outcome(happening, ctx.settings.diagnosis.rules)
+    admit = partial(intake.admit, event=happening, lesson=lesson, cause=cause, now=ctx.now())
+    await ctx.update(intake.RECEIPTS, intake.key(happening, lesson), admit)
+
+
+async def supersede(ctx: Context, new: Lesson | None, also: Iterable[str] = ()) -> None:
+    """Retire the instructions that a new one contradicts, and those that a person chose it over."""
+    if new is None or new.status != "active" or not new.from_a_person:
+        return
+    known = (await library.current(ctx.bus)).lessons.values()
+    retire = partial(life.retire, status="superseded", why=f"superseded by {new.id}", cause=new.cause)
+    for old in {*also, *(lesson.id for lesson in instructions.superseded_by(new, known))}:
+        await ctx.update(LESSONS, old, retire)
+
+
+def _spelled_out(error: str | dict[str, Any] | None) -> object:
+    if isinstance(error, dict) and "message" in error:
+        return ": ".join(map(str, filter(None, (error.get("type") or error.get("name"), error["message"]))))
+    return error
+
+
+def _text(ctx: Context, value: object) -> str:
+    safe = ctx.redactor.value(value or "")
+    return trim(
+        safe if isinstance(safe, str) else codec.encode(safe).decode(), limits.TRACEBACK_BYTES
+    ).strip()

@@ -1,0 +1,118 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from reknit import tasks
+from reknit.learning import library
+from reknit.learning.errors import Error
+from reknit.model import lessons as api
+from reknit.model.change import Change, Message
+from reknit.model.events import events
+from reknit.model.ledger import DIGESTS, Digest
+from reknit.model.lessons import LESSON_EVENTS, LESSONS, TEACHINGS, Lesson, LessonEvent, Teaching
+from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecovered, Report
+from reknit.model.streams import INTERNAL, REPORTS
+from reknit.model.tickets import TicketChanged, TicketOpened, TicketRegressed, TicketResolved
+from reknit.runtime import Context, Worker
+from reknit_services.lessons import answers, bugs, listing, teaching, upkeep
+from reknit_services.lessons.rules import drawing, intake, life, shelves
+
+worker = Worker("lessons", "Turns outcomes into lessons.", owns=[LESSONS, intake.RECEIPTS, shelves.SHELVES])
+
+worker.serve(BRIEF)(answers.brief)
+worker.serve(api.LIST_LESSONS)(answers.find)
+worker.serve(api.SHOW_LESSON)(answers.show)
+worker.serve(api.ADD_LESSON)(answers.add)
+worker.serve(api.REVOKE_LESSON)(answers.revoke)
+worker.every(2)(upkeep.reword)
+worker.every(60)(upkeep.make_room)
+
+
+@worker.on_batches(NODE_REPORTS)
+async def take_reports(ctx: Context, messages: Sequence[Message[Report]]) -> None:
+    await tasks.each((teaching.take_report(ctx, message) for message in messages), min(len(messages), 16))
+
+
+@worker.on_batches(TEACHINGS)
+async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
+    def take_in(known: Lesson | None, new: Sequence[Message[Teaching]]) -> Change[Lesson] | None:
+        return life.learn(known, [message.body for message in new], ctx.settings.lessons, ctx.now())
+
+    by_lesson = defaultdict(list)
+    for message in messages:
+        if not message.body.lesson.is_plain_success:
+            by_lesson[message.body.lesson.id].append(message)
+    for id, group in by_lesson.items():
+        await ctx.fold(LESSONS, id, group, take_in)
+    for id, group in by_lesson.items():
+        if group[0].body.lesson.from_a_person:
+            await teaching.supersede(ctx, await ctx.get(LESSONS, id), group[-1].body.replaces)
+    successes = [message.body.lesson for message in messages if message.body.lesson.is_plain_success]
+    await listing.restock(ctx, (place for each in successes for place in shelves.places(each)), successes)
+
+
+@worker.on_batches(LESSON_EVENTS)
+async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent]]) -> None:
+    known = (await library.current(ctx.bus)).lessons
+    changed = {message.body.lesson for message in messages}
+    await listing.restock(
+        ctx, (place for id in changed & known.keys() for place in shelves.places(known[id]))
+    )
+    for id in changed:
+        if id not in known or known[id].is_banned:
+            await listing.unlist(ctx, id)
+
+
+@worker.on(events(AttemptEnded))
+async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
+    ended = message.body
+    if not ended.as_reported:
+        await teaching.take(ctx, drawing.Happening.of(ended), cause=ended.id)
+    if life.is_fair_test(ended, ctx.settings.lessons):
+        for id in (*ended.lessons, *ended.withheld):
+            shown, completed = id in ended.lessons, ended.outcome == "completed"
+            score = partial(life.score, shown=shown, completed=completed, cause=ended.id)
+            await ctx.update(LESSONS, id, score, once=message.position)
+
+
+@worker.on(events(OrderRecovered))
+async def note_remedy(ctx: Context, message: Message[OrderRecovered]) -> None:
+    recovered = message.body
+    for stream in (REPORTS, INTERNAL):
+        await ctx.caught_up(stream, ctx.worker)
+    remedy = drawing.remedy(recovered.level)
+    add = partial(life.add_remedy, remedy=remedy, cause=recovered.id, order=recovered.orderId)
+    for receipt in await ctx.scan(intake.RECEIPTS, intake.of_order(recovered.orderId)):
+        if receipt.lesson:
+            await ctx.update(LESSONS, receipt.lesson, add)
+
+
+@worker.on_batches(DIGESTS)
+async def learn_from_misuse(ctx: Context, messages: Sequence[Message[Digest]]) -> None:
+    for message in messages:
+        by_lesson = defaultdict(list)
+        for failure in message.body.failures:
+            if failure.expected:
+                error = Error(failure.error_type, failure.error_message)
+                lesson = drawing.from_misuse(
+                    message.name, failure.fingerprint, error, failure.count, failure.node, message.arrived
+                )
+                by_lesson[lesson.id].append(Teaching(lesson=lesson))
+        for id, teachings in by_lesson.items():
+            take_in = partial(life.learn, teachings=teachings, settings=ctx.settings.lessons, now=ctx.now())
+            await ctx.update(LESSONS, id, take_in, once=message.position)
+
+
+@worker.on(events(TicketOpened, TicketResolved, TicketRegressed))
+async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:
+    await bugs.follow(ctx, message)
+
+
+@worker.on_due(LESSONS)
+async def expire(ctx: Context, lesson: Lesson) -> None:
+    await ctx.update(LESSONS, lesson.id, partial(life.expire, now=ctx.now()))
+
+
+@worker.on_due(intake.RECEIPTS)
+async def forget(ctx: Context, receipt: intake.Receipt) -> None:
+    await ctx.update(intake.RECEIPTS, receipt.key, lambda _: Change(None))

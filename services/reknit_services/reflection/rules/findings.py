@@ -1,0 +1,136 @@
+"""What becomes of each signal: applied, proposed or only logged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from reknit import times
+from reknit.learning import instructions, pages, proposing
+from reknit.model.change import Change, Effect, Send
+from reknit.model.lessons import TEACHINGS, Lesson, Teaching
+from reknit.model.reflection import (
+    SUBMISSIONS,
+    Action,
+    Checks,
+    Experience,
+    Finding,
+    PatternFound,
+    Reflected,
+    Reflection,
+)
+from reknit.text import one_line, plural
+from reknit.times import DAY
+from reknit_services.reflection.rules import checks, sightings
+from reknit_services.reflection.rules.sightings import Sighting
+
+_KEPT = 30 * DAY
+
+
+def reflect(
+    id: str, experience: Experience, lessons: Mapping[str, Lesson], *, trusted: bool, now: float
+) -> Change[Reflection]:
+    found = sightings.find(experience, now)
+    finished = Reflected(
+        name=experience.role,
+        summary=f"Reflected ({experience.trigger}) and found {plural(len(found), 'lesson')}",
+        reflection=id,
+        trigger=experience.trigger,
+        cause=experience.cause,
+        refs=[id, *experience.refs],
+    )
+    judge = _Judge(experience, lessons, trusted, finished.id, now)
+    reflection = Reflection(
+        id=id,
+        ts=now,
+        trigger=experience.trigger,
+        task=one_line(experience.task, 500),
+        outcome=experience.outcome,
+        iterations=experience.iterations,
+        corrections=sum(each.lesson.source == "correction" for each in found),
+        role=experience.role,
+        node=experience.node,
+        findings=[judge.weigh(sighting) for sighting in found],
+        forget_at=now + _KEPT,
+    )
+    return Change(reflection, finished, *judge.effects)
+
+
+@dataclass
+class _Judge:
+    experience: Experience
+    lessons: Mapping[str, Lesson]
+    trusted: bool
+    cause: str
+    now: float
+    effects: list[Effect] = field(default_factory=list)
+
+    def weigh(self, sighting: Sighting) -> Finding:
+        lesson = sighting.lesson
+        rivals = list(self.lessons.values()) if lesson.from_a_person else []
+        unclear = instructions.clashes(lesson, rivals, "unclear")
+        unclear = [old for old in unclear if old.shared]  # an unapproved node cannot hold up its role
+        passed = checks.run(sighting, unclear)
+        action, doubt = self._act(sighting, passed)
+        diff = pages.diff(lesson, [*instructions.superseded_by(lesson, rivals), *unclear])
+        return Finding(
+            lesson=lesson.id,
+            summary=lesson.summary,
+            confidence=lesson.confidence,
+            evidence=one_line(sighting.evidence, 400),
+            category=lesson.category,
+            targets=[pages.LOG] if lesson.confidence == "LOW" else pages.targets(lesson),
+            diff=diff,
+            checks=passed,
+            action=action,
+            proposal=self._propose(sighting, doubt, unclear, passed, diff) if doubt else None,
+        )
+
+    def _act(self, sighting: Sighting, passed: Checks) -> tuple[Action, str | None]:
+        """Do what needs nobody's word. Return what that was, and why a person is to be asked for more."""
+        lesson, known = sighting.lesson, self.lessons.get(sighting.lesson.id)
+        failed = passed.failed and f"It did not pass: {', '.join(passed.failed).replace('_', ' ')}."
+        if known and known.is_banned:
+            return "ignored", None
+        if lesson.source == "ticket":
+            return "recorded", None  # by the lessons worker, which follows the ticket
+        if lesson.confidence == "LOW":
+            self._teach(replace(lesson, status="logged", shared=self.trusted or not sighting.was_said))
+            return self._suggest(sighting) if lesson.category == "pattern" else "logged", None
+        if lesson.confidence == "MEDIUM":
+            return "proposed", failed or "Its confidence is MEDIUM."
+        if not lesson.from_a_person:
+            self._teach(replace(lesson, status="logged" if failed else "active"))
+            return "recorded", failed or f"It would change {pages.targets(lesson)[0]}."
+        if self.trusted and not failed:
+            self._teach(replace(lesson, approved=True))
+            return "applied", None
+        if lesson.nodes:
+            self._teach(replace(lesson, shared=False))
+        return "applied_to_node" if lesson.nodes else "proposed", failed or "Its node is not trusted."
+
+    def _teach(self, lesson: Lesson) -> None:
+        teaching = Teaching(lesson=lesson, cause=self.cause, refs=self.experience.refs)
+        self.effects.append(Send(TEACHINGS, lesson.role, teaching))
+
+    def _suggest(self, sighting: Sighting) -> Action:
+        found = PatternFound(
+            name=self.experience.role,
+            summary=sighting.lesson.summary,
+            pattern=sighting.evidence,
+            task=one_line(self.experience.task, 500),
+            key=sighting.lesson.id,
+            cause=self.cause,
+            refs=[sighting.lesson.id, *self.experience.refs],
+        )
+        self.effects.append(found)
+        return "suggested"
+
+    def _propose(self, sighting: Sighting, why: str, rivals: list[Lesson], passed: Checks, diff: str) -> str:
+        lesson = sighting.lesson
+        proposal = proposing.proposal("conflict" if rivals else "lesson", lesson, why, self.now, rivals)
+        proposal.checks, proposal.diff, proposal.cause = passed, diff, self.cause
+        if self.trusted and lesson.from_a_person and not passed.failed:
+            proposal.occasions = [self.experience.occasion or times.iso(self.now)[:10]]
+        self.effects.append(Send(SUBMISSIONS, lesson.role, proposal))
+        return proposal.id

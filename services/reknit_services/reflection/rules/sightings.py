@@ -1,0 +1,118 @@
+"""The learning signals in an experience, each as the lesson that it would make."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from reknit import signals
+from reknit.diagnosis import fingerprint
+from reknit.learning import instructions
+from reknit.learning.errors import Error, known_bug
+from reknit.model.lessons import Category, Confidence, Lesson, identity, quoted
+from reknit.model.reflection import Bug, Experience, GateFailure
+from reknit.signals import Signal
+from reknit.text import one_line
+from reknit_services.reflection.rules import categories
+
+_REPEATED_FAILURES = 3
+_MOST = 30
+
+
+class Sighting(NamedTuple):
+    lesson: Lesson
+    evidence: str
+    was_said: bool = False  # by a person, if the node that passed it on is to be believed
+    verified: bool = True
+
+
+def find(experience: Experience, now: float) -> list[Sighting]:
+    """Each lesson once, the surest first."""
+    found = {sighting.lesson.id: sighting for sighting in _sightings(experience, now)}
+    by_confidence = ("HIGH", "MEDIUM", "LOW")
+    return sorted(found.values(), key=lambda each: by_confidence.index(each.lesson.confidence))[:_MOST]
+
+
+def _sightings(experience: Experience, now: float) -> Iterator[Sighting]:
+    draft = _Drafts(experience, now)
+    for message in experience.said:
+        yield from map(draft.from_signal, _signals(message, experience))
+    yield from map(draft.from_gate, experience.gate_failures)
+    if experience.bug:
+        yield draft.from_bug(experience.bug)
+    for gap in experience.gaps:
+        yield Sighting(draft.observed("MEDIUM", "domain", "An assumption proved wrong:", gap), gap)
+    for pattern in experience.patterns:
+        yield Sighting(draft.observed("LOW", "pattern", "This may deserve a skill:", pattern), pattern)
+    for worked in experience.worked:
+        yield Sighting(
+            draft.observed("LOW", "technical", "This seemed to work:", worked), worked, verified=False
+        )
+
+
+def _signals(message: str, experience: Experience) -> list[Signal]:
+    """A publisher's word on what a message is wins over detection."""
+    heard = signals.detect(message)
+    if experience.said_as == "correction":
+        return [Signal("correction", "HIGH", message)]
+    if experience.said_as == "approval":
+        return [Signal("approval", "MEDIUM", message)]
+    if corrections := [signal for signal in heard if signal.kind == "correction"]:
+        return corrections
+    kind = experience.said_as or signals.kind_of(message)
+    return [Signal(kind, "MEDIUM", message)] if kind else []
+
+
+class _Drafts(NamedTuple):
+    experience: Experience
+    now: float
+
+    def from_signal(self, signal: Signal) -> Sighting:
+        task = f" on {quoted(self.experience.task, 150)}" if self.experience.task else ""
+        if signal.kind != "correction":
+            verb = "approved" if signal.kind == "approval" else "rejected"
+            lesson = self.observed("MEDIUM", "technical", f"A person {verb} the work{task}:", signal.text)
+        elif signal.confidence == "LOW":
+            lesson = self.observed("LOW", "behavior", "A person said, of one task:", signal.text)
+        else:
+            text = one_line(signal.text, instructions.TEXT_BYTES)
+            id = instructions.id_for(self.experience.role, text)
+            lesson = self._lesson(id, signal.confidence, categories.of(text), text)
+            lesson.source, lesson.standing = "correction", True
+        return Sighting(lesson, signal.text, was_said=True)
+
+    def from_gate(self, failure: GateFailure) -> Sighting:
+        error = Error.read(failure.output)
+        id = identity("gate", self.experience.role, failure.gate, fingerprint("", *error))
+        text = f"The gate {quoted(failure.gate, 60)} failed with {quoted(error.headline)}."
+        lesson = self._lesson(id, "HIGH" if failure.count >= _REPEATED_FAILURES else "LOW", "tool", text)
+        lesson.advice = "Run it early, and find the cause before changing more."
+        return Sighting(lesson, f"{failure.count} failures of {failure.gate}: {error.headline}")
+
+    def from_bug(self, bug: Bug) -> Sighting:
+        error = Error.read(bug.error)
+        if bug.fix is None:
+            return Sighting(known_bug(bug.ticket, bug.skill, error, self.now), error.headline)
+        failed = f"The skill {quoted(bug.skill)} failed with {quoted(error.headline)}."
+        text = f"{failed} The fix was {quoted(bug.fix, 300)}."
+        lesson = self._lesson(identity("fix", bug.ticket), "HIGH", "skill", text)
+        lesson.skill = bug.skill
+        return Sighting(lesson, error.headline)
+
+    def observed(self, confidence: Confidence, category: Category, lead: str, what: str) -> Lesson:
+        id = identity(lead, self.experience.role, *what.casefold().split())
+        return self._lesson(id, confidence, category, f"{lead} {quoted(what, 400)}.")
+
+    def _lesson(self, id: str, confidence: Confidence, category: Category, text: str) -> Lesson:
+        experience = self.experience
+        return Lesson(
+            id=id,
+            role=experience.role,
+            source="reflection",
+            confidence=confidence,
+            category=category,
+            text=text,
+            ts=self.now,
+            nodes=[experience.node] if experience.node else [],
+            nodeId=experience.node,
+            orderId=experience.occasion,
+            tasks=[one_line(experience.task, 300)] if experience.task else [],
+        )

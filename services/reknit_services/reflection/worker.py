@@ -1,0 +1,132 @@
+from functools import partial
+
+from reknit import names, signals
+from reknit.errors import NotFound
+from reknit.learning import circumstances, proposing
+from reknit.learning.errors import Error
+from reknit.model import reflection as api
+from reknit.model.change import Change, Message
+from reknit.model.events import events
+from reknit.model.lessons import LESSONS, LessonEvent, LessonRetired, LessonRevised, LessonRevoked, identity
+from reknit.model.outcomes import FEEDBACK, Feedback
+from reknit.model.places import Nothing
+from reknit.model.reflection import PROPOSALS, REFLECTIONS, Bug, ById, Experience, Proposal, Reflection
+from reknit.model.streams import EVENTS, INTERNAL, REPORTS
+from reknit.model.tickets import TICKETS, TicketOpened
+from reknit.runtime import Context, Worker
+from reknit_services.reflection.reflecting import reflect
+from reknit_services.reflection.rules import proposals
+
+worker = Worker(
+    "reflection", "Turns learning signals into lessons and proposals.", owns=[REFLECTIONS, PROPOSALS]
+)
+
+
+@worker.on(FEEDBACK)
+async def hear_feedback(ctx: Context, message: Message[Feedback]) -> None:
+    said = message.body
+    if not (said.kind or signals.detect(said.text)):
+        return
+    known = await circumstances.look_up(ctx, message.name, said.role, said.orderId)
+    experience = Experience(
+        trigger="correction",
+        task=known.task,
+        role=known.role,
+        node=message.name,
+        occasion=said.orderId,
+        said=[said.text],
+        said_as=said.kind,
+        refs=[said.orderId[:128]] if said.orderId else [],
+    )
+    await reflect(ctx, identity("feedback", message.position.id), experience, message.arrived)
+
+
+@worker.on(api.EXPERIENCES)
+async def take_experience(ctx: Context, message: Message[Experience]) -> None:
+    await reflect(ctx, identity("experience", message.position.id), message.body, message.arrived)
+
+
+@worker.on(events(TicketOpened))
+async def take_ticket(ctx: Context, message: Message[TicketOpened]) -> None:
+    opened = message.body
+    if ticket := await ctx.get(TICKETS, (opened.skill, opened.fingerprint)):
+        error = Error(ticket.error_type, ticket.error_message).headline
+        bug = Bug(ticket=opened.ticket_id, skill=opened.skill, error=error)
+        experience = Experience(trigger="ticket", bug=bug, cause=opened.id, refs=[opened.ticket_id])
+        await reflect(ctx, identity("ticket", opened.id), experience, message.arrived)
+
+
+@worker.on(api.SUBMISSIONS)
+async def take_proposal(ctx: Context, message: Message[Proposal]) -> None:
+    new, enough = message.body, ctx.settings.reflection.confirmations
+    lesson = await ctx.get(LESSONS, new.lesson.id)
+    submit = partial(proposals.submit, new=new, lesson=lesson, confirmations=enough, now=ctx.now())
+    await ctx.update(PROPOSALS, new.id, submit, once=message.position)
+
+
+@worker.on(events(LessonRevised, LessonRetired, LessonRevoked))
+async def drop_moot_proposals(ctx: Context, message: Message[LessonEvent]) -> None:
+    lesson = await ctx.get(LESSONS, message.body.lesson)
+    for id in proposing.ids_for(message.body.lesson):
+        await ctx.update(PROPOSALS, id, partial(proposals.withdraw_if_moot, lesson=lesson, now=ctx.now()))
+
+
+@worker.on_due(PROPOSALS)
+async def lapse(ctx: Context, proposal: Proposal) -> None:
+    await ctx.update(PROPOSALS, proposal.id, partial(proposals.lapse, now=ctx.now()))
+
+
+@worker.on_due(REFLECTIONS)
+async def forget(ctx: Context, reflection: Reflection) -> None:
+    await ctx.update(REFLECTIONS, reflection.id, lambda _: Change(None))
+
+
+@worker.serve(api.REFLECT)
+async def run(ctx: Context, experience: Experience) -> Reflection:
+    return await reflect(ctx, names.new_id(), experience, ctx.now())
+
+
+@worker.serve(api.LIST_REFLECTIONS)
+async def list_reflections(ctx: Context, _: Nothing) -> list[Reflection]:
+    await _catch_up(ctx)
+    return sorted(await ctx.scan(REFLECTIONS), key=lambda reflection: -reflection.ts)
+
+
+@worker.serve(api.SHOW_REFLECTION)
+async def show_reflection(ctx: Context, wanted: ById) -> Reflection:
+    if reflection := await ctx.get(REFLECTIONS, wanted.id):
+        return reflection
+    raise NotFound(f"There is no reflection {wanted.id}; `reknit reflection list` shows them all.")
+
+
+@worker.serve(api.LIST_PROPOSALS)
+async def list_proposals(ctx: Context, query: api.ProposalQuery) -> list[Proposal]:
+    await _catch_up(ctx)
+    found = [each for each in await ctx.scan(PROPOSALS) if query.all or each.status == "pending"]
+    return sorted(found, key=lambda proposal: proposal.ts)
+
+
+@worker.serve(api.SHOW_PROPOSAL)
+async def show_proposal(ctx: Context, wanted: ById) -> Proposal:
+    return proposals.existing(await ctx.get(PROPOSALS, wanted.id))
+
+
+@worker.serve(api.APPROVE_PROPOSAL)
+async def approve(ctx: Context, wanted: api.Approval) -> Proposal:
+    rule = partial(proposals.approve, keep_both=wanted.keep_both, now=ctx.now())
+    approved = proposals.existing(await ctx.update(PROPOSALS, wanted.id, rule))
+    for stream in (INTERNAL, EVENTS):
+        await ctx.caught_up(stream, "lessons")
+    return approved
+
+
+@worker.serve(api.REJECT_PROPOSAL)
+async def reject(ctx: Context, wanted: ById) -> Proposal:
+    return proposals.existing(
+        await ctx.update(PROPOSALS, wanted.id, partial(proposals.reject, now=ctx.now()))
+    )
+
+
+async def _catch_up(ctx: Context) -> None:
+    for stream in (REPORTS, INTERNAL):
+        await ctx.caught_up(stream, ctx.worker, patience=2)
