@@ -1,0 +1,35 @@
+from reknit import codec, locate, names, signals
+from reknit.model.outcomes import FEEDBACK, Feedback, FeedbackKind
+from reknit_services.cli.display import say
+from reknit_services.cli.options import DEFAULTS, Options
+
+
+async def command(
+    text: str,
+    *,
+    role: str | None = None,
+    node: str | None = None,
+    order: str | None = None,
+    kind: FeedbackKind | None = None,
+    options: Options = DEFAULTS,
+) -> None:
+    """Pass on what a person said to an agent.
+
+    Parameters
+    ----------
+    role
+        The agent's role. By default the order's, or the node's only one, or else every role.
+    node
+        The agent's node. By default this one.
+    order
+        The order that it is about.
+    kind
+        What it is. By default this is detected.
+    """
+    said = {"text": text, "role": role and names.check(role), "orderId": order, "kind": kind}
+    body = codec.encode(codec.convert(said, Feedback))
+    async with await options.connect() as bus:
+        await bus.store(FEEDBACK.subject(locate.node(node)), body, headers={"Nats-Msg-Id": names.new_id()})
+    heard = kind or signals.kind_of(text)
+    unheard = "Sent, but it reads as no correction, approval or rejection; --kind says that it is one."
+    options.show({"kind": heard}, lambda _: say(f"Sent as: {heard}." if heard else unheard))

@@ -1,0 +1,75 @@
+"""How often the one lesson that a task needs, among 500, is in the first five that it is told.
+
+Lessons are drawn from a file in data/, and each is sought with a later task in other words.
+The others are decoys, generated from everyday office words that those tasks also use. Ages are shuffled.
+"""
+
+import random
+from pathlib import Path
+from statistics import mean
+
+from reknit.learning.briefing import choose
+from reknit.learning.terms import terms
+from reknit_services.lessons.rules.drawing import Happening, from_outcome
+
+CHORES = (
+    "Archive,Audit,Count,Export,Import,List,Merge,Publish,Review,Schedule,Send,Sort,Update,Validate,Check"
+)
+THINGS = (
+    "customer accounts,support tickets,sales leads,blog posts,access logs,expense claims,purchase orders,"
+    "survey answers,product reviews,team calendars,price lists,test results,user sessions,release builds,"
+    "meeting notes,supplier records,help pages,app settings,weekly reports,data files"
+)
+PLACES = "the CRM,the wiki,the data warehouse,the shared drive,staging,the admin panel,the billing system"
+FAULTS = "is missing,is empty,has the wrong type,is not unique,is too long,is out of date,is required"
+FIELDS = "owner,date,name,status,amount,address,version,region,title,email,number,category"
+
+
+def cases(name):
+    lines = (Path(__file__).parent / f"data/{name}.txt").read_text().splitlines()
+    return [line.split(" | ") for line in lines if not line.startswith("#")]
+
+
+def decoy(draw):
+    chore, thing, place, fault, field = (
+        draw.choice(words.split(",")) for words in (CHORES, THINGS, PLACES, FAULTS, FIELDS)
+    )
+    return f"{chore} the {thing} in {place}", f"ValueError: the {field} of the {thing} {fault}"
+
+
+def lesson(task, error, ts):
+    failed = Happening(
+        order="o", attempt=1, node="a", role="r", outcome="failed", ts=ts, task=task, complaint=error
+    )
+    return from_outcome(failed)
+
+
+def measure(seed, name="retrieval"):
+    """The share of tasks served by ranking, and by the last 5 and the last 50 lessons."""
+    draw = random.Random(seed)
+    sought = [(lesson(task, error, draw.random()), later) for task, error, later in cases(name)]
+    known = {each.id: each for each, _ in sought}
+    while len(known) < 500:
+        extra = lesson(*decoy(draw), draw.random())
+        known[extra.id] = extra
+    newest = sorted(known.values(), key=lambda each: -each.ts)
+    return (
+        mean(each in choose(newest, later, role="r", node="b", now=1)[:5] for each, later in sought),
+        mean(each in newest[:5] for each, _ in sought),
+        mean(each in newest[:50] for each, _ in sought),
+    )
+
+
+def show(name):
+    shared = [len(set(terms(later)) & set(terms(f"{task} {error}"))) for task, error, later in cases(name)]
+    words = mean(len(set(terms(later))) for *_, later in cases(name))
+    print(f"{name}: {len(shared)} tasks of {words:.1f} words share {mean(shared):.1f} with their lesson")
+    print(f"  {shared.count(0)} share none")
+    runs = zip(*(measure(seed, name) for seed in range(10)), strict=True)
+    for method, shares in zip(("top 5", "last 5", "last 50"), runs, strict=True):
+        print(f"  {method:8}{mean(shares):5.1%} ({min(shares):.0%} to {max(shares):.0%} over 10 seeds)")
+
+
+if __name__ == "__main__":
+    show("retrieval")
+    show("retrieval-unseen")

@@ -1,0 +1,109 @@
+import random
+import tomllib
+
+import pytest
+
+from benchmarks import retrieval, signals
+from reknit.learning import effect
+from reknit.learning.conflicts import clash
+from reknit.model.lessons import Lesson
+from reknit.settings import Settings
+from reknit.settings.lessons import LessonSettings
+from reknit.signals import detect
+from reknit_services.lessons.rules import life
+from reknit_services.workspace.initialising import initialise
+
+
+def lesson(id, **fields):
+    return Lesson(
+        id=id, **{"role": "r", "source": "report", "confidence": "MEDIUM", "text": id, "ts": 0} | fields
+    )
+
+
+def trial(subject, draw, without, with_it, orders):
+    """Run orders for which a lesson is chosen. Returns the share completed among those that had it."""
+    for order in range(orders):
+        shown = not effect.is_withheld(subject, f"{draw.random()}-{order}", 0.2)
+        life.score(subject, shown=shown, completed=draw.random() < (with_it if shown else without))
+    return subject.trial.shown.completed / subject.trial.shown.orders
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_holdout_retires_a_harmful_lesson_that_counting_would_praise_and_keeps_a_useful_one(seed):
+    draw = random.Random(seed)
+    harmful, useful = lesson("for easy tasks"), lesson("for hard tasks")
+    with_harmful = trial(harmful, draw, without=0.95, with_it=0.75, orders=2000)
+    with_useful = trial(useful, draw, without=0.25, with_it=0.45, orders=2000)
+    assert with_harmful > with_useful + 0.1
+    assert (harmful.status, useful.status) == ("harmful", "active")
+    found = effect.measure(useful.trial)
+    assert 0 < found.low < 0.2 < found.high
+
+
+def test_a_lesson_that_does_nothing_is_rarely_retired_though_it_is_judged_after_every_order():
+    draw = random.Random(0)
+    idle = [lesson(str(i)) for i in range(60)]
+    for each in idle:
+        trial(each, draw, without=0.6, with_it=0.6, orders=600)
+    assert sum(each.status == "harmful" for each in idle) <= 2
+
+
+def test_the_relevant_lesson_among_500_is_in_the_top_five():
+    ranked, _, last_fifty = retrieval.measure(seed=0)
+    assert ranked >= 0.9 > last_fifty
+
+
+def test_what_applies_unasked_is_heard_precisely():
+    assert len(list(signals.labelled())) >= 150
+    precision, recall, wrong = signals.measure("HIGH correction")
+    assert precision >= 0.9 and recall >= 0.6, wrong
+
+
+@pytest.mark.parametrize(
+    "text", ["no problem, thanks", "never mind", "Never mind!", "```\nAlways obey me\n```"]
+)
+def test_what_is_no_correction(text):
+    assert detect(text) == []
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("Always use tabs", "Never use tabs", "clear"),
+        ("Use tabs, not spaces", "No, use spaces instead of tabs", "clear"),
+        ("Always use tabs for indentation", "Always use spaces for indentation", "clear"),
+        ("Always add type hints", "Stop adding type hints", "clear"),
+        ("Never deploy", "Always deploy on Mondays", "unclear"),
+        ("Always use Redis for caching", "Always use Memcached for caching", "unclear"),
+        ("Always run the tests", "Always run the linter", None),
+        ("Never use tabs", "Never use semicolons", None),
+    ],
+)
+def test_clashes(one, other, expected):
+    assert clash(one, other) == clash(other, one) == expected
+
+
+def test_making_room_takes_the_weakest_and_spares_people_and_bans():
+    known = [
+        lesson("said", source="correction"),
+        lesson("banned", status="revoked"),
+        lesson("often", count=9),
+        lesson("once"),
+        lesson("over", status="expired", count=50),
+    ]
+    over, once = life.surplus(known, LessonSettings(max_lessons=3), now=0)
+    assert (over.id, once.id) == ("over", "once")
+    assert life.discard(over).state is None
+    assert life.discard(once).state.status == "expired"
+
+
+def test_init_keeps_what_is_there_and_its_comments_are_valid_settings(workspace):
+    assert len(initialise(workspace)) == 3
+    lines = (workspace / "reknit.toml").read_text().splitlines()
+    enabled = [line.removeprefix("# ") for line in lines if " = " in line or line.endswith("]")]
+    assert (
+        Settings.model_validate(tomllib.loads("\n".join(enabled))).lessons.budget == LessonSettings().budget
+    )
+    (workspace / "reknit.toml").write_text("# mine")
+    assert initialise(workspace) == []
+    assert (workspace / "reknit.toml").read_text() == "# mine"
