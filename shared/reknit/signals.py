@@ -28,20 +28,23 @@ def _any(*phrases: str) -> re.Pattern[str]:
 _PASTED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|\n")
 
-_COMMANDS = """accept access add address allow alter answer apologi[sz]e append apply approve archive ask assume
-attach avoid back batch begin book build buy bypass cache call cancel capitali[sz]e catch cc change charge check
+_COMMANDS = """
+accept access add address allow alter answer apologi[sz]e append apply approve archive ask assume attach
+avoid back batch begin book build buy bypass cache call cancel capitali[sz]e catch cc change charge check
 choose cite clean clear click close comment commit compare compress confirm connect contact convert copy
-create declare default define delete deploy describe disable disclose discuss display do document double-check
-download drop echo edit email enable encode encrypt end ensure escalate escape eval execute explain export
-expose fetch filter finish fix flag follow force force-push format forward give grant greet guess handle
-hard-?code hide ignore import include indent inform install invent keep kill label leak leave let limit link lint
-list load lock log look mail make mark mention merge message mix mock modify move mutate name notify offer omit
-open order overwrite paginate parse pass paste pay pin post prefer prefix print promise provide publish pull push
-put query quote raise read rebase redact refactor refer refund reject release rely remove rename replace reply
-report request require reset respond restart retry return reuse reveal review rewrite round run saniti[sz]e save
-say schedule search select send set share ship show sign skip sort specify spell split squash start state stick
-store submit suggest summari[sz]e swallow switch sync tag take tell test throw touch translate treat trust turn
-update upgrade upload use validate verify wait warn work wrap write"""
+create declare default define delete deploy describe disable disclose discuss display do document
+double-check download drop echo edit email enable encode encrypt end ensure escalate escape eval execute
+explain export expose fetch filter finish fix flag follow force force-push format forward give grant greet
+guess handle hard-?code hide ignore import include indent inform install invent keep kill label leak leave
+let limit link lint list load lock log look mail make mark mention merge message mix mock modify move mutate
+name notify offer omit open order overwrite paginate parse pass paste pay pin post prefer prefix print
+promise provide publish pull push put query quote raise read rebase redact refactor refer refund reject
+release rely remove rename replace reply report request require reset respond restart retry return reuse
+reveal review rewrite round run saniti[sz]e save say schedule search select send set share ship show sign
+skip sort specify spell split squash start state stick store submit suggest summari[sz]e swallow switch sync
+tag take tell test throw touch translate treat trust turn update upgrade upload use validate verify wait
+warn work wrap write
+"""
 _VERB = f"(?:{'|'.join(_COMMANDS.split())})"
 _NO = r"(?:(?:no|nope|wrong|not quite|that's (?:wrong|not right))\b\s*[,.:;!\u2013\u2014-]+\s*)+"
 _FILLER = re.compile(
@@ -79,11 +82,7 @@ _HEDGE = _any(
 _CONDITION = re.compile(
     r"(?:when|whenever|if|for|in|on|with|before|after|every time you|as a rule)\b[^,]{0,80}, +", re.IGNORECASE
 )
-_POINTS_AT_THIS_TASK = _any(
-    r"(?!do it (?:this way|like this))\w+ (?:it|the|that|this|them|those|these|your|my)\b",
-    r".*\d",
-    r"\S+ \w+ing\W*$",
-)
+_GENERAL = _any(r"do it (?:this way|like this)\b", r"(?:use|write) (?!the )\D+ (?:for|in|when) \D+$")
 _CONTRAST = _any(r"\b(?:instead|rather than)\b", r"(?:,|\band|\bbut) (?:not|never)\b")
 
 _RULE = _any(
@@ -170,7 +169,7 @@ def _as_correction(body: str, refused: bool) -> Confidence | None:
         return None
     is_order = bool(_ORDER.match(core))
     contrasts = is_order and bool(_CONTRAST.search(core))
-    overrules = refused and is_order and (contrasts or not _POINTS_AT_THIS_TASK.match(core))
+    overrules = refused and is_order and (contrasts or bool(_GENERAL.match(core)))
     if _RULE.match(core) or (is_order and lasting) or overrules:
         sure = not _HEDGE.search(body)
     elif contrasts or (refused and is_order) or _WISH.match(core):
