@@ -41,7 +41,7 @@ def render(incident: Incident, quote: Quote = markdown) -> str:
             item("Original Task", incident.task),
             item("Failed Agent", first.agent or first.nodeId),
             item("Failure Point", incident.failure_point),
-            item("Failure Reason", first.detection),
+            item("Failure Reason", f"{incident.troubles[0].description} ({first.detection})"),
             f"\n{fenced(first.error or '')}",
         ],
         "Recovery Actions": items(map(_action, incident.steps[1:])),

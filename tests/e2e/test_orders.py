@@ -2,10 +2,14 @@
 
 import asyncio
 import json
+import os
+import sys
+from pathlib import Path
 
 import pytest
 
 from support.nodes import Mesh
+from support.waiting import eventually
 
 # The payload says what each node does on each attempt; its last deed repeats.
 AGENT = """
@@ -97,3 +101,22 @@ async def test_from_the_command_line_to_a_person_and_back(fleet, processes, work
     )
     assert "0 recovered, 1 needed a person" in stats.out
     assert (again.code, "does not need a person" in again.err) == (1, True)
+
+
+async def test_a_cancelled_command_is_killed_with_what_it_started(fleet, mesh, processes, workspace):
+    await fleet.start("dispatcher")
+    os.mkfifo(workspace / "held")
+    held = os.open(workspace / "held", os.O_RDONLY | os.O_NONBLOCK)
+    script = "(echo started; sleep 600) > held & wait"
+    await processes.start("node", "--role", "coding", "--", "sh", "-c", script)
+    order = await mesh.orders.submit("task", role="coding")
+    await eventually(lambda: os.read(held, 100) == b"started\n")
+    assert (await processes.json("order", "cancel", order.orderId))["status"] == "cancelled"
+    await eventually(lambda: os.read(held, 100) == b"")  # the end of the pipe: no process has it open
+    os.close(held)
+
+
+async def test_the_simulation_meets_its_targets(processes):
+    script = Path(__file__).parents[1] / "benchmarks/recovery_mix.py"
+    child = await processes.spawn(sys.executable, script, 500, 1).wait()
+    assert child.code == 0, child.out + child.err

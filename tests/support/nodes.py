@@ -15,17 +15,14 @@ class Mesh(AsyncExitStack):
         self.fleet = fleet
         self.orders = Orders()
         self.push_async_callback(self.orders.close)
-        self._tasks = {}
-        self.push_async_callback(tasks.cancel, self._tasks.values())
+        self._tasks = []
+        self.push_async_callback(tasks.cancel, self._tasks)
 
     async def node(self, name, handler, roles="coding", **offer):
         node = Node(handler, roles=roles, node=name, **offer)
-        self._tasks[node] = asyncio.create_task(node.serve())
+        self._tasks.append(asyncio.create_task(node.serve()))
         await asyncio.wait_for(node.ready.wait(), 30)
         return node
-
-    async def kill(self, node):
-        await tasks.cancel([self._tasks[node]])
 
     async def plain_node(self, name, roles=("coding",), reply=True, **offer):
         """Register a node that uses nothing of ours, and return the queue of orders that it is sent."""

@@ -116,7 +116,7 @@ async def test_each_kind_of_failure_is_told_apart_and_redacted(fleet, mesh):
     kinds = ["crash", "refusal", "invalid", "quality"]
     for kind in kinds:
         await mesh.orders.submit(kind, role="coding")
-    await mesh.orders.submit("timeout", role="coding", deadline_seconds=1.5)
+    await mesh.orders.submit("timeout", role="coding", deadline_seconds=2)
     events = await ended(fleet, 5)
     assert {it["task"]: it["detection"] for it in events} == {kind: kind for kind in [*kinds, "timeout"]}
     assert "abcdefghijklmnop" not in json.dumps(events)
@@ -159,6 +159,38 @@ async def test_cancelling_stops_the_node_and_frees_it(fleet, mesh):
         await mesh.orders.cancel("nonesuch")
     with pytest.raises(Rejected, match="needs a task"):
         await mesh.orders.submit(" ", role="coding")
+
+
+async def test_an_answer_that_cannot_be_reported_is_a_failure_that_says_why(fleet, mesh):
+    def work(order):
+        if order.task == "cost":
+            raise Failed("no", cost=-1)
+        return {"object": object(), "size": "x" * (33 << 20)}[order.task]
+
+    await fleet.start("dispatcher")
+    await mesh.node("a", work)
+    for task in ("cost", "object", "size"):
+        await mesh.orders.submit(task, role="coding")
+    errors = {it["task"]: it["error"] for it in await ended(fleet, 3)}
+    assert "$.cost" in errors["cost"]
+    assert "type object is unsupported" in errors["object"]
+    assert "the limit is 33,554,432" in errors["size"]
+
+
+async def test_a_node_that_stops_hands_back_what_it_cannot_finish(fleet, mesh, monkeypatch):
+    started = asyncio.Event()
+
+    async def work(order):
+        started.set()
+        await asyncio.Future()
+
+    monkeypatch.setattr("reknit.client.node._PATIENCE_AT_STOP", 0.01)
+    await fleet.start("dispatcher", orders={"offline_seconds": 600})
+    node = await mesh.node("a", work)
+    await mesh.orders.submit("task", role="coding")
+    await started.wait()
+    node.stop()
+    assert (await ended(fleet))[0]["detection"] == "node_lost"
 
 
 async def test_a_silent_node_goes_offline(fleet, mesh):

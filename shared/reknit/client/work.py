@@ -70,18 +70,22 @@ Handler = Callable[[Order], Any]
 async def perform(handler: Handler, order: Order) -> Report:
     """Run a handler, and put whatever came of it as a report."""
     try:
-        answer = handler(order) if inspect.iscoroutinefunction(handler) else await _in_thread(handler, order)
-        answer = await answer if inspect.isawaitable(answer) else answer
-        result = answer if isinstance(answer, Result) else Result(answer)
-        value = msgspec.Raw(codec.encode(result.value))
-        extras = {"quality": result.quality, "cost": result.cost, "note": result.note}
-        return _report(order, status="completed", result=value, **extras)
-    except Refused as refusal:
-        return _report(order, status="refused", reason=str(refusal))
-    except Failed as failure:
-        return _report(order, status="failed", error=str(failure), cost=failure.cost, note=failure.note)
+        return _report(order, **await _answer(handler, order))
     except (Exception, SystemExit) as error:
         return _report(order, status="failed", error=_traceback(error))
+
+
+async def _answer(handler: Handler, order: Order) -> dict[str, Any]:
+    try:
+        answer = handler(order) if inspect.iscoroutinefunction(handler) else await _in_thread(handler, order)
+        answer = await answer if inspect.isawaitable(answer) else answer
+    except Refused as refusal:
+        return {"status": "refused", "reason": str(refusal)}
+    except Failed as failure:
+        return {"status": "failed", "error": str(failure), "cost": failure.cost, "note": failure.note}
+    result = answer if isinstance(answer, Result) else Result(answer)
+    extras = {"quality": result.quality, "cost": result.cost, "note": result.note}
+    return {"status": "completed", "result": msgspec.Raw(codec.encode(result.value)), **extras}
 
 
 def _report(order: Order, **fields: Any) -> Report:

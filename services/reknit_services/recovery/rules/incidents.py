@@ -123,6 +123,9 @@ def _check_needs_a_person(incident: Incident) -> None:
 
 
 def _open(order: OrderView, ended: AttemptEnded) -> Incident:
+    timeline = [Moment(order.submitted, f"Order {order.orderId} was submitted for {order.role}")]
+    if ended.agent:
+        timeline.append(Moment(ended.started, f"{ended.nodeId} was chosen"))
     return Incident(
         incident_id=ended.incident or order.orderId,
         orderId=order.orderId,
@@ -132,7 +135,7 @@ def _open(order: OrderView, ended: AttemptEnded) -> Incident:
         opened=ended.ts,
         updated=ended.ts,
         walk_began=ended.ts,
-        timeline=[Moment(order.submitted, f"Order {order.orderId} was submitted for {order.role}")],
+        timeline=timeline,
     )
 
 

@@ -111,7 +111,7 @@ class _Planner:
                 return choice
         if 1 in route and (choice := self._same_agent(even_offline=True)):
             return choice
-        return f"no agent is left to try at level {' or '.join(map(str, sorted(route)))}"
+        return "no suitable agent is left to try"
 
     def _route(self) -> list[int]:
         """The first agent's latest failure sets the route, unless any failure needs another pod."""

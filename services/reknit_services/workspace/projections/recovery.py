@@ -19,6 +19,7 @@ _MEMORY = ".claude/memory"
 _VERSION = {"version": "1.0"}
 _NOTICE = "# Written by reknit. To change a pattern, run `reknit recovery edit`.\n"
 _NAME_LENGTH = 150
+_NO_FOLDING = 10_000
 
 _written: dict[str, dict[str, float]] = {}  # by workspace, the `updated` of each incident's files
 
@@ -78,9 +79,13 @@ def _root_cause_report(incident: Incident) -> dict[str, object]:
 
 
 async def _write_yaml(ctx: Context, relative: str, content: Any, notice: str = "") -> None:
-    plain = msgspec.to_builtins(content)
-    text = await asyncio.to_thread(lambda: yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
-    await write(ctx, relative, notice + text)
+    await write(ctx, relative, notice + await asyncio.to_thread(_as_yaml, content))
+
+
+def _as_yaml(content: Any) -> str:
+    return yaml.safe_dump(
+        msgspec.to_builtins(content), sort_keys=False, allow_unicode=True, width=_NO_FOLDING
+    )
 
 
 def _file_name(name: str) -> str:

@@ -31,7 +31,7 @@ async def _follow_an_order(stage: Stage, nodes: list[Node]) -> None:
         invoice = {"amounts": ["99.50", "1,200.50"]}
         order = await stage.until(lambda: orders.run(invoice, role="accounts", node="junior"), "the order")
     incident = await api.call(stage.bus, SHOW_INCIDENT, IncidentRef(order.orderId))
-    for moment in incident.timeline[1:]:
+    for moment in incident.timeline[2:]:
         stage.quote("recovery", moment.text)
     stage.expect(order.result == 1300 and order.attempts[-1].nodeId == "senior", "the other agent's result")
     stage.narrate(f"The caller got {order.result:,.2f}, and nobody was interrupted.")
