@@ -38,7 +38,11 @@ async def test_what_one_node_learns_reaches_another_until_it_is_revoked(fleet, p
     await fleet.ask(SUBMIT_ORDER, Submission(role="coding", task="convert an invoice", node="a", retry=False))
     [mistake] = await listed(fleet, "node.a.lessons")
     assert "KeyError: 'currency'" in await prompt_of("b")
-    assert mistake["id"] in (await eventually(lambda: fleet.events("attempt.ended")))[-1]["lessons"]
+
+    async def recorded():
+        return mistake["id"] in (await fleet.events("attempt.ended"))[-1]["lessons"]
+
+    await eventually(recorded)
 
     await processes.run("feedback", "No, always round to cents.", "--node", "b")
     await feedback(fleet, "a", "Never show the totals.")

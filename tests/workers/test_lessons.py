@@ -9,7 +9,7 @@ from reknit.bus import streams
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change
 from reknit.model.ledger import DIGESTS, Digest, Failure
-from reknit.model.lessons import ADD_LESSON, REVOKE_LESSON, LessonId, NewLesson
+from reknit.model.lessons import ADD_LESSON, LESSONS, REVOKE_LESSON, LessonId, NewLesson
 from reknit.model.outcomes import BRIEF, AttemptEnded, BriefingRequest, OrderRecovered
 from reknit.model.tickets import TICKETS, Ticket, TicketOpened, TicketRegressed, TicketResolved
 from reknit.runtime.store import Store
@@ -202,6 +202,22 @@ async def test_a_client_follows_the_bus_and_works_offline(fleet, server):
     with Lessons(role="coding", node="b") as offline:
         assert offline.context("total the invoices") == text
         assert not offline.online
+
+
+async def test_a_client_that_is_dropped_lets_go_of_its_connection(fleet):
+    async def watchers():
+        info = await (await fleet.bus()).jetstream(f"STREAM.INFO.{LESSONS.stream}")
+        return info["state"]["consumer_count"]
+
+    await streams.ensure(await fleet.bus(), LESSONS)
+    client = Lessons(role="coding")
+    await eventually(watchers)
+    del client
+
+    async def none_left():
+        return await watchers() == 0
+
+    await eventually(none_left, timeout=90)
 
 
 async def test_a_model_rewords_later_and_its_answer_is_quoted(fleet):

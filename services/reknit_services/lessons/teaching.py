@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from reknit import codec, limits
+from reknit import limits
 from reknit.learning import circumstances, instructions, library
 from reknit.model.change import Message
 from reknit.model.lessons import LESSONS, Lesson
+from reknit.model.orders import as_text
 from reknit.model.outcomes import Report
 from reknit.runtime import Context
 from reknit.text import trim
@@ -62,7 +63,4 @@ def _spelled_out(error: str | dict[str, Any] | None) -> object:
 
 
 def _text(ctx: Context, value: object) -> str:
-    safe = ctx.redactor.value(value or "")
-    return trim(
-        safe if isinstance(safe, str) else codec.encode(safe).decode(), limits.TRACEBACK_BYTES
-    ).strip()
+    return trim(as_text(ctx.redactor.value(value or "")), limits.TRACEBACK_BYTES).strip()

@@ -46,7 +46,8 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
         await ctx.fold(LESSONS, id, group, take_in)
     for id, group in by_lesson.items():
         if group[0].body.lesson.from_a_person:
-            await teaching.supersede(ctx, await ctx.get(LESSONS, id), group[-1].body.replaces)
+            replaced = [old for message in group for old in message.body.replaces]
+            await teaching.supersede(ctx, await ctx.get(LESSONS, id), replaced)
     successes = [message.body.lesson for message in messages if message.body.lesson.is_plain_success]
     await listing.restock(ctx, (place for each in successes for place in shelves.places(each)), successes)
 

@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import time
+import weakref
 from concurrent.futures import Future
 from typing import Self
 
@@ -36,12 +37,13 @@ class Lessons:
     ) -> None:
         self.role = None if role is None else names.check(role)
         self.node = names.check(locate.node(node))
-        self.online = False
-        self._url = url
-        self._wait = wait
-        self._file = locate.home() / "lessons" / f"{identity(self.role, self.node)}.json"
-        self._lessons = self._saved()
-        self._start()
+        self._copy = _Copy(self.role, self.node, url, wait)
+        weakref.finalize(self, self._copy.stop).atexit = False
+
+    @property
+    def online(self) -> bool:
+        """Whether the copy is following the bus now."""
+        return self._copy.online
 
     def context(self, task: str = "", budget: int = _BUDGET) -> str:
         """Standing rules, then the lessons most relevant to the task, in at most `budget` characters."""
@@ -49,16 +51,11 @@ class Lessons:
 
     def for_task(self, task: str = "") -> list[Lesson]:
         """The lessons that `context` would tell, given room."""
-        if self._pid != os.getpid():
-            self._start()
-        self._tried.wait(max(self._patient_until - time.monotonic(), 0))
-        return briefing.choose(self._lessons, task, role=self.role, node=self.node, now=time.time())
+        return briefing.choose(self._copy.read(), task, role=self.role, node=self.node, now=time.time())
 
     def close(self) -> None:
         """Stop watching. The copy can still be read."""
-        if self._pid == os.getpid():
-            self._watching.cancel()
-            self._tried.set()
+        self._copy.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -66,7 +63,27 @@ class Lessons:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+
+class _Copy:
+    def __init__(self, role: str | None, node: str, url: str | None, wait: float) -> None:
+        self._role, self._node, self._url, self._wait = role, node, url, wait
+        self._file = locate.home() / "lessons" / f"{identity(role, node)}.json"
+        self._lessons = self._saved()
+        self._start()
+
+    def read(self) -> list[Lesson]:
+        if self._pid != os.getpid():  # a forked child needs a watch of its own
+            self._start()
+        self._tried.wait(max(self._patient_until - time.monotonic(), 0))
+        return self._lessons
+
+    def stop(self) -> None:
+        if self._pid == os.getpid():
+            self._watching.cancel()
+            self._patient_until = 0.0
+
     def _start(self) -> None:
+        self.online = False
         self._pid = os.getpid()
         self._tried = threading.Event()
         self._patient_until = time.monotonic() + self._wait
@@ -87,16 +104,18 @@ class Lessons:
 
     async def _watch(self, bus: Bus) -> None:
         async for everything in library.watch(bus):
+            began = time.monotonic()
             mine = [
                 lesson
                 for lesson in everything.values()
-                if lesson.status == "active" and lesson.applies_to(self.role, self.node)
+                if lesson.status == "active" and lesson.applies_to(self._role, self._node)
             ]
             if mine != self._lessons:
                 self._save(mine)
                 self._lessons = mine
             self.online = True
             self._tried.set()
+            await asyncio.sleep(min(4 * (time.monotonic() - began), 1))  # the loop is shared: leave it time
 
     def _saved(self) -> list[Lesson]:
         try:

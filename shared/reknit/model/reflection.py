@@ -80,11 +80,11 @@ class Reflection(Record, kw_only=True):
     ts: float
     trigger: Trigger
     task: str
-    outcome: str | None
+    outcome: str | None = None
     iterations: int
     corrections: int
     role: str
-    node: str | None
+    node: str | None = None
     findings: list[Finding]
     forget_at: float
 

@@ -71,7 +71,8 @@ def _taken_in(known: Lesson | None, teaching: Teaching) -> Lesson:
         nodes = _latest([*known.nodes, *new.nodes], _NODES) if new.outcome else new.nodes
         return replace(new, count=count, nodes=nodes, trial=known.trial, remedy=known.remedy)
 
-    is_latest = new.ts >= known.ts
+    is_echo = known.from_a_person and known.approved and not new.approved  # which must not become its source
+    is_latest = new.ts >= known.ts and not is_echo
     if is_latest:
         known = replace(known, **{field: getattr(new, field) for field in _DETAILS})
     if new.approved:
@@ -182,23 +183,25 @@ def score(lesson: Lesson | None, *, shown: bool, completed: bool, cause: str | N
 
 
 def surplus(lessons: Collection[Lesson], settings: LessonSettings, now: float) -> list[Lesson]:
-    """What there is no room or reason to keep. Bans and what people said or approved always stay."""
-    spare = sorted(
-        (lesson for lesson in lessons if _is_spare(lesson)),
-        key=lambda lesson: (
-            lesson.status == "active",
-            lesson.outcome != "completed",
-            lesson.count,
-            lesson.ts,
-        ),
-    )
+    """What there is no room or reason to keep. Bans, open bugs and what people approved always stay."""
+    spare = sorted(filter(_is_spare, lessons), key=_worth)
     over = max(len(lessons) - settings.max_lessons, 0)
     long_ago = now - 2 * settings.stale_days * DAY
     return spare[:over] + [old for old in spare[over:] if old.status != "active" and old.ts < long_ago]
 
 
+def _worth(lesson: Lesson) -> tuple[float, ...]:
+    return (
+        lesson.status == "active",
+        lesson.from_a_person,
+        lesson.outcome != "completed",
+        lesson.count,
+        lesson.ts,
+    )
+
+
 def _is_spare(lesson: Lesson) -> bool:
-    is_valued = lesson.from_a_person or lesson.approved or lesson.source == "ticket"
+    is_valued = lesson.approved or lesson.source in ("operator", "ticket")
     return not lesson.is_banned and not (is_valued and lesson.status == "active")
 
 
