@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from reknit.client.lessons import Lessons as Lessons
+    from reknit.client.monitor import SkillMonitor as SkillMonitor
+    from reknit.client.monitor import monitor_skill as monitor_skill
     from reknit.client.node import Node as Node
     from reknit.client.orders import Orders as Orders
     from reknit.client.work import Failed as Failed
@@ -31,9 +33,11 @@ _HOMES = {
     "Refused": "reknit.client.work",
     "ReknitError": "reknit.errors",
     "Result": "reknit.client.work",
+    "SkillMonitor": "reknit.client.monitor",
     "SkillQuarantined": "reknit.errors",
     "classify": "reknit.diagnosis",
     "fingerprint": "reknit.diagnosis",
+    "monitor_skill": "reknit.client.monitor",
 }
 __all__ = list(_HOMES)
 

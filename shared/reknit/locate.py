@@ -20,8 +20,8 @@ def cache() -> Path:
     return Path(_env("XDG_CACHE_HOME") or "~/.cache").expanduser() / "reknit"
 
 
-def address_file() -> Path:
-    return home() / "url"
+def address_file(folder: Path | None = None) -> Path:
+    return (folder or home()) / "url"
 
 
 def given_url(url: str | None = None) -> str | None:
@@ -29,10 +29,10 @@ def given_url(url: str | None = None) -> str | None:
     return url or _env("REKNIT_URL", "NATS_URL")
 
 
-def saved_url() -> str | None:
+def saved_url(folder: Path | None = None) -> str | None:
     """The address of the server that `reknit up` last started."""
     try:
-        return address_file().read_text().strip() or None
+        return address_file(folder).read_text().strip() or None
     except OSError:
         return None
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterable
+from itertools import islice
 from typing import Any
 
 
@@ -30,13 +31,21 @@ async def race(*runners: Coroutine[Any, Any, object]) -> None:
 async def each(runners: Iterable[Coroutine[Any, Any, object]], at_once: int = 64) -> None:
     """Run coroutines a few at a time. Pass a generator: after a failure no more are started."""
     queue = iter(runners)
+    first = list(islice(queue, at_once))
 
-    async def work() -> None:
+    async def work(runner: Coroutine[Any, Any, object]) -> None:
+        await runner
         for runner in queue:
             await runner
 
-    tasks = [asyncio.create_task(work()) for _ in range(at_once)]
+    if len(first) < 2:
+        for runner in first:
+            await work(runner)
+        return
+    tasks = [asyncio.create_task(work(runner)) for runner in first]
     try:
         await asyncio.gather(*tasks)
     finally:
         await cancel(tasks)
+        for runner in first:
+            runner.close()  # in case its task never began

@@ -9,9 +9,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reknit.model.events import AnyEvent
 from reknit.text import one_line, printable
+from reknit.times import iso
 
 _WIDTH_IN_A_PIPE = 200
+_COLOURS = {
+    "quarantined": "red",
+    "CRITICAL": "red",
+    "degraded": "yellow",
+    "HIGH": "yellow",
+    "healthy": "green",
+}
 
 
 def say(text: str = "", style: str = "") -> None:
@@ -34,6 +43,22 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
 
 def styled(text: str, style: str) -> Text:
     return Text(one_line(text), style)
+
+
+def standing(word: str) -> Text:
+    """A status or priority, in its colour."""
+    return Text(word, _COLOURS.get(word, ""))
+
+
+def event_line(event: AnyEvent) -> None:
+    parts = (
+        (iso(event.ts), "dim"),
+        " ",
+        (one_line(event.type).ljust(20), "cyan"),
+        " ",
+        one_line(event.summary, 400),
+    )
+    _console().print(Text.assemble(*parts, (f" [{one_line(event.id)}]", "dim")), soft_wrap=True)
 
 
 def ago(instant: float) -> str:

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-import msgspec
-import orjson
 from cyclopts import Parameter
 
-from reknit import locate
+from reknit import codec, locate
 from reknit.bus import Bus, api
 from reknit.errors import Rejected
 from reknit.model.places import Endpoint, Reply, Request
@@ -48,10 +46,7 @@ class Options(Where):
 
     def show(self, value: T, for_people: Callable[[T], object]) -> None:
         if self.json:
-            plain = msgspec.to_builtins(value)
-            sys.stdout.write(
-                orjson.dumps(plain, option=orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS).decode() + "\n"
-            )
+            sys.stdout.write(codec.pretty(value).decode())
         else:
             for_people(value)
 

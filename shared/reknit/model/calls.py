@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from reknit import codec, names, times
+from reknit.diagnosis import ErrorClass
 from reknit.errors import Rejected
 from reknit.model.places import SetAside, Topic
 from reknit.model.streams import CALLS
@@ -41,7 +42,7 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True):
     probe: Annotated[bool, Meta(description="This call tested a quarantined skill.")] = False
     imported: Annotated[bool, Meta(description="History, which never moves a breaker.")] = False
     first_ts: Annotated[float | None, Meta(description="With `count`, when the first happened.")] = None
-    unlisted: Annotated[bool, Meta(description="A failure whose details are lost: only counted.")] = False
+    unlisted: Annotated[ErrorClass | None, Meta(description="The class of a failure with no details.")] = None
 
     def __post_init__(self) -> None:
         if self.ts is not None and not (type(self.ts) is float and 0 <= self.ts < 1e11):

@@ -1,13 +1,16 @@
 """Which skills are quarantined, and where."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import msgspec
 
 from reknit.model.events import Event
-from reknit.model.ledger import OfSkill
+from reknit.model.ledger import Failure, OfSkill
 from reknit.model.places import Endpoint, Nothing, Record, Table
+from reknit.model.tickets import ticket_id
 from reknit.model.window import Streak, Window
+from reknit.settings import MonitorConfig
+from reknit.text import one_line
 
 State = Literal["closed", "open", "half_open"]
 
@@ -49,9 +52,12 @@ class Quarantine(msgspec.Struct, kw_only=True):
     cooled_at: float
     fingerprint: str
     ticket_id: str | None
-    event: str = ""  # the one that opened it
+    event: str | None  # the one that opened it
     lease_until: float | None = None
     suspects: list[str] = []  # the nodes that were failing, until a probe confirms that it is everyone
+
+    def copy(self) -> Self:
+        return msgspec.structs.replace(self)
 
 
 FLEET = ""
@@ -83,6 +89,16 @@ class Culprit(msgspec.Struct, array_like=True):
     deterministic: bool
     faults: int
     event: str | None
+
+    @classmethod
+    def of(cls, failure: Failure) -> Self:
+        description = one_line(f"{failure.error_type}: {failure.error_message}", 160)
+        return cls(description, failure.error_class == "deterministic", failure.faults, failure.event)
+
+    def ticket(self, fingerprint: str, config: MonitorConfig) -> str | None:
+        """The ticket that this error has once it has quarantined its skill."""
+        is_due = config.quarantine_ticket or self.faults >= config.auto_ticket_threshold
+        return ticket_id(fingerprint) if self.deterministic and is_due else None
 
 
 def _circuit(quarantine: Quarantine) -> Circuit:

@@ -78,6 +78,11 @@ class Account(Record):
         """The share of all calls that failed through the skill's own fault."""
         return (self.failures - self.expected) / max(self.calls, 1)
 
+    def listed(self, limit: int) -> dict[str, Tally]:
+        """The errors to show, the most frequent first. The others are new, and still on probation."""
+        ranked = sorted(self.errors.items(), key=lambda each: (each[1].count, each[1].arrived), reverse=True)
+        return dict(ranked[:limit])
+
     def day(self, now: float, ago: int = 0) -> Hour:
         """The sum of the 24 clock hours that end with the current one, or with that one `ago` days back."""
         last = int(now // HOUR) - 24 * ago
@@ -161,7 +166,7 @@ class Traits(msgspec.Struct):
     """Among some calls, how many had each value or shape of each argument."""
 
     calls: int = 0
-    counts: dict[str, int] = {}  # by JSON: [argument, "=" or "is", description]
+    counts: dict[str, int] = {}  # by JSON: [argument, description]
 
 
 class Digest(msgspec.Struct, kw_only=True, omit_defaults=True):

@@ -118,3 +118,12 @@ class Endpoint(Generic[Request, Reply]):
 
 class Nothing(msgspec.Struct):
     """A request or reply with nothing to say."""
+
+
+class Readable(msgspec.Struct):
+    """A reply whose fields can be read as attributes or by name, like its JSON."""
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.__struct_fields__:
+            raise KeyError(name)
+        return getattr(self, name)

@@ -1,6 +1,7 @@
 """The rule by which failures open a circuit. The breaker and each process apply the same one."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 
 import msgspec
@@ -33,8 +34,8 @@ class Streak(msgspec.Struct, array_like=True):
         count = len(self.failures)
         return Trip(f"{plural(count, 'failure')} in a row", count, self.failures[0][0], self.culprits())
 
-    def culprits(self) -> Counter[str]:
-        return Counter(fingerprint for _, fingerprint in reversed(self.failures))
+    def culprits(self) -> tuple[str, ...]:
+        return tuple(fingerprint for _, fingerprint in reversed(self.failures))
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,13 @@ class Trip:
     reason: str
     failures: int
     since: float  # the first counted failure
-    culprits: Counter[str]  # the fingerprints of the latest ones
+    culprits: tuple[str, ...]  # the fingerprints of the latest ones, newest first
+
+    def culprit(self, deterministic: Container[str]) -> str:
+        """The commonest bug, unless most of the failures were transient."""
+        bugs = [each for each in self.culprits if each in deterministic]
+        others = [each for each in self.culprits if each not in deterministic]
+        return Counter(bugs if len(bugs) >= len(others) else others).most_common(1)[0][0]
 
 
 class Window(msgspec.Struct):

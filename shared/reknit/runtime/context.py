@@ -14,8 +14,10 @@ from reknit import locate
 from reknit.bus import Bus, api
 from reknit.diagnosis import Redactor
 from reknit.model.change import Change, Message, Position
+from reknit.model.events import Event
 from reknit.model.places import Endpoint, Key, R, Reply, Request, Stream, Table
 from reknit.runtime import checkpoints
+from reknit.runtime.outbox import post, seal
 from reknit.runtime.peers import Peers
 from reknit.runtime.store import Store
 from reknit.settings import Settings
@@ -99,6 +101,10 @@ class Context:
         """Every record, or those whose keys start with the names in `under`."""
         return await Store(self.bus, table).scan(under)
 
+    async def find(self, table: Table[R], name: str) -> R | None:
+        """The record whose two-part key ends with a name."""
+        return await Store(self.bus, table).find(name)
+
     async def update(
         self,
         table: Table[R],
@@ -114,6 +120,17 @@ class Context:
         takes that message in exactly once, so each message may update each record one time only.
         """
         return await self._own(table).update(key, lambda state, _: rule(state), [once] if once else [])
+
+    async def amend(self, table: Table[R], key: Key, rule: Callable[[R], Change[R] | None]) -> R | None:
+        """Like `update`, for a record that is left alone unless it exists."""
+        return await self.update(table, key, lambda record: None if record is None else rule(record))
+
+    async def delete(self, table: Table[R], key: Key) -> None:
+        await self.amend(table, key, lambda _: Change(None))
+
+    async def announce(self, event: Event) -> None:
+        """Publish an event that goes with no change to a record."""
+        await post(self.bus, [seal(event)])
 
     async def fold(
         self,

@@ -12,7 +12,7 @@ from typing import Generic
 
 import msgspec
 
-from reknit import codec, limits
+from reknit import codec, limits, names
 from reknit.bus import Bus, Conflict, Entry, buckets, streams
 from reknit.errors import NewerFormat
 from reknit.model.change import Change, Position
@@ -56,6 +56,12 @@ class Store(Generic[R]):
     def open(self, entry: Entry) -> R | None:
         """The record in an entry of the table's stream, for those who follow that themselves."""
         return None if entry.deleted else self._open(_decode(entry.data))
+
+    async def find(self, name: str) -> R | None:
+        entry = await streams.last(
+            self._bus, self._table.stream, f"{self._table.prefix}*.{names.escape(name)}"
+        )
+        return self.open(entry) if entry else None
 
     async def update(
         self,

@@ -1,0 +1,36 @@
+from collections.abc import Sequence
+from functools import partial
+
+from reknit import views
+from reknit.model.change import Message
+from reknit.model.circuits import BREAKERS
+from reknit.model.ledger import ACCOUNTS, DIGESTS, Digest, OfSkill
+from reknit.model.places import Nothing
+from reknit.model.report import CORRELATE, REPORT, Correlation, ReliabilityReport
+from reknit.model.tickets import TICKETS
+from reknit.runtime import Context, Worker
+from reknit_services.analyst import rules
+from reknit_services.analyst.rules import ANALYSES
+
+worker = Worker("analyst", "Reports on reliability, and raises velocity alerts.", owns=[ANALYSES])
+
+
+@worker.on_batches(DIGESTS)
+async def analyse(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
+    skill = digests[0].name
+    telling = [digest for digest in digests if digest.body.failures or digest.body.passing]
+    if telling and (account := await ctx.get(ACCOUNTS, skill)):
+        await ctx.fold(ANALYSES, skill, telling, partial(rules.absorb, account=account, now=ctx.now()))
+
+
+@worker.serve(REPORT)
+async def report(ctx: Context, _: Nothing) -> ReliabilityReport:
+    await views.settle(ctx)
+    breakers = {breaker.skill: breaker for breaker in await ctx.scan(BREAKERS)}
+    return rules.report(await ctx.scan(ACCOUNTS), breakers, await ctx.scan(TICKETS), ctx.settings, ctx.now())
+
+
+@worker.serve(CORRELATE)
+async def correlate(ctx: Context, request: OfSkill) -> list[Correlation]:
+    await views.settle(ctx)
+    return rules.correlations(await ctx.get(ANALYSES, request.skill))

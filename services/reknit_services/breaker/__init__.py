@@ -1,0 +1,1 @@
+"""Keeps the fleet's circuits, and grants the single probe."""

@@ -1,0 +1,48 @@
+from cyclopts import App
+
+from reknit import graveyard
+from reknit.errors import NotFound
+from reknit.text import plural
+from reknit_services.cli.display import ago, say, table
+from reknit_services.cli.main import UsageError
+from reknit_services.cli.options import DEFAULTS, Options
+
+command = App(name="dead", help="List the messages that workers gave up on, or retry them.")
+
+
+@command.command(name="list")
+@command.default
+async def list_(*, options: Options = DEFAULTS) -> None:
+    """List dead letters, oldest first. --json includes their redacted bodies."""
+    async with await options.connect() as bus:
+        letters = await graveyard.letters(bus)
+    options.show(
+        list(letters.values()),
+        lambda found: table(
+            ("Id", "When", "Worker", "Subject", "Reason"),
+            ((it.id, ago(it.ts), it.worker, it.subject, it.reason) for it in found),
+            empty="No dead letters.",
+        ),
+    )
+
+
+@command.command
+async def retry(*ids: str, all: bool = False, options: Options = DEFAULTS) -> None:
+    """Hand dead letters back to their workers. One that fails again becomes a new dead letter.
+
+    Parameters
+    ----------
+    all
+        Every letter that was kept whole.
+    """
+    if all == bool(ids):
+        raise UsageError("give the ids of dead letters, or --all")
+    async with await options.connect() as bus:
+        letters = await graveyard.letters(bus)
+        if missing := set(ids) - {letter.id for letter in letters.values()}:
+            raise NotFound(f"there is no dead letter {', '.join(sorted(missing))}")
+        chosen = {at: it for at, it in letters.items() if it.id in ids or (all and graveyard.can_retry(it))}
+        for place, letter in chosen.items():
+            await graveyard.retry(bus, place, letter)
+    retried = [letter.id for letter in chosen.values()]
+    options.show(retried, lambda _: say(f"Retried {plural(len(retried), 'dead letter')}."))

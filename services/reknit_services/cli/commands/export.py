@@ -1,0 +1,25 @@
+from pathlib import Path
+
+from reknit import codec, files
+from reknit.model.payload import payload
+from reknit.model.tickets import LIST_TICKETS, TicketQuery
+from reknit.text import plural
+from reknit_services.cli.display import say
+from reknit_services.cli.options import DEFAULTS, Options
+
+
+async def command(*, output: Path | None = None, options: Options = DEFAULTS) -> None:
+    """Print the pending tickets in full, as Markdown for a coder.
+
+    Parameters
+    ----------
+    output
+        Write them to this file instead.
+    """
+    tickets = await options.ask(LIST_TICKETS, TicketQuery())
+    if output is None:
+        options.show(tickets, lambda _: say(payload(tickets).rstrip()))
+        return
+    files.write_atomically(output, codec.pretty(tickets) if options.json else payload(tickets).encode())
+    done = {"output": str(output), "tickets": len(tickets)}
+    options.show(done, lambda _: say(f"Wrote {plural(len(tickets), 'ticket')} to {output}."))

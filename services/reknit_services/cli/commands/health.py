@@ -1,0 +1,47 @@
+from contextlib import suppress
+
+from reknit.bus.connection import Unheard
+from reknit.model.health import HEALTH, Health
+from reknit.model.ledger import OfSkill
+from reknit.model.report import CORRELATE
+from reknit.text import plural
+from reknit.times import iso
+from reknit_services.cli.display import say, table
+from reknit_services.cli.options import DEFAULTS, Options
+
+
+async def command(skill: str, /, *, options: Options = DEFAULTS) -> None:
+    """Show one skill's counts, circuit and errors."""
+    options.show(await options.ask(HEALTH, OfSkill(skill)), _show)
+    with suppress(Unheard):
+        if not options.json and (correlations := await options.ask(CORRELATE, OfSkill(skill))):
+            say("\nArguments that go with failure", "bold")
+            for correlation in correlations:
+                say(f"  {correlation}")
+
+
+def _show(health: Health) -> None:
+    say(f"{health.skill_name} is {health.status}", "bold")
+    say(
+        f"{plural(health.total_calls, 'call')}, {plural(health.total_failures, 'failure')}: "
+        f"{health.deterministic_errors:,} deterministic, {health.transient_errors:,} transient"
+        + (f"; {health.expected_errors:,} were the caller's mistake" if health.expected_errors else "")
+    )
+    for where, circuit in {"every node": health.circuit, **health.circuit.nodes}.items():
+        if circuit.retry_at is not None:
+            say(f"Quarantined on {where} until {iso(circuit.retry_at)}: {circuit.reason}", "red")
+    say()
+    table(
+        ("Fingerprint", "Count", "Class", "Last seen", "Error"),
+        (
+            (
+                error.fingerprint,
+                error.count,
+                "flaky" if error.flaky else error.error_class,
+                error.last_seen,
+                f"{error.error_type}: {error.error_message}",
+            )
+            for error in health.errors
+        ),
+        empty="No errors on record.",
+    )

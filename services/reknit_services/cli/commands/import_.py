@@ -1,0 +1,68 @@
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import track
+
+from reknit import files, settings
+from reknit.bus import api
+from reknit.bus.connection import START_HINT, Unheard
+from reknit.client import spool
+from reknit.diagnosis import Redactor
+from reknit.errors import BusUnavailable, Rejected
+from reknit.model.places import Nothing
+from reknit.model.report import REPORT
+from reknit.scrub import scrub
+from reknit.text import plural, printable
+from reknit_services.cli import importing
+from reknit_services.cli.display import say
+from reknit_services.cli.options import DEFAULTS, Options
+
+_AT_ONCE = 2000
+_PROBLEMS_SHOWN = 20
+
+
+async def command(file: Path, /, *, force: bool = False, options: Options = DEFAULTS) -> None:
+    """Add history from a JSON Lines file of calls, or from a ledger. Importing a file twice counts it once.
+
+    Parameters
+    ----------
+    force
+        Import a ledger that reknit wrote, as when moving to another bus.
+    """
+    reading = importing.read(files.read_text(file))
+    if reading.is_reknits_own and not force:
+        raise Rejected(
+            f"reknit wrote {file}, so its own bus has counted those calls. A ledger that was there before "
+            "is beside it, ending in .bak. To import this one into another bus, add --force."
+        )
+    local, calls = settings.load(options.folder), reading.calls
+    redactor = Redactor(local.redaction.patterns)
+    async with await options.connect() as bus:
+        starts = range(0, len(calls), _AT_ONCE)
+        for start in track(starts, "Importing", console=Console(stderr=True), disable=not calls):
+            lines = [
+                spool.line(skill, scrub(call, redactor, keep_input=local.for_skill(skill).capture_inputs))
+                for call in calls[start : start + _AT_ONCE]
+                if (skill := call.skill)
+            ]
+            if await spool.post(bus, lines):
+                raise BusUnavailable(
+                    f"The bus did not take every call; it is safe to import again. {START_HINT}"
+                )
+        with suppress(Unheard):
+            await api.call(bus, REPORT, Nothing(), timeout=60)  # answered once they are counted
+
+    for problem in reading.problems[:_PROBLEMS_SHOWN]:
+        print(printable(f"{file}: {redactor.text(problem)}"), file=sys.stderr)
+    totals = {
+        "skills": len({call.skill for call in calls}),
+        "calls": sum(call.count for call in calls),
+        "failures": sum(call.count for call in calls if not call.ok),
+        "rejected": len(reading.problems),
+    }
+    counted = ", ".join(plural(totals[f"{noun}s"], noun) for noun in ("skill", "call", "failure"))
+    options.show(totals, lambda _: say(f"Imported {counted}."))
+    if reading.problems:
+        raise Rejected(f"{plural(len(reading.problems), 'part')} of {file} could not be read")

@@ -1,0 +1,50 @@
+from reknit.model.places import Nothing
+from reknit.model.report import REPORT, ReliabilityReport
+from reknit.text import plural
+from reknit_services.cli.display import say, standing, table
+from reknit_services.cli.options import DEFAULTS, Options
+
+_SHOWN = 40
+_WORST_FIRST = ("quarantined", "degraded", "healthy")
+
+
+async def command(*, all: bool = False, options: Options = DEFAULTS) -> None:
+    """Show how every skill is doing, the worst first.
+
+    Parameters
+    ----------
+    all
+        List every skill, however many.
+    """
+    options.show(await options.ask(REPORT, Nothing()), lambda report: _show(report, None if all else _SHOWN))
+
+
+def _show(report: ReliabilityReport, limit: int | None) -> None:
+    say(
+        f"{plural(report.total_skills, 'skill')}: {report.healthy:,} healthy, {report.degraded:,} degraded, "
+        f"{report.quarantined:,} quarantined. {plural(report.pending_tickets, 'repair ticket')} pending.\n"
+    )
+    skills = sorted(
+        report.skills.items(), key=lambda it: (_WORST_FIRST.index(it[1].status), -it[1].failure_rate)
+    )
+    table(
+        ("Skill", "Status", "Calls", "Failures", "Rate", "Tickets"),
+        (
+            (
+                name,
+                standing(it.status),
+                it.total_calls,
+                it.total_failures,
+                f"{it.failure_rate:.1%}",
+                it.open_tickets,
+            )
+            for name, it in skills[:limit]
+        ),
+        empty="No calls yet. Wrap a function in @monitor_skill, or try `reknit exec hello -- echo hello`.",
+    )
+    if limit and len(skills) > limit:
+        say(f"and {len(skills) - limit:,} more; --all lists them")
+    if report.velocity_alerts:
+        say("\nVelocity alerts", "bold")
+    for alert in report.velocity_alerts[:limit]:
+        say(f"  {alert.summary}")

@@ -1,0 +1,71 @@
+from cyclopts import App
+
+from reknit.model.payload import describe
+from reknit.model.tickets import (
+    LIST_TICKETS,
+    SET_TICKET,
+    SHOW_TICKET,
+    OfTicket,
+    SetStatus,
+    Status,
+    TicketQuery,
+)
+from reknit_services.cli.display import say, standing, table
+from reknit_services.cli.options import DEFAULTS, Options
+
+command = App(name="tickets", help="List repair tickets, read one, or change its status.")
+
+
+@command.command(name="list")
+@command.default
+async def list_(*, skill: str | None = None, all: bool = False, options: Options = DEFAULTS) -> None:
+    """List the pending tickets, the most urgent first.
+
+    Parameters
+    ----------
+    all
+        Resolved and ignored ones too.
+    """
+    options.show(
+        await options.ask(LIST_TICKETS, TicketQuery(skill, all)),
+        lambda tickets: table(
+            ("Ticket", "Priority", "Status", "Skill", "Count", "Error"),
+            (
+                (
+                    *(it.ticket_id, standing(it.priority), f"{it.status}, flaky" if it.flaky else it.status),
+                    *(it.skill_name, it.occurrence_count, f"{it.error_type}: {it.error_message}"),
+                )
+                for it in tickets
+            ),
+            empty="No repair tickets pending.",
+        ),
+    )
+
+
+@command.command
+async def show(ticket: str, /, *, options: Options = DEFAULTS) -> None:
+    """Print a ticket with its inputs, traceback and source."""
+    options.show(await options.ask(SHOW_TICKET, OfTicket(ticket)), lambda found: say(describe(found)))
+
+
+@command.command
+async def resolve(ticket: str, /, *, note: str | None = None, options: Options = DEFAULTS) -> None:
+    """Mark a bug as fixed. Its ticket comes back if the error does."""
+    await _set(ticket, "resolved", note, options)
+
+
+@command.command
+async def ignore(ticket: str, /, *, note: str | None = None, options: Options = DEFAULTS) -> None:
+    """Close a ticket for good, however often its error returns."""
+    await _set(ticket, "ignored", note, options)
+
+
+@command.command
+async def reopen(ticket: str, /, *, note: str | None = None, options: Options = DEFAULTS) -> None:
+    """Make a resolved or ignored ticket pending again."""
+    await _set(ticket, "open", note, options)
+
+
+async def _set(ticket: str, status: Status, note: str | None, options: Options) -> None:
+    changed = await options.ask(SET_TICKET, SetStatus(ticket, status, note))
+    options.show(changed, lambda _: say(f"{changed.ticket_id} is {changed.status}."))

@@ -1,0 +1,9 @@
+from reknit.story import story
+from reknit_services.cli.display import event_line
+from reknit_services.cli.options import DEFAULTS, Options
+
+
+async def command(id: str, /, *, options: Options = DEFAULTS) -> None:
+    """Tell the story of a ticket, error, order, lesson or event: what led to it, and what followed."""
+    async with await options.connect() as bus:
+        options.show(await story(bus, id), lambda events: list(map(event_line, events)))

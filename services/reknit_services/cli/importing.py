@@ -1,0 +1,130 @@
+"""Reading calls from a file: JSON Lines, a JSON array, or a ledger of totals by skill."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Annotated, Any
+
+import msgspec
+
+from reknit import codec, names, times
+from reknit.errors import Rejected
+from reknit.model.calls import Call, checked
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class _Error(msgspec.Struct):
+    error_type: str
+    error_message: str = ""
+    error_class: str | None = None
+    traceback: str | None = None
+    input_args: Any = None
+    count: Count = 1
+    first_seen: float | str | None = None
+    last_seen: float | str | None = None
+
+
+class _Entry(msgspec.Struct):
+    total_calls: Count
+    total_failures: Count | None = None
+    total_successes: Count | None = None
+    transient_errors: Count = 0
+    errors: list[Any] = []
+    expected_errors: Count | None = None  # only the ledger that reknit writes has this
+
+
+@dataclass
+class Reading:
+    calls: list[Call] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    is_reknits_own: bool = False
+
+
+def read(text: str) -> Reading:
+    """Calls are numbered by the file's content, so that the ledger knows them if they come again."""
+    reading, whole = Reading(), None
+    with suppress(Rejected):
+        whole = codec.loads(text)
+    if isinstance(whole, dict) and "ok" not in whole and all(isinstance(it, dict) for it in whole.values()):
+        for skill, entry in whole.items():
+            _add(reading, f"skill {skill[:128]!r}", _from_totals(reading, skill, entry))
+    elif isinstance(whole, list | dict):
+        for number, element in enumerate(whole if isinstance(whole, list) else [whole], start=1):
+            _add(reading, f"element {number}", _from_element(element))
+    else:
+        for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), start=1):
+            if line := line.lstrip("\ufeff").strip():
+                _add(reading, f"line {number}", _from_line(line))
+    _number(reading.calls)
+    return reading
+
+
+def _add(reading: Reading, where: str, calls: Iterator[Call]) -> None:
+    try:
+        reading.calls += list(calls)
+    except (Rejected, ValueError) as problem:
+        reading.problems.append(f"{where}: {problem}")
+
+
+def _from_line(line: str) -> Iterator[Call]:
+    parsed = codec.loads(line)
+    for element in parsed if isinstance(parsed, list) else [parsed]:
+        yield from _from_element(element)
+
+
+def _from_element(element: Any) -> Iterator[Call]:
+    call = codec.convert(element, Call)
+    if call.skill is None:
+        raise Rejected("a call in a file needs `skill`")
+    yield checked(call, names.check(call.skill))
+
+
+def _from_totals(reading: Reading, skill: str, totals: Any) -> Iterator[Call]:
+    """A ledger has no single calls, so each error becomes one call with its count."""
+    entry = codec.convert(totals, _Entry)
+    reading.is_reknits_own |= entry.expected_errors is not None
+    errors = [codec.convert(error, _Error) for error in entry.errors]
+    failures = sum(error.count for error in errors) if entry.total_failures is None else entry.total_failures
+    successes = entry.total_calls - failures if entry.total_successes is None else entry.total_successes
+    unlisted = max(failures - sum(error.count for error in errors), 0)
+    listed_transient = sum(error.count for error in errors if error.error_class == "transient")
+    transient = min(max(entry.transient_errors - listed_transient, 0), unlisted)
+
+    calls = [
+        Call(
+            ok=False,
+            error_type=error.error_type,
+            error_message=error.error_message,
+            traceback=error.traceback,
+            input_args=error.input_args,
+            replayable=False,  # a ledger holds the shapes of arguments, and does not say which
+            count=error.count,
+            ts=error.last_seen,
+            first_ts=None if error.first_seen is None else times.parse(error.first_seen),
+        )
+        for error in errors
+    ]
+    ts = max((float(call.ts) for call in calls if call.ts), default=None)
+    calls += [
+        Call(ok=True, count=successes, ts=ts),
+        Call(ok=False, count=transient, ts=ts, first_ts=0, unlisted="transient"),
+        Call(ok=False, count=unlisted - transient, ts=ts, first_ts=0, unlisted="deterministic"),
+    ]
+    yield from (msgspec.structs.replace(it, skill=names.check(skill)) for it in calls if it.count > 0)
+
+
+def _number(calls: list[Call]) -> None:
+    content = sha256()
+    for call in calls:
+        content.update(_canonical(call))
+    seen: Counter[str | None] = Counter()
+    for call in calls:
+        call.imported = True
+        if call.producer is None or call.seq is None:
+            call.producer, call.seq = f"import-{content.hexdigest()[:24]}", seen[call.skill]
+            seen[call.skill] += 1

@@ -1,0 +1,1 @@
+"""Classifies, fingerprints and counts calls. It alone reads them raw."""

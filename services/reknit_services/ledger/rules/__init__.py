@@ -1,0 +1,1 @@
+"""The ledger's decisions, with no I/O."""

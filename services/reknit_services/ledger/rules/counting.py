@@ -1,0 +1,215 @@
+"""Entering calls into a skill's account, and summing them up for the other workers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from reknit.diagnosis import ALGORITHM
+from reknit.model import traits
+from reknit.model.alerts import AlertRaised
+from reknit.model.calls import Call
+from reknit.model.change import Change, Effect, Send
+from reknit.model.ledger import DIGESTS, Account, Digest, ErrorFlaky, ErrorSeen, Failure, Hour, Run, Tally
+from reknit.settings import Settings
+from reknit.text import trim
+from reknit.times import DAY, HOUR
+from reknit_services.ledger.rules import errors
+from reknit_services.ledger.rules.occurrences import INPUTS_KEPT, Occurrence, input_digest, resolve
+
+_HOURS_KEPT = 48
+_ANNOUNCED_AT_ONCE = 20  # a flood of one-off errors must not become a flood of events
+_MESSAGE_BYTES = 500
+
+_EAGER_SAMPLES = 200
+_SAMPLES_AT_ONCE = 25
+_SAMPLE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What has been worked out about some calls beforehand. Each is looked up by its `id`."""
+
+    occurrences: Mapping[int, Occurrence]
+    samples: Mapping[int, Call]  # successes with their inputs, scrubbed
+    now: float
+
+
+def to_sample(account: Account, calls: Sequence[Call], now: float) -> list[Call]:
+    """Successes whose inputs are worth keeping: the first ones, and then a few now and again."""
+    if account.sampled >= _EAGER_SAMPLES and now - account.sampled_at < _SAMPLE_SECONDS:
+        return []
+    offered = [call for call in calls if call.ok and call.input_args is not None]
+    return offered[:: len(offered) // _SAMPLES_AT_ONCE + 1]
+
+
+def count(account: Account, calls: Sequence[Call], batch: Batch, settings: Settings) -> Change[Account]:
+    """Each call's `ts` is by now a number, no later than its arrival."""
+    entry = _Entry(account, batch)
+    for call in calls:
+        entry.add(call)
+    if calls and not calls[-1].imported:
+        account.config = calls[-1].config or {}
+        account.version = calls[-1].version or account.version
+    oldest = batch.now // HOUR - _HOURS_KEPT
+    account.hours = {number: hour for number, hour in account.hours.items() if number > oldest}
+    errors.bound(account, settings)
+    return Change(account, *entry.effects())
+
+
+@dataclass
+class _Entry:
+    account: Account
+    batch: Batch
+    events: list[Effect] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    passing: dict[tuple[object, ...], Run] = field(default_factory=dict)  # the runs since the last failure
+    failures: dict[tuple[object, ...], Failure] = field(default_factory=dict)
+    failing_inputs: list[Call] = field(default_factory=list)
+    passing_inputs: list[Call] = field(default_factory=list)
+
+    def add(self, call: Call) -> None:
+        account, ts = self.account, call.ts
+        assert type(ts) is float
+        if ts > account.last_call:
+            account.last_call = ts
+        hour = account.hours.get(int(ts // HOUR)) or account.hours.setdefault(int(ts // HOUR), Hour())
+        if call.duration_ms is not None:
+            hour.timed += call.count
+            hour.total_ms += call.duration_ms * call.count
+        if call.ok:
+            hour.calls += call.count
+            self._succeed(call, ts)
+            return
+        recent = call.count if call.first_ts is None or ts - call.first_ts < DAY else 1
+        hour.calls += recent
+        hour.faults += 0 if call.expected else recent
+        self._fail(call, ts, self.batch.occurrences[id(call)])
+
+    def _succeed(self, call: Call, ts: float) -> None:
+        account = self.account
+        account.successes += call.count
+        if ts > account.last_success:
+            account.last_success = ts
+        if call.input_args is not None:
+            self._learn_from_input(call)
+        if call.imported:
+            return
+        key = call.node, call.version, call.probe, int(ts)
+        if run := self.passing.get(key):
+            run.count += call.count
+            run.ts = max(run.ts, ts)
+        else:
+            self.runs.append(Run(call.node or "", ts, call.count, call.version, probe=call.probe))
+            self.passing[key] = self.runs[-1]
+
+    def _learn_from_input(self, call: Call) -> None:
+        account = self.account
+        if sample := self.batch.samples.get(id(call)):
+            self.passing_inputs.append(sample)
+            account.sampled, account.sampled_at = account.sampled + 1, self.batch.now
+        digest = input_digest(call.input_args, call.version) if account.errors and call.replayable else None
+        for found, tally in account.errors.items():
+            if digest in tally.inputs and tally.first_seen <= float(call.ts or 0):
+                tally.flaky, tally.inputs = True, []
+                summary = f"{account.skill}: error {found} is flaky, since an input that had failed succeeded"
+                self.events.append(ErrorFlaky(**errors.about(account, found), summary=summary))
+
+    def _fail(self, call: Call, ts: float, occurrence: Occurrence) -> None:
+        account = self.account
+        found = resolve(account, occurrence.fingerprint)
+        error_class = call.unlisted or account.verdicts.get(found, occurrence.diagnosis.error_class)
+        errors.add_to_class(account, error_class, call.count)
+        account.expected += call.count * call.expected
+        if call.unlisted:
+            return
+
+        tally = account.errors.get(found) or self._list(found, occurrence, ts)
+        tally.error_class, tally.arrived = error_class, self.batch.now
+        tally.count += call.count
+        tally.expected += call.count * call.expected
+        tally.first_seen = min(tally.first_seen, call.first_ts or ts)
+        tally.last_seen = max(tally.last_seen, ts)
+        if not call.expected:
+            self._remember_input(tally, occurrence.call)
+            self._check_persistence(found, tally, occurrence)
+        self._summarise(found, tally, occurrence, ts)
+
+    def _list(self, found: str, occurrence: Occurrence, ts: float) -> Tally:
+        account, diagnosis = self.account, occurrence.diagnosis
+        error_class = account.verdicts.get(found, diagnosis.error_class)
+        tally = account.errors[found] = Tally(error_class, ALGORITHM, ts, ts, self.batch.now)
+        if len(self.events) < _ANNOUNCED_AT_ONCE:
+            seen = ErrorSeen(
+                **errors.about(account, found),
+                summary=f"{account.skill} failed with a new {error_class} error: {_describe(occurrence)}",
+                error_class=error_class,
+                kind=diagnosis.kind,
+            )
+            tally.event = seen.id
+            self.events.append(seen)
+        return tally
+
+    def _remember_input(self, tally: Tally, call: Call) -> None:
+        if call.input_args is None:
+            return
+        self.failing_inputs.append(call)
+        if tally.error_class == "deterministic" and call.replayable and not tally.flaky:
+            digests = dict.fromkeys([*tally.inputs, input_digest(call.input_args, call.version)])
+            tally.inputs = list(digests)[-INPUTS_KEPT:]
+
+    def _check_persistence(self, found: str, tally: Tally, occurrence: Occurrence) -> None:
+        account = self.account
+        if tally.unbroken_since <= account.last_success:
+            tally.unbroken_since, tally.alerted = tally.last_seen, False
+        has_lasted = tally.last_seen - tally.unbroken_since >= DAY and tally.last_seen > self.batch.now - DAY
+        if tally.error_class == "transient" and has_lasted and not tally.alerted:
+            tally.alerted = True
+            summary = (
+                f"{account.skill} has failed for over a day, and never succeeded, with an error that "
+                f"should have passed: {_describe(occurrence)}"
+            )
+            self.events.append(
+                AlertRaised(
+                    name=account.skill, summary=summary, kind="persistent", cause=tally.event, refs=[found]
+                )
+            )
+
+    def _summarise(self, found: str, tally: Tally, occurrence: Occurrence, ts: float) -> None:
+        call = occurrence.call
+        node = call.node or ""
+        if not call.imported:
+            self.runs.append(Run(node, ts, call.count, call.version, found, call.expected, call.probe))
+            self.passing.clear()
+        failure = self.failures.setdefault(
+            (found, node, call.version, call.expected),
+            Failure(
+                fingerprint=found,
+                error_class=tally.error_class,
+                kind=occurrence.diagnosis.kind,
+                error_type=occurrence.error_type,
+                error_message=trim(call.error_message or "", _MESSAGE_BYTES),
+                expected=call.expected,
+                node=node,
+                version=call.version,
+                ts=ts,
+                count=0,
+                event=tally.event,
+            ),
+        )
+        failure.count += call.count
+        failure.ts, failure.faults = max(failure.ts, ts), tally.faults
+
+    def effects(self) -> list[Effect]:
+        if not (self.runs or self.failures or self.passing_inputs):
+            return self.events
+        digest = Digest(
+            runs=self.runs,
+            failures=list(self.failures.values()),
+            config=self.account.config,
+            failing=traits.of(call.input_args for call in self.failing_inputs),
+            passing=traits.of(call.input_args for call in self.passing_inputs),
+        )
+        return [*self.events, Send(DIGESTS, self.account.skill, digest)]
+
+
+def _describe(occurrence: Occurrence) -> str:
+    return f"{occurrence.error_type}: {trim(occurrence.call.error_message or '', 200)}"

@@ -1,0 +1,97 @@
+"""Keeping an account's list of errors short and true: eviction, pruning and operators' corrections."""
+
+from typing import Any
+
+from reknit.diagnosis import ErrorClass
+from reknit.errors import NotFound, Rejected
+from reknit.model.change import Change
+from reknit.model.ledger import Account, ErrorMerged, ErrorPruned, ErrorReclassified, Tally
+from reknit.settings import Settings
+from reknit.times import DAY
+
+_ON_PROBATION = 20
+
+
+def retention(account: Account, settings: Settings) -> float:
+    return settings.for_skill(account.skill, account.config).retention_days * DAY
+
+
+def bound(account: Account, settings: Settings) -> None:
+    """Keep the most frequent errors, and a few of the newest so that they can become frequent."""
+    limit = settings.for_skill(account.skill, account.config).max_errors_per_skill
+    if len(account.errors) > limit + _ON_PROBATION:
+        listed = account.listed(limit)
+        others = sorted(
+            (found for found in account.errors if found not in listed),
+            key=lambda found: account.errors[found].arrived,
+        )
+        for found in others[:-_ON_PROBATION]:
+            del account.errors[found]
+    arrivals = [tally.arrived for tally in account.errors.values()]
+    account.prune_at = min(arrivals) + retention(account, settings) if arrivals else None
+
+
+def prune(account: Account, settings: Settings, now: float) -> Change[Account]:
+    events = []
+    for found, tally in list(account.errors.items()):
+        if tally.arrived + retention(account, settings) <= now:
+            summary = f"{account.skill}: error {found} has not come back, and is pruned"
+            events.append(ErrorPruned(**about(account, found), summary=summary))
+            del account.errors[found]
+    bound(account, settings)
+    return Change(account, *events)
+
+
+def reclassify(account: Account, found: str, error_class: ErrorClass) -> Change[Account]:
+    _set_class(account, _tally(account, found), error_class)
+    account.verdicts[found] = error_class
+    summary = f"{account.skill}: an operator ruled that error {found} is {error_class}"
+    return Change(
+        account, ErrorReclassified(**about(account, found), summary=summary, error_class=error_class)
+    )
+
+
+def merge(account: Account, found: str, into: str) -> Change[Account]:
+    if found == into:
+        raise Rejected("an error cannot be merged into itself")
+    gone, kept = _tally(account, found), _tally(account, into)
+    summary = f"{account.skill}: an operator merged error {found} into {into}"
+    event = ErrorMerged(**about(account, found), summary=summary, into=into)
+    event.refs.append(into)
+    _set_class(account, gone, kept.error_class)
+    kept.count += gone.count
+    kept.expected += gone.expected
+    kept.first_seen = min(kept.first_seen, gone.first_seen)
+    kept.last_seen = max(kept.last_seen, gone.last_seen)
+    kept.arrived = max(kept.arrived, gone.arrived)
+    del account.errors[found]
+    account.aliases = {old: into if new == found else new for old, new in account.aliases.items()}
+    account.aliases[found] = into
+    return Change(account, event)
+
+
+def add_to_class(account: Account, error_class: ErrorClass, count: int) -> None:
+    if error_class == "transient":
+        account.transient += count
+    else:
+        account.deterministic += count
+
+
+def about(account: Account, found: str) -> dict[str, Any]:
+    """The fields that every event about an error has."""
+    tally = account.errors[found]
+    skill = account.skill
+    return {"name": skill, "skill": skill, "fingerprint": found, "cause": tally.event, "refs": [found]}
+
+
+def _set_class(account: Account, tally: Tally, error_class: ErrorClass) -> None:
+    moved = min(tally.count, account.transient if tally.error_class == "transient" else account.deterministic)
+    add_to_class(account, tally.error_class, -moved)
+    add_to_class(account, error_class, moved)
+    tally.error_class = error_class
+
+
+def _tally(account: Account, found: str) -> Tally:
+    if found not in account.errors:
+        raise NotFound(f"{account.skill} has no error {found}; `reknit health {account.skill}` lists them")
+    return account.errors[found]

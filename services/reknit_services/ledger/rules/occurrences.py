@@ -1,0 +1,138 @@
+"""From a failed call to an occurrence of a known kind of error, and the evidence kept of it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from reknit import codec, limits
+from reknit.diagnosis import ALGORITHM, Diagnosis, Redactor, diagnose, explain, fingerprint
+from reknit.model.calls import Call
+from reknit.model.change import Change
+from reknit.model.health import Explained
+from reknit.model.ledger import Account, Evidence, Input, Samples
+from reknit.scrub import scrub
+from reknit.settings import Settings
+
+INPUTS_KEPT = 5
+
+_SAMPLES_KEPT = 20
+_SAMPLES_BYTES = 128 * limits.KIB
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    call: Call  # scrubbed
+    fingerprint: str
+    diagnosis: Diagnosis
+
+    @property
+    def error_type(self) -> str:
+        return self.call.error_type or "Error"
+
+
+def examine(account: Account, call: Call, settings: Settings, redactor: Redactor) -> Occurrence:
+    keep_input = settings.for_skill(account.skill, call.config).capture_inputs
+    call = scrub(msgspec.structs.replace(call), redactor, keep_input=keep_input)
+    error = call.error_type or "Error", call.error_message or "", call.traceback or ""
+    diagnosis = diagnose(*error, call.exit_code, rules=settings.diagnosis.rules)
+    return Occurrence(call, _group(account, *error), diagnosis)
+
+
+def _group(account: Account, *error: str) -> str:
+    """An error that an earlier algorithm listed keeps that fingerprint, and so its ticket."""
+    for algorithm in sorted({tally.algorithm for tally in account.errors.values()} - {ALGORITHM}):
+        earlier = resolve(account, fingerprint(account.skill, *error, algorithm=algorithm))
+        if earlier in account.errors:
+            return earlier
+    return resolve(account, fingerprint(account.skill, *error, algorithm=ALGORITHM))
+
+
+def resolve(account: Account, found: str) -> str:
+    return account.aliases.get(found, found)
+
+
+def input_digest(args: Any, version: str | None) -> str:
+    return sha256(_canonical([version, args])).hexdigest()[:10]
+
+
+def keep_evidence(
+    kept: Evidence | None, skill: str, occurrences: Sequence[Occurrence], check_at: float
+) -> Change[Evidence] | None:
+    """Each version's first traceback stands, and inputs are added while there is room. Safe to repeat."""
+    latest = occurrences[-1]
+    call = latest.call
+    known = kept.inputs if kept else []
+    inputs = best([*known, *inputs_of(each.call for each in occurrences)])
+    is_richer = kept and ((call.traceback and not kept.traceback) or (call.source and not kept.source))
+    if kept and not is_richer and call.version in (None, kept.version):
+        return None if inputs == known else Change(msgspec.structs.replace(kept, inputs=inputs))
+    if not is_richer:
+        call = next(each.call for each in occurrences if each.call.version == call.version)
+    return Change(
+        Evidence(
+            skill=skill,
+            fingerprint=latest.fingerprint,
+            kind=latest.diagnosis.kind,
+            error_type=latest.error_type,
+            error_message=call.error_message or "",
+            traceback=call.traceback or "",
+            exit_code=call.exit_code,
+            environment=call.environment,
+            source=call.source,
+            version=call.version,
+            inputs=inputs,
+            check_at=check_at,
+        )
+    )
+
+
+def best(inputs: Iterable[Input]) -> list[Input]:
+    return sorted(_distinct(inputs), key=lambda each: not each.replayable)[:INPUTS_KEPT]
+
+
+def explained(account: Account, evidence: Evidence, settings: Settings) -> Explained:
+    found, tally = evidence.fingerprint, account.errors.get(evidence.fingerprint)
+    explanation = explain(
+        *(account.skill, evidence.error_type, evidence.error_message, evidence.traceback, evidence.exit_code),
+        rules=settings.diagnosis.rules,
+        algorithm=tally.algorithm if tally else ALGORITHM,
+    )
+    diagnosis = explanation.diagnosis
+    if verdict := account.verdicts.get(found):
+        diagnosis = msgspec.structs.replace(diagnosis, error_class=verdict, evidence="an operator's ruling")
+    return Explained(
+        fingerprint=found,
+        algorithm=explanation.algorithm,
+        masked=explanation.masked,
+        hashed=explanation.hashed,
+        diagnosis=diagnosis,
+        skill=account.skill,
+        flaky=bool(tally and tally.flaky),
+        merged=[alias for alias, target in account.aliases.items() if target == found],
+    )
+
+
+def keep_samples(kept: Samples | None, calls: Iterable[Call]) -> Change[Samples] | None:
+    known = kept.inputs if kept else []
+    inputs = _distinct([*known, *(each for each in inputs_of(calls) if each.replayable)])[-_SAMPLES_KEPT:]
+    while len(codec.encode(inputs)) > _SAMPLES_BYTES:
+        del inputs[0]
+    return None if inputs == known else Change(Samples(inputs))
+
+
+def inputs_of(calls: Iterable[Call]) -> list[Input]:
+    return [
+        Input(call.input_args, call.replayable, call.version) for call in calls if call.input_args is not None
+    ]
+
+
+def _distinct(inputs: Iterable[Input]) -> list[Input]:
+    distinct: dict[bytes, Input] = {}
+    for each in inputs:
+        distinct.setdefault(_canonical(each.args), each)
+    return list(distinct.values())

@@ -1,0 +1,113 @@
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from reknit import views
+from reknit.errors import Rejected
+from reknit.model.calls import SKILL_CALLS, Call
+from reknit.model.change import Change, Message
+from reknit.model.health import EXPLAIN, HEALTH, Explained, Health
+from reknit.model.ledger import (
+    ACCOUNTS,
+    EVIDENCE,
+    MERGE,
+    PRUNE,
+    RECLASSIFY,
+    SAMPLES,
+    Account,
+    Evidence,
+    Merge,
+    OfError,
+    OfSkill,
+    Pruned,
+    Reclassify,
+)
+from reknit.model.places import Nothing
+from reknit.model.streams import CALLS
+from reknit.runtime import Context, Worker
+from reknit_services.ledger import intake
+from reknit_services.ledger.rules import errors, occurrences
+from reknit_services.ledger.rules.receipts import ARCHIVE, Archived
+
+worker = Worker(
+    "ledger", "Classifies, fingerprints and counts calls.", owns=[ACCOUNTS, EVIDENCE, SAMPLES, ARCHIVE]
+)
+
+
+@worker.on_batches(SKILL_CALLS)
+async def count(ctx: Context, messages: Sequence[Message[list[Call]]]) -> None:
+    await intake.take(ctx, messages)
+
+
+@worker.on_due(ACCOUNTS)
+async def prune_account(ctx: Context, account: Account) -> None:
+    await _prune(ctx, account)
+
+
+@worker.on_due(EVIDENCE)
+async def check_evidence(ctx: Context, evidence: Evidence) -> None:
+    """Evidence goes with its error. This catches what a killed worker left behind."""
+    account = await ctx.get(ACCOUNTS, evidence.skill)
+    if account is None or evidence.fingerprint not in account.errors:
+        await intake.discard_evidence(ctx, evidence.skill, {evidence.fingerprint})
+        return
+    later = ctx.now() + errors.retention(account, ctx.settings)
+    key = evidence.skill, evidence.fingerprint
+    await ctx.amend(EVIDENCE, key, lambda kept: Change(replace(kept, check_at=later)))
+
+
+@worker.on_due(ARCHIVE)
+async def forget_receipts(ctx: Context, page: Archived) -> None:
+    await ctx.update(ARCHIVE, page.key, lambda stored: Change(None) if stored == page else None)
+
+
+@worker.serve(HEALTH)
+async def health(ctx: Context, request: OfSkill) -> Health:
+    await views.settle(ctx)
+    return await views.health(ctx, request.skill)
+
+
+@worker.serve(PRUNE)
+async def prune(ctx: Context, _: Nothing) -> Pruned:
+    await ctx.caught_up(CALLS, "ledger")
+    return Pruned(sum([await _prune(ctx, account) for account in await ctx.scan(ACCOUNTS) if account.errors]))
+
+
+@worker.serve(EXPLAIN)
+async def explain(ctx: Context, request: OfError) -> Explained:
+    evidence = await views.evidence(ctx, request.fingerprint)
+    return occurrences.explained(await views.account(ctx, evidence.skill), evidence, ctx.settings)
+
+
+@worker.serve(RECLASSIFY)
+async def reclassify(ctx: Context, request: Reclassify) -> Nothing:
+    found = await views.evidence(ctx, request.fingerprint)
+    await _change(ctx, found.skill, lambda it: errors.reclassify(it, found.fingerprint, request.error_class))
+    return Nothing()
+
+
+@worker.serve(MERGE)
+async def merge(ctx: Context, request: Merge) -> Nothing:
+    gone, kept = await views.evidence(ctx, request.fingerprint), await views.evidence(ctx, request.into)
+    if gone.skill != kept.skill:
+        raise Rejected(f"those errors belong to different skills: {gone.skill} and {kept.skill}")
+    await ctx.amend(
+        EVIDENCE,
+        (kept.skill, kept.fingerprint),
+        lambda stored: Change(replace(stored, inputs=occurrences.best(stored.inputs + gone.inputs))),
+    )
+    await _change(ctx, gone.skill, lambda account: errors.merge(account, gone.fingerprint, kept.fingerprint))
+    return Nothing()
+
+
+async def _prune(ctx: Context, account: Account) -> int:
+    return await _change(ctx, account.skill, lambda stored: errors.prune(stored, ctx.settings, ctx.now()))
+
+
+async def _change(ctx: Context, skill: str, rule: Callable[[Account], Change[Account]]) -> int:
+    """Apply a rule, and return how many errors it removed."""
+    before = await views.account(ctx, skill)
+    after = await ctx.amend(ACCOUNTS, skill, rule)
+    gone = set(before.errors) - set(after.errors if after else ())
+    await intake.discard_evidence(ctx, skill, gone)
+    return len(gone)

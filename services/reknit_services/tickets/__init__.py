@@ -1,0 +1,1 @@
+"""Keeps one repair ticket for each bug."""

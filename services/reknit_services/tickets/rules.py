@@ -1,0 +1,124 @@
+"""A ticket's life: opened, reprioritized, resolved or ignored, and regressed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reknit.model.change import Change
+from reknit.model.ledger import Account, Evidence, Failure
+from reknit.model.tickets import (
+    SetStatus,
+    Status,
+    Ticket,
+    TicketChanged,
+    TicketIgnored,
+    TicketOpened,
+    TicketRegressed,
+    TicketReprioritized,
+    TicketResolved,
+    priority,
+)
+from reknit.settings import MonitorConfig
+from reknit.text import plural, trim
+from reknit.times import DAY
+
+_REMEMBERED = 90 * DAY  # for how long a resolved ticket can regress
+
+_EVENTS: dict[Status, type[TicketChanged]] = {
+    "open": TicketOpened,
+    "regressed": TicketRegressed,
+    "resolved": TicketResolved,
+    "ignored": TicketIgnored,
+}
+
+
+@dataclass(frozen=True)
+class Facts:
+    """How things stand for one error. Reviewing a ticket against the same facts twice changes nothing."""
+
+    account: Account
+    evidence: Evidence
+    config: MonitorConfig
+    now: float
+    quarantined: bool
+    blamed: bool = False  # for a quarantine, which opens its ticket at once
+    failures: Sequence[Failure] = ()  # its newest occurrences
+    cause: str | None = None
+
+
+def review(ticket: Ticket | None, facts: Facts) -> Change[Ticket] | None:
+    tally = facts.account.errors[facts.evidence.fingerprint]
+    if tally.error_class == "transient":
+        return retire(ticket, "its error is transient", facts.now, facts.cause)
+    current = Ticket(
+        skill=facts.account.skill,
+        fingerprint=facts.evidence.fingerprint,
+        status=ticket.status if ticket else "open",
+        priority=priority(
+            quarantined=facts.quarantined, failure_rate=facts.account.failure_rate, occurrences=tally.faults
+        ),
+        kind=facts.evidence.kind,
+        error_type=facts.evidence.error_type,
+        error_message=trim(facts.evidence.error_message, 500),
+        occurrences=tally.faults,
+        flaky=tally.flaky,
+        opened_at=ticket.opened_at if ticket else facts.now,
+        changed_at=ticket.changed_at if ticket else facts.now,
+        event=ticket.event if ticket else tally.event,
+        expires_at=tally.arrived + facts.config.retention_days * DAY,
+        note=ticket.note if ticket and ticket.pending else None,
+    )
+    detail = f"{plural(tally.faults, 'occurrence')} of {current.error_type}: {current.error_message}"
+    if ticket is None:
+        is_due = facts.blamed or tally.faults >= facts.config.auto_ticket_threshold
+        return _announce(current, TicketOpened, f"opened: {detail}", facts.cause) if is_due else None
+    if ticket.status == "resolved" and (facts.blamed or any(_is_back(ticket, f) for f in facts.failures)):
+        current.status, current.changed_at = "regressed", facts.now
+        return _announce(current, TicketRegressed, f"regressed: {detail}", facts.cause)
+    if not ticket.pending or current == ticket:
+        return None
+    if current.priority == ticket.priority:
+        return Change(current)
+    return _announce(current, TicketReprioritized, f"was {ticket.priority}: {detail}", facts.cause)
+
+
+def _is_back(ticket: Ticket, failure: Failure) -> bool:
+    is_new = failure.ts > ticket.changed_at and failure.version not in ticket.fixed_versions
+    return is_new and not failure.expected
+
+
+def retire(ticket: Ticket | None, why: str, now: float, cause: str | None) -> Change[Ticket] | None:
+    if ticket is None or not ticket.pending:
+        return None
+    return set_status(ticket, SetStatus(ticket.id, "resolved", why, cause), now, retention=0)
+
+
+def expire(ticket: Ticket | None, now: float) -> Change[Ticket] | None:
+    if ticket is None or ticket.expires_at is None or now < ticket.expires_at:
+        return None
+    return retire(ticket, "its error has not come back", now, None) or Change(None)
+
+
+def set_status(ticket: Ticket, wish: SetStatus, now: float, retention: float) -> Change[Ticket] | None:
+    if ticket.status == wish.status:
+        return None
+    ticket.status, ticket.note, ticket.changed_at = wish.status, wish.note, now
+    ticket.fixed_versions = wish.fixed_versions
+    lifetime = retention if ticket.pending else _REMEMBERED
+    ticket.expires_at = None if wish.status == "ignored" else now + lifetime
+    what = f"is {wish.status}: {wish.note}" if wish.note else f"is {wish.status}"
+    return _announce(ticket, _EVENTS[wish.status], what, wish.cause)
+
+
+def _announce(ticket: Ticket, kind: type[TicketChanged], what: str, cause: str | None) -> Change[Ticket]:
+    event = kind(
+        name=ticket.skill,
+        summary=f"{ticket.priority} ticket {ticket.id} for {ticket.skill} {what}",
+        cause=cause or ticket.event,
+        refs=[ticket.id, ticket.fingerprint],
+        ticket_id=ticket.id,
+        skill=ticket.skill,
+        fingerprint=ticket.fingerprint,
+        priority=ticket.priority,
+    )
+    ticket.event = event.id
+    return Change(ticket, event)

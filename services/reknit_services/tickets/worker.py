@@ -1,0 +1,111 @@
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from reknit import views
+from reknit.model.change import Message
+from reknit.model.circuits import BREAKERS, CircuitClosed, CircuitOpened
+from reknit.model.events import Event, events
+from reknit.model.ledger import (
+    ACCOUNTS,
+    DIGESTS,
+    EVIDENCE,
+    Digest,
+    ErrorFlaky,
+    ErrorMerged,
+    ErrorPruned,
+    ErrorReclassified,
+    Failure,
+)
+from reknit.model.tickets import (
+    LIST_TICKETS,
+    SET_TICKET,
+    SHOW_TICKET,
+    TICKETS,
+    OfTicket,
+    RepairTicket,
+    SetStatus,
+    Ticket,
+    TicketQuery,
+)
+from reknit.runtime import Context, Worker
+from reknit.times import DAY
+from reknit_services.tickets import rules
+
+worker = Worker("tickets", "Keeps one repair ticket for each bug.", owns=[TICKETS])
+
+
+@worker.on_batches(DIGESTS)
+async def follow_failures(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
+    failures = [each for digest in digests for each in digest.body.failures if not each.expected]
+    if bugs := {failure.fingerprint for failure in failures if failure.error_class == "deterministic"}:
+        await _review(ctx, digests[0].name, bugs, failures=failures)
+
+
+@worker.on(events(CircuitOpened, CircuitClosed, ErrorFlaky, ErrorMerged, ErrorPruned, ErrorReclassified))
+async def follow_events(ctx: Context, message: Message[Event]) -> None:
+    skill, event = message.name, message.body
+    if isinstance(event, ErrorMerged | ErrorPruned):
+        why = f"merged into {event.into}" if isinstance(event, ErrorMerged) else "its error has not come back"
+        retire = partial(rules.retire, why=why, now=ctx.now(), cause=event.id)
+        await ctx.update(TICKETS, (skill, event.fingerprint), retire)
+    blamed = event.fingerprint if isinstance(event, CircuitOpened) and event.ticket_id else None
+    pending = [ticket.fingerprint for ticket in await ctx.scan(TICKETS, skill) if ticket.pending]
+    await _review(ctx, skill, {*pending, *event.refs}, blamed=blamed, event=event)
+
+
+@worker.on_due(TICKETS)
+async def expire(ctx: Context, ticket: Ticket) -> None:
+    await ctx.update(TICKETS, (ticket.skill, ticket.fingerprint), partial(rules.expire, now=ctx.now()))
+
+
+@worker.serve(LIST_TICKETS)
+async def list_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]:
+    await views.settle(ctx)
+    return await views.repair_tickets(ctx, query)
+
+
+@worker.serve(SHOW_TICKET)
+async def show(ctx: Context, request: OfTicket) -> RepairTicket:
+    await views.settle(ctx)
+    return await views.repair_ticket(ctx, await views.ticket(ctx, request.ticket_id))
+
+
+@worker.serve(SET_TICKET)
+async def set_status(ctx: Context, wish: SetStatus) -> RepairTicket:
+    await views.settle(ctx)
+    found = await views.ticket(ctx, wish.ticket_id)
+    wish.note = wish.note and ctx.redactor.text(wish.note[:2000])
+    retention = ctx.settings.for_skill(found.skill).retention_days * DAY
+    changed = await ctx.amend(
+        TICKETS,
+        (found.skill, found.fingerprint),
+        lambda ticket: rules.set_status(ticket, wish, ctx.now(), retention),
+    )
+    return await views.repair_ticket(ctx, changed or found)
+
+
+async def _review(
+    ctx: Context,
+    skill: str,
+    fingerprints: Iterable[str],
+    *,
+    failures: Sequence[Failure] = (),
+    blamed: str | None = None,
+    event: Event | None = None,
+) -> None:
+    account, breaker = await ctx.get(ACCOUNTS, skill), await ctx.get(BREAKERS, skill)
+    if account is None:
+        return
+    for fingerprint in account.errors.keys() & fingerprints:
+        if evidence := await ctx.get(EVIDENCE, (skill, fingerprint)):
+            facts = rules.Facts(
+                account=account,
+                evidence=evidence,
+                config=ctx.settings.for_skill(skill, account.config),
+                now=ctx.now(),
+                quarantined=bool(breaker and breaker.quarantines),
+                blamed=fingerprint == blamed,
+                failures=[failure for failure in failures if failure.fingerprint == fingerprint],
+                cause=event.id if event else None,
+            )
+            await ctx.update(TICKETS, (skill, fingerprint), partial(rules.review, facts=facts))

@@ -1,0 +1,214 @@
+"""`SkillMonitor` and `monitor_skill`: what an agent's code touches."""
+
+import os
+import subprocess
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from time import time
+from types import CodeType
+from typing import Any, TypeVar, cast
+
+from reknit import locate, names, settings, sources
+from reknit.client import capture, link, subprocesses, wrapping
+from reknit.client.link import LOCK
+from reknit.client.tracker import Meter, Tracker
+from reknit.client.wrapping import Expected, Watch
+from reknit.diagnosis import Redactor
+from reknit.errors import NotFound
+from reknit.model.circuits import RESET, CircuitView, Claim
+from reknit.model.health import HEALTH, Health
+from reknit.model.ledger import PRUNE, OfSkill
+from reknit.model.payload import payload
+from reknit.model.places import Nothing
+from reknit.model.report import CORRELATE, REPORT, Correlation, ReliabilityReport
+from reknit.model.tickets import LIST_TICKETS, RepairTicket, TicketQuery
+from reknit.settings import FleetSettings, MonitorConfig
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LOADED_KEPT = 4096
+
+
+class SkillMonitor:
+    """Records calls of skills, and refuses those that are quarantined. It works with the bus down."""
+
+    def __init__(
+        self,
+        config: MonitorConfig | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        *,
+        url: str | None = None,
+        node: str | None = None,
+    ) -> None:
+        self.config = config or MonitorConfig()
+        self.workspace = locate.workspace(workspace)
+        self.node = names.check(locate.node(node))
+        self._skills = _Skills(self, self._link_to(url))
+
+    def _link_to(self, url: str | None) -> link.Link:
+        return link.shared(url)
+
+    def execute(
+        self,
+        skill_name: str,
+        function: Callable[..., T],
+        args: Iterable[Any] | None = (),
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        expected: Expected = (),
+    ) -> T:
+        """Call a function as a skill. Raises `SkillQuarantined` instead while its circuit is open."""
+        watch = Watch(function, self._skills.meter(skill_name, capture.code_of(function)), expected)
+        return cast(T, wrapping.wrap(watch)(*args or (), **kwargs or {}))
+
+    def execute_subprocess(
+        self,
+        skill_name: str,
+        command: subprocesses.Command,
+        timeout: float | None = 120,
+        *,
+        input: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        echo: bool = False,
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a shell line, or a list of arguments, as a skill. A non-zero exit is recorded, not raised."""
+        words = command if isinstance(command, str) else [os.fspath(word) for word in command]
+        given: wrapping.Given = (), {"command": words} | ({} if input is None else {"stdin": input})
+        watch = Watch(dict, self._skills.meter_for_program(skill_name))
+        attempt = watch.begin(given) if watch.tracker.watchful else None
+        began = time()
+        try:
+            done = subprocesses.run(command, timeout=timeout, stdin=input, cwd=cwd, env=env, echo=echo)
+        except BaseException as error:
+            watch.raised(error, attempt, began, given)
+            raise
+        if done.returncode:
+            watch.failed(
+                subprocesses.failure(done.returncode, done.stdout, done.stderr), attempt, began, given
+            )
+        else:
+            watch.returned(attempt, began)
+        return done
+
+    def flush(self) -> None:
+        """Return once the bus, or failing that the disk, holds every call so far."""
+        self._skills.link.flush()
+
+    def get_skill_health(self, skill_name: str) -> Health | None:
+        """None if the skill has never been called."""
+        with suppress(NotFound):
+            return self._skills.link.ask(HEALTH, OfSkill(skill_name))
+        return None
+
+    def reset_circuit(self, skill_name: str) -> bool:
+        """End a skill's quarantine on every node. False if the skill has never been called."""
+        with LOCK:
+            self._skills.tracker(skill_name).gate.forgive()
+        with suppress(NotFound):
+            self._skills.link.update(skill_name, self._skills.link.ask(RESET, OfSkill(skill_name)))
+            return True
+        return False
+
+    def prune_all(self) -> int:
+        """Remove the errors that are past `retention_days`, and return how many there were."""
+        return self._skills.link.ask(PRUNE, Nothing()).pruned
+
+    def generate_reliability_report(self) -> ReliabilityReport:
+        return self._skills.link.ask(REPORT, Nothing())
+
+    def get_argument_correlation(self, skill_name: str) -> list[Correlation]:
+        return self._skills.link.ask(CORRELATE, OfSkill(skill_name))
+
+    def export_for_evolution(self) -> list[RepairTicket]:
+        """The pending tickets, the most urgent first."""
+        return self._skills.link.ask(LIST_TICKETS, TicketQuery())
+
+    def export_evolution_payload(self) -> str:
+        """The pending tickets as Markdown."""
+        return payload(self.export_for_evolution())
+
+
+def monitor_skill(
+    monitor: SkillMonitor,
+    skill_name: str | None = None,
+    *,
+    expected: Expected | type[BaseException] = (),
+) -> Callable[[F], F]:
+    """Make a function a skill. `expected` exceptions are the caller's mistakes, not the skill's."""
+    if not isinstance(monitor, SkillMonitor):
+        raise TypeError("monitor_skill needs a monitor: write @monitor_skill(SkillMonitor())")
+    kinds = (expected,) if isinstance(expected, type) else tuple(expected)
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(decorate(function.__func__))
+        name = getattr(function, "__name__", type(function).__name__) if skill_name is None else skill_name
+        meter = monitor._skills.meter(name, capture.code_of(function), afresh=True)
+        return wrapping.wrap_in_likeness(Watch(function, meter, kinds))
+
+    return decorate
+
+
+class _Skills:
+    """A monitor's trackers, kept in step with the fleet. Each keeps this alive for as long as it is used."""
+
+    def __init__(self, monitor: SkillMonitor, tie: link.Link) -> None:
+        self.link = tie
+        self._node, self._workspace = monitor.node, monitor.workspace
+        self._explicit = monitor.config.model_dump(exclude_unset=True, exclude={"ledger_path"})
+        self._local = self._settings = settings.load(monitor.workspace)
+        self._redactor = Redactor(self._local.redaction.patterns)
+        self._trackers: dict[str, Tracker] = {}
+        self._loaded: dict[tuple[str, str | None, CodeType | None], Meter] = {}
+        tie.follow(self)
+
+    def tracker(self, skill: str) -> Tracker:
+        with LOCK:
+            if skill not in self._trackers:
+                claim = Claim(names.check(skill), self._node)
+                self._trackers[skill] = Tracker(claim, self.link, self._explicit, self._local, owner=self)
+                self._configure(skill)
+            return self._trackers[skill]
+
+    def meter(self, skill: str, code: CodeType | None, *, afresh: bool = False) -> Meter:
+        """The version is taken when the code is first seen, since later edits do not change what runs."""
+        key = skill, code.co_filename if code else None, code
+        if afresh or not (meter := self._loaded.get(key)):
+            if len(self._loaded) >= _LOADED_KEPT:
+                self._loaded.clear()
+            meter = self._loaded[key] = self._meter(skill, Path(code.co_filename) if code else None)
+        return meter
+
+    def meter_for_program(self, skill: str) -> Meter:
+        return self._meter(skill, None)
+
+    def _meter(self, skill: str, module: Path | None) -> Meter:
+        own = self._local.skills.get(skill)
+        path = self._workspace / own.path if own and own.path else module
+        return self.tracker(skill).meter(sources.version(path) if path else None)
+
+    def circuit_changed(self, skill: str, view: CircuitView) -> None:
+        if tracker := self._trackers.get(skill):
+            tracker.gate.follow(view)
+
+    def settings_changed(self, fleet: FleetSettings) -> None:
+        self._settings = self._local.under(fleet) if fleet.values else self._local
+        self._redactor = Redactor([*{*self._local.redaction.patterns, *self._settings.redaction.patterns}])
+        for skill in self._trackers:
+            self._configure(skill)
+
+    def forked(self) -> None:
+        for tracker in self._trackers.values():
+            for meter in tracker.meters.values():  # the parent reports those
+                meter.durations.clear()
+                meter.is_noted = False
+
+    def _configure(self, skill: str) -> None:
+        """The fleet's settings apply, but never to reveal what this workspace's would hide."""
+        config = self._settings.for_skill(skill, self._explicit)
+        if not self._local.for_skill(skill, self._explicit).capture_inputs:
+            config = config.model_copy(update={"capture_inputs": False})
+        self._trackers[skill].configure(self._settings.model_copy(update={"monitor": config}), self._redactor)

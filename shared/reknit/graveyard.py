@@ -1,0 +1,36 @@
+"""Reading dead letters, and giving them another chance."""
+
+from contextlib import suppress
+
+from reknit import codec
+from reknit.bus import Bus, Reader, streams
+from reknit.errors import Rejected
+from reknit.model.dead import RETRY_HEADER, DeadLetter
+from reknit.model.streams import DEAD, STREAMS
+
+_STORED = tuple(subject.removesuffix(">") for stream in STREAMS for subject in stream.subjects)
+
+
+async def letters(bus: Bus) -> dict[int, DeadLetter]:
+    """By their place in the stream, oldest first."""
+    found = {}
+    async with Reader(bus, DEAD.name, "reknit.dead.>") as reader:
+        async for batch in reader.backlog():
+            for entry in batch:
+                with suppress(Rejected):
+                    found[entry.seq] = codec.decode(entry.data, DeadLetter)
+    return found
+
+
+def can_retry(letter: DeadLetter) -> bool:
+    return letter.whole and letter.subject.startswith(_STORED)
+
+
+async def retry(bus: Bus, place: int, letter: DeadLetter) -> None:
+    """Hand the message to the one subscription that gave up on it. Failing again makes a new letter."""
+    if not can_retry(letter):
+        why = "no stream holds its subject" if letter.whole else "it was too large to keep whole"
+        raise Rejected(f"dead letter {letter.id} cannot be retried: {why}")
+    headers = {RETRY_HEADER: letter.subscription, "Nats-Msg-Id": f"retry-{letter.id}"}
+    await bus.store(letter.subject, letter.body.encode(), headers=headers)
+    await streams.delete(bus, DEAD.name, place)

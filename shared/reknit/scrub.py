@@ -1,0 +1,58 @@
+"""Making a call fit to leave a process or be stored: free of secrets, and within the limits."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from reknit import limits
+from reknit.diagnosis import REDACTED, Redactor, secrets_in
+from reknit.model.calls import Call
+from reknit.snapshot import snapshot
+from reknit.text import trim
+
+_TYPE_BYTES = 256
+_ENVIRONMENT_BYTES = 2 * limits.KIB
+
+
+def scrub(call: Call, redactor: Redactor, *, keep_input: bool) -> Call:
+    """Change a call in place. Its `input_args` may be any Python value, and becomes JSON."""
+    secrets: list[str] = []
+
+    fit = shortener(redactor, secrets)
+
+    def clean(value: Any, limit: int) -> tuple[Any, bool]:
+        copy, whole = snapshot(value, limit, fit)
+        cleaned = redactor.value(copy)
+        if cleaned == copy:
+            return copy, whole
+        secrets.extend(secrets_in(copy))  # an error may repeat them without their names
+        return redactor.value(cleaned, secrets), False
+
+    if call.input_args is not None:
+        call.input_args, whole = clean(call.input_args, limits.INPUT_BYTES)
+        call.replayable &= whole and not _holds(call.input_args, REDACTED)
+    if not keep_input:
+        call.input_args, call.replayable = None, True
+    if call.environment is not None:
+        call.environment, _ = clean(call.environment, _ENVIRONMENT_BYTES)
+    for field, limit in _TEXTS:
+        if text := getattr(call, field):
+            setattr(call, field, fit(text, limit))
+    return call
+
+
+def shortener(redactor: Redactor, secrets: Sequence[str] = ()) -> Callable[[str, int], str]:
+    """Redacts and trims text of any length. A secret that the first cut splits goes with the second."""
+    return lambda text, limit: trim(redactor.text(trim(text, 2 * limit + limits.KIB), secrets), limit)
+
+
+_TEXTS: Sequence[tuple[str, int]] = (
+    ("error_type", _TYPE_BYTES),
+    ("error_message", limits.ERROR_MESSAGE_BYTES),
+    ("traceback", limits.TRACEBACK_BYTES),
+    ("source", limits.SOURCE_BYTES),
+)
+
+
+def _holds(value: Any, marker: str) -> bool:
+    """The value is plain JSON by now, so its `repr` is safe and shows every string."""
+    return marker in repr(value)
