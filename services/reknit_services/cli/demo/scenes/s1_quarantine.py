@@ -1,6 +1,7 @@
 """A broken skill is quarantined for the whole fleet, gets one ticket, and is let back once it works."""
 
 from reknit.bus import api
+from reknit.model.circuits import HASTEN, Hasten
 from reknit.model.health import HEALTH
 from reknit.model.ledger import OfSkill
 from reknit.model.tickets import LIST_TICKETS, SET_TICKET, SetStatus, TicketQuery
@@ -16,10 +17,10 @@ _SKILL = """
 _AGENT = """
     import sys
 
-    from reknit import MonitorConfig, SkillMonitor, SkillQuarantined, monitor_skill
+    from reknit import SkillMonitor, SkillQuarantined, monitor_skill
     from weather import parse_weather
 
-    monitor = SkillMonitor(MonitorConfig(cooldown_seconds=2))
+    monitor = SkillMonitor()
     parse_weather = monitor_skill(monitor)(parse_weather)
     print("ready")
     for city in sys.stdin:
@@ -61,7 +62,8 @@ async def play(stage: Stage) -> None:
     stage.quote(ticket.ticket_id, f"input: {ticket.failing_input}")
     stage.quote(ticket.ticket_id, ticket.suggested_fix_approach)
 
-    stage.narrate("Someone fixes the skill and starts agent-3. After the cooldown, its call is the probe:")
+    stage.narrate("Someone fixes it and starts agent-3. We skip the cooldown, so its call is the probe:")
+    await api.call(stage.bus, HASTEN, Hasten("parse_weather"))
     stage.write("weather.py", _SKILL.format(key="current"))
     third = await stage.python("forecaster.py", node="agent-3")
     await stage.hear(third)
