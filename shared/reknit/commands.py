@@ -28,7 +28,12 @@ class Finished:
 
 
 async def run(
-    command: Sequence[str], stdin: bytes, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    command: Sequence[str],
+    stdin: bytes,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    inherit: bool = True,
 ) -> Finished:
     """Cancelling this kills the command and all that it started.
 
@@ -43,7 +48,7 @@ async def run(
             stdout=out,
             stderr=err,
             cwd=cwd,
-            env={**os.environ, **(env or {})},
+            env={**(os.environ if inherit else {}), **(env or {})},
             start_new_session=True,
             preexec_fn=die_with_parent(),
         )

@@ -115,6 +115,10 @@ class Endpoint(Generic[Request, Reply]):
     def subject(self) -> str:
         return f"reknit.api.{self.name}"
 
+    def at(self, workspace_id: str) -> "Endpoint[Request, Reply]":
+        """Where one workspace's own worker serves it."""
+        return Endpoint(f"{self.name}.{workspace_id}", self.request, self.reply)
+
 
 class Nothing(msgspec.Struct):
     """A request or reply with nothing to say."""

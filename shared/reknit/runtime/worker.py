@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from reknit.model.change import Message
 from reknit.model.places import Bucket, Endpoint, R, Reply, Request, Table, Topic
 from reknit.runtime.context import Context
+from reknit.runtime.errands import Errands
 from reknit.runtime.job import Job
 from reknit.runtime.service import Api
 from reknit.runtime.subscription import Subscription
@@ -72,6 +73,10 @@ class Worker:
             self._jobs[timers.name] = timers
 
         return register
+
+    def drives(self, table: Table[R], when: Callable[[Context, R], bool]) -> Register[Handler[R]]:
+        """Run one long step after another on each record while `when` holds, and cut it off once not."""
+        return lambda step: self._add(Errands(table, when, step))
 
     def serve(
         self, endpoint: Endpoint[Request, Reply]

@@ -1,0 +1,92 @@
+"""Long work on records, a step at a time, which a graceful stop does not wait for.
+
+A step may be cut off at any line, and is then run again from the stored record.
+"""
+
+import asyncio
+import fcntl
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Generic
+
+from reknit import locate, tasks
+from reknit.backoff import Backoff
+from reknit.bus import Reader
+from reknit.errors import Stalled
+from reknit.model.places import R, Table
+from reknit.runtime.context import Context
+from reknit.runtime.job import Started
+from reknit.runtime.store import Store
+
+_LOOK_AGAIN = 0.25
+
+
+@dataclass(frozen=True)
+class Errands(Generic[R]):
+    table: Table[R]
+    wanted: Callable[[Context, R], bool]
+    step: Callable[[Context, R], Awaitable[None]]
+
+    @property
+    def name(self) -> str:
+        return f"errands of {self.table.name}"
+
+    async def run(self, ctx: Context, started: Started) -> None:
+        store = Store(ctx.bus, self.table)
+        wanted: set[str] = set()
+        running: dict[str, asyncio.Task[None]] = {}
+
+        async def called_off(subject: str) -> None:
+            """A step that ends the work itself gets a moment to finish."""
+            was_wanted = True
+            while was_wanted or subject in wanted:
+                was_wanted = subject in wanted
+                await asyncio.sleep(_LOOK_AGAIN)
+
+        async def take_step(subject: str) -> None:
+            record = await store.wake(subject)
+            if record and self.wanted(ctx, record):
+                await self.step(ctx, record)
+            else:
+                await asyncio.sleep(_LOOK_AGAIN / 10)  # the reader is about to hear of it
+
+        async def drive(subject: str) -> None:
+            backoff = Backoff(first=0.5, longest=60)
+            while subject in wanted:
+                try:
+                    async with _alone(subject):
+                        while subject in wanted:
+                            await tasks.race(take_step(subject), called_off(subject))
+                except Exception as error:
+                    ctx.log.warning("step failed", error=str(error), exc_info=not isinstance(error, Stalled))
+                    await asyncio.sleep(backoff.delay())
+            del running[subject]
+
+        try:
+            async with Reader(ctx.bus, self.table.stream, f"{self.table.prefix}>") as reader:
+                started()
+                while True:
+                    for entry in await reader.next():
+                        record = store.open(entry)
+                        (wanted.add if record and self.wanted(ctx, record) else wanted.discard)(entry.subject)
+                    for subject in wanted - running.keys():
+                        running[subject] = asyncio.create_task(drive(subject))
+        finally:
+            await tasks.cancel(running.values())
+
+
+@asynccontextmanager
+async def _alone(subject: str) -> AsyncIterator[None]:
+    """Keeps out this machine's other replicas. The kernel frees the lock when its holder is killed."""
+    path = locate.home() / "locks" / sha256(subject.encode()).hexdigest()[:4]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await asyncio.sleep(_LOOK_AGAIN)
+        yield
