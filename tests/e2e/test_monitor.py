@@ -4,7 +4,9 @@ import asyncio
 import json
 import random
 import signal
+import sys
 import time
+from textwrap import dedent
 
 import nats
 import pytest
@@ -83,7 +85,7 @@ async def test_four_processes_of_200_calls_count_800(fleet, processes):
             except ZeroDivisionError:
                 pass
     """
-    for agent in [processes.python(script) for _ in range(4)]:
+    for agent in [processes.spawn(sys.executable, "-c", dedent(script)) for _ in range(4)]:
         assert ((await agent.wait()).code, agent.err) == (0, "")
     await calls_reach(fleet, 800)
     assert (await health(fleet)).total_failures == 40
@@ -228,7 +230,7 @@ async def test_a_frozen_server_costs_no_call_and_counts_none_twice(fleet, server
     server.process.send_signal(signal.SIGSTOP)
     try:
         assert await call(agent, "bad") == "KeyError('bad')"
-        await eventually(lambda: (home / "spool/open").stat().st_size)
+        await eventually(lambda: list(home.glob("spool/*.calls")))
     finally:
         server.process.send_signal(signal.SIGCONT)
     await eventually(lambda: [path.name for path in (home / "spool").iterdir()] == ["lock"])

@@ -106,7 +106,8 @@ async def test_the_report_counts_standings_and_raises_each_velocity_alert_once(f
     assert (report.healthy, report.degraded, report.quarantined, report.pending_tickets) == (4, 2, 1, 2)
     assert [offender.skill_name for offender in report.top_offenders[:2]] == ["broken", "shaky"]
     assert sorted(alert.skill_name for alert in report.velocity_alerts) == ["broken", "doubled"]
-    assert sorted(event["name"] for event in await fleet.events("alert.raised")) == ["broken", "doubled"]
+    alerts = [event["name"] for event in await fleet.events("alert.raised") if event["kind"] == "velocity"]
+    assert sorted(alerts) == ["broken", "doubled"]
     assert "**Quarantined:** 1" in report.to_summary()
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import msgspec
 from nats.aio.msg import Msg
 
 from reknit import codec, limits
@@ -32,7 +33,12 @@ async def call(bus: Bus, endpoint: Endpoint[Request, Reply], request: Request, t
                 data = await _collect(endpoint.subject, parts)
         except TimeoutError:
             raise BusUnavailable(f"No answer on {endpoint.subject}; is `reknit up` running?") from None
-    return codec.convert(codec.loads(data), endpoint.reply)
+    try:
+        return msgspec.json.decode(data, type=endpoint.reply)
+    except msgspec.DecodeError as error:
+        raise ReknitError(
+            f"{endpoint.subject} answered in a form this release cannot read: {error}"
+        ) from None
 
 
 async def _collect(subject: str, parts: asyncio.Queue[Msg]) -> bytes:
