@@ -8,8 +8,9 @@ by the node's next heartbeat.
 from functools import partial
 
 from reknit.bus import Entry, buckets, streams
+from reknit.model.change import Change, Position
 from reknit.model.nodes import NODES, NodeState
-from reknit.model.orders import ORDERS, OrderState
+from reknit.model.orders import ORDERS, OrderState, Ruling
 from reknit.runtime import Context
 from reknit.runtime.quarantine import unquarantined
 from reknit_services.dispatcher.changes import advance, give_up
@@ -29,6 +30,24 @@ async def place(ctx: Context, order: OrderState | None) -> None:
         latest = await ctx.get(ORDERS, order.orderId) if node.has_room else order
         if latest is None or latest.phase != "queued":
             return
+
+
+async def follow_ruling(ctx: Context, order_id: str, ruling: Ruling, position: Position) -> None:
+    """If the next attempt is due and its node has room, it goes there without a turn in the queue."""
+    seen, number = await ctx.get(ORDERS, order_id), ruling.after + 1
+    name = orders.next_at_once(seen, ruling, ctx.now())
+    node = await _reserve(ctx, name, order_id, number) if name else None
+
+    def obey(order: OrderState | None) -> Change[OrderState] | None:
+        change = orders.obey(order, ruling, ctx.now())
+        if change and order and node:
+            return orders.assign(order, node, ctx.now())
+        return change
+
+    order = await ctx.update(ORDERS, order_id, obey, once=position)
+    if node and not (order and order.is_with(node.nodeId, number)):
+        await fill(ctx, await release(ctx, node.nodeId, order_id, number))
+    await place(ctx, order)
 
 
 async def candidates(ctx: Context, order: OrderState) -> list[NodeState]:
@@ -100,11 +119,16 @@ async def _queued(ctx: Context, entry: Entry) -> OrderState | None:
     return None
 
 
+async def _reserve(ctx: Context, name: str, order_id: str, number: int) -> NodeState | None:
+    """The node, if it now holds room for this attempt."""
+    node = await ctx.update(NODES, name, lambda state: nodes.hold(state, order_id, number, ctx.now()))
+    return node if node and nodes.holds(node, order_id, number) else None
+
+
 async def _assign(ctx: Context, name: str, entry: Entry, order: OrderState) -> NodeState | None:
     number = order.number + 1
-    node = await ctx.update(NODES, name, lambda state: nodes.hold(state, order.orderId, number, ctx.now()))
-    if node is None or not nodes.holds(node, order.orderId, number):
-        return node
+    if (node := await _reserve(ctx, name, order.orderId, number)) is None:
+        return None
     after = await advance(ctx, order, partial(orders.assign, node=node, now=ctx.now()))
     await streams.delete(ctx.bus, QUEUE.stream, entry.seq)
     if after and after.is_with(name, number):

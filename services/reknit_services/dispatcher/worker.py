@@ -146,8 +146,7 @@ async def take_feedback(ctx: Context, message: Message[Feedback]) -> None:
 
 @worker.on(RULINGS)
 async def obey(ctx: Context, message: Message[Ruling]) -> None:
-    rule = partial(orders.obey, ruling=message.body, now=ctx.now())
-    await placement.place(ctx, await ctx.update(ORDERS, message.name, rule, once=message.position))
+    await placement.follow_ruling(ctx, message.name, message.body, message.position)
 
 
 @worker.serve(SUBMIT_ORDER)

@@ -5,10 +5,10 @@ import random
 from functools import partial
 
 from reknit.model.change import Position
-from reknit.model.experience import AGENTS, PATTERNS
+from reknit.model.experience import AGENTS, PATTERNS, Pattern
 from reknit.model.incidents import INCIDENTS, Incident, Trouble
 from reknit.model.nodes import NODES
-from reknit.model.orders import ORDERS, OrderState, as_text
+from reknit.model.orders import ORDERS, as_text
 from reknit.model.outcomes import AttemptEnded
 from reknit.runtime import Context
 from reknit.runtime.quarantine import unquarantined
@@ -45,25 +45,19 @@ def shown(ctx: Context, result: object) -> str:
 async def _rule(
     ctx: Context, ended: AttemptEnded, trouble: Trouble | None, position: Position
 ) -> Incident | None:
-    if ended.incident is None or (order := await ctx.get(ORDERS, ended.orderId)) is None:
+    if ended.incident is None:
         return None
-    situation = await _survey(ctx, order)
-    if trouble is None:
-        result = f"See `reknit order show {order.orderId}`." if order.resultRef else shown(ctx, order.result)
-        rule = partial(incidents.recover, ended=ended, result=result, situation=situation)
-        return await ctx.update(INCIDENTS, ended.incident, rule, once=position)
-    known = await ctx.get(PATTERNS, trouble.pattern)
-    trouble = patterns.inform(trouble, known, situation.settings, situation.now)
-    fail = partial(incidents.fail, order=order, ended=ended, trouble=trouble, situation=situation)
-    return await ctx.update(INCIDENTS, ended.incident, fail, once=position)
-
-
-async def _survey(ctx: Context, order: OrderState) -> Situation:
-    nodes, records, spent = await asyncio.gather(
-        ctx.scan(NODES), ctx.scan(AGENTS), ctx.get(BUDGET, budget.KEY)
+    order, nodes, records, spent, known = await asyncio.gather(
+        ctx.get(ORDERS, ended.orderId),
+        ctx.scan(NODES),
+        ctx.scan(AGENTS),
+        ctx.get(BUDGET, budget.KEY),
+        _pattern_of(ctx, trouble),
     )
+    if order is None:
+        return None
     clear = await unquarantined(ctx, nodes, order.terms.skills)
-    return Situation(
+    situation = Situation(
         nodes=nodes,
         barred=frozenset(node.nodeId for node in nodes).difference(node.nodeId for node in clear),
         agents={record.agent: record for record in records},
@@ -72,3 +66,14 @@ async def _survey(ctx: Context, order: OrderState) -> Situation:
         chance=random.random(),
         now=ctx.now(),
     )
+    if trouble is None:
+        result = f"See `reknit order show {order.orderId}`." if order.resultRef else shown(ctx, order.result)
+        rule = partial(incidents.recover, ended=ended, result=result, situation=situation)
+        return await ctx.update(INCIDENTS, ended.incident, rule, once=position)
+    trouble = patterns.inform(trouble, known, situation.settings, situation.now)
+    fail = partial(incidents.fail, order=order, ended=ended, trouble=trouble, situation=situation)
+    return await ctx.update(INCIDENTS, ended.incident, fail, once=position)
+
+
+async def _pattern_of(ctx: Context, trouble: Trouble | None) -> Pattern | None:
+    return await ctx.get(PATTERNS, trouble.pattern) if trouble else None

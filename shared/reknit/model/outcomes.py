@@ -105,6 +105,7 @@ class BriefingRequest(msgspec.Struct, kw_only=True):
     role: str
     nodeId: str
     task: str
+    attempt: int = 1  # a later one is told of its order's own failures anyway
 
 
 class Briefing(msgspec.Struct, kw_only=True):

@@ -156,10 +156,19 @@ def fail(
     return Change(order, _end(order, "refused" if detection == "refusal" else "failed", now, as_reported))
 
 
-def obey(order: OrderState | None, ruling: Ruling, now: float) -> Change[OrderState] | None:
-    if order is None or order.number != ruling.after:
+def next_at_once(order: OrderState | None, ruling: Ruling, now: float) -> str | None:
+    """The node that may have the order without the queue, which is where quarantines are checked."""
+    if order is None or not _awaits(order, ruling) or order.terms.skills:
         return None
-    if order.phase != "recovering" and order.status != "needs_human":
+    return next(iter(ruling.turn.nodes), None) if ruling.turn and ruling.turn.start_at <= now else None
+
+
+def _awaits(order: OrderState, ruling: Ruling) -> bool:
+    return order.number == ruling.after and (order.phase == "recovering" or order.status == "needs_human")
+
+
+def obey(order: OrderState | None, ruling: Ruling, now: float) -> Change[OrderState] | None:
+    if order is None or not _awaits(order, ruling):
         return None
     order.cause = ruling.cause
     if ruling.turn:

@@ -18,6 +18,7 @@ from reknit_services.workspace.writing import write
 _MEMORY = ".claude/memory"
 _VERSION = {"version": "1.0"}
 _NOTICE = "# Written by reknit. To change a pattern, run `reknit recovery edit`.\n"
+_PAUSE = 1.0
 _NAME_LENGTH = 150
 _NO_FOLDING = 10_000
 
@@ -25,9 +26,9 @@ _written: dict[str, dict[str, float]] = {}  # by workspace, the `updated` of eac
 
 
 def register(worker: Worker) -> None:
-    worker.when_changed(INCIDENTS)(write_failures)
-    worker.when_changed(PATTERNS, SETTINGS)(write_patterns)
-    worker.when_changed(AGENTS)(write_agents)
+    worker.when_changed(INCIDENTS, pause=_PAUSE)(write_failures)
+    worker.when_changed(PATTERNS, SETTINGS, pause=_PAUSE)(write_patterns)
+    worker.when_changed(AGENTS, pause=_PAUSE)(write_agents)
 
 
 async def write_failures(ctx: Context) -> None:
