@@ -4,8 +4,9 @@ from collections import Counter
 
 from reknit.model.lessons import LESSONS
 from reknit.model.orders import ORDERS, SUBMIT_ORDER, Submission
+from reknit.model.tickets import SET_TICKET, SetStatus
 from reknit.runtime.store import Store
-from support.learning import everything_public, feedback, gone_everywhere, listed, report
+from support.learning import briefing, everything_public, feedback, gone_everywhere, listed, report
 from support.waiting import eventually
 
 MISTAKES = (
@@ -95,3 +96,25 @@ async def test_a_thousand_reports_of_five_mistakes_are_five_lessons_though_the_w
     await eventually(lambda: listed(fleet, "lessons_by_role.coding", is_complete), timeout=150)
     await processes.json("lessons", "list")  # which waits for whatever is still on its way
     assert list((await counts()).values()) == [200] * 5
+
+
+async def test_a_real_bug_is_a_lesson_for_as_long_as_its_ticket_is_open(fleet):
+    async def told(text):
+        return text in await briefing(fleet, "b", "parse the rates")
+
+    async def fail(times, **fields):
+        call = {"ok": False, "node": "a", "error_type": "KeyError", "error_message": "'eur'"} | fields
+        await fleet.publish("reknit.call.rates", [call] * times)
+
+    await fleet.start("ledger", "tickets", "lessons")
+    await fail(3, version="1")
+    await fail(3, expected=True, error_type="ValueError", error_message="no such currency")
+    await eventually(lambda: told("known bug"))
+    await eventually(lambda: told("no such currency"))
+    [opened] = await fleet.events("ticket.opened")
+    assert opened["id"] in [event["cause"] for event in await fleet.events("lesson.learned")]
+
+    await fleet.ask(SET_TICKET, SetStatus(opened["ticket_id"], "resolved"))
+    assert not await told("known bug")
+    await fail(3, version="2")
+    await eventually(lambda: told("known bug"))

@@ -42,8 +42,8 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
     for message in messages:
         if not message.body.lesson.is_plain_success:
             by_lesson[message.body.lesson.id].append(message)
-    for id, group in by_lesson.items():
-        await ctx.fold(LESSONS, id, group, take_in)
+    folds = (ctx.fold(LESSONS, id, group, take_in) for id, group in by_lesson.items())
+    await tasks.each(folds, min(len(by_lesson), 64))
     for id, group in by_lesson.items():
         if group[0].body.lesson.from_a_person:
             replaced = [old for message in group for old in message.body.replaces]
