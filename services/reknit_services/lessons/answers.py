@@ -17,7 +17,9 @@ _ORDER_CAN_WAIT = 0.1  # for each of two streams; the dispatcher gives up after 
 
 
 async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
-    lessons, settings = await _up_to_date(ctx, _ORDER_CAN_WAIT), ctx.settings.lessons
+    # A retry is told of its own failure by the dispatcher, so it need not wait for the lesson.
+    lessons = await _up_to_date(ctx, _ORDER_CAN_WAIT) if order.attempt <= 1 else await _known(ctx)
+    settings = ctx.settings.lessons
     chosen = briefing.choose(lessons, order.task, role=order.role, node=order.nodeId, now=ctx.now())
     _, fitting = briefing.render(chosen, settings.budget)
     withheld = [
@@ -70,4 +72,8 @@ async def _up_to_date(ctx: Context, patience: float = 2) -> list[Lesson]:
     """Every lesson, with those of the reports and feedback that are still on their way."""
     for stream in (REPORTS, INTERNAL):
         await ctx.caught_up(stream, ctx.worker, "reflection", patience=patience)
+    return await _known(ctx)
+
+
+async def _known(ctx: Context) -> list[Lesson]:
     return list((await library.current(ctx.bus)).lessons.values())
