@@ -6,6 +6,7 @@ both believe a shard is theirs still count each message once, because records ar
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from hashlib import blake2b
@@ -37,6 +38,10 @@ class Peers:
     def is_alive(self, group: str) -> bool:
         return bool(self._hosts_of(group))
 
+    def replicas(self) -> Counter[str]:
+        """How many hosts run each group."""
+        return Counter(group for beat in self._beats() for group in beat.groups)
+
     def is_mine(self, group: str, share: object) -> bool:
         def claim(host: str) -> bytes:
             return blake2b(f"{host}/{share}".encode(), digest_size=8).digest()
@@ -61,8 +66,10 @@ class Peers:
                     await self._say(_Beat(self._me.host, []))
 
     def _hosts_of(self, group: str) -> list[str]:
-        beats = [self._me, *(beat for beat, _ in self._others.values())]
-        return [beat.host for beat in beats if group in beat.groups]
+        return [beat.host for beat in self._beats() if group in beat.groups]
+
+    def _beats(self) -> list[_Beat]:
+        return [self._me, *(beat for beat, _ in self._others.values())]
 
     async def _say(self, beat: _Beat) -> None:
         await self._bus.publish(_SUBJECT, codec.encode(beat))
@@ -86,3 +93,21 @@ class Peers:
     def _announce_change(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
+
+
+async def overhear(bus: Bus, awaited: Collection[str]) -> Counter[str]:
+    """`Peers.replicas` for a process that is no host. It listens longer while an awaited group is silent."""
+    hosts: dict[str, list[str]] = {}
+
+    async def hear(message: Msg) -> None:
+        with suppress(Rejected):
+            beat = codec.decode(message.data, _Beat)
+            hosts[beat.host] = beat.groups
+
+    async with bus.subscription(_SUBJECT, hear):
+        for _ in range(int(_GONE_AFTER / _BEAT_SECONDS)):
+            await asyncio.sleep(1.1 * _BEAT_SECONDS)
+            replicas = Counter(group for groups in hosts.values() for group in groups)
+            if all(group in replicas for group in awaited):
+                break
+    return replicas
