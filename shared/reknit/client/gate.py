@@ -54,6 +54,13 @@ class Gate:
         self._window, self._cleared_at, self._busy_until = Window(), now, 0
         self._changed()
 
+    def check(self) -> None:
+        """Refuse as `knock` would, but claim nothing."""
+        with LOCK:
+            circuit = self._own or self._fleet
+            if circuit and time.time() < (circuit.retry_at or 0):
+                raise self._refusal(circuit)
+
     def knock(self) -> Answer | None:
         """None if the call may go ahead; a claim on the probe, for `enter`, if it may try; else a refusal."""
         with LOCK:

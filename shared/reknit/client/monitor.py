@@ -77,7 +77,7 @@ class SkillMonitor:
         """Run a shell line, or a list of arguments, as a skill. A non-zero exit is recorded, not raised."""
         words = command if isinstance(command, str) else [os.fspath(word) for word in command]
         given: wrapping.Given = (), {"command": words} | ({} if input is None else {"stdin": input})
-        watch = Watch(dict, self._skills.meter_for_program(skill_name))
+        watch = self.watch(skill_name)
         attempt = watch.begin(given) if watch.tracker.watchful else None
         began = time()
         try:
@@ -92,6 +92,10 @@ class SkillMonitor:
         else:
             watch.returned(attempt, began)
         return done
+
+    def watch(self, skill_name: str, source: Path | None = None) -> Watch:
+        """For reknit's own use: record a skill that runs outside this process, with keywords as input."""
+        return Watch(dict, self._skills.meter_for_program(skill_name, source))
 
     def flush(self) -> None:
         """Return once the bus, or failing that the disk, holds every call so far."""
@@ -182,8 +186,8 @@ class _Skills:
             meter = self._loaded[key] = self._meter(skill, Path(code.co_filename) if code else None)
         return meter
 
-    def meter_for_program(self, skill: str) -> Meter:
-        return self._meter(skill, None)
+    def meter_for_program(self, skill: str, source: Path | None) -> Meter:
+        return self._meter(skill, source)
 
     def _meter(self, skill: str, module: Path | None) -> Meter:
         own = self._local.skills.get(skill)

@@ -97,6 +97,11 @@ class Worker:
         self.buckets.update(buckets)
         return lambda action: self._add(Watcher(action.__name__, buckets, pause, action))
 
+    def runs(self, job: Job, *, reads: Iterable[Bucket] = ()) -> None:
+        """Run a job of the worker's own making, such as a server, on every replica."""
+        self.buckets.update(reads)
+        self._add(job)
+
     def _subscribe(
         self, name: str, topic: Topic[T], handler: Handler[Sequence[Message[T]]], *, by_name: bool
     ) -> None:

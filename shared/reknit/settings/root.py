@@ -7,6 +7,7 @@ import msgspec
 from pydantic import Field
 
 from reknit.settings.diagnosis import DiagnosisSettings, RedactionSettings
+from reknit.settings.hooks import HookSettings
 from reknit.settings.lessons import LessonSettings, ModelSettings, ReflectionSettings
 from reknit.settings.monitor import MonitorConfig, SkillSettings
 from reknit.settings.recovery import OrderSettings, RecoverySettings
@@ -28,6 +29,7 @@ class Settings(Section):
     monitor: MonitorConfig = Field(default_factory=MonitorConfig)
     skills: dict[str, SkillSettings] = Field(default_factory=dict)
     server: Annotated[ServerSettings, LOCAL] = Field(default_factory=ServerSettings)
+    hooks: Annotated[HookSettings, LOCAL] = Field(default_factory=HookSettings)
     diagnosis: DiagnosisSettings = Field(default_factory=DiagnosisSettings)
     redaction: RedactionSettings = Field(default_factory=RedactionSettings)
     orders: OrderSettings = Field(default_factory=OrderSettings)

@@ -1,0 +1,1 @@
+"""Answers agent runtimes' hooks. This file stays empty, since `reknit-hook` loads it."""

@@ -1,0 +1,203 @@
+"""Answering each hook from memory. Only claiming a probe waits for the bus."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reknit import locate
+from reknit.client.monitor import SkillMonitor
+from reknit.client.tracker import Attempt
+from reknit.client.wrapping import Watch
+from reknit.diagnosis import Redactor
+from reknit.errors import SkillQuarantined
+from reknit.learning import briefing
+from reknit.model.calls import Call
+from reknit.model.change import Effect
+from reknit.model.lessons import Lesson
+from reknit.runtime import Context
+from reknit_services.hooks import projects, transcripts, tray, uses
+from reknit_services.hooks.projects import Project
+from reknit_services.hooks.rules import conversation, payloads
+from reknit_services.hooks.rules.endings import Ending
+from reknit_services.hooks.rules.payloads import Payload
+from reknit_services.hooks.uses import Use
+
+_CONVERSATIONS = 1000
+_TOOLS_IN_HAND = 100
+_MONITORS = 64
+
+
+class Started(NamedTuple):
+    use: Use
+    watch: Watch
+    attempt: Attempt | None = None
+
+    def abandon(self) -> None:
+        if self.attempt and self.attempt.probe:
+            self.watch.tracker.gate.give_up_probe()
+
+
+class Running(NamedTuple):
+    payload: Payload
+    uses: list[Started]
+    began: float
+
+
+@dataclass
+class Conversation:
+    told: dict[str, set[str]] = field(default_factory=dict)  # by subagent
+    running: dict[str, Running] = field(default_factory=dict)  # by tool use
+    prompts: int = 0
+    failures: dict[str, Call] = field(default_factory=dict)  # by skill, until it works again
+    recoveries: dict[str, str] = field(default_factory=dict)
+
+    def succeeded(self, started: Started) -> None:
+        skill, arguments = started.use.skill, started.attempt and started.attempt.arguments
+        failure = self.failures.pop(skill, None)
+        if failure and arguments and (safe := started.watch.tracker.redactor.value(arguments[0])) != failure.input_args:
+            self.recoveries[skill] = conversation.recovery(skill, failure, safe)
+
+
+class Desk:
+    """What it remembers is worth no more than a repeated lesson, so it is not stored."""
+
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+        self.lessons: Mapping[str, Lesson] = {}
+        self.has_letters = asyncio.Event()
+        self._conversations: OrderedDict[str, Conversation] = OrderedDict()
+        self._monitors: dict[Project, SkillMonitor] = {}
+
+    async def answer(self, payload: Payload) -> bytes:
+        tray.note_heard(payload.runtime)
+        project, talk = projects.find(payload.cwd, self.ctx.workspace), self._conversation(payload)
+        self._settle_unreported(payload, project, talk)
+        match payload.hook_event_name:
+            case "SessionStart" | "SubagentStart":
+                if payload.source in ("compact", "clear"):
+                    talk.told.clear()
+                return self._brief(payload, project, talk)
+            case "UserPromptSubmit":
+                talk.prompts += 1
+                role, redactor = _role(payload, project), self._redactor(project)
+                self._send(conversation.corrections(payload, role, locate.node(), redactor))
+                return self._brief(payload, project, talk)
+            case "PreToolUse":
+                return await self._before(payload, project, talk)
+            case "PostToolUse" | "PostToolUseFailure":
+                return await self._after(payload, project, talk)
+            case event if event in conversation.BOUNDARIES:
+                role, worked = _role(payload, project), talk.recoveries.values()
+                self._send(conversation.reflection(payload, role, locate.node(), talk.prompts, worked))
+                talk.told, talk.prompts, talk.recoveries = {}, 0, {}
+        return b""
+
+    async def monitor(self, project: Project) -> SkillMonitor:
+        if project not in self._monitors:
+            if len(self._monitors) >= _MONITORS:
+                self._monitors.clear()
+            server = self.ctx.bus.client.connected_url
+            url = server.geturl() if server else None
+            created = await asyncio.to_thread(SkillMonitor, workspace=project.root, url=url)
+            self._monitors.setdefault(project, created)
+        return self._monitors[project]
+
+    async def _before(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
+        monitor, started = await self.monitor(project), []
+        try:
+            if payload.tool_name == "Skill" and uses.is_a_name(skill := payload.argument("skill")):
+                monitor.watch(skill.rpartition(":")[2] or skill).tracker.gate.check()  # loading is no probe
+            for use in uses.find(payload, project):
+                watch = monitor.watch(use.skill, use.path)
+                attempt = await watch.begin_async(((), use.arguments))
+                if not use.is_replayable:  # so it is no sample of an input that works
+                    attempt = Attempt(attempt.probe, None)
+                started.append(Started(use, watch, attempt))
+        except SkillQuarantined as refusal:
+            for each in started:
+                each.abandon()
+            advice = f"Find another way, or tell the user. Once it is fixed: reknit reset {refusal.skill}"
+            return payloads.refusal(f"{refusal} {advice}")
+        if started:
+            talk.running[payload.tool_use_id] = Running(payload, started, time.time())
+            if len(talk.running) > _TOOLS_IN_HAND:
+                del talk.running[next(iter(talk.running))]
+        return b""
+
+    async def _after(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
+        running = talk.running.pop(payload.tool_use_id, None)
+        if running is None or running.payload.tool_input != payload.tool_input:
+            monitor = await self.monitor(project)
+            found = uses.find(payload, project)
+            started = [Started(use, monitor.watch(use.skill, use.path)) for use in found]
+            running = Running(payload, started, time.time())
+        if gaps := conversation.gaps(payload, self._redactor(project)):
+            self._send(gaps)
+            return b""
+        ending = transcripts.ending(payload)
+        failed = self._record(running, ending, project, talk, payload.duration_ms)
+        if not failed and (ending.ok is not False or ending.is_cut_short):
+            return b""
+        output = self._redactor(project).text(ending.output)
+        lessons = conversation.about_failure(self._known(payload, project), output, failed)
+        return self._tell(payload, talk, lessons)
+
+    def _record(self, running: Running, ending: Ending, project: Project, talk: Conversation, duration_ms: float = 0) -> list[str]:
+        """Return the skills that failed."""
+        began, failed = time.time() - duration_ms / 1000 if duration_ms else running.began, []
+        for each in running.uses:
+            call = uses.call(each.use, ending, running.payload, self._redactor(project))
+            if call is None:
+                each.abandon()
+            elif call.ok:
+                each.watch.returned(each.attempt, began)
+                talk.succeeded(each)
+            else:
+                call.version, call.probe = each.watch.meter.version, bool(each.attempt and each.attempt.probe)
+                each.watch.tracker.failed(call, began)
+                talk.failures[each.use.skill] = call
+                failed.append(each.use.skill)
+        return failed
+
+    def _settle_unreported(self, payload: Payload, project: Project, talk: Conversation) -> None:
+        """A tool may end with no hook: it was an MCP tool that failed in Codex, or the user declined it."""
+        turn_is_over = payload.hook_event_name in ("Stop", "SessionEnd")
+        for id, running in list(talk.running.items()):
+            failure = transcripts.unreported_failure(running.payload) if id != payload.tool_use_id else None
+            if failure or (turn_is_over and not running.payload.agent_id):
+                self._record(talk.running.pop(id), failure or Ending(None, is_cut_short=True), project, talk)
+
+    def _brief(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
+        known = self._known(payload, project)
+        chosen = briefing.choose(known, payload.prompt, role=None, node=locate.node(), now=time.time())
+        return self._tell(payload, talk, chosen)
+
+    def _known(self, payload: Payload, project: Project) -> list[Lesson]:
+        lessons, node, now = self.lessons.values(), locate.node(), time.time()
+        role = conversation.role_to_brief(payload, _role(payload, project), lessons)
+        return [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
+
+    def _tell(self, payload: Payload, talk: Conversation, lessons: list[Lesson]) -> bytes:
+        told = talk.told.setdefault(payload.agent_id, set())
+        return payloads.context(payload, conversation.tell(lessons, told, self.ctx.settings.lessons.budget))
+
+    def _redactor(self, project: Project) -> Redactor:
+        return Redactor([*project.settings.redaction.patterns, *self.ctx.settings.redaction.patterns])
+
+    def _send(self, effects: Sequence[Effect]) -> None:
+        tray.put(effects)
+        self.has_letters.set()
+
+    def _conversation(self, payload: Payload) -> Conversation:
+        talk = self._conversations.setdefault(payload.session_id, Conversation())
+        self._conversations.move_to_end(payload.session_id)
+        if len(self._conversations) > _CONVERSATIONS:
+            self._conversations.popitem(last=False)
+        return talk
+
+
+def _role(payload: Payload, project: Project) -> str | None:
+    return payload.role or project.settings.hooks.role

@@ -1,0 +1,105 @@
+"""The socket that `reknit-hook` knocks on. Of a user's hooks workers, one holds it and the others wait."""
+
+import asyncio
+import fcntl
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from reknit import tasks
+from reknit.errors import SettingsError
+from reknit.learning import library
+from reknit.runtime import Context
+from reknit.runtime.job import Started
+from reknit_services.hooks import hook, projects, tray
+from reknit_services.hooks.desk import Desk
+from reknit_services.hooks.rules import payloads
+
+_REQUEST_BYTES = 64 * 1024 * 1024
+_REQUEST_SECONDS = 30
+_LOOK_AGAIN = 1
+
+
+@dataclass(frozen=True)
+class Door:
+    name: str = "door"
+
+    async def run(self, ctx: Context, started: Started) -> None:
+        with (tray.folder() / "lock").open("w") as lock:
+            while not _take(lock.fileno()):
+                started()
+                await asyncio.sleep(_LOOK_AGAIN)
+            desk, informed = Desk(ctx), asyncio.Event()
+            await tasks.race(_follow_lessons(desk, informed), _send(desk), _serve(desk, informed, started))
+
+
+def _take(lock: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+async def _follow_lessons(desk: Desk, informed: asyncio.Event) -> None:
+    async for desk.lessons in library.watch(desk.ctx.bus):
+        informed.set()
+
+
+async def _send(desk: Desk) -> None:
+    while True:
+        desk.has_letters.clear()
+        await tray.send(desk.ctx.bus)
+        await tasks.race(desk.has_letters.wait(), asyncio.sleep(_LOOK_AGAIN))
+
+
+async def _serve(desk: Desk, informed: asyncio.Event, started: Started) -> None:
+    with suppress(SettingsError):
+        await desk.monitor(projects.find("", desk.ctx.workspace))  # so that the first hook need not wait
+    await informed.wait()
+    with _bound() as door, closing(await asyncio.start_unix_server(partial(_receive, desk), sock=door)):
+        started()
+        await asyncio.Future()
+
+
+@contextmanager
+def _bound() -> Iterator[socket.socket]:
+    folder = tray.folder()
+    folder.chmod(0o700)
+    path = folder / "socket"
+    path.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        descriptor = os.open(folder, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        door = stack.enter_context(socket.socket(socket.AF_UNIX))
+        door.bind(hook.address(str(folder), descriptor))
+        stack.callback(path.unlink, missing_ok=True)
+        path.chmod(0o600)
+        yield door
+
+
+async def _receive(desk: Desk, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """To close without an answer leaves the event to `reknit-hook`, which spools it."""
+    with closing(writer):
+        try:
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                deadline, _, request = (await _read(reader)).partition(b" ")
+                if time.time() < float(deadline):
+                    payload = payloads.read(request)
+                    writer.write(hook.ANSWERED + (await desk.answer(payload) if payload else b""))
+                    await writer.drain()
+        except (OSError, SettingsError) as error:
+            desk.ctx.log.warning("a hook was not answered", reason=str(error))
+        except Exception:
+            desk.ctx.log.exception("a hook was not answered")
+
+
+async def _read(reader: asyncio.StreamReader) -> bytes:
+    try:
+        await reader.readexactly(_REQUEST_BYTES)
+    except asyncio.IncompleteReadError as ended:
+        return ended.partial
+    raise OSError(f"its payload is over {_REQUEST_BYTES:,} bytes")

@@ -1,0 +1,73 @@
+"""`reknit-hook RUNTIME [--evolve] [--home FOLDER]`: pass the payload on stdin to the hooks worker.
+
+An agent waits for this before and after its tools, so it imports nothing that Python has not loaded
+already. Exit 2 would block the tool, and is never used.
+"""
+
+import _socket  # `socket` alone would add half to the time of starting Python
+import os
+import sys
+import time
+
+RUNTIMES = ("claude-code", "codex", "openclaw")
+ANSWERED = b"+"
+
+_USAGE = f"usage: reknit-hook {'|'.join(RUNTIMES)} [--evolve] [--home FOLDER] < PAYLOAD"
+_LONGEST_ADDRESS = 100
+
+
+def main() -> int:
+    runtime, *flags = sys.argv[1:] or [""]
+    if runtime not in RUNTIMES:
+        print(_USAGE, file=sys.stderr)
+        return 0 if runtime in ("-h", "--help") else 1
+    if "--home" in flags[:-1]:
+        os.environ["REKNIT_HOME"] = flags[flags.index("--home") + 1]
+    try:
+        sys.stdout.buffer.write(_answer(runtime, "--evolve" in flags, sys.stdin.buffer.read()))
+    except Exception as error:
+        print(f"reknit-hook: {error!r}; `reknit doctor` may say why", file=sys.stderr)
+    return 0
+
+
+def folder() -> str:
+    """`reknit.locate.home() / "hooks"`, without the cost of importing that."""
+    state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return os.path.expanduser(os.environ.get("REKNIT_HOME") or f"{state}/reknit") + "/hooks"  # noqa: PTH111
+
+
+def address(path: str, descriptor: int) -> str:
+    """The socket in an open folder. Linux can reach it by the descriptor if its path is too long."""
+    direct = f"{path}/socket"
+    return direct if len(os.fsencode(direct)) < _LONGEST_ADDRESS else f"/proc/self/fd/{descriptor}/socket"
+
+
+def ask(request: bytes, patience: float) -> bytes | None:
+    """The worker's answer, or None. It leaves a request alone once we may have stopped waiting."""
+    line = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    descriptor = None
+    try:
+        descriptor = os.open(folder(), os.O_RDONLY)
+        line.settimeout(patience)
+        line.connect(address(folder(), descriptor))
+        line.sendall(b"%f %s" % (time.time() + patience / 2, request))
+        line.shutdown(_socket.SHUT_WR)
+        reply = b"".join(iter(lambda: line.recv(65536), b""))
+    except OSError:
+        return None
+    finally:
+        line.close()
+        if descriptor is not None:
+            os.close(descriptor)
+    return reply[1:] if reply.startswith(ANSWERED) else None
+
+
+def _answer(runtime: str, evolve: bool, payload: bytes) -> bytes:
+    role, fail_open = os.environ.get("REKNIT_ROLE", ""), os.environ.get("HOOK_FAIL_OPEN", "")
+    heading = os.fsencode("\0".join([runtime, "evolve" * evolve, role, fail_open]))
+    request = b"%s\0%s" % (heading, payload)
+    if (reply := ask(request, float(os.environ.get("REKNIT_HOOK_SECONDS") or 1.5))) is not None:
+        return reply
+    from reknit_services.hooks import offline
+
+    return offline.answer(request)

@@ -1,0 +1,41 @@
+"""What `reknit-hook` does by itself when no worker answers: spool what happened, and stay out of the way."""
+
+import time
+
+from reknit import locate, names, sources
+from reknit.client import spool
+from reknit.scrub import scrub
+from reknit_services.hooks import projects, transcripts, tray, uses
+from reknit_services.hooks.projects import Project
+from reknit_services.hooks.rules import conversation, payloads
+from reknit_services.hooks.rules.payloads import Payload
+
+
+def answer(request: bytes) -> bytes:
+    if (payload := payloads.read(request)) is None:
+        return b""
+    tray.note_heard(payload.runtime)
+    project = projects.find(payload.cwd, locate.workspace())
+    role, node = payload.role or project.settings.hooks.role, locate.node()
+    match payload.hook_event_name:
+        case "UserPromptSubmit":
+            tray.put(conversation.corrections(payload, role, node, project.redactor))
+        case "PostToolUse" | "PostToolUseFailure":
+            if gaps := conversation.gaps(payload, project.redactor):
+                tray.put(gaps)
+            elif lines := _calls(payload, project):
+                spool.Spool(locate.home()).append(lines)
+        case event if event in conversation.BOUNDARIES:
+            tray.put(conversation.reflection(payload, role, node))
+    return b""
+
+
+def _calls(payload: Payload, project: Project) -> list[spool.Line]:
+    lines = []
+    for use in uses.find(payload, project):
+        if call := uses.call(use, transcripts.ending(payload), payload, project.redactor):
+            call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, locate.node()
+            call.producer, call.seq, call.version = names.new_id(), 1, use.path and sources.version(use.path)
+            scrub(call, project.redactor, keep_input=project.settings.for_skill(use.skill).capture_inputs)
+            lines.append(spool.line(use.skill, call))
+    return lines

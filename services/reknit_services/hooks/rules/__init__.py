@@ -1,0 +1,1 @@
+"""What a hook's payload means, and what to answer."""

@@ -1,0 +1,91 @@
+"""What an agent is told in a conversation, and what the fleet learns from one."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from reknit import signals
+from reknit.diagnosis import Redactor
+from reknit.learning import briefing
+from reknit.learning.errors import Error
+from reknit.model.calls import Call
+from reknit.model.change import Effect, Send
+from reknit.model.lessons import GENERAL, Lesson
+from reknit.model.nodes import GapFound
+from reknit.model.outcomes import FEEDBACK, Feedback
+from reknit.model.reflection import EXPERIENCES, Experience
+from reknit.text import one_line
+from reknit_services.hooks.rules.payloads import CONTEXT_CHARACTERS, Payload
+
+BOUNDARIES = ("PreCompact", "SessionEnd")
+
+_UNKNOWN_AGENT = re.compile(r"(?:Agent type|unknown agent(?:_type|Id| id):?) ['\"]([^'\"\n]+)['\"]", re.I)
+_TAGGED = re.compile(r"<([a-z][\w-]*)[^<>]*>.*?(?:</\1>|\Z)", re.DOTALL)
+_ADDED_BY_RUNTIME = re.compile(r"<[a-z]+[-_][\w-]+[ >]")
+_READ = 32_000
+
+
+def tell(lessons: Iterable[Lesson], told: set[str], budget: int) -> str:
+    """The lessons that the agent has not been told yet, which are then added to `told`."""
+    news = [lesson for lesson in lessons if lesson.id not in told]
+    text, fitting = briefing.render(news, min(budget, CONTEXT_CHARACTERS))
+    told.update(lesson.id for lesson in fitting)
+    return text
+
+
+def role_to_brief(payload: Payload, role: str | None, lessons: Collection[Lesson]) -> str | None:
+    """A subagent's type is its role, if the fleet knows anything of that role."""
+    return payload.agent_type if any(lesson.role == payload.agent_type for lesson in lessons) else role
+
+
+def about_failure(lessons: Iterable[Lesson], output: str, skills: Collection[str]) -> list[Lesson]:
+    """The lessons on this very error, and then those on the skills that failed."""
+    known = list(lessons)
+    signature = Error.read(output).signature if output.strip() else ""
+    same = [lesson for lesson in known if lesson.signature == signature and lesson.skill in (None, *skills)]
+    return same + [lesson for lesson in known if lesson.skill in skills and lesson not in same]
+
+
+def corrections(payload: Payload, role: str | None, node: str, redactor: Redactor) -> list[Effect]:
+    """Only the sentences that correct the agent. The rest of a prompt goes nowhere."""
+    prompt = payload.prompt[:_READ]
+    is_an_order = briefing.RULES_HEADING in prompt or briefing.LESSONS_HEADING in prompt
+    if payload.automated or payload.agent_id or is_an_order:
+        return []
+    typed = _TAGGED.sub(lambda block: "\n" if _ADDED_BY_RUNTIME.match(block[0]) else block[0], prompt)
+    heard = [signal for signal in signals.detect(redactor.text(typed)) if signal.kind == "correction"]
+    said = dict.fromkeys(map(_by_itself, heard))
+    return [Send(FEEDBACK, node, Feedback(text=text, role=role or GENERAL)) for text in said]
+
+
+def _by_itself(signal: signals.Signal) -> str:
+    """Reflection reads the sentence again, so it keeps the "no" that made it a correction."""
+    return signal.text if signal in signals.detect(signal.text) else f"No, {signal.text}"
+
+
+def gaps(payload: Payload, redactor: Redactor) -> list[Effect]:
+    is_a_subagent = payload.tool_name in ("Agent", "Task", "spawn_agent")
+    if not (is_a_subagent and (unknown := _UNKNOWN_AGENT.search(payload.error))):
+        return []
+    wanted = one_line(redactor.text(unknown[1]), 128).strip() or "unnamed"
+    task = payload.argument("description") or payload.argument("prompt")
+    summary = f"An agent in {payload.runtime} asked for the subagent {wanted}, which does not exist"
+    task = one_line(redactor.text(task[:_READ]), 500)
+    return [GapFound(name=wanted, summary=summary, role=wanted, orderId="", task=task)]
+
+
+def recovery(skill: str, failure: Call, arguments: object) -> str:
+    """What to reflect on when a skill works with other arguments than it failed with."""
+    return f"{skill} failed with {one_line(failure.error_message or '', 120)}, then worked with {arguments}"
+
+
+def reflection(payload: Payload, role: str | None, node: str, prompts: int = 0, worked: Iterable[str] = ()) -> list[Effect]:
+    """Corrections are left out, since each was passed on when it was made."""
+    experience = Experience(
+        task=f"A conversation in {payload.runtime}",
+        role=role or GENERAL,
+        node=node,
+        occasion=one_line(payload.session_id, 128) or None,
+        iterations=prompts,
+        worked=list(worked),
+    )
+    return [Send(EXPERIENCES, node, experience)]

@@ -1,0 +1,70 @@
+"""What runtimes send and accept. Codex, and our OpenClaw plugin, use the shapes of Claude Code."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from reknit import codec, names
+from reknit.errors import Rejected
+
+CONTEXT_CHARACTERS = 10_000  # Claude Code takes no more
+
+
+class Payload(msgspec.Struct, kw_only=True):
+    hook_event_name: str
+    session_id: str = ""
+    transcript_path: str = ""
+    cwd: str = ""
+    source: str = ""
+    agent_id: str = ""
+    agent_type: str = ""
+    prompt: str = ""
+    automated: bool = False  # the prompt is not known to be the owner's own words
+    tool_name: str = ""
+    tool_input: Any = None
+    tool_use_id: str = ""
+    tool_response: Any = None
+    duration_ms: float = 0
+    error: str = ""
+    is_interrupt: bool = False
+
+    # How the hook was called.
+    runtime: str = ""
+    role: str | None = None
+    evolve: bool = False
+    fail_open: bool = False
+
+    def argument(self, name: str) -> str:
+        value = self.tool_input.get(name) if isinstance(self.tool_input, dict) else None
+        return value if isinstance(value, str) else ""
+
+
+def read(request: bytes) -> Payload | None:
+    """What `reknit-hook` sent, or None if it is no hook's payload."""
+    *heading, body = request.split(b"\0", 4)
+    try:
+        runtime, evolve, role, fail_open = (part.decode() for part in heading)
+        # JavaScript writes half of a surrogate pair when it cuts a string, which only `json` reads.
+        whole = json.dumps(json.loads(body.decode("utf-8-sig", "replace")), ensure_ascii=False)
+        payload = codec.convert(codec.loads(whole.encode(errors="replace")), Payload)
+        payload.role = names.check(role) if role else None
+    except (ValueError, RecursionError, Rejected):
+        return None
+    payload.runtime, payload.evolve = runtime, bool(evolve)
+    payload.fail_open = fail_open.lower() in ("1", "true")
+    payload.duration_ms = min(max(payload.duration_ms, 0), 1e9)
+    return payload
+
+
+def refusal(reason: str) -> bytes:
+    """There is no opposite: `allow` would skip the user's permission prompt, so to pass is to say nothing."""
+    return _reply("PreToolUse", permissionDecision="deny", permissionDecisionReason=reason)
+
+
+def context(payload: Payload, text: str) -> bytes:
+    return _reply(payload.hook_event_name, additionalContext=text) if text else b""
+
+
+def _reply(event: str, **fields: str) -> bytes:
+    return codec.encode({"hookSpecificOutput": {"hookEventName": event, **fields}})

@@ -1,0 +1,122 @@
+"""Which skills a tool call uses, and the call that each use makes. General tools use none."""
+
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from reknit import names
+from reknit.client import subprocesses
+from reknit.diagnosis import Redactor, parse_error, secrets_in
+from reknit.errors import Rejected
+from reknit.model.calls import Call
+from reknit_services.hooks.projects import Project
+from reknit_services.hooks.rules import endings, shell
+from reknit_services.hooks.rules.endings import Ending
+from reknit_services.hooks.rules.payloads import Payload
+
+_OUR_TOOLS = "mcp__reknit__"
+_GENERAL_AGENTS = ("general-purpose", "claude", "Explore", "Plan", "default", "explorer", "worker")
+_NOT_THE_SKILL = ("node_modules", "venv", ".venv", "test", "tests", "__tests__")
+
+
+@dataclass(frozen=True)
+class Use:
+    skill: str
+    arguments: dict[str, Any]
+    path: Path | None = None  # of its source
+    run: shell.Run | None = None
+    is_general: bool = False  # counted, but never quarantined
+
+    @property
+    def is_replayable(self) -> bool:
+        return self.run is None or self.run.is_literal
+
+
+def find(payload: Payload, project: Project) -> list[Use]:
+    tool, found = payload.tool_name, []
+    if tool == "Bash":
+        found = _scripts(payload, project)
+    elif tool.startswith("mcp__") and not tool.startswith(_OUR_TOOLS):
+        found = [Use(tool, payload.tool_input if isinstance(payload.tool_input, dict) else {})]
+    elif tool in ("Agent", "Task", "spawn_agent"):
+        agent = payload.argument("subagent_type") or payload.argument("agent_type") or _GENERAL_AGENTS[0]
+        arguments = {"description": payload.argument("description")}  # its prompt retells the conversation
+        found = [Use(f"agent:{agent}", arguments, is_general=agent in _GENERAL_AGENTS)]
+    return list({use.skill: use for use in found if is_a_name(use.skill)}.values())
+
+
+def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call | None:
+    """Not yet scrubbed. None if the way in which the tool ended says nothing about this skill."""
+    ok = None if ending.is_cut_short else _went_well(use, ending)
+    if ok is None:
+        return None
+    if ok:
+        return Call(ok=True)
+    output = redactor.text(ending.output, list(secrets_in(payload.tool_input)))
+    if use.run:
+        failure = subprocesses.failure(ending.exit_code or 1, "", output)
+        failure.environment = None  # it would be the worker's
+    else:
+        kind, message, traceback = parse_error(output)
+        failure = Call(ok=False, error_type=kind or "ToolError", error_message=message, traceback=traceback)
+    failure.expected = use.is_general or endings.is_misuse(use.run and use.run.script, ending)
+    failure.input_args, failure.replayable = use.arguments, use.is_replayable
+    return failure
+
+
+def _went_well(use: Use, ending: Ending) -> bool | None:
+    if use.run is None or use.path is None:
+        return ending.ok
+    if ending.ok and use.run.shows_success:
+        return True
+    if ending.ok is False and ending.exit_code is not None and use.run.shows_failure:
+        return None if endings.never_started(ending.output) else False
+    if endings.crashed_in("/".join(use.path.parts[-2:]) + "/" * (not use.path.suffix), ending.output):
+        return False
+    return True if ending.ok is None and use.run.shows_success else None
+
+
+def _scripts(payload: Payload, project: Project) -> list[Use]:
+    variables = {"HOME": str(Path.home()), "CLAUDE_PROJECT_DIR": str(project.root)}
+    found = []
+    for run in shell.runs(payload.argument("command"), payload.cwd or str(project.root), variables):
+        with suppress(OSError, ValueError):  # no file has such a path
+            script = Path(run.script)
+            owner = _configured(script, project) or _conventional(script, project)
+            if owner and not _is_a_test_or_tool(script, owner[1]):
+                found.append(Use(owner[0], {"command": shlex.join(run.words)}, owner[1], run))
+    return found
+
+
+def _configured(script: Path, project: Project) -> tuple[str, Path] | None:
+    real = script.resolve()
+    paths = {
+        name: (project.root / own.path).resolve() for name, own in project.settings.skills.items() if own.path
+    }
+    owners = [
+        (name, path) for name, path in paths.items() if real.is_relative_to(path) or real == path.with_suffix("")
+    ]
+    return max(owners, key=lambda owner: len(owner[1].parts), default=None)
+
+
+def _conventional(script: Path, project: Project) -> tuple[str, Path] | None:
+    """A whole project that happens to be kept in a folder named `skills` is no skill."""
+    for folder in script.parents:
+        if folder.parent.name == "skills" and not {"$", "*"} & set(folder.name):
+            is_a_project = project.root.is_relative_to(folder) or (folder / ".git").exists()
+            return None if is_a_project and not (folder / "SKILL.md").exists() else (folder.name, folder)
+    return None
+
+
+def _is_a_test_or_tool(script: Path, folder: Path) -> bool:
+    inside = script.relative_to(folder).parts if script.is_relative_to(folder) else ()
+    is_a_test = script.stem.startswith("test_") or script.stem.endswith(("_test", ".test", ".spec"))
+    return is_a_test or any(part in _NOT_THE_SKILL for part in inside)
+
+
+def is_a_name(skill: str) -> bool:
+    with suppress(Rejected):
+        return bool(names.check(skill))
+    return False

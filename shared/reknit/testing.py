@@ -1,0 +1,92 @@
+"""Testing monitored skills with no bus. Nothing leaves the process, and nothing is written to disk."""
+
+import os
+from concurrent.futures import Future
+from time import time
+
+from reknit import locate
+from reknit.client.link import LOCK, Link
+from reknit.client.monitor import SkillMonitor
+from reknit.errors import BusUnavailable
+from reknit.model.calls import Call
+from reknit.model.circuits import CircuitView, Claim, Verdict
+from reknit.model.places import Endpoint, Reply, Request
+from reknit.settings import MonitorConfig
+from reknit.times import DAY
+
+
+class OfflineMonitor(SkillMonitor):
+    """A monitor that keeps its calls for a test to read. Its circuits open and close as real ones do."""
+
+    def __init__(
+        self, config: MonitorConfig | None = None, workspace: str | os.PathLike[str] | None = None
+    ) -> None:
+        self._recorder = _Recorder()
+        super().__init__(config, workspace, node="test")
+
+    def _link_to(self, url: str | None) -> Link:
+        return self._recorder
+
+    def calls(self, skill: str | None = None) -> list[Call]:
+        """What would have been published, redacted: one entry for each call."""
+        self.flush()
+        return [call for call in self._recorder.calls if skill in (None, call.skill)]
+
+    def failures(self, skill: str | None = None) -> list[Call]:
+        return [call for call in self.calls(skill) if not call.ok]
+
+    def is_quarantined(self, skill: str) -> bool:
+        return self._skills.tracker(skill).gate.is_open
+
+    def quarantine(self, skill: str, reason: str = "a test said so") -> None:
+        """Open a circuit, as the failures of other nodes would."""
+        self._recorder.announce(skill, CircuitView(state="open", reason=reason, retry_at=time() + DAY))
+
+    def reset_circuit(self, skill_name: str) -> bool:
+        self._recorder.announce(skill_name, CircuitView())
+        with LOCK:
+            self._skills.tracker(skill_name).gate.forgive()
+        return bool(self.calls(skill_name))
+
+    def reset(self) -> None:
+        """Forget every call and close every circuit."""
+        for skill in {*self._recorder.circuits, *(call.skill for call in self.calls() if call.skill)}:
+            self.reset_circuit(skill)
+        self._recorder.calls.clear()
+
+
+class _Recorder(Link):
+    def __init__(self) -> None:
+        super().__init__(None, locate.home())
+        self.calls: list[Call] = []
+        self._informed.set()
+
+    def announce(self, skill: str, view: CircuitView) -> None:
+        self.circuits.pop(skill, None)
+        self.update(skill, view)
+
+    def send(self, skill: str, call: Call, *, at_once: bool) -> None:
+        count, call.skill, call.count = call.count, skill, 1
+        self.calls += [call] * count
+
+    def flush(self) -> None:
+        with LOCK:
+            while self._collectors:
+                self._collectors.pop(0)()
+
+    def claim(self, claim: Claim) -> Future[Verdict | None]:
+        nobody_to_ask: Future[Verdict | None] = Future()
+        nobody_to_ask.set_result(None)
+        return nobody_to_ask
+
+    def release(self, claim: Claim) -> None:
+        pass
+
+    def ask(self, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
+        raise BusUnavailable("An OfflineMonitor has no workers to ask; read `calls()` or `failures()`.")
+
+    def _schedule(self, delay: float) -> None:
+        pass
+
+    def _start(self) -> None:
+        pass
