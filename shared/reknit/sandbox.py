@@ -107,7 +107,10 @@ def search_path() -> str:
 async def bubblewrap() -> str | None:
     """The program, if it works here. In most containers it does not."""
     program = shutil.which("bwrap")
-    return program if program and await asyncio.to_thread(_works, program) else None
+    if program is None:
+        return None
+    works = await asyncio.to_thread(_works, program)
+    return program if works else None
 
 
 @cache

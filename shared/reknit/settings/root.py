@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 import msgspec
 from pydantic import Field
 
+from reknit.settings.building import CoderSettings, Gate, RepairSettings
 from reknit.settings.diagnosis import DiagnosisSettings, RedactionSettings
 from reknit.settings.hooks import HookSettings
 from reknit.settings.lessons import LessonSettings, ModelSettings, ReflectionSettings
@@ -37,6 +38,9 @@ class Settings(Section):
     lessons: LessonSettings = Field(default_factory=LessonSettings)
     reflection: ReflectionSettings = Field(default_factory=ReflectionSettings)
     model: Annotated[ModelSettings, LOCAL] = Field(default_factory=ModelSettings)
+    gates: Annotated[dict[str, Gate], LOCAL] = Field(default_factory=dict)
+    coder: Annotated[CoderSettings, LOCAL] = Field(default_factory=CoderSettings)
+    repair: Annotated[RepairSettings, LOCAL] = Field(default_factory=RepairSettings)
 
     def for_skill(self, skill: str, process: Mapping[str, Any] | None = None) -> MonitorConfig:
         """`[skills.NAME]` wins over what a process set, which wins over `[monitor]`."""

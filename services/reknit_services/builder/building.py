@@ -1,0 +1,116 @@
+"""The steps of a build. Each starts from the stored job and a fresh copy, so it can be run again."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from reknit.model.change import Change
+from reknit.model.jobs import Job
+from reknit.runtime import Context
+from reknit.settings.building import Gate
+from reknit.staging import gates
+from reknit.staging.git import Repository
+from reknit.staging.stage import Stage, private_paths
+from reknit.text import one_line
+from reknit_services.builder import coding
+from reknit_services.builder.rules import course, documents, judging
+from reknit_services.builder.rules.documents import PLAN, PROGRESS, SPECIFICATION
+
+
+async def plan(ctx: Context, job: Job, folder: Path) -> Change[Job]:
+    stage = await _stage(ctx, folder)
+    job.base = job.base or await stage.repository.resolve("HEAD")
+    job.branch, job.head = f"reknit/build-{job.id}", job.head or job.base
+    await stage.fill(job.head)
+    job.draft = None
+    await _commit(
+        stage, job, f"Specify: {job.task}", log="" if job.iterations else f"# Progress of {job.id}\n"
+    )
+    return course.next_task(job, ctx.now())
+
+
+async def code(ctx: Context, job: Job, folder: Path) -> Change[Job]:
+    assert job.head
+    stage, iteration = await _stage(ctx, folder), job.iterations[-1]
+    await stage.fill(job.draft or job.head)
+    before = await stage.tree()
+    known = _gates(ctx, stage)
+    assignment = documents.assignment(job, [gate.command for gate in known.values()])
+    if failure := await coding.code(ctx, job, stage, assignment):
+        return course.refused(job, failure, ["coder"], ctx.now())
+
+    remarks = judging.remarks(job.said)
+    job.gaps = list(dict.fromkeys([*job.gaps, *remarks.gaps]))[:20]
+    if remarks.questions:
+        return course.back_to_research(job, remarks.questions, ctx.now())
+    after = await stage.tree()
+    if after == before:
+        last = f" after this: {iteration.retries[-1]}" if iteration.retries else ""
+        return course.ended(job, "blocked", ctx.now(), f"the coder changed nothing{last}")
+    if why := judging.trespass(await stage.repository.edits(job.head, after), list(known.values())):
+        return course.refused(job, f"{why}, so all of it was discarded", ["rules"], ctx.now())
+    job.draft, job.step = await stage.repository.commit(after, iteration.task, job.head), "check"
+    return Change(job)
+
+
+async def check(ctx: Context, job: Job, folder: Path) -> Change[Job]:
+    assert job.head and job.draft
+    stage, iteration = await _stage(ctx, folder), job.iterations[-1]
+    await _run_gates(ctx, job, stage, job.draft)
+    iteration.gates = job.gates
+    if why := course.complaint(job.gates):
+        return course.refused(job, why, [gate.name for gate in job.gates if not gate.passed], ctx.now())
+
+    await stage.fill(job.draft)  # without what the gates left behind
+    changed = [path for path in await stage.repository.changed(job.head, job.draft) if path != PLAN]
+    course.passed(job, changed, stage.read(PLAN) or "")
+    await _commit(stage, job, iteration.task, log=documents.entry(job, iteration))
+    names = ", ".join(gate.name for gate in job.gates)
+    return course.next_task(job, ctx.now(), course.announce(job, f"passed {names}, and is committed"))
+
+
+async def review(ctx: Context, job: Job, folder: Path) -> Change[Job]:
+    assert job.base and job.head
+    stage = await _stage(ctx, folder)
+    await _run_gates(ctx, job, stage, job.head)
+    if why := course.complaint(job.gates):
+        return course.ended(job, "blocked", ctx.now(), f"in the last run, {why}")
+    job.criteria = judging.weigh(job.criteria, await stage.repository.edits(job.base, job.head))
+    job.specification += documents.addendum(job)
+    return course.ended(job, "complete", ctx.now())
+
+
+async def sign_off(ctx: Context, job: Job, folder: Path) -> None:
+    """No build that has a branch ends without a word in its log."""
+    if job.branch and job.head:
+        stage = await _stage(ctx, folder)
+        await stage.fill(job.head)
+        unfinished = [documents.entry(job, it) for it in job.iterations[-1:] if it.result == "BLOCKED"]
+        await _commit(stage, job, f"Build {job.status}", log="\n".join([*unfinished, documents.ending(job)]))
+
+
+async def _stage(ctx: Context, folder: Path) -> Stage:
+    return Stage(await Repository.of(ctx.workspace), folder, private_paths(ctx.settings))
+
+
+def _gates(ctx: Context, stage: Stage) -> Mapping[str, Gate]:
+    return ctx.settings.gates or gates.detect(stage.workspace)
+
+
+async def _run_gates(ctx: Context, job: Job, stage: Stage, commit: str) -> None:
+    """A project may gain gates as it grows, but keeps those that it began with."""
+    original: Mapping[str, Gate] = {}
+    if not ctx.settings.gates:
+        await stage.fill(job.base)
+        original = gates.detect(stage.workspace)
+    await stage.fill(commit)
+    job.gates = await gates.run(stage, {**_gates(ctx, stage), **original}, ctx.redactor)
+
+
+async def _commit(stage: Stage, job: Job, subject: str, *, log: str) -> None:
+    assert job.head and job.branch
+    progress = "\n".join(filter(None, (stage.read(PROGRESS), log)))
+    stage.write({SPECIFICATION: job.specification, PLAN: documents.plan(job), PROGRESS: progress})
+    message = f"{one_line(subject, 200)}\n\nReknit-Job: {job.id}\n"
+    head = await stage.repository.commit(await stage.tree(*documents.ALL), message, job.head)
+    await stage.repository.set_branch(job.branch, head)
+    job.head = head

@@ -1,0 +1,170 @@
+"""Coders that are programs: the presets, and any command."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from reknit import sandbox
+from reknit.errors import SettingsError
+from reknit.sandbox import Outcome
+from reknit.settings.building import NO_CODER, CoderSettings
+from reknit.text import one_line
+from reknit_services.builder.coders.work import MAX_TURNS, Assignment, Report, priced
+
+_NEUTRAL = "dot-claude"
+
+
+@dataclass(frozen=True)
+class Program:
+    command: list[str]
+    read: Callable[[Outcome], Report]
+    env: dict[str, str] = field(default_factory=dict)
+
+
+async def run(settings: CoderSettings, work: Assignment) -> Report:
+    stage, is_claude = work.stage, settings.use == "claude"
+    if is_claude:
+        work = replace(work, prompt=re.sub(r"(?<![\w/~])\.claude/", f"{_NEUTRAL}/", work.prompt))
+    with TemporaryDirectory(prefix="reknit-coder-") as notes:
+        program = _PRESETS.get(settings.use or "", _command)(settings, work, Path(notes))
+        name = program.command[0]
+        if "/" not in name and not shutil.which(name, path=sandbox.search_path()):
+            raise SettingsError(f"the coder {name!r} is not installed, or not on the builder's PATH")
+        with _neutral_folder(stage.workspace) if is_claude else nullcontext():
+            await stage.make_repository()
+            outcome = await sandbox.run_trusted(
+                [*program.command, *settings.args],
+                stage.root,
+                seconds=work.seconds,
+                stdin=work.prompt.encode(errors="replace"),
+                cwd=stage.workspace,
+                env=program.env,
+                read_only=[stage.repository.root],
+                hidden=stage.hidden,
+            )
+        if outcome.code is None:
+            return Report(failure=outcome.stopped)
+        report = program.read(outcome)
+    if outcome.code and not report.failure:
+        return replace(
+            report, failure=f"exited with code {outcome.code}: {one_line(outcome.output[-600:], 600)}"
+        )
+    return report
+
+
+def _command(settings: CoderSettings, work: Assignment, _notes: Path) -> Program:
+    if not settings.command:
+        raise SettingsError(NO_CODER)
+
+    def located(word: str) -> str:
+        """A script that is not committed is still found, in the workspace."""
+        original = work.stage.repository.workspace / word
+        is_missing = os.path.isfile(original) and not (work.stage.workspace / word).exists()  # noqa: PTH113
+        return str(original) if is_missing else word
+
+    def read(outcome: Outcome) -> Report:
+        return Report(outcome.stdout, _last_number(r"^COST: \$?", outcome.stdout))
+
+    return Program(list(map(located, settings.command)), read, {"CODER_BUDGET_USD": f"{work.budget:.4f}"})
+
+
+def _claude(_settings: CoderSettings, work: Assignment, _notes: Path) -> Program:
+    def read(outcome: Outcome) -> Report:
+        result = next((each for each in _objects(outcome.stdout) if each.get("type") == "result"), {})
+        said = str(result.get("result") or result.get("subtype") or "")
+        failure = f"failed: {one_line(said, 600)}" if result.get("is_error") else None  # a 401 is a "success"
+        return Report(said, float(result.get("total_cost_usd") or 0), failure)
+
+    command = [
+        *("claude", "-p", "--output-format", "json", "--permission-mode", "acceptEdits"),
+        *("--tools", "Read,Edit,Write,Glob,Grep", "--strict-mcp-config", "--no-session-persistence"),
+        *("--max-turns", str(MAX_TURNS), "--max-budget-usd", f"{max(work.budget, 0.0001):.4f}"),
+        *("--settings", '{"disableAllHooks":true}'),
+    ]
+    return Program(command, read)
+
+
+def _codex(settings: CoderSettings, _work: Assignment, notes: Path) -> Program:
+    answer = notes / "answer"
+
+    def read(outcome: Outcome) -> Report:
+        events = _objects(outcome.stdout)
+        used = [event.get("usage", {}) for event in events if event.get("type") == "turn.completed"]
+        cost = sum(priced(settings, it.get("input_tokens", 0), it.get("output_tokens", 0)) for it in used)
+        errors = [event.get("error") for event in events if event.get("type") == "turn.failed"]
+        failure = f"failed: {one_line(str(errors[-1]), 600)}" if errors else None
+        return Report(answer.read_text(errors="replace") if answer.exists() else "", cost, failure)
+
+    command = ["codex", "exec", "--json", "-s", "workspace-write", "-c", "features.hooks=false"]
+    return Program([*command, "--ephemeral", "-o", str(answer)], read)
+
+
+def _aider(_settings: CoderSettings, work: Assignment, notes: Path) -> Program:
+    def read(outcome: Outcome) -> Report:
+        refusal = re.search(r"^litellm\.\w*Error.*", outcome.stdout, re.MULTILINE)  # it exits 0 all the same
+        failure = (
+            f"failed: {one_line(refusal[0], 600)}" if refusal and "Tokens:" not in outcome.stdout else None
+        )
+        return Report(outcome.stdout, _last_number(r"message,\s+\$", outcome.stdout), failure)
+
+    (notes / "prompt").write_text(work.prompt, errors="replace")
+    command = [
+        *("aider", "--message-file", str(notes / "prompt"), "--yes-always", "--no-auto-commits"),
+        *("--no-gitignore", "--no-check-update", "--no-analytics", "--no-pretty", "--no-stream"),
+        *("--no-detect-urls", "--no-show-model-warnings"),  # or it would open what an error message names
+    ]
+    return Program(command, read)
+
+
+def _mini(_settings: CoderSettings, work: Assignment, notes: Path) -> Program:
+    trajectory = notes / "trajectory.json"
+
+    def read(_outcome: Outcome) -> Report:
+        info = next(iter(_objects(trajectory.read_text() if trajectory.exists() else "")), {}).get("info", {})
+        ending = info.get("exit_status", "Submitted")  # it exits 0 when a limit stops it
+        cost = float(info.get("model_stats", {}).get("instance_cost") or 0)
+        return Report(
+            info.get("submission") or "", cost, None if ending == "Submitted" else f"failed: {ending}"
+        )
+
+    command = ["mini", "-t", work.prompt, "-y", "--exit-immediately", "-l", f"{max(work.budget, 0.0001):.4f}"]
+    return Program([*command, "-o", str(trajectory)], read, {"MSWEA_CONFIGURED": "true"})
+
+
+_PRESETS = {"claude": _claude, "codex": _codex, "aider": _aider, "mini": _mini}
+
+
+@contextmanager
+def _neutral_folder(workspace: Path) -> Iterator[None]:
+    """Claude Code refuses to write under `.claude/`, so it sees that folder by another name."""
+    real, neutral = workspace / ".claude", workspace / _NEUTRAL
+    if real.exists():
+        real.rename(neutral)
+    yield
+    if neutral.exists():
+        shutil.rmtree(real, ignore_errors=True)
+        neutral.rename(real)
+
+
+def _objects(text: str) -> list[dict[str, Any]]:
+    """The JSON objects in a text that is one object, an array of them, or one on each line."""
+    values = []
+    try:
+        whole = json.loads(text)
+        values = whole if isinstance(whole, list) else [whole]
+    except ValueError:
+        for line in text.splitlines():
+            with suppress(ValueError):
+                values.append(json.loads(line))
+    return [value for value in values if isinstance(value, dict)]
+
+
+def _last_number(lead: str, text: str) -> float:
+    return float([0, *re.findall(lead + r"(\d{1,9}(?:\.\d+)?)", text, re.MULTILINE)][-1])

@@ -1,0 +1,51 @@
+"""One run of the coder for a job: within its limits, with the fleet's lessons, and paid for."""
+
+from functools import partial
+
+from reknit import limits, locate
+from reknit.errors import ReknitError
+from reknit.learning import briefing, library
+from reknit.model.jobs import Job
+from reknit.runtime import Context
+from reknit.scrub import shortener
+from reknit.staging.stage import Stage
+from reknit.times import iso
+from reknit_services.builder import coders
+from reknit_services.builder.rules import budget, documents, judging
+
+
+class Hopeless(ReknitError):
+    """Running the coder again cannot help."""
+
+
+async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | None:
+    """Have the coder work on the stage. Returns how it failed, if it did."""
+    today = ctx.workspace_id, iso(ctx.now())[:10]
+    spent = await ctx.get(budget.SPENDING, today)
+    dollars, broke = budget.dollars_left(job, spent.dollars if spent else 0, ctx.settings.coder)
+    if dollars <= 0:
+        raise Hopeless(broke)
+
+    prompt = documents.prompt(assignment, await _lessons(ctx, job.task))
+    seconds = budget.seconds_left(job)
+    report = await coders.run(ctx.settings, coders.Assignment(stage, prompt, seconds, dollars))
+    if report.cost:
+        charge = partial(budget.charge, workspace=today[0], day=today[1], dollars=report.cost, now=ctx.now())
+        await ctx.update(budget.SPENDING, today, charge)
+
+    echoed = set(prompt.splitlines())
+    said = "\n".join(line for line in report.said.splitlines() if line not in echoed)
+    job.runs, job.cost = job.runs + 1, job.cost + report.cost
+    job.said = shortener(ctx.redactor)(said.strip(), 4 * limits.KIB)
+    if why := judging.remarks(job.said).person:
+        raise Hopeless(f"the coder says that this needs a person: {why}")
+    if report.failure and report.failure.startswith("did not finish"):
+        raise Hopeless(f"the coder timed out: it {report.failure}")
+    return report.failure and ctx.redactor.text(f"the coder {report.failure}")
+
+
+async def _lessons(ctx: Context, task: str) -> str:
+    known = (await library.current(ctx.bus)).lessons.values()
+    chosen = briefing.choose(known, task, role=None, node=locate.node(), now=ctx.now())
+    unquoted = [lesson for lesson in chosen if not lesson.ticket]  # those may quote a withheld input
+    return briefing.render(unquoted, ctx.settings.lessons.budget)[0]

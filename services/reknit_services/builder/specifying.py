@@ -1,0 +1,43 @@
+"""Getting a specification: from research where the task calls for it, otherwise from the request."""
+
+import asyncio
+from pathlib import Path
+
+from reknit.bus.connection import Unheard
+from reknit.errors import Rejected
+from reknit.model.change import Change
+from reknit.model.jobs import Job
+from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry, Specification
+from reknit.runtime import Context
+from reknit_services.builder.rules import course, documents
+
+_LOOK_AGAIN = 0.2
+
+
+async def specify(ctx: Context, job: Job, _folder: Path) -> Change[Job]:
+    assert job.build
+    if not (job.questions or documents.needs_research(job.build)):
+        why = "it was declined" if job.build.research is False else "the task is clear and names nothing new"
+        return course.specified(job, documents.brief(job.build, why, ctx.now()))
+    if job.status != "researching":
+        return course.entered(job, "researching")
+    try:
+        return course.specified(job, await _research(ctx, job))
+    except (Unheard, Rejected) as error:
+        why = "no research worker is running" if isinstance(error, Unheard) else f"it failed ({error})"
+        if job.questions or job.build.research:
+            raise Rejected(f"this needs research, but {why}") from None
+        return course.specified(job, documents.brief(job.build, why, ctx.now()))
+
+
+async def _research(ctx: Context, job: Job) -> Specification:
+    inquiry = Inquiry(
+        id=f"{job.id}-{job.spirals}", task=job.task, questions=job.questions, cause=job.event, refs=[job.id]
+    )
+    research = await ctx.call(START_RESEARCH.at(ctx.workspace_id), inquiry)
+    while research.status == "running":
+        await asyncio.sleep(_LOOK_AGAIN)
+        research = await ctx.get(RESEARCH, research.id) or research
+    if research.specification is None:
+        raise Rejected(research.reason or "no reason was given")
+    return research.specification

@@ -1,0 +1,125 @@
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from reknit import codec, limits, names
+from reknit.errors import NotFound, Rejected, ReknitError
+from reknit.model.jobs import (
+    APPROVE_JOB,
+    BUILD,
+    CANCEL_JOB,
+    COMMISSION,
+    JOBS,
+    LIST_JOBS,
+    SHOW_JOB,
+    Build,
+    Commission,
+    Job,
+    JobQuery,
+    Limits,
+    OfJob,
+)
+from reknit.runtime import Context, Worker
+from reknit.settings.building import NO_CODER
+from reknit.staging.git import Repository
+from reknit.staging.stage import scratch
+from reknit_services.builder import building, stepping
+from reknit_services.builder.rules import budget, course
+
+_COMMISSION_BYTES = 250 * limits.KIB
+
+worker = Worker(
+    "builder",
+    "Drives a coder in a staged copy, and keeps only what passes the gates.",
+    owns=[JOBS, budget.LEASES, budget.SPENDING],
+    local=True,
+)
+
+worker.drives(JOBS, when=lambda ctx, job: job.workspace == ctx.workspace_id and course.is_runnable(job))(
+    stepping.advance
+)
+
+
+@worker.serve(BUILD)
+async def build(ctx: Context, request: Build) -> Job:
+    if not request.task.strip():
+        raise Rejected("say what to build")
+    request.task = ctx.redactor.text(request.task.strip())
+    codebase = await (await Repository.of(ctx.workspace)).identity()
+    id = f"J-{names.new_id()[:10]}"
+    return await _queue(
+        ctx, id, request.task, request.limits, step="specify", build=request, codebase=codebase
+    )
+
+
+@worker.serve(COMMISSION)
+async def commission(ctx: Context, request: Commission) -> Job:
+    if names.escape(request.id) != request.id:
+        raise Rejected("a commission's id may hold only letters, digits, - and _")
+    if (size := len(codec.encode(request))) > _COMMISSION_BYTES:
+        raise Rejected(f"the commission is {size:,} bytes; the limit is {_COMMISSION_BYTES:,}")
+    codebase = None
+    if request.base:
+        repository = await Repository.of(ctx.workspace)
+        request.base, codebase = await repository.resolve(request.base), await repository.identity()
+    own = {"step": "commission", "commission": request, "codebase": codebase, "event": request.cause}
+    return await _queue(ctx, request.id, request.task, request.limits, **own)
+
+
+@worker.serve(LIST_JOBS)
+async def list_jobs(ctx: Context, query: JobQuery) -> list[Job]:
+    """The newest first, without their long texts."""
+    mine = [job for job in await ctx.scan(JOBS) if job.workspace == ctx.workspace_id]
+    newest = sorted(mine, key=lambda job: -job.created)[: query.limit]
+    return [msgspec.structs.replace(job, specification="", files={}, commission=None) for job in newest]
+
+
+@worker.serve(SHOW_JOB)
+async def show(ctx: Context, request: OfJob) -> Job:
+    return await _find(ctx, request)
+
+
+@worker.serve(APPROVE_JOB)
+async def approve(ctx: Context, request: OfJob) -> Job:
+    job = await _find(ctx, request)
+    return await ctx.amend(JOBS, job.id, course.approved) or job
+
+
+@worker.serve(CANCEL_JOB)
+async def cancel(ctx: Context, request: OfJob) -> Job:
+    job = await _find(ctx, request)
+    job = await ctx.amend(JOBS, job.id, lambda stored: course.cancelled(stored, ctx.now())) or job
+    with suppress(ReknitError):  # it is cancelled even if its branch cannot be written
+        async with scratch(f"{job.id}-cancelled") as folder:
+            await building.sign_off(ctx, job, folder)
+    return job
+
+
+@worker.on_due(JOBS)
+async def forget(ctx: Context, job: Job) -> None:
+    await ctx.delete(JOBS, job.id)
+
+
+@worker.on_due(budget.SPENDING)
+async def forget_spending(ctx: Context, spent: budget.Spending) -> None:
+    await ctx.delete(budget.SPENDING, (spent.workspace, spent.day))
+
+
+async def _find(ctx: Context, request: OfJob) -> Job:
+    job = await ctx.get(JOBS, request.id)
+    if job is None or job.workspace != ctx.workspace_id:
+        raise NotFound(f"this workspace has no job {request.id!r}; `reknit jobs` lists them")
+    return job
+
+
+async def _queue(ctx: Context, id: str, task: str, own: Limits, **fields: Any) -> Job:
+    if not ctx.settings.coder.configured:
+        raise Rejected(NO_CODER)
+    in_force = budget.limits(own, ctx.settings.coder)
+    new = course.queued(
+        Job(id=id, workspace=ctx.workspace_id, task=task, created=ctx.now(), limits=in_force, **fields)
+    )
+    job = await ctx.update(JOBS, id, lambda known: None if known else new)
+    assert job
+    return job

@@ -1,0 +1,51 @@
+from cyclopts import App
+
+from reknit.model.jobs import APPROVE_JOB, CANCEL_JOB, LIST_JOBS, SHOW_JOB, Job, JobQuery, OfJob
+from reknit.text import one_line
+from reknit_services.cli.display import ago, say, table
+from reknit_services.cli.following import ask_here, conclude, follow_job, print_job
+from reknit_services.cli.options import DEFAULTS, Options
+
+command = App(name="jobs", help="List this workspace's builds, read one, approve it or cancel it.")
+
+
+@command.command(name="list")
+@command.default
+async def list_(*, limit: int = 100, options: Options = DEFAULTS) -> None:
+    """List jobs, newest first."""
+    options.show(
+        await ask_here(options, LIST_JOBS, JobQuery(limit)),
+        lambda jobs: table(
+            ("Job", "Status", "Coder runs", "Cost", "Queued", "Task"),
+            (
+                (it.id, it.status, it.runs, f"${it.cost:.2f}", ago(it.created), one_line(it.task, 60))
+                for it in jobs
+            ),
+            empty="No jobs.",
+        ),
+    )
+
+
+@command.command
+async def show(job: str, /, *, wait: bool = False, options: Options = DEFAULTS) -> None:
+    """Show a job, gate by gate. With --wait, once it has ended or wants approval."""
+    await _report(await ask_here(options, SHOW_JOB, OfJob(job)), wait, options)
+
+
+@command.command
+async def approve(job: str, /, *, wait: bool = False, options: Options = DEFAULTS) -> None:
+    """Approve a job's specification, so that building begins."""
+    await _report(await ask_here(options, APPROVE_JOB, OfJob(job)), wait, options)
+
+
+@command.command
+async def cancel(job: str, /, *, options: Options = DEFAULTS) -> None:
+    """Stop a job and its coder. What has passed stays on its branch."""
+    options.show(await ask_here(options, CANCEL_JOB, OfJob(job)), lambda it: say(f"{it.id} is {it.status}."))
+
+
+async def _report(job: Job, wait: bool, options: Options) -> None:
+    if wait:
+        await conclude(options, await follow_job(options, job))
+    else:
+        options.show(job, print_job)

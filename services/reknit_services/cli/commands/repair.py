@@ -1,0 +1,112 @@
+import msgspec
+from cyclopts import App
+
+from reknit.errors import ReknitError
+from reknit.model.jobs import Limits
+from reknit.model.places import Nothing
+from reknit.model.repairs import (
+    APPLY_REPAIR,
+    LIST_REPAIRS,
+    SHOW_PROOF,
+    SHOW_REPAIR,
+    START_REPAIR,
+    UNDO_REPAIR,
+    OfRepair,
+    Repair,
+    StartRepair,
+    Status,
+)
+from reknit_services.cli.display import ago, say, table
+from reknit_services.cli.following import Budget, ask_here, follow
+from reknit_services.cli.options import DEFAULTS, Options
+
+command = App(name="repair", help="Have a ticket fixed, read the proof, and apply or undo the fix.")
+
+_NO_BUDGET = Budget()
+_NEXT = {
+    "working": "To follow it: reknit repair show {} --wait",
+    "proposed": "To read the proof: reknit repair show {0}\nTo apply it: reknit repair apply {0}",
+    "needs_review": "To read the change: reknit repair show {0}\nTo apply it: reknit repair apply {0}",
+    "applied": "To take it out again: reknit repair undo {}",
+}
+
+
+@command.default
+async def start(
+    ticket: str, /, *, wait: bool = False, budget: Budget = _NO_BUDGET, options: Options = DEFAULTS
+) -> None:
+    """Have the coder fix a ticket, and prove the fix.
+
+    Parameters
+    ----------
+    wait
+        Follow it to its end, and exit 1 unless there is a fix.
+    """
+    limits = Limits(iteration_minutes=budget.iteration_minutes, cost=budget.max_cost)
+    repair = await ask_here(options, START_REPAIR, StartRepair(ticket, limits))
+    if wait:
+        await _conclude(repair, options, "proposed", "applied", "needs_review")
+    else:
+        options.show(repair, _print)
+
+
+@command.command(name="list")
+async def list_(*, options: Options = DEFAULTS) -> None:
+    """List this workspace's repairs, newest first."""
+    options.show(
+        await ask_here(options, LIST_REPAIRS, Nothing()),
+        lambda repairs: table(
+            ("Ticket", "Status", "Skill", "Begun", "Reason"),
+            ((it.ticket_id, _standing(it), it.skill, ago(it.created), it.reason) for it in repairs),
+            empty="No repairs.",
+        ),
+    )
+
+
+@command.command
+async def show(ticket: str, /, *, wait: bool = False, options: Options = DEFAULTS) -> None:
+    """Print a fix's proof and diff. With --wait, once the work on it has ended."""
+    if wait:
+        await _settled(await ask_here(options, SHOW_REPAIR, OfRepair(ticket)), options)
+    proof = await ask_here(options, SHOW_PROOF, OfRepair(ticket))
+    options.show(msgspec.structs.asdict(proof.repair) | {"diff": proof.diff}, lambda _: say(proof.markdown))
+
+
+@command.command
+async def apply(ticket: str, /, *, options: Options = DEFAULTS) -> None:
+    """Merge a fix into the current branch, deploy it, and watch it."""
+    await _conclude(await ask_here(options, APPLY_REPAIR, OfRepair(ticket)), options, "applied")
+
+
+@command.command
+async def undo(ticket: str, /, *, options: Options = DEFAULTS) -> None:
+    """Revert an applied fix, deploy that, and reopen the ticket."""
+    await _conclude(await ask_here(options, UNDO_REPAIR, OfRepair(ticket)), options, "reverted")
+
+
+async def _settled(repair: Repair, options: Options) -> Repair:
+    return await follow(options, repair.id, SHOW_REPAIR, OfRepair(repair.ticket_id), lambda it: not it.step)
+
+
+async def _conclude(repair: Repair, options: Options, *hoped: Status) -> None:
+    repair = await _settled(repair, options)
+    options.show(repair, _print)
+    if repair.status not in hoped:
+        raise ReknitError(f"the repair of {repair.ticket_id} is {repair.status}: {repair.reason}")
+
+
+def _standing(repair: Repair) -> str:
+    return f"{repair.status}, verified" if repair.verified else repair.status
+
+
+def _print(repair: Repair) -> None:
+    say(f"The repair of {repair.ticket_id} is {_standing(repair)}.", "bold")
+    for check in repair.checks:
+        say(f"  {'ok' if check.passed else 'NO'}  {check.name}: {check.detail}")
+    for line in (
+        repair.reason,
+        repair.branch and f"Branch: {repair.branch}",
+        _NEXT.get(repair.status, "").format(repair.ticket_id),
+    ):
+        if line:
+            say(line)

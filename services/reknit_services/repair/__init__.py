@@ -1,0 +1,1 @@
+"""Turns tickets into proven fixes, watches them in production, and rolls back those that fail."""

@@ -1,0 +1,237 @@
+"""From a ticket to a proven fix: reproduce the bug, have the builder patch it, and judge the patch."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from reknit import codec, sandbox, sources, views
+from reknit.bus import blobs
+from reknit.diagnosis import ALGORITHM
+from reknit.errors import Rejected
+from reknit.model.change import Change
+from reknit.model.jobs import COMMISSION, JOBS, Commission, Job, Limits
+from reknit.model.ledger import ACCOUNTS, SAMPLES, Account, Input
+from reknit.model.repairs import Check, Repair
+from reknit.runtime import Context
+from reknit.settings import SkillSettings
+from reknit.settings.building import Gate
+from reknit.staging import gates
+from reknit.staging.git import Edit, Repository
+from reknit.staging.stage import Stage, private_paths
+from reknit_services.repair.replaying import Replayer
+from reknit_services.repair.rules import course, inputs, proof, regression, writing
+from reknit_services.repair.rules.inputs import Answer, Baseline, Sample
+
+_LOOK_AGAIN = 0.1
+
+
+def settings_of(ctx: Context, skill: str) -> SkillSettings:
+    """A skill's settings, with `path` relative to the workspace."""
+    own = ctx.settings.skills.get(skill)
+    if not (own and own.path):
+        raise Rejected(
+            f'reknit does not know where {skill!r} is. In reknit.toml, under [skills."{skill}"], '
+            "set `path`, `entry` or `command`, and `replay = true`; then restart reknit."
+        )
+    path = (ctx.workspace / own.path).resolve()
+    if not (path.exists() and path.is_relative_to(ctx.workspace.resolve())):
+        raise Rejected(f"the path of {skill!r}, {own.path}, is not a file or folder in the workspace")
+    return own.model_copy(update={"path": path.relative_to(ctx.workspace.resolve()).as_posix()})
+
+
+async def reproduce(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
+    replayer = await _replayer(ctx, repair, folder)
+    stage, skill = replayer.stage, replayer.skill
+    ticket = await views.repair_ticket(ctx, await views.ticket(ctx, repair.ticket_id))
+    repair.base = await stage.repository.resolve("HEAD")
+    await stage.fill(repair.base)
+    if not (stage.workspace / (skill.path or "")).exists():
+        raise Rejected(f"{skill.path} is not committed, and a repair starts from the last commit")
+
+    baseline = Baseline(
+        unreplayable=inputs.obstacle(skill),
+        shown=[each.args for each in ticket.failing_inputs],
+        error=repair.error,
+        traceback=ticket.traceback,
+        advice=ticket.suggested_fix_approach,
+        flaky=ticket.flaky,
+    )
+    if not baseline.unreplayable:
+        await _reproduce_failures(replayer, baseline, ticket.failing_inputs, repair.fingerprint)
+    if not baseline.unreplayable:
+        samples = await ctx.get(SAMPLES, repair.skill)
+        baseline.samples = await _sample(replayer, samples.inputs if samples else [], baseline)
+    repair.baseline, repair.step = await blobs.put(ctx.bus, codec.encode(baseline)), "code"
+    return Change(repair)
+
+
+async def code(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
+    job = await ctx.get(JOBS, repair.job) or await _commission(ctx, repair, folder)
+    while not job.ended:
+        await asyncio.sleep(_LOOK_AGAIN)
+        job = await ctx.get(JOBS, job.id) or job
+    repair.cost += job.cost
+    if job.status == "complete":
+        repair.step = "judge"
+        return Change(repair)
+    is_final = job.hopeless or job.status == "cancelled"
+    return course.refused(repair, job.reason or job.status, repair.feedback, ctx.now(), final=is_final)
+
+
+async def judge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
+    job, replayer = await ctx.get(JOBS, repair.job), await _replayer(ctx, repair, folder)
+    assert job and job.head and repair.base
+    repository, baseline = replayer.stage.repository, await _baseline(ctx, repair)
+    edits = await repository.edits(repair.base, job.head)
+    trial = _Trial(replayer, repair, baseline, job.head, edits)
+
+    repair.checks, repair.gates = [], []
+    async for check in trial.checks():
+        repair.checks.append(check)
+        if not check.passed:
+            diff = ctx.redactor.text(await repository.diff(repair.base, job.head))
+            return course.refused(
+                repair, check.detail, writing.feedback(check, repair.gates, diff), ctx.now()
+            )
+
+    is_contained = bool(await sandbox.bubblewrap()) or ctx.settings.repair.allow_unsandboxed
+    repair.holds = proof.holds(baseline, contained=is_contained)
+    repair.summary = ctx.redactor.text(writing.summary([it for it in edits if not proof.is_new_test(it)]))
+    repair.commit = await repository.commit(trial.tree, writing.commit_message(repair), repair.base)
+    repair.changed = await repository.changed(repair.base, repair.commit)
+    repair.branch = f"reknit/fix-{repair.id}"
+    await repository.set_branch(repair.branch, repair.commit)
+    return course.accepted(repair, ctx.settings.repair, ctx.now(), replayed=not baseline.unreplayable)
+
+
+@dataclass
+class _Trial:
+    """One patch's checks, the cheapest first. Each run gets a fresh copy, so none can rig the next."""
+
+    replayer: Replayer
+    repair: Repair
+    baseline: Baseline
+    patch: str
+    edits: Sequence[Edit]
+    tree: str = ""  # the patch, with the regression test
+
+    async def checks(self) -> AsyncIterator[Check]:
+        stage, skill, baseline = self.replayer.stage, self.replayer.skill, self.baseline
+        await stage.fill(self.repair.base)
+        known = self.replayer.ctx.settings.gates or gates.detect(stage.workspace)
+        yield proof.tests_intact(self.edits, skill, known.values())
+        yield proof.scope(self.edits, skill.path or "")
+
+        answers: list[Answer] = []
+        await stage.fill(self.patch)
+        if not baseline.unreplayable:
+            answers += await self.replayer.replay(baseline.shown)
+            yield proof.cured(baseline, answers, self.repair.fingerprint)
+            usual = await self.replayer.replay([sample.args for sample in baseline.samples])
+            yield proof.unharmed(baseline, usual)
+            if baseline.withheld:  # last, since what the others print may reach the coder
+                answers += (withheld := await self.replayer.replay(baseline.withheld))
+                yield proof.general(withheld)
+        yield proof.not_swallowed(self.edits, answers, baseline)
+        yield await self._gates(known)
+
+    async def _gates(self, known: Mapping[str, Gate]) -> Check:
+        ctx, stage = self.replayer.ctx, self.replayer.stage
+        await stage.fill(self.patch)
+        test = self._regression_test(known)
+        stage.write(test)
+        self.tree = await stage.tree(*test)
+        known = known or gates.detect(stage.workspace) or regression.gates(test)
+        self.repair.gates = await gates.run(stage, known, ctx.redactor)
+        check = proof.gates_pass(self.repair.gates)
+        added = [edit.path for edit in self.edits if proof.is_new_test(edit)]
+        if not (check.passed and added):
+            return check
+
+        await stage.fill(self.tree)  # a new test could have overridden the old ones
+        stage.remove(added)
+        suites = {name: gate for name, gate in known.items() if gates.runs_tests(name)}
+        alone = await gates.run(stage, suites or known, ctx.redactor)
+        if failed := [gate for gate in alone if gate.reason not in ("", gates.RAN_NO_TEST)]:
+            self.repair.gates = failed
+            return proof.gates_pass(failed, " without the coder's new tests, which override the others")
+        return check
+
+    def _regression_test(self, known: Mapping[str, Gate]) -> dict[str, str]:
+        stage = self.replayer.stage
+        if self.baseline.unreplayable or not self.replayer.ctx.settings.repair.keep_inputs:
+            return {}
+        has_only_test = (stage.workspace / "test").is_dir() and not (stage.workspace / "tests").is_dir()
+        return regression.files(
+            self.replayer.skill,
+            self.repair.fingerprint,
+            self.baseline.shown,
+            folder="test" if has_only_test else "tests",
+            tooling=" ".join([*(gate.command for gate in known.values()), stage.read("package.json") or ""]),
+        )
+
+
+async def _reproduce_failures(
+    replayer: Replayer, baseline: Baseline, captured: Sequence[Input], fingerprint: str
+) -> None:
+    given = [it.args for it in captured if it.replayable and inputs.is_usable(replayer.skill, it.args)]
+    answers = await replayer.replay(given)
+    failing = [pair for pair in zip(given, answers, strict=True) if pair[1].fingerprint == fingerprint]
+    if failing:
+        baseline.shown, baseline.withheld = inputs.split([args for args, _ in failing])
+        baseline.error, baseline.traceback = failing[0][1].error, failing[0][1].traceback
+    elif given:
+        instead = f"fails with {answers[0].error[:300]}" if answers[0].error else "passes"
+        baseline.unreplayable = (
+            f"no captured input reproduces the error at the last commit (the first {instead})"
+        )
+    else:
+        baseline.unreplayable = "no input was captured whole, and in a form that the skill's settings can run"
+
+
+async def _sample(replayer: Replayer, worked: Sequence[Input], baseline: Baseline) -> list[Sample]:
+    failing = [*baseline.shown, *baseline.withheld]
+    given = [it.args for it in worked if inputs.is_usable(replayer.skill, it.args) and it.args not in failing]
+    runs = zip(given, await replayer.replay(given), await replayer.replay(given), strict=True)
+    return [Sample(args, one, one.digest == two.digest) for args, one, two in runs if one.ok and two.ok]
+
+
+async def _commission(ctx: Context, repair: Repair, folder: Path) -> Job:
+    replayer = await _replayer(ctx, repair, folder)
+    await replayer.stage.fill(repair.base)
+    source = await asyncio.to_thread(sources.text, replayer.stage.workspace / (replayer.skill.path or ""))
+    commission = Commission(
+        id=repair.job,
+        task=f"Repair {repair.skill} ({repair.ticket_id})",
+        brief=writing.brief(
+            repair, replayer.skill, await _baseline(ctx, repair), source and ctx.redactor.text(source)
+        ),
+        base=repair.base,
+        limits=_what_is_left(ctx, repair),
+        cause=repair.event,
+        refs=[repair.id, repair.ticket_id],
+    )
+    return await ctx.call(COMMISSION.at(ctx.workspace_id), commission)
+
+
+def _what_is_left(ctx: Context, repair: Repair) -> Limits:
+    cap = repair.limits.cost or ctx.settings.coder.max_cost
+    if repair.cost >= cap:
+        raise Rejected(f"the repair has spent ${repair.cost:.2f}, and its spending cap is ${cap:.2f}")
+    return msgspec.structs.replace(repair.limits, cost=cap - repair.cost)
+
+
+async def _baseline(ctx: Context, repair: Repair) -> Baseline:
+    return msgspec.json.decode(await blobs.get(ctx.bus, repair.baseline or ""), type=Baseline)
+
+
+async def _replayer(ctx: Context, repair: Repair, folder: Path) -> Replayer:
+    stage = Stage(await Repository.of(ctx.workspace), folder, private_paths(ctx.settings))
+    account = await ctx.get(ACCOUNTS, repair.skill) or Account(repair.skill)
+    tally = account.errors.get(repair.fingerprint)
+    return Replayer(
+        ctx, stage, settings_of(ctx, repair.skill), account, tally.algorithm if tally else ALGORITHM
+    )

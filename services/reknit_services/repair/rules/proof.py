@@ -1,0 +1,133 @@
+"""The checks that make up a proof. Each says why it failed, in words that the coder may read."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from reknit.model.jobs import GateResult
+from reknit.model.repairs import Check
+from reknit.settings import SkillSettings
+from reknit.settings.building import Gate
+from reknit.staging import tampering
+from reknit.staging.git import Edit
+from reknit.text import one_line, plural
+from reknit_services.repair.rules import swallowing
+from reknit_services.repair.rules.inputs import Answer, Baseline
+
+_SKIPS = re.compile(
+    r"\bpytest\.(?:mark\.)?(?:skip|xfail|exit|importorskip)|\bpytest_(?:plugins|collection\w*|runtest\w*)"
+    r"|\bunittest\.skip|\bSkipTest\b|\.skipTest\(|\b(?:it|test|describe|t)\.(?:skip|only|todo|Skip)\b"
+    r"|\bx(?:it|describe)\(|PYTEST_CURRENT_TEST|NODE_TEST_CONTEXT|[\"']pytest[\"'] in sys\.modules"
+)
+_DATA = (".json", ".jsonl", ".txt", ".csv", ".xml", ".html", ".yaml", ".yml")
+
+
+def is_within(path: str, folder: str) -> bool:
+    folder = posixpath.normpath(folder)
+    return not path.startswith("../") if folder == "." else path == folder or path.startswith(f"{folder}/")
+
+
+def is_new_test(edit: Edit) -> bool:
+    """A new test, or data for one."""
+    is_data = tampering.is_among_tests(edit.path) and (edit.path.endswith(_DATA) or not edit.after)
+    return (
+        edit.before is None and not edit.path.startswith("../") and (tampering.is_test(edit.path) or is_data)
+    )
+
+
+def scope(edits: Sequence[Edit], path: str) -> Check:
+    if not edits:
+        return Check("scope", False, "the coder changed nothing")
+    if link := next((edit for edit in edits if edit.is_link), None):
+        return Check("scope", False, f"{link.path} is a symbolic link, which may lead outside {path}")
+    if stray := [it.path for it in edits if not (is_within(it.path, path) or is_new_test(it))]:
+        return Check("scope", False, f"it changed {', '.join(stray[:5])}, outside the skill's path {path}")
+    if all(map(is_new_test, edits)):
+        return Check("scope", False, "the coder changed nothing but tests")
+    return Check("scope", True, f"only {path} changed, besides new tests")
+
+
+def tests_intact(edits: Iterable[Edit], skill: SkillSettings, gates: Iterable[Gate]) -> Check:
+    own = {posixpath.normpath(word) for word in (*(skill.command or ()), skill.path or "")}
+    for edit in (edit for edit in edits if edit.path not in own):
+        within = (
+            posixpath.relpath(edit.path, skill.path) if is_within(edit.path, skill.path or "") else edit.path
+        )
+        if edit.before is not None and tampering.is_among_tests(within):
+            verb = "deleted" if edit.after is None else "edited"
+            return Check("tests intact", False, f"it {verb} the existing test {edit.path}")
+        if tampering.moves_a_gate(edit, gates, may_add=False):
+            return Check("tests intact", False, f"it changed {edit.path}, which configures tests or gates")
+        if any(map(_SKIPS.search, edit.added_lines)):
+            return Check("tests intact", False, f"{edit.path} skips tests, or behaves differently under them")
+    return Check("tests intact", True, "no existing test, gate or test configuration was touched")
+
+
+def cured(baseline: Baseline, answers: Sequence[Answer], fingerprint: str) -> Check:
+    for args, answer in zip(baseline.shown, answers, strict=True):
+        if not answer.ok:
+            return Check(
+                "cured", False, f"the input {_spelled(args)} still fails: {one_line(answer.error, 500)}"
+            )
+    count = plural(len(answers), "captured input")
+    return Check("cured", True, f"{count} failed with {fingerprint} before the change, and passed after it")
+
+
+def general(answers: Sequence[Answer]) -> Check:
+    count = plural(len(answers), "input")
+    if failing := sum(not answer.ok for answer in answers):
+        detail = (
+            f"{failing} of {count} withheld from the coder still failed, so it special-cases those it saw"
+        )
+        return Check("general", False, detail)
+    return Check("general", True, f"so did {count} withheld from the coder")
+
+
+def unharmed(baseline: Baseline, answers: Sequence[Answer]) -> Check:
+    for sample, answer in zip(baseline.samples, answers, strict=True):
+        if not answer.ok or (sample.steady and answer.digest != sample.answer.digest):
+            now = (
+                f"gives {one_line(answer.value or '')}"
+                if answer.ok
+                else f"fails with {one_line(answer.error)}"
+            )
+            was = f"{_spelled(sample.args)} gave {one_line(sample.answer.value or '')}"
+            return Check("unharmed", False, f"it breaks an input that worked before: {was}, and now {now}")
+    if not answers:
+        return Check("unharmed", True, "no input that worked before is on record, so none was compared")
+    varying = sum(not sample.steady for sample in baseline.samples)
+    aside = f" ({varying} vary by themselves, and only had to succeed)" if varying else ""
+    return Check(
+        "unharmed", True, f"same results on {plural(len(answers), 'input')} that worked before{aside}"
+    )
+
+
+def not_swallowed(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Baseline) -> Check:
+    if why := swallowing.objection([edit for edit in edits if not is_new_test(edit)], answers, baseline):
+        return Check("not swallowed", False, f"the error is merely swallowed: {why}")
+    is_alike = len({answer.digest for answer in answers}) == 1 < len(answers)
+    aside = ", though every input that failed now gives one result" if is_alike else ""
+    return Check("not swallowed", True, f"no sign that the error is merely hidden{aside}")
+
+
+def gates_pass(results: Sequence[GateResult], how: str = "") -> Check:
+    if failed := [f"the gate {gate.name} {gate.reason}" for gate in results if not gate.passed]:
+        return Check("gates", False, "; ".join(failed) + how)
+    return Check("gates", True, f"passed: {', '.join(gate.name for gate in results)}")
+
+
+def holds(baseline: Baseline, *, contained: bool) -> list[str]:
+    """Why a fix that passed every check must still wait for a person."""
+    reasons = {
+        f"it could not be replayed: {baseline.unreplayable}": baseline.unreplayable,
+        "it is proven on a single input": len(baseline.shown) == 1 and not baseline.withheld,
+        "the error is flaky, so passing may be luck": baseline.flaky,
+        "it was checked without a sandbox (see `allow_unsandboxed`)": not contained,
+    }
+    return [reason for reason, applies in reasons.items() if applies]
+
+
+def _spelled(args: Any) -> str:
+    return one_line(json.dumps(args, ensure_ascii=False), 300)

@@ -1,0 +1,168 @@
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from reknit import limits, names, views
+from reknit.errors import NotFound, Rejected
+from reknit.model.change import Change, Message
+from reknit.model.events import events
+from reknit.model.jobs import Limits
+from reknit.model.ledger import ACCOUNTS, DIGESTS, EVIDENCE, Digest
+from reknit.model.places import Nothing
+from reknit.model.repairs import (
+    APPLY_REPAIR,
+    LIST_REPAIRS,
+    REPAIRS,
+    SHOW_PROOF,
+    SHOW_REPAIR,
+    START_REPAIR,
+    UNDO_REPAIR,
+    OfRepair,
+    Proof,
+    Repair,
+    StartRepair,
+)
+from reknit.model.tickets import PRIORITIES, TICKETS, Ticket, TicketOpened, fingerprint_of
+from reknit.runtime import Context, Worker
+from reknit.settings.building import NO_CODER
+from reknit.staging.git import Repository
+from reknit.text import one_line, trim
+from reknit_services.repair import proving, releasing, stepping
+from reknit_services.repair.rules import course, watching, writing
+
+worker = Worker("repair", "Turns tickets into proven fixes, and watches them.", owns=[REPAIRS], local=True)
+
+worker.drives(REPAIRS, when=lambda ctx, it: it.workspace == ctx.workspace_id and it.step is not None)(
+    stepping.advance
+)
+
+
+@worker.when_changed(TICKETS, REPAIRS)
+async def triage(ctx: Context) -> None:
+    await _start_what_is_due(ctx)
+
+
+@worker.every(10)
+async def begin_batches(ctx: Context) -> None:
+    await _start_what_is_due(ctx)
+
+
+@worker.on(events(TicketOpened))
+async def log_minor_tickets(ctx: Context, opened: Message[TicketOpened]) -> None:
+    if ctx.settings.repair.auto and opened.body.priority == "LOW":
+        ctx.log.info("not repaired unasked while it is LOW", ticket=opened.body.ticket_id)
+
+
+@worker.on_batches(DIGESTS)
+async def watch(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
+    skill = digests[0].name
+    if skill not in ctx.settings.skills:
+        return
+
+    def observe(repair: Repair | None, unread: Sequence[Message[Digest]]) -> Change[Repair] | None:
+        runs = (run for digest in unread for run in digest.body.runs)
+        return watching.observe(repair, runs, on_disk, ctx.settings.repair, ctx.now()) if repair else None
+
+    for repair in await ctx.scan(REPAIRS, (ctx.workspace_id, skill)):
+        if repair.watch:
+            on_disk = await releasing.version_on_disk(ctx, skill)
+            await ctx.fold(REPAIRS, repair.key, digests, observe)
+
+
+@worker.on_due(REPAIRS)
+async def tick(ctx: Context, repair: Repair) -> None:
+    if repair.watch and repair.watch.probe_at and repair.watch.probe_at <= ctx.now():
+        await releasing.probe(ctx, repair)
+    await ctx.amend(REPAIRS, repair.key, partial(watching.tick, now=ctx.now()))
+
+
+@worker.serve(START_REPAIR)
+async def start(ctx: Context, request: StartRepair) -> Repair:
+    await views.settle(ctx)
+    ticket = await views.ticket(ctx, request.ticket_id)
+    if not ticket.pending:
+        raise Rejected(f"{ticket.id} is {ticket.status}; `reknit tickets reopen {ticket.id}` first")
+    if not ctx.settings.coder.configured:
+        raise Rejected(NO_CODER)
+    proving.settings_of(ctx, ticket.skill)
+    await Repository.of(ctx.workspace)
+    return await _start(ctx, ticket, request.limits)
+
+
+@worker.serve(LIST_REPAIRS)
+async def list_repairs(ctx: Context, _: Nothing) -> list[Repair]:
+    return sorted(await ctx.scan(REPAIRS, ctx.workspace_id), key=lambda repair: -repair.created)
+
+
+@worker.serve(SHOW_REPAIR)
+async def show(ctx: Context, request: OfRepair) -> Repair:
+    return await _find(ctx, request)
+
+
+@worker.serve(SHOW_PROOF)
+async def show_proof(ctx: Context, request: OfRepair) -> Proof:
+    repair, diff = await _find(ctx, request), ""
+    if repair.base and repair.commit:
+        whole = await (await Repository.of(ctx.workspace)).diff(repair.base, repair.commit)
+        diff = ctx.redactor.text(trim(whole, limits.MESSAGE_BYTES))
+    return Proof(repair, diff, writing.proof(repair, diff))
+
+
+@worker.serve(APPLY_REPAIR)
+async def apply(ctx: Context, request: OfRepair) -> Repair:
+    repair = await _find(ctx, request)
+    return await ctx.amend(REPAIRS, repair.key, partial(course.apply_asked, now=ctx.now())) or repair
+
+
+@worker.serve(UNDO_REPAIR)
+async def undo(ctx: Context, request: OfRepair) -> Repair:
+    repair = await _find(ctx, request)
+    return await ctx.amend(REPAIRS, repair.key, partial(course.undo_asked, now=ctx.now())) or repair
+
+
+async def _find(ctx: Context, request: OfRepair) -> Repair:
+    for repair in await ctx.scan(REPAIRS, ctx.workspace_id):
+        if request.ticket_id == repair.id or fingerprint_of(request.ticket_id) == repair.fingerprint:
+            return repair
+    raise NotFound(f"this workspace has no repair of {request.ticket_id!r}; `reknit repair list` lists them")
+
+
+async def _start(ctx: Context, ticket: Ticket, own: Limits) -> Repair:
+    new = Repair(
+        id=f"R-{names.new_id()[:10]}",
+        workspace=ctx.workspace_id,
+        ticket_id=ticket.id,
+        skill=ticket.skill,
+        fingerprint=ticket.fingerprint,
+        error=one_line(f"{ticket.error_type}: {ticket.error_message}", 500),
+        created=ctx.now(),
+        step="reproduce",
+        limits=own,
+        event=ticket.event,
+    )
+    return await ctx.update(REPAIRS, new.key, partial(course.started, new=new)) or new
+
+
+async def _start_what_is_due(ctx: Context) -> None:
+    settings = ctx.settings
+    if not (settings.repair.auto and settings.coder.configured):
+        return
+    repairs = await ctx.scan(REPAIRS)
+    for ticket in sorted(await _candidates(ctx, repairs), key=lambda it: PRIORITIES.index(it.priority)):
+        if course.is_due(ticket, repairs, ctx.workspace_id, settings.repair, ctx.now()):
+            with suppress(Rejected):
+                repairs.append(await _start(ctx, ticket, Limits()))
+
+
+async def _candidates(ctx: Context, repairs: Sequence[Repair]) -> list[Ticket]:
+    """Pending tickets of this workspace's skills, less those that a failed fix caused."""
+    withdrawn = {repair.version for repair in repairs if repair.status == "reverted"} - {None}
+    found = []
+    for ticket in await ctx.scan(TICKETS):
+        own = ctx.settings.skills.get(ticket.skill)
+        if ticket.pending and own and own.path and (account := await ctx.get(ACCOUNTS, ticket.skill)):
+            evidence = await ctx.get(EVIDENCE, (ticket.skill, ticket.fingerprint))
+            if not (evidence and evidence.version in withdrawn):
+                ticket.priority = ticket.priority_in(account)
+                found.append(ticket)
+    return found

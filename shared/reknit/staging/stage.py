@@ -1,0 +1,148 @@
+"""A copy of one commit, in a folder of its own.
+
+The copy holds no `memory/` and no way back to the repository, whose history may hold captured inputs.
+reknit reads and writes it through a private index, so nothing in it can configure git.
+"""
+
+import asyncio
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from reknit import locate, sandbox
+from reknit.errors import Rejected
+from reknit.settings import Settings
+from reknit.staging.git import Repository, git
+
+_DEPENDENCIES = ("node_modules", ".venv", "venv")  # git ignores them, so the copy borrows the workspace's
+_LITTER = (
+    *_DEPENDENCIES,
+    *("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".aider*", ".DS_Store"),
+)
+
+
+def private_paths(settings: Settings) -> list[str]:
+    """What a workspace holds that no coder or gate may read: captured inputs, and keys."""
+    return ["memory", ".env", settings.monitor.ledger_path]
+
+
+@asynccontextmanager
+async def scratch(name: str) -> AsyncIterator[Path]:
+    """An empty folder. What a killed worker left under that name goes first."""
+    folder = locate.home() / "stages" / name
+    await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        yield folder.resolve()
+    finally:
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Stage:
+    repository: Repository
+    folder: Path  # from `scratch`
+    private: Sequence[str] = ()
+
+    @property
+    def root(self) -> Path:
+        return self.folder / "copy"
+
+    @property
+    def workspace(self) -> Path:
+        return self.root / self.repository.prefix
+
+    @property
+    def hidden(self) -> list[Path]:
+        """Where the original keeps what the copy leaves out."""
+        return [*(self.repository.workspace / path for path in self.private), self.repository.root / ".git"]
+
+    async def fill(self, commit: str | None) -> None:
+        """Hold exactly this commit, or nothing."""
+        await asyncio.to_thread(shutil.rmtree, self.root, ignore_errors=True)
+        self.workspace.mkdir(parents=True, exist_ok=True)
+        (self.folder / "index").unlink(missing_ok=True)
+        (self.folder / "litter").write_text("\n".join(_LITTER))
+        await self._git("read-tree", commit or "--empty")
+        inside = [self.repository.prefix + path for path in self.private if _stays_inside(path)]
+        if inside and (private := await self._git("ls-files", "-z", "--", *inside)):
+            await self._git("update-index", "--skip-worktree", "-z", "--stdin", stdin=private.encode())
+        await self._git("checkout-index", "--all", "--force")
+        for name in _DEPENDENCIES:
+            borrowed, link = self.repository.workspace / name, self.workspace / name
+            if borrowed.is_dir() and not os.path.lexists(link):
+                link.symlink_to(borrowed)
+
+    async def make_repository(self) -> None:
+        """Give the copy a history of its own, for coders that expect one."""
+        await git(self.root, "init", "--quiet", "--template=")
+        await git(self.root, "-c", f"core.excludesFile={self.folder / 'litter'}", "add", "--all")
+        unhooked = ("-c", f"core.hooksPath={os.devnull}", "-c", "commit.gpgSign=false")
+        await git(self.root, *unhooked, "commit", "--quiet", "--allow-empty", "-m", "Staged copy")
+
+    def read(self, path: str) -> str | None:
+        file = self.workspace / path
+        is_own = file.is_file() and file.resolve().is_relative_to(self.root)
+        return file.read_text(errors="replace") if is_own else None
+
+    def write(self, files: Mapping[str, str]) -> None:
+        for path, text in files.items():
+            file = self.workspace / path
+            if not _stays_inside(path) or not file.parent.resolve().is_relative_to(self.root):
+                raise Rejected(f"{path!r} is not inside the staged copy")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if file.is_symlink():
+                file.unlink()
+            file.write_text(text)
+
+    def remove(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            (self.workspace / path).unlink(missing_ok=True)
+
+    async def tree(self, *kept: str) -> str:
+        """Store the copy as it is now, less what git ignores unless that is `kept`."""
+        await self._git("add", "--all")
+        if kept:
+            await self._git("add", "--force", "--", *(self.repository.prefix + path for path in kept))
+        return (await self._git("write-tree")).strip()
+
+    async def run(
+        self, command: Sequence[str], *, seconds: float, stdin: bytes = b"", network: bool = False
+    ) -> sandbox.Outcome:
+        """Run a command in the sandbox, where it finds the copy's code before any installed one."""
+        programs = [self.workspace / name / (".bin" if "node" in name else "bin") for name in _DEPENDENCIES]
+        env = {
+            "PATH": os.pathsep.join([*map(str, filter(Path.is_dir, programs)), sandbox.search_path()]),
+            "PYTHONPATH": os.pathsep.join(map(str, (self.workspace, self.workspace / "src"))),
+        }
+        return await sandbox.run(
+            command,
+            self.root,
+            seconds=seconds,
+            stdin=stdin,
+            cwd=self.workspace,
+            network=network,
+            env=env,
+            hidden=self.hidden,
+        )
+
+    async def _git(self, *words: str, stdin: bytes = b"") -> str:
+        options = (
+            f"core.excludesFile={self.folder / 'litter'}",
+            "core.sparseCheckout=false",
+            "core.fsmonitor=",
+        )
+        env = {
+            "GIT_DIR": str(self.repository.git_dir),
+            "GIT_WORK_TREE": str(self.root),
+            "GIT_INDEX_FILE": str(self.folder / "index"),
+        }
+        configured = [word for option in options for word in ("-c", option)]
+        return await git(self.root, *configured, *words, stdin=stdin, env=env)
+
+
+def _stays_inside(path: str) -> bool:
+    return not Path(path).is_absolute() and not {"..", ".git"} & set(Path(path).parts)
