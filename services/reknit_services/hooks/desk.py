@@ -57,7 +57,11 @@ class Conversation:
     def succeeded(self, started: Started) -> None:
         skill, arguments = started.use.skill, started.attempt and started.attempt.arguments
         failure = self.failures.pop(skill, None)
-        if failure and arguments and (safe := started.watch.tracker.redactor.value(arguments[0])) != failure.input_args:
+        if (
+            failure
+            and arguments
+            and (safe := started.watch.tracker.redactor.value(arguments[0])) != failure.input_args
+        ):
             self.recoveries[skill] = conversation.recovery(skill, failure, safe)
 
 
@@ -80,10 +84,11 @@ class Desk:
                 if payload.source in ("compact", "clear"):
                     talk.told.clear()
                 return self._brief(payload, project, talk)
+            case "OwnerMessage":  # OpenClaw says who spoke only after the prompt is built
+                self._hear(payload, project)
             case "UserPromptSubmit":
                 talk.prompts += 1
-                role, redactor = _role(payload, project), self._redactor(project)
-                self._send(conversation.corrections(payload, role, locate.node(), redactor))
+                self._hear(payload, project)
                 return self._brief(payload, project, talk)
             case "PreToolUse":
                 return await self._before(payload, project, talk)
@@ -145,7 +150,9 @@ class Desk:
         lessons = conversation.about_failure(self._known(payload, project), output, failed)
         return self._tell(payload, talk, lessons)
 
-    def _record(self, running: Running, ending: Ending, project: Project, talk: Conversation, duration_ms: float = 0) -> list[str]:
+    def _record(
+        self, running: Running, ending: Ending, project: Project, talk: Conversation, duration_ms: float = 0
+    ) -> list[str]:
         """Return the skills that failed."""
         began, failed = time.time() - duration_ms / 1000 if duration_ms else running.began, []
         for each in running.uses:
@@ -169,6 +176,10 @@ class Desk:
             failure = transcripts.unreported_failure(running.payload) if id != payload.tool_use_id else None
             if failure or (turn_is_over and not running.payload.agent_id):
                 self._record(talk.running.pop(id), failure or Ending(None, is_cut_short=True), project, talk)
+
+    def _hear(self, payload: Payload, project: Project) -> None:
+        role, redactor = _role(payload, project), self._redactor(project)
+        self._send(conversation.corrections(payload, role, locate.node(), redactor))
 
     def _brief(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
         known = self._known(payload, project)

@@ -45,7 +45,8 @@ def _take(lock: int) -> bool:
 
 
 async def _follow_lessons(desk: Desk, informed: asyncio.Event) -> None:
-    async for desk.lessons in library.watch(desk.ctx.bus):
+    async for lessons in library.watch(desk.ctx.bus):
+        desk.lessons = lessons
         informed.set()
 
 

@@ -18,7 +18,7 @@ def answer(request: bytes) -> bytes:
     project = projects.find(payload.cwd, locate.workspace())
     role, node = payload.role or project.settings.hooks.role, locate.node()
     match payload.hook_event_name:
-        case "UserPromptSubmit":
+        case "UserPromptSubmit" | "OwnerMessage":
             tray.put(conversation.corrections(payload, role, node, project.redactor))
         case "PostToolUse" | "PostToolUseFailure":
             if gaps := conversation.gaps(payload, project.redactor):
@@ -35,7 +35,8 @@ def _calls(payload: Payload, project: Project) -> list[spool.Line]:
     for use in uses.find(payload, project):
         if call := uses.call(use, transcripts.ending(payload), payload, project.redactor):
             call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, locate.node()
-            call.producer, call.seq, call.version = names.new_id(), 1, use.path and sources.version(use.path)
+            call.producer, call.seq = names.new_id(), 1
+            call.version = sources.version(use.path) if use.path else None
             scrub(call, project.redactor, keep_input=project.settings.for_skill(use.skill).capture_inputs)
             lines.append(spool.line(use.skill, call))
     return lines

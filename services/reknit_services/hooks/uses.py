@@ -54,14 +54,15 @@ def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call
         return None
     if ok:
         return Call(ok=True)
-    output = redactor.text(ending.output, list(secrets_in(payload.tool_input)))
+    secrets = secrets_in([payload.tool_input, shell.named_values(payload.argument("command"))])
+    output = redactor.text(ending.output, secrets)
     if use.run:
         failure = subprocesses.failure(ending.exit_code or 1, "", output)
         failure.environment = None  # it would be the worker's
     else:
         kind, message, traceback = parse_error(output)
         failure = Call(ok=False, error_type=kind or "ToolError", error_message=message, traceback=traceback)
-    failure.expected = use.is_general or endings.is_misuse(use.run and use.run.script, ending)
+    failure.expected = use.is_general or endings.is_misuse(use.run.script if use.run else None, ending)
     failure.input_args, failure.replayable = use.arguments, use.is_replayable
     return failure
 
@@ -96,7 +97,9 @@ def _configured(script: Path, project: Project) -> tuple[str, Path] | None:
         name: (project.root / own.path).resolve() for name, own in project.settings.skills.items() if own.path
     }
     owners = [
-        (name, path) for name, path in paths.items() if real.is_relative_to(path) or real == path.with_suffix("")
+        (name, path)
+        for name, path in paths.items()
+        if real.is_relative_to(path) or real == path.with_suffix("")
     ]
     return max(owners, key=lambda owner: len(owner[1].parts), default=None)
 

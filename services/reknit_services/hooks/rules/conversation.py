@@ -78,7 +78,9 @@ def recovery(skill: str, failure: Call, arguments: object) -> str:
     return f"{skill} failed with {one_line(failure.error_message or '', 120)}, then worked with {arguments}"
 
 
-def reflection(payload: Payload, role: str | None, node: str, prompts: int = 0, worked: Iterable[str] = ()) -> list[Effect]:
+def reflection(
+    payload: Payload, role: str | None, node: str, prompts: int = 0, worked: Iterable[str] = ()
+) -> list[Effect]:
     """Corrections are left out, since each was passed on when it was made."""
     experience = Experience(
         task=f"A conversation in {payload.runtime}",

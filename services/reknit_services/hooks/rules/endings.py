@@ -72,5 +72,7 @@ def is_misuse(script: str | None, ending: Ending) -> bool:
     if script is None:
         return bool(_BAD_ARGUMENTS.search(ending.output))
     name = re.escape(script.rpartition("/")[2])
-    absent = rf"can't open file|Cannot find module '[^']*/{name}'|{name}: (?:No such|Permission denied|not found)"
+    absent = (
+        rf"can't open file|Cannot find module '[^']*/{name}'|{name}: (?:No such|Permission denied|not found)"
+    )
     return bool(re.search(absent, ending.output) or _MISUSE.search(ending.output.lstrip()))

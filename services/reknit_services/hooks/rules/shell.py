@@ -66,6 +66,12 @@ def runs(line: str, cwd: str, variables: dict[str, str]) -> list[Run]:
     return found
 
 
+def named_values(line: str) -> dict[str, str]:
+    """What a line passes as `NAME=value` or `--name value`, some of which may be secrets."""
+    pairs = re.findall(r"""(?<![\w-])(?:(\w++)=|--([\w-]++)[= ])['"]?([^\s'"-][^\s'"]*)""", line[:_LONGEST])
+    return {variable or option: value for variable, option, value in pairs}
+
+
 def _required(steps: list[_Step], place: int) -> Iterator[_Step]:
     """The earlier steps whose failure would have kept this one from running."""
     while place and steps[place].before in ("&&", "|"):
@@ -115,7 +121,7 @@ def _expand(word: str, variables: dict[str, str]) -> str:
 def _follow(step: _Step, variables: dict[str, str]) -> str:
     """Take in the variables that a step sets, and return the folder that it leaves the shell in."""
     if all(map(_ASSIGNMENT.match, step.words[step.words[0] == "export" :])):
-        variables.update(word.split("=", 1) for word in step.words if "=" in word)
+        variables.update(word.partition("=")[::2] for word in step.words if "=" in word)
     moves = step.words[0] in ("cd", "pushd") and len(step.words) > 1
     return _absolute(step.words[-1], step.cwd) if moves else step.cwd
 

@@ -1,0 +1,33 @@
+from reknit_services.cli.installing import carry_out
+from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.hooks.installing import plans, runtimes
+
+
+def command(
+    runtime: runtimes.Name,
+    /,
+    *,
+    dry_run: bool = False,
+    evolve: bool = False,
+    user: bool = False,
+    options: Options = DEFAULTS,
+) -> None:
+    """Plug Claude Code, Codex or OpenClaw into the fleet. Its other settings stay as they are.
+
+    Parameters
+    ----------
+    dry_run
+        Show what would change, and change nothing.
+    evolve
+        Also refuse new agents, skills and the like that are made outside the EVOLVE workflow.
+    user
+        For Claude Code: all of your projects, not only this workspace. The others are always per user.
+    """
+    target = runtimes.find(runtime, options.folder, user=user)
+    carry_out(
+        plans.install(target, runtimes.hook_command(runtime, evolve=evolve)),
+        dry_run=dry_run,
+        unchanged=f"reknit is already installed in {target.file}.",
+        next_step=f"{target.next_step} Keep `reknit up` running; `reknit doctor` checks the connection.",
+        options=options,
+    )

@@ -1,0 +1,32 @@
+from reknit_services.cli.installing import carry_out
+from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.hooks.installing import plans, runtimes
+
+
+def command(
+    runtime: runtimes.Name | None = None,
+    /,
+    *,
+    dry_run: bool = False,
+    user: bool = False,
+    options: Options = DEFAULTS,
+) -> None:
+    """Take reknit out of one runtime's settings, or of all. The fleet's data stays.
+
+    Parameters
+    ----------
+    dry_run
+        Show what would change, and change nothing.
+    user
+        For Claude Code: undo `reknit install --user`.
+    """
+    whole = plans.Plan()
+    for name, per_user in [(runtime, user)] if runtime else runtimes.EVERYWHERE:
+        target = runtimes.find(name, options.folder, user=per_user)
+        if runtime or plans.mentions_reknit(target):  # what else is wrong with it is not our business
+            plan = plans.uninstall(target)
+            whole.changes |= plan.changes
+            whole.originals |= plan.originals
+    carry_out(
+        whole, dry_run=dry_run, unchanged="reknit is not installed there.", next_step="", options=options
+    )

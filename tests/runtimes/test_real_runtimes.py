@@ -1,0 +1,53 @@
+"""Opt-in: `tests/run -m runtimes`, with `claude`, `codex` and `openclaw` on the PATH."""
+
+import pytest
+
+from reknit.model.tickets import LIST_TICKETS, TicketQuery
+from support.hooks import BROKEN, LEARNING, MONITOR, broken_skill, health
+from support.learning import lessons
+from support.runtimes import ClaudeCode, Codex, OpenClaw
+from support.scripted_model import ScriptedModel
+from support.waiting import eventually
+
+pytestmark = [pytest.mark.runtimes, pytest.mark.timeout(600)]
+
+
+@pytest.fixture
+async def plug_in(fleet, workspace, tmp_path):
+    model = ScriptedModel()
+    await fleet.start("hooks", *MONITOR, *LEARNING)
+
+    async def plug_in(kind, *flags):
+        runtime = kind(model, workspace, tmp_path)
+        await runtime.install(*flags)
+        return runtime
+
+    yield plug_in
+    model.close()
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex, OpenClaw])
+async def test_five_runs_give_one_ticket_and_the_sixth_is_refused(kind, plug_in, fleet, workspace):
+    broken_skill(workspace)
+    runtime = await plug_in(kind)
+    others = ["exit 3", "echo $((6 * 7))th", runtime.crash, *filter(None, [runtime.ghost])]
+    seen = await runtime.converse("What is the weather?", *[BROKEN] * 6, *others)
+
+    assert "is quarantined" not in seen[5] and "is quarantined" in seen[6]
+    assert "has a known bug" in seen[5]
+    assert "42th" in seen[8]
+    [ticket] = await eventually(lambda: fleet.ask(LIST_TICKETS, TicketQuery()))
+    assert (ticket.skill_name, ticket.occurrence_count) == ("weather", 5)
+    assert (await health(fleet, "mcp__demo__crash", 1)).total_failures == 1
+    if runtime.ghost:
+        assert [gap["role"] for gap in await eventually(lambda: fleet.events("gap.found"))] == ["ghost"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(ClaudeCode, Codex), (Codex, OpenClaw), (OpenClaw, ClaudeCode)]
+)
+async def test_a_correction_made_in_one_reaches_anothers_prompt(first, second, plug_in, fleet):
+    await (await plug_in(first)).converse("We bill Acme today. Never round invoice totals.")
+    await eventually(lambda: lessons(fleet))
+    [seen] = await (await plug_in(second)).converse("Hello")
+    assert seen.count("Never round invoice totals") == 1 and "Acme" not in seen
