@@ -29,7 +29,7 @@ function ending(tool, result, error) {
     return details.exitCode ? failure(`Exit code ${details.exitCode}\n${output}`) : success({ stdout: output });
   }
   if (details.status === "blocked" || /\baborted\b/i.test(error ?? "")) return success({ interrupted: true });
-  if (error || details.status === "error") return failure(details.error ?? error ?? text);
+  if (error || ["error", "forbidden"].includes(details.status)) return failure(details.error ?? error ?? text);
   return success(tool === "Agent" ? { status: "async_launched" } : {}); // `subagent_ended` has its outcome
 }
 

@@ -18,7 +18,11 @@ from reknit_services.hooks.rules.payloads import CONTEXT_CHARACTERS, Payload
 
 BOUNDARIES = ("PreCompact", "SessionEnd")
 
-_UNKNOWN_AGENT = re.compile(r"(?:Agent type|unknown agent(?:_type|Id| id):?) ['\"]([^'\"\n]+)['\"]", re.I)
+_UNKNOWN_AGENT = re.compile(
+    r"Agent type '([^'\n]+)' not found"  # Claude Code
+    r"|unknown agent_type '([^'\n]+)'"  # Codex
+    r'|agentId "([^"\n]+)" is not in the configured agent registry'  # OpenClaw
+)
 _TAGGED = re.compile(r"<([a-z][\w-]*)[^<>]*>.*?(?:</\1>|\Z)", re.DOTALL)
 _ADDED_BY_RUNTIME = re.compile(r"<[a-z]+[-_][\w-]+[ >]")
 _READ = 32_000
@@ -66,7 +70,7 @@ def gaps(payload: Payload, redactor: Redactor) -> list[Effect]:
     is_a_subagent = payload.tool_name in ("Agent", "Task", "spawn_agent")
     if not (is_a_subagent and (unknown := _UNKNOWN_AGENT.search(payload.error))):
         return []
-    wanted = one_line(redactor.text(unknown[1]), 128).strip() or "unnamed"
+    wanted = one_line(redactor.text("".join(unknown.groups(""))), 128).strip() or "unnamed"
     task = payload.argument("description") or payload.argument("prompt")
     summary = f"An agent in {payload.runtime} asked for the subagent {wanted}, which does not exist"
     task = one_line(redactor.text(task[:_READ]), 500)
