@@ -117,7 +117,7 @@ def test_wrong_arguments_never_block_a_tool(arguments):
 
 
 def test_the_hook_loads_only_the_standard_library():
-    script = "import sys; old = set(sys.modules); import reknit_services.hooks.hook; print(*set(sys.modules) - old)"
+    script = f"import sys; old = set(sys.modules); import {hook.__name__}; print(*set(sys.modules) - old)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert {name.split(".")[0] for name in loaded} - sys.stdlib_module_names == {"reknit_services"}
 

@@ -26,7 +26,7 @@ GARBAGE = [
     b'{"hook_event_name": "Novel"}',
     b'{"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": [1]}',
     b'{"hook_event_name": "PreToolUse", "tool_name": "Skill", "tool_input": {"skill": ""}, "cwd": "\\u0000"}',
-    b'{"hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_input": {"command": "a/\\ud83d\\u0000 \'"}}',
+    b'{"hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_input": {"command": "/\\ud83d\\u0000"}}',
     b'{"hook_event_name": "UserPromptSubmit", "prompt": "' + b"x" * 3_000_000 + b'"}',
 ]
 

@@ -36,7 +36,7 @@ _CODEX = {event: matcher for event, matcher in _CLAUDE_CODE.items() if event != 
 
 
 class Runtime(Protocol):
-    """`add` and `remove` change settings in place, and raise `TypeError` or the like if they are misshapen."""
+    """`add` and `remove` change settings in place, and raise `TypeError` or the like on a wrong shape."""
 
     @property
     def file(self) -> Path: ...

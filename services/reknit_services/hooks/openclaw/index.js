@@ -38,9 +38,11 @@ function remember(map, key, value) {
   if (map.size > REMEMBERED) map.delete(map.keys().next().value);
 }
 
-// OpenClaw may register a plugin more than once in a process.
-const turns = new Map(); // by session: its folder, and what was last said in it
-const running = new Map(); // by tool call
+// OpenClaw loads this file more than once in a process, and calls the copies for different events.
+const { turns, running } = (globalThis[Symbol.for("reknit")] ??= {
+  turns: new Map(), // by session: its folder, and what was last said in it
+  running: new Map(), // by tool call
+});
 
 export default {
   id: "reknit",
