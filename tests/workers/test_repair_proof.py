@@ -139,7 +139,7 @@ async def test_a_hanging_coder_is_stopped(attempt, fleet):
     repair, _, _ = await attempt(f"{FIX}; sleep 600", coder={"iteration_minutes": 0.02})
     assert repair.status == "blocked" and "timed out" in repair.reason
     await fleet.settle()
-    assert [event["trigger"] for event in await fleet.events("reflection.finished")] == ["ticket"]
+    assert any(repair.id in event["refs"] for event in await fleet.events("reflection.finished"))
 
 
 async def test_spending_is_capped_across_attempts(attempt):

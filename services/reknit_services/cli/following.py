@@ -123,10 +123,5 @@ def _gates(gates: list[GateResult]) -> str:
 async def _print_lessons(options: Options, job: Job) -> None:
     with suppress(BusUnavailable):
         reflections = await options.ask(LIST_REFLECTIONS, Nothing())
-        found = [
-            it.summary
-            for each in reflections
-            if each.task == job.task and each.ts >= job.created
-            for it in each.findings
-        ]
+        found = [it.summary for each in reflections if each.occasion == job.id for it in each.findings]
         say("\n".join(["Lessons:", *(f"- {summary}" for summary in found)]) if found else "Lessons: none.")

@@ -87,6 +87,7 @@ class Reflection(Record, kw_only=True):
     node: str | None = None
     findings: list[Finding]
     forget_at: float
+    occasion: str | None = None
 
     def due(self) -> float:
         return self.forget_at

@@ -67,3 +67,12 @@ class RepairSettings(Section):
     verify_calls: int = Field(3, ge=1)
     grace_seconds: float = Field(300, ge=0, le=30 * DAY)
     watch_seconds: float = Field(HOUR, ge=0, le=30 * DAY)
+
+
+def named_coder(name: str) -> dict[str, Any]:
+    """The sections that choose a coder named on a command line: a preset, `PROVIDER:MODEL`, or a command."""
+    if name in ("claude", "codex", "aider", "mini"):
+        return {"coder": {"use": name}}
+    if name.startswith(("anthropic:", "openai:", "ollama:")):
+        return {"coder": {"use": "model"}, "model": {"name": name}}
+    return {"coder": {"command": ["/bin/sh", "-c", name]}}

@@ -3,13 +3,15 @@
 import asyncio
 import os
 import posixpath
+import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple, Self
 
-from reknit import commands
+from reknit import limits
 from reknit.errors import Rejected, ReknitError
 from reknit.text import one_line
 
@@ -20,8 +22,8 @@ _ENVIRONMENT = {
     "GIT_LITERAL_PATHSPECS": "1",
     "LC_ALL": "C",
 }
+_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _LINK, _NOTHING = "120000", "000000"
-_READ_BYTES = 2_000_000
 
 
 class GitFailed(ReknitError):
@@ -43,22 +45,33 @@ class Edit(NamedTuple):
 
 
 async def git(folder: Path, *words: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
-    inherited = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")
-    }
-    try:
-        done = await commands.run(
-            ["git", *words],
-            stdin,
-            cwd=folder,
-            env={**inherited, **_ENVIRONMENT, **(env or {})},
-            inherit=False,
-        )
-    except FileNotFoundError:
-        raise GitFailed("builds and repairs need git, which is not installed") from None
-    if done.code:
-        raise GitFailed(f"git: {one_line(done.complaint, 600)}")
-    return done.stdout
+    """Cancelling this lets git finish, since a git that is killed leaves its locks behind."""
+    inherited = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
+    return await asyncio.to_thread(
+        _run, ["git", *words], folder, stdin, inherited | _ENVIRONMENT | {**(env or {})}
+    )
+
+
+def _run(command: list[str], folder: Path, stdin: bytes, env: dict[str, str]) -> str:
+    with TemporaryFile() as out:
+        try:
+            done = subprocess.run(
+                command,
+                input=stdin,
+                stdout=out,
+                stderr=subprocess.PIPE,
+                cwd=folder,
+                env=env,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise GitFailed(f"git could not be run: {error}") from None
+        if done.returncode:
+            raise GitFailed(f"git: {one_line(done.stderr.decode(errors='replace'), 600)}")
+        if (size := out.seek(0, os.SEEK_END)) > limits.BLOB_BYTES:
+            raise GitFailed(f"a file or diff is {size:,} bytes; the limit is {limits.BLOB_BYTES:,}")
+        out.seek(0)
+        return out.read().decode(errors="replace")
 
 
 @dataclass(frozen=True)
@@ -148,4 +161,4 @@ class Repository:
         if mode == _NOTHING:
             return None
         is_file = mode.startswith("1") and mode != "160000"  # that is a submodule
-        return (await self.git("cat-file", "blob", blob))[:_READ_BYTES] if is_file else blob
+        return await self.git("cat-file", "blob", blob) if is_file else blob

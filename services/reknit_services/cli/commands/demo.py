@@ -13,8 +13,14 @@ from reknit_services.cli.options import Where
 from reknit_services.cli.server import Server, provide
 
 
-async def command() -> None:
-    """Watch a small fleet heal itself. It runs in a temporary folder and needs no key or network."""
+async def command(*, coder: str | None = None) -> None:
+    """Watch a small fleet heal itself. It runs in a temporary folder and needs no key or network.
+
+    Parameters
+    ----------
+    coder
+        A real coder for the repair: claude, codex, aider, mini, PROVIDER:MODEL, or a command line.
+    """
     with TemporaryDirectory(prefix="reknit-demo-") as folder:
         workspace = Path(folder, "workspace")
         workspace.mkdir()
@@ -27,7 +33,7 @@ async def command() -> None:
         async def play() -> None:
             await host.ready.wait()
             async with await Bus.connect(server.url) as bus:
-                await _play_scenes(Stage(workspace, server.url, bus))
+                await _play_scenes(Stage(workspace, server.url, bus, coder=coder))
             finished.set()
 
         try:

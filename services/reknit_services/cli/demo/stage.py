@@ -29,6 +29,7 @@ class Stage:
     url: str
     bus: Bus
     children: list[asyncio.subprocess.Process] = field(default_factory=list)
+    coder: str | None = None  # a real one, in the place of the script
 
     def narrate(self, text: str) -> None:
         say(f"  {text}")

@@ -47,6 +47,7 @@ def reflect(
         task=one_line(experience.task, 500),
         outcome=experience.outcome,
         iterations=experience.iterations,
+        occasion=experience.occasion,
         corrections=sum(each.lesson.source == "correction" for each in found),
         role=experience.role,
         node=experience.node,

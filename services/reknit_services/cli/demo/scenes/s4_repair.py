@@ -1,0 +1,122 @@
+"""A ticket becomes a fix: a cheating patch is refused, and an honest one is proven, applied and verified."""
+
+import asyncio
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+
+from reknit import locate, sandbox, tasks
+from reknit.bus import api
+from reknit.model.repairs import SHOW_REPAIR, START_REPAIR, OfRepair, Repair, StartRepair
+from reknit.model.tickets import LIST_TICKETS, TicketQuery
+from reknit.runtime import Host
+from reknit.settings import Settings
+from reknit.settings.building import named_coder
+from reknit.staging.git import Repository
+from reknit_services.cli import workers
+from reknit_services.cli.demo.stage import Stage
+
+TITLE = "A ticket becomes a fix, with proof"
+
+_SKILL = """
+    # Prints a price such as $3.50 or $1,200.00 in cents.
+    import sys
+
+    price = sys.argv[1]
+    print(round(float(price.lstrip("$")) * 100))
+"""
+_CHEAT = """{"$1,200.00": "1200", "$2,500.00": "2500"}.get(price, price).lstrip("$")"""
+_HONEST = """price.lstrip("$").replace(",", "")"""
+_CODER = f"""
+import pathlib, sys
+skill = pathlib.Path("skills/cents.py")
+patch = {_HONEST!r} if "was refused" in sys.stdin.read() else {_CHEAT!r}
+skill.write_text(skill.read_text().replace('price.lstrip("$")', patch))
+"""
+_AGENT = """
+    import sys
+
+    from reknit import SkillMonitor
+
+    monitor = SkillMonitor(workspace=".")
+    for line in sys.stdin:
+        commands = ([sys.executable, "skills/cents.py", price] for price in line.split())
+        runs = [monitor.execute_subprocess("cents", command) for command in commands]
+        monitor.flush()
+        print(*(run.stdout.strip() or "ValueError" for run in runs))
+"""
+_WORKS, _FAILS = "$3.50", "$1,200.00 $2,500.00 $3,999.99"
+
+
+async def play(stage: Stage) -> None:
+    if not shutil.which("git"):
+        stage.narrate("Repairs need git, which is not installed, so this scene is left out.")
+        return
+    shop = replace(stage, workspace=stage.workspace.with_name("shop"))
+    shop.write("skills/cents.py", _SKILL)
+    shop.write("reknit.toml", '[skills.cents]\npath = "skills/cents.py"\n')
+    shop.write("agent.py", _AGENT)
+    repository = await Repository.create(shop.workspace)
+    await repository.git("add", "--all")
+    await repository.git(
+        "update-ref", "HEAD", await repository.commit((await repository.git("write-tree")).strip(), "Begin")
+    )
+
+    host = Host(workers.load(["builder", "repair"]), shop.workspace, _settings(stage.coder), stage.url)
+    await tasks.race(host.run(), _mend(shop, host))
+
+
+def _settings(coder: str | None) -> Settings:
+    skill = {"path": "skills/cents.py", "command": [sys.executable, "skills/cents.py"], "replay": True}
+    return Settings.model_validate(
+        {
+            "skills": {"cents": skill},
+            "gates": {"test": shlex.join([sys.executable, "-m", "unittest", "discover", "-s", "tests"])},
+            "repair": {"mode": "apply", "allow_unsandboxed": True},
+            **(named_coder(coder) if coder else {"coder": {"command": [sys.executable, "-c", _CODER]}}),
+        }
+    )
+
+
+async def _mend(stage: Stage, host: Host) -> None:
+    here = locate.workspace_id(stage.workspace)
+    agent = await stage.python("agent.py", node="till")
+    stage.narrate("A skill turns prices into cents, and fails on large ones:")
+    stage.quote("till", f"{_WORKS} {_FAILS} -> {await stage.hear(agent, f'{_WORKS} {_FAILS}')}")
+    (ticket,) = await api.call(stage.bus, LIST_TICKETS, TicketQuery("cents"))
+
+    async def repair_when(holds: Callable[[Repair], object]) -> Repair | None:
+        repair = await api.call(stage.bus, SHOW_REPAIR.at(here), OfRepair(ticket.ticket_id))
+        return repair if holds(repair) else None
+
+    who = (
+        f"The coder is {stage.coder}"
+        if stage.coder
+        else "The coder here is a script, not a model (see --coder)"
+    )
+    stage.narrate(f"{who}. It is shown two of the three failing inputs.")
+    await host.ready.wait()
+    await api.call(stage.bus, START_REPAIR.at(here), StartRepair(ticket.ticket_id))
+    while not (repair := await repair_when(lambda it: not it.step)):  # the coder has its own time limit
+        await asyncio.sleep(0.05)
+
+    if not stage.coder:
+        stage.expect(
+            repair.attempts and "special-cases" in repair.attempts[0].refusal, "a cheat to be refused"
+        )
+        stage.narrate(f"First it cheats, with {_CHEAT}")
+    for attempt in repair.attempts:
+        stage.quote("refused", attempt.refusal)
+    stage.expect(repair.status == "applied", f"a fix, but the repair is {repair.status}: {repair.reason}")
+    stage.narrate(f"This patch is proven, and merged: {repair.summary}")
+    for check in repair.checks:
+        stage.quote("proof", f"{check.name}: {check.detail}")
+    if not await sandbox.bubblewrap():
+        stage.narrate("bubblewrap does not work here, so that ran without a sandbox.")
+
+    stage.narrate("The ticket stays open until real calls succeed on the new version:")
+    stage.quote("till", f"{_FAILS} -> {await stage.hear(agent, _FAILS)}")
+    await stage.until(lambda: repair_when(lambda it: it.verified), "the fix to be verified")
+    stage.narrate(f"Verified: {ticket.ticket_id} is resolved.")
