@@ -1,13 +1,17 @@
 """Making a call fit to leave a process or be stored: free of secrets, and within the limits."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
+
+import msgspec
 
 from reknit import limits
 from reknit.diagnosis import REDACTED, Redactor, secrets_in
 from reknit.model.calls import Call
 from reknit.snapshot import snapshot
 from reknit.text import trim
+
+T = TypeVar("T")
 
 _TYPE_BYTES = 256
 _ENVIRONMENT_BYTES = 2 * limits.KIB
@@ -38,6 +42,19 @@ def scrub(call: Call, redactor: Redactor, *, keep_input: bool) -> Call:
         if text := getattr(call, field):
             setattr(call, field, fit(text, limit))
     return call
+
+
+def redacted(redactor: Redactor, value: T) -> T:
+    """A copy of text, or of structs and lists of it, with no secrets and still within its limits."""
+    copy: Any = value
+    if isinstance(value, str):
+        copy = redactor.text(value)[: max(len(value), limits.KIB // 2)]
+    elif isinstance(value, list):
+        copy = [redacted(redactor, item) for item in value]
+    elif isinstance(value, msgspec.Struct):
+        fields = msgspec.structs.asdict(value).items()
+        copy = type(value)(**{name: redacted(redactor, field) for name, field in fields})
+    return cast(T, copy)
 
 
 def shortener(redactor: Redactor, secrets: Sequence[str] = ()) -> Callable[[str, int], str]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from reknit.settings.building import CoderSettings, Gate, RepairSettings
 from reknit.settings.diagnosis import DiagnosisSettings, RedactionSettings
 from reknit.settings.hooks import HookSettings
+from reknit.settings.evolve import EvolveSettings, ResearchSettings
 from reknit.settings.lessons import LessonSettings, ModelSettings, ReflectionSettings
 from reknit.settings.monitor import MonitorConfig, SkillSettings
 from reknit.settings.recovery import OrderSettings, RecoverySettings
@@ -37,6 +38,8 @@ class Settings(Section):
     recovery: RecoverySettings = Field(default_factory=RecoverySettings)
     lessons: LessonSettings = Field(default_factory=LessonSettings)
     reflection: ReflectionSettings = Field(default_factory=ReflectionSettings)
+    research: Annotated[ResearchSettings, LOCAL] = Field(default_factory=ResearchSettings)
+    evolve: Annotated[EvolveSettings, LOCAL] = Field(default_factory=EvolveSettings)
     model: Annotated[ModelSettings, LOCAL] = Field(default_factory=ModelSettings)
     gates: Annotated[dict[str, Gate], LOCAL] = Field(default_factory=dict)
     coder: Annotated[CoderSettings, LOCAL] = Field(default_factory=CoderSettings)

@@ -1,0 +1,51 @@
+import asyncio
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from reknit import locate, names
+from reknit.bus import api
+from reknit.errors import ReknitError
+from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
+from reknit.runtime.store import Store
+from reknit.text import printable
+from reknit_services.cli.display import say
+from reknit_services.cli.handing_in import read_findings
+from reknit_services.cli.options import DEFAULTS, Options
+
+
+async def command(
+    task: str,
+    *,
+    questions: Annotated[list[str] | None, Parameter(name="--question")] = None,
+    findings: Path | None = None,
+    options: Options = DEFAULTS,
+) -> None:
+    """Research a task, and print its specification.
+
+    Parameters
+    ----------
+    questions
+        Research only this. Repeat it for up to five.
+    findings
+        A JSON or YAML file of your own findings, to be checked in place of a search.
+    """
+    inquiry = Inquiry(
+        id=f"res-{names.new_id()}",
+        task=task,
+        questions=questions or [],
+        research=True,
+        findings=read_findings(findings) if findings else None,
+    )
+    async with await options.connect() as bus:
+        research = await api.call(bus, START_RESEARCH.at(locate.workspace_id(options.folder)), inquiry)
+        while research.status == "running":
+            await asyncio.sleep(0.1)
+            research = await Store(bus, RESEARCH).get(inquiry.id) or research
+    if not (specification := research.specification):
+        raise ReknitError(research.reason)
+    options.show(research, lambda _: say(specification.markdown.rstrip()))
+    for why in research.refused:
+        print(f"Not counted: {printable(why)}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Cited research for the builder and for evolve."""

@@ -1,0 +1,66 @@
+import asyncio
+from importlib import import_module
+
+from reknit import codec, limits, names
+from reknit.errors import Rejected, ReknitError
+from reknit.model.change import Change
+from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry, Research, ResearchFinished
+from reknit.runtime import Context, Worker
+from reknit.scrub import redacted
+from reknit.text import one_line, plural
+from reknit.times import DAY
+from reknit_services.research.rules import specification
+
+worker = Worker("research", "Researches tasks, and checks every citation.", owns=[RESEARCH], local=True)
+
+_KEEP = 30 * DAY
+_INQUIRY_BYTES = 96 * limits.KIB  # the outcome repeats it, and must fit in a record
+
+
+@worker.serve(START_RESEARCH)
+async def start(ctx: Context, inquiry: Inquiry) -> Research:
+    if (size := len(codec.encode(inquiry))) > _INQUIRY_BYTES:
+        raise Rejected(f"the inquiry is {size:,} bytes; the limit is {_INQUIRY_BYTES:,}")
+    inquiry.task = ctx.redactor.text(inquiry.task)  # it is about to go to a search provider
+    inquiry.questions, inquiry.findings = (
+        redacted(ctx.redactor, inquiry.questions),
+        redacted(ctx.redactor, inquiry.findings),
+    )
+    new = Research(id=names.check(inquiry.id), workspace=ctx.workspace_id, inquiry=inquiry)
+    return await ctx.update(RESEARCH, new.id, lambda known: None if known else Change(new)) or new
+
+
+@worker.drives(RESEARCH, lambda ctx, it: it.status == "running" and it.workspace == ctx.workspace_id)
+async def carry_out(ctx: Context, research: Research) -> None:
+    await asyncio.to_thread(import_module, "httpx2")  # slow to import, and idle workers do without it
+    from reknit_services.research.studying import study
+
+    inquiry = research.inquiry
+    try:
+        done = await study(ctx, inquiry)
+    except ReknitError as error:
+        research.status, research.reason = "failed", ctx.redactor.text(str(error))
+        outcome = research.reason
+    else:
+        research.status, research.findings = "done", redacted(ctx.redactor, done.findings)
+        research.refused = redacted(ctx.redactor, [one_line(why, 400) for why in done.refused[:40]])
+        research.specification = specification.write(
+            inquiry.task, research.findings, redacted(ctx.redactor, done.local), done.note, ctx.now()
+        )
+        outcome = plural(len(done.findings.pages), "confirmed source")
+    research.forget_at = ctx.now() + _KEEP
+    finished = ResearchFinished(
+        name=research.id,
+        summary=f"Research on {one_line(inquiry.task, 80)!r}: {outcome}",
+        cause=inquiry.cause,
+        refs=[research.id, *inquiry.refs],
+        research=research.id,
+    )
+    await ctx.amend(
+        RESEARCH, research.id, lambda now: Change(research, finished) if now.status == "running" else None
+    )
+
+
+@worker.on_due(RESEARCH)
+async def forget(ctx: Context, research: Research) -> None:
+    await ctx.delete(RESEARCH, research.id)
