@@ -1,0 +1,229 @@
+"""Evolutions: a need on its way through six gates to a registered artifact."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, get_args
+
+import msgspec
+from msgspec import Meta
+
+from reknit.artifacts.kinds import DRAFTS, Kind, Place
+from reknit.model.events import Event
+from reknit.model.places import Bucket, Endpoint, Nothing, Record, Table
+from reknit.model.research import Findings, Line
+
+Phase = Literal["evaluating", "validating", "obtaining", "locking", "verifying", "enabling"]
+State = Literal[Phase, "idle", "blocked", "aborted"]
+PHASES: tuple[Phase, ...] = get_args(Phase)
+
+CONTENT_LENGTH = 48_000
+Name = Annotated[str, Meta(min_length=1, max_length=128)]
+Category = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]{0,63}(?!\n)$")]
+
+
+class Start(msgspec.Struct, kw_only=True):
+    type: Kind
+    name: Name
+    need: Annotated[str, Meta(min_length=1, max_length=1000)]
+    category: Category = "domain"
+    manual: bool = False  # the research and the draft will be handed in
+    overrule: Line | None = None  # why to go on despite a match, an overlap or the scope
+    by: Name | None = None
+    suggestion: Name | None = None  # the one that this takes up
+
+
+class Request(Start, kw_only=True):
+    id: str
+    created: float
+    trigger: str
+    spawnDepth: int = 0  # 1 if nobody asked for it
+    origin: str | None = None  # the evolution that published it, if it came from the fleet
+    cause: str | None = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.type, self.name, self.category)
+
+
+class Gate(msgspec.Struct, kw_only=True):
+    """One run of one gate."""
+
+    phase: Phase
+    passed: bool
+    notes: list[str]
+    ts: float
+
+
+class Evolution(Record, kw_only=True):
+    """It is `idle` while it queues, and again once it has `ended` with `success`."""
+
+    id: str
+    workspace: str
+    request: Request
+    state: State = "idle"
+    phase: Phase = "evaluating"
+    turn: int = 0  # counts changes, so that a verdict on an earlier state is ignored
+    gates: list[Gate] = []
+    lockRetries: int = 0
+    verifyRetries: int = 0
+    blockedReason: str | None = None
+    abortedReason: str | None = None
+    recommendedAction: str | None = None  # while it runs, this means that it waits for someone
+
+    handedIn: Findings | None = None
+    findings: Findings | None = None  # as the research worker confirmed them
+    report: str = ""
+    draft: str | None = None  # awaiting or past the gates
+    refusedDraft: str | None = None
+    approvedBy: str | None = None
+
+    started: float | None = None
+    ended: float | None = None
+    success: bool = False
+    undone: bool = False
+    tidying: bool = False  # its files are still to be cleared away
+    event: str | None = None  # its latest
+    forget_at: float | None = None
+
+    def due(self) -> float | None:
+        return self.forget_at
+
+    @property
+    def is_working(self) -> bool:
+        return self.tidying or (self.state in PHASES and not self.recommendedAction)
+
+    @property
+    def draft_path(self) -> str:
+        return f"{DRAFTS}/{self.id}/{self.request.place.file_name}"
+
+
+class Suggestion(msgspec.Struct, kw_only=True):
+    id: str
+    source: Literal["gap", "refusal", "pattern", "incidents"]
+    type: Kind
+    name: str
+    need: str
+    category: str = "domain"
+    path: str = ""  # what a refused write was aimed at
+    spawnDepth: int = 0
+    ts: float
+    cause: str
+    count: int = 1
+    heldBecause: str = ""
+    evolution: str | None = None
+
+
+class Desk(Record, kw_only=True):
+    """A workspace's queue, whose first request is the one in progress, and its suggestions."""
+
+    queue: list[Request] = []
+    suggestions: list[Suggestion] = []
+    autoStarts: list[float] = []  # in the last hour
+
+
+class Published(msgspec.Struct, kw_only=True):
+    evolution: str
+    workspace: str
+    type: Kind
+    name: str
+    category: str
+    need: str
+    content: str
+
+
+EVOLUTIONS = Table("evolutions", Evolution)  # by workspace and id
+DESKS = Table("evolve-desks", Desk)  # by workspace
+ARTIFACTS = Bucket("artifacts")  # a `Published` by type, name and evolution
+
+
+class EvolutionEvent(Event, kw_only=True):
+    """The audit trail: one for each transition."""
+
+    evolution: str
+    workspace: str
+    before: State
+    state: State
+    phase: Phase
+
+
+class EvolutionQueued(EvolutionEvent, tag="evolution.queued"):
+    pass
+
+
+class EvolutionAdvanced(EvolutionEvent, tag="evolution.advanced"):
+    pass
+
+
+class EvolutionBlocked(EvolutionEvent, tag="evolution.blocked"):
+    pass
+
+
+class EvolutionAborted(EvolutionEvent, tag="evolution.aborted"):
+    pass
+
+
+class EvolutionEnabled(EvolutionEvent, tag="evolution.enabled"):
+    pass
+
+
+class EvolutionUndone(EvolutionEvent, tag="evolution.undone"):
+    pass
+
+
+class EvolutionSuggested(Event, tag="evolution.suggested", kw_only=True):
+    workspace: str
+    suggestion: Suggestion
+
+
+class Wanted(msgspec.Struct, kw_only=True):
+    type: Kind
+    name: str
+    path: str = ""
+
+
+class ArtifactRefused(Event, tag="artifact.refused", kw_only=True):
+    """A hook refused to let an agent create an artifact."""
+
+    workspace: str
+    artifact: Wanted
+    spawnInstructions: str = ""
+    spawnDepth: int = 0
+    blocked: bool = True
+
+    @classmethod
+    def of(cls, trigger: Mapping[str, Any], workspace_id: str) -> Self:
+        """From the `trigger` of an `enforcement.Refusal`."""
+        kind, name = trigger["artifact"]["type"], trigger["artifact"]["name"]
+        summary = f"An agent tried to create the {kind} {name} outside the workflow"
+        return msgspec.convert({**trigger, "workspace": workspace_id, "name": name, "summary": summary}, cls)
+
+
+class OfEvolution(msgspec.Struct, kw_only=True):
+    id: Name | None = None  # or its name; by default, the one in progress
+    by: Name | None = None
+
+
+class Submission(OfEvolution, kw_only=True):
+    """Findings for Obtain, or else the artifact for Lock."""
+
+    findings: Findings | None = None
+    content: Annotated[str, Meta(max_length=CONTENT_LENGTH)] | None = None
+
+
+class Resumption(OfEvolution, kw_only=True):
+    name: Name | None = None  # another, after a conflict
+
+
+class Abort(OfEvolution, kw_only=True):
+    reason: Line = ""
+
+
+# Each workspace's evolve worker serves these: ask `START_EVOLUTION.at(workspace_id)`.
+START_EVOLUTION = Endpoint("evolution.start", Start, Evolution)
+SUBMIT_PHASE = Endpoint("evolution.submit", Submission, Evolution)
+RESUME_EVOLUTION = Endpoint("evolution.resume", Resumption, Evolution)
+APPROVE_EVOLUTION = Endpoint("evolution.approve", OfEvolution, Evolution)
+ABORT_EVOLUTION = Endpoint("evolution.abort", Abort, Evolution)
+UNDO_EVOLUTION = Endpoint("evolution.undo", OfEvolution, Evolution)
+SHOW_EVOLUTION = Endpoint("evolution.show", OfEvolution, Evolution)
+LIST_EVOLUTIONS = Endpoint("evolution.list", Nothing, list[Evolution])
+LIST_SUGGESTIONS = Endpoint("evolution.suggestions", Nothing, list[Suggestion])
