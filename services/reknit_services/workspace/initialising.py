@@ -5,8 +5,8 @@ from pathlib import Path
 
 from reknit import files
 from reknit.learning import pages
+from reknit.sections import Section
 from reknit.settings.loader import FILE_NAME
-from reknit_services.workspace.sections import Section
 
 _MARK = ".reknit/initialised"
 _LEARNING = Section("learning", "## Learning and improvement", 2000)

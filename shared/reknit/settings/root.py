@@ -8,8 +8,8 @@ from pydantic import Field
 
 from reknit.settings.building import CoderSettings, Gate, RepairSettings
 from reknit.settings.diagnosis import DiagnosisSettings, RedactionSettings
-from reknit.settings.hooks import HookSettings
 from reknit.settings.evolve import EvolveSettings, ResearchSettings
+from reknit.settings.hooks import HookSettings
 from reknit.settings.lessons import LessonSettings, ModelSettings, ReflectionSettings
 from reknit.settings.monitor import MonitorConfig, SkillSettings
 from reknit.settings.recovery import OrderSettings, RecoverySettings

@@ -50,6 +50,12 @@ class Section:
     def has_heading_in(self, path: Path) -> bool:
         return path.is_file() and self._end_of_heading(_decoded(path.read_bytes())[2]) is not None
 
+    def lines_in(self, data: bytes) -> list[str]:
+        """What stands between the marks."""
+        text = _decoded(data)[2]
+        before, after = self._around(text)
+        return re.split(_BREAK, text[len(before) : len(text) - len(after)].strip())[1:-1]
+
     def spliced(self, data: bytes, entries: Sequence[str]) -> bytes:
         bom, encoding, text = _decoded(data)
         newline = found[0] if (found := re.search(_BREAK, text)) else "\n"
