@@ -13,6 +13,7 @@ from reknit.model.research import Findings, Line
 
 Phase = Literal["evaluating", "validating", "obtaining", "locking", "verifying", "enabling"]
 State = Literal[Phase, "idle", "blocked", "aborted"]
+Prompted = Literal["gap", "refusal", "pattern", "incidents"]
 PHASES: tuple[Phase, ...] = get_args(Phase)
 
 CONTENT_LENGTH = 48_000
@@ -98,7 +99,7 @@ class Evolution(Record, kw_only=True):
 
 class Suggestion(msgspec.Struct, kw_only=True):
     id: str
-    source: Literal["gap", "refusal", "pattern", "incidents"]
+    source: Prompted
     type: Kind
     name: str
     need: str
@@ -124,9 +125,9 @@ class Published(msgspec.Struct, kw_only=True):
     evolution: str
     workspace: str
     type: Kind
-    name: str
-    category: str
-    need: str
+    name: Name
+    category: Category
+    need: Line
     content: str
 
 

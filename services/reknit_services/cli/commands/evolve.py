@@ -1,0 +1,245 @@
+import asyncio
+import getpass
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+from reknit.model.evolution import EVOLUTIONS, Evolution, Gate
+
+from reknit import codec, files, locate, settings
+from reknit.artifacts import checking, kinds, reading
+from reknit.artifacts.kinds import Kind
+from reknit.errors import NotFound, Rejected
+from reknit.model import evolution as api
+from reknit.model.places import Endpoint, Nothing, Reply, Request
+from reknit.runtime.store import Store
+from reknit_services.cli.display import ago, say, table
+from reknit_services.cli.handing_in import read_findings
+from reknit_services.cli.main import UsageError
+from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.evolve.rules.machine import GATE_NAMES, standing
+
+command = App(
+    name="evolve", help="Create an agent, skill, workflow, hook, schema or template, through six gates."
+)
+
+Which = Annotated[str | None, Parameter(help="An evolution's id or name. By default, the one in progress.")]
+
+
+@command.command
+async def start(
+    *,
+    type: Kind | None = None,
+    name: str | None = None,
+    need: str | None = None,
+    category: str | None = None,
+    manual: bool = False,
+    overrule: str | None = None,
+    suggestion: str | None = None,
+    detach: bool = False,
+    options: Options = DEFAULTS,
+) -> None:
+    """Start an evolution, and follow it until it ends or needs someone.
+
+    Parameters
+    ----------
+    need
+        What is missing, in a sentence.
+    category
+        The folder of an agent, workflow or hook. By default, domain.
+    manual
+        Hand in the research and the draft yourself, with `submit`.
+    overrule
+        Why to go on even if something similar exists or the need is out of scope. It is recorded.
+    suggestion
+        Take up this suggestion. It supplies whatever other options leave out.
+    detach
+        Do not follow it.
+    """
+    fields = {"type": type, "name": name, "need": need, "category": category}
+    if suggestion:
+        known = {it.id: it for it in await _ask(options, api.LIST_SUGGESTIONS, Nothing())}
+        if suggestion not in known:
+            raise NotFound(f"this workspace has no suggestion {suggestion!r}")
+        fields = {key: value or getattr(known[suggestion], key) for key, value in fields.items()}
+    if missing := [f"--{key}" for key in ("type", "name", "need") if not fields[key]]:
+        raise UsageError(f"give {' and '.join(missing)}, or --suggestion")
+    rest = {"manual": manual, "overrule": overrule, "suggestion": suggestion, "by": _user()}
+    evolution = await _ask(options, api.START_EVOLUTION, codec.convert(fields | rest, api.Start))
+    if detach:
+        options.show(evolution, _conclude)
+    else:
+        await _follow(options, evolution, told=0)
+
+
+@command.command
+async def submit(
+    phase: Literal["obtain", "lock"],
+    file: Path | None = None,
+    *,
+    id: Which = None,
+    options: Options = DEFAULTS,
+) -> None:
+    """Hand in findings (JSON or YAML) for Obtain, or the draft for Lock: by default, the staged one."""
+    evolution = await _ask(options, api.SHOW_EVOLUTION, api.OfEvolution(id=id))
+    staged = options.folder / evolution.draft_path
+    if phase == "obtain" and file:
+        submission = api.Submission(id=evolution.id, findings=read_findings(file))
+    elif phase == "obtain":
+        raise UsageError("name the file that holds the findings")
+    elif file or staged.exists():
+        submission = api.Submission(id=evolution.id, content=files.read_text(file or staged))
+    else:
+        raise Rejected(f"{evolution.id} has no staged draft. {standing(evolution)}")
+    await _act(options, api.SUBMIT_PHASE, submission)
+
+
+@command.command
+async def resume(id: Which = None, *, name: str | None = None, options: Options = DEFAULTS) -> None:
+    """Run the blocked phase again; after a naming conflict, under another name."""
+    await _act(options, api.RESUME_EVOLUTION, api.Resumption(id=id, name=name))
+
+
+@command.command
+async def approve(id: Which = None, *, options: Options = DEFAULTS) -> None:
+    """Let a hook that you have read be enabled."""
+    await _act(options, api.APPROVE_EVOLUTION, api.OfEvolution(id=id, by=_user()))
+
+
+@command.command
+async def abort(id: Which = None, *, reason: str = "", options: Options = DEFAULTS) -> None:
+    """Stop an evolution, wherever it is."""
+    evolution = await _ask(options, api.ABORT_EVOLUTION, api.Abort(id=id, by=_user(), reason=reason))
+    options.show(await _settled(options, evolution), _conclude)
+
+
+@command.command
+async def undo(id: str, *, options: Options = DEFAULTS) -> None:
+    """Remove an artifact and its registration, here and from the workspaces that received it."""
+    await _act(options, api.UNDO_EVOLUTION, api.OfEvolution(id=id, by=_user()))
+
+
+@command.default
+@command.command
+async def status(id: Which = None, *, options: Options = DEFAULTS) -> None:
+    """Show an evolution gate by gate."""
+    try:
+        evolution = await _ask(options, api.SHOW_EVOLUTION, api.OfEvolution(id=id))
+    except NotFound:
+        if id:
+            raise
+        options.show({"state": "idle"}, lambda _: say("Idle. Begin with `reknit evolve start`."))
+    else:
+        options.show(evolution, _recount)
+
+
+@command.command(name="list")
+async def list_(*, options: Options = DEFAULTS) -> None:
+    """List this workspace's evolutions, oldest first."""
+    found = await _ask(options, api.LIST_EVOLUTIONS, Nothing())
+    rows = ((it.id, it.request.type, it.request.name, _word(it), ago(it.request.created)) for it in found)
+    options.show(found, lambda _: table(("Id", "Type", "Name", "State", "Asked"), rows, empty="None yet."))
+
+
+@command.command
+async def suggestions(*, options: Options = DEFAULTS) -> None:
+    """List what the fleet seems to lack. Take one up with `start --suggestion ID`."""
+    found = await _ask(options, api.LIST_SUGGESTIONS, Nothing())
+    rows = ((it.id, it.source, it.type, it.name, it.need, it.evolution or it.heldBecause) for it in found)
+    options.show(found, lambda _: table(("Id", "From", "Type", "Name", "Need", "Fate"), rows, empty="None."))
+
+
+@command.command
+def check(file: Path, *, type: Kind | None = None, options: Options = DEFAULTS) -> None:
+    """Check an existing artifact. It needs no bus. The type is taken from its path unless given."""
+    path = (file / "SKILL.md" if file.is_dir() else file).absolute()
+    kind = type or _kind_of(path)
+    try:
+        document = reading.read(kind, files.read_text(path))
+    except Rejected as error:
+        document = reading.Document(kind, "", fault=str(error))
+    name = path.parent.name if path.name.casefold() == "skill.md" else path.stem
+    checked = checking.check(document, name, settings.load(options.folder).evolve.tools)
+    lines = [*(f"error: {it}" for it in checked.errors), *(f"warning: {it}" for it in checked.warnings)]
+    options.show(checked, lambda _: say("\n".join(lines) or f"This {kind} is fine."))
+    if not checked.ok:
+        sys.exit(1)
+
+
+def _kind_of(path: Path) -> Kind:
+    if path.suffix.casefold() != ".md":
+        return "schema" if path.suffix == ".json" else "hook"
+    folders = {f"{kind}s": kind for kind in kinds.MARKDOWN}
+    nearest = (folders[part] for part in reversed(path.parts) if part in folders)
+    return "skill" if path.name.casefold() == "skill.md" else next(nearest, "agent")
+
+
+async def _ask(options: Options, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
+    return await options.ask(endpoint.at(locate.workspace_id(options.folder)), request)
+
+
+async def _act(options: Options, endpoint: Endpoint[Any, Evolution], request: api.OfEvolution) -> None:
+    evolution = await _ask(options, endpoint, request)
+    await _follow(options, evolution, told=len(evolution.gates))
+
+
+async def _follow(options: Options, evolution: Evolution, *, told: int) -> None:
+    """Exits with 1 if a gate stopped it."""
+    for gate in () if options.json else evolution.gates[told:]:
+        _tell(gate)
+    evolution = await _settled(options, evolution)
+    options.show(evolution, _conclude)
+    if evolution.gates[told:] and not evolution.gates[-1].passed:
+        sys.exit(1)
+
+
+async def _settled(options: Options, evolution: Evolution) -> Evolution:
+    async with await options.connect() as bus:
+        while evolution.is_working:
+            await asyncio.sleep(0.05)
+            told = len(evolution.gates)
+            evolution = await Store(bus, EVOLUTIONS).get((evolution.workspace, evolution.id)) or evolution
+            for gate in () if options.json else evolution.gates[told:]:
+                _tell(gate)
+    return evolution
+
+
+def _tell(gate: Gate) -> None:
+    say(
+        f"{GATE_NAMES[gate.phase]:9}{'passed' if gate.passed else 'not passed'}",
+        "green" if gate.passed else "red",
+    )
+    for note in gate.notes:
+        say(f"  {note}")
+
+
+def _recount(evolution: Evolution) -> None:
+    for gate in evolution.gates:
+        _tell(gate)
+    _conclude(evolution)
+
+
+def _conclude(evolution: Evolution) -> None:
+    request = evolution.request
+    where = f", at {request.place.path}" if _word(evolution) == "enabled" else ""
+    say(f"{evolution.id}, the {request.type} {request.name}: {_word(evolution)}{where}", "bold")
+    if evolution.abortedReason and not (evolution.gates and not evolution.gates[-1].passed):
+        say(evolution.abortedReason)
+    if evolution.recommendedAction:
+        say(evolution.recommendedAction)
+    elif _word(evolution) == "queued":
+        say("It starts when those before it have ended; see `reknit evolve status`.")
+
+
+def _word(evolution: Evolution) -> str:
+    if evolution.state != "idle":
+        return evolution.state
+    return "undone" if evolution.undone else "enabled" if evolution.success else "queued"
+
+
+def _user() -> str:
+    try:
+        return f"{getpass.getuser()}@{locate.node()}"[:128]
+    except (KeyError, OSError):  # a container's user may have no name
+        return locate.node()[:128]

@@ -1,0 +1,1 @@
+"""The six-gate workflow that creates artifacts."""

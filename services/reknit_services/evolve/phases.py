@@ -1,0 +1,195 @@
+"""Gathering the evidence for each gate. None means that another worker is still at it."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from reknit.model.evolution import CONTENT_LENGTH, EVOLUTIONS, Evolution, Phase
+
+from reknit import codec, files, sandbox
+from reknit.artifacts import catalog, reading
+from reknit.artifacts.catalog import Entry
+from reknit.errors import Rejected
+from reknit.model.jobs import COMMISSION, JOBS, Commission
+from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
+from reknit.runtime import Context
+from reknit_services.evolve import installing
+from reknit_services.evolve.rules import drafting, machine, need, obtaining, quality, templates
+from reknit_services.evolve.rules.machine import Verdict
+from reknit_services.evolve.rules.quality import Trial
+
+TRY_AGAIN = "Put that right, then run `reknit evolve resume`."
+
+
+async def evaluate(ctx: Context, evolution: Evolution) -> Verdict:
+    return await asyncio.to_thread(need.evaluate, evolution.request, await _entries(ctx))
+
+
+async def validate(ctx: Context, evolution: Evolution) -> Verdict:
+    occupied = os.path.lexists(ctx.workspace / evolution.request.place.path)
+    return await asyncio.to_thread(need.validate, evolution.request, await _entries(ctx), occupied=occupied)
+
+
+async def obtain(ctx: Context, evolution: Evolution) -> Verdict | None:
+    request = evolution.request
+    if request.origin:
+        findings, refused = (await _original(ctx, evolution)).findings, []
+    elif request.manual and not evolution.handedIn:
+        return Verdict("wait", action=f"{obtaining.HAND_IN}.")
+    else:
+        inquiry = Inquiry(
+            id=errand(evolution),
+            task=request.need,
+            questions=obtaining.questions(request),
+            findings=evolution.handedIn,
+            cause=evolution.event,
+            refs=[evolution.id],
+        )
+        research = await ctx.get(RESEARCH, inquiry.id) or await ctx.call(
+            START_RESEARCH.at(ctx.workspace_id), inquiry
+        )
+        if research.status == "running":
+            return None
+        if research.reason:
+            return Verdict("block", [f"Missing research: {research.reason}"], obtaining.MORE)
+        findings, refused = research.findings, research.refused
+    assert findings
+    return await asyncio.to_thread(
+        obtaining.obtain, request, findings, refused, await _entries(ctx), ctx.now()
+    )
+
+
+async def lock(ctx: Context, evolution: Evolution) -> Verdict | None:
+    job = await ctx.get(JOBS, errand(evolution))
+    if job and not job.ended:
+        return None
+    installing.write_report(ctx.workspace, evolution)
+    installing.write_schemas(ctx.workspace)
+    if evolution.request.origin:
+        draft = (await _original(ctx, evolution)).draft
+    elif evolution.draft is not None:
+        draft = evolution.draft
+    elif job is None:
+        return await _ask_for_draft(ctx, evolution)
+    elif job.hopeless or job.status == "cancelled":
+        return Verdict("block", [f"The coder stopped: {job.reason or job.status}"], _hand_in(ctx, evolution))
+    elif job.status != "complete":
+        return Verdict("retry", [f"The coder failed: {job.reason}"])
+    else:
+        draft = job.files.get(evolution.request.place.file_name)
+    if not draft or len(draft) > CONTENT_LENGTH:
+        return Verdict("retry", [f"The draft must have 1 to {CONTENT_LENGTH:,} characters"])
+    await asyncio.to_thread(import_module, "jsonschema")
+    draft = ctx.redactor.text(draft)
+    return drafting.lock(evolution.request, draft, house_rules=ctx.settings.evolve.house_rules)
+
+
+async def verify(ctx: Context, evolution: Evolution) -> Verdict:
+    settings = ctx.settings.evolve
+    document = reading.read(evolution.request.type, evolution.draft or "")
+    if problems := await asyncio.to_thread(quality.problems, document, await _entries(ctx), settings):
+        return Verdict("retry", problems)
+    trials = quality.trials(document)
+    if any(it.executes for it in trials) and not (settings.allow_unsandboxed or await sandbox.bubblewrap()):
+        action = (
+            "Install it, or set `allow_unsandboxed = true` under [evolve]; then run `reknit evolve resume`."
+        )
+        return Verdict("block", ["The draft has code to run, and bubblewrap does not work here"], action)
+    for program in {trial.command[0] for trial in trials}:
+        if not shutil.which(program, path=sandbox.search_path()):
+            raise Rejected(f"checking the draft needs {program}, which is not installed")
+    if problems := [why for trial in trials if (why := await _try(ctx, trial))]:
+        return Verdict("retry", problems)
+    return Verdict(
+        "pass", ["It is complete, and all that it names exists", *(f"Tried {it.subject}" for it in trials)]
+    )
+
+
+async def enable(ctx: Context, evolution: Evolution) -> Verdict:
+    if machine.needs_approval(evolution):
+        _stage(ctx, evolution, evolution.draft or "")
+        action = f"Read {evolution.draft_path}, then run `reknit evolve approve` or `reknit evolve abort`."
+        return Verdict("block", ["A hook is code, so it waits for a person's approval"], action)
+    await asyncio.to_thread(installing.enable, ctx.workspace, evolution)
+    return Verdict("pass", [f"{evolution.request.place.path} is registered, and was discovered"])
+
+
+GATES: dict[Phase, Callable[[Context, Evolution], Awaitable[Verdict | None]]] = {
+    "evaluating": evaluate,
+    "validating": validate,
+    "obtaining": obtain,
+    "locking": lock,
+    "verifying": verify,
+    "enabling": enable,
+}
+
+
+def errand(evolution: Evolution, *, turns_ago: int = 0) -> str:
+    """The id of the research or the job for this turn, so that asking again starts no other."""
+    return f"{evolution.id}-{evolution.turn - turns_ago}"
+
+
+async def _original(ctx: Context, evolution: Evolution) -> Evolution:
+    original = await ctx.find(EVOLUTIONS, evolution.request.origin or "")
+    if not (original and original.success):
+        raise Rejected("the workspace that published it has no record of it")
+    return original
+
+
+async def _entries(ctx: Context) -> list[Entry]:
+    return await asyncio.to_thread(catalog.scan, ctx.workspace)
+
+
+async def _ask_for_draft(ctx: Context, evolution: Evolution) -> Verdict | None:
+    request = evolution.request
+    if request.manual:
+        return Verdict("wait", action=_hand_in(ctx, evolution))
+    commission = Commission(
+        id=errand(evolution),
+        task=f"Write the {request.type} {request.name}",
+        brief=drafting.brief(evolution),
+        files={
+            request.place.file_name: _starting_point(ctx, evolution),
+            "RESEARCH.md": evolution.report,
+            "rules.schema.json": codec.pretty(drafting.schema(request.type)).decode(),
+        },
+        cause=evolution.event,
+        refs=[evolution.id],
+    )
+    try:
+        await ctx.call(COMMISSION.at(ctx.workspace_id), commission)
+    except Rejected as refusal:
+        return Verdict("block", [str(refusal)], _hand_in(ctx, evolution))
+    return None
+
+
+def _hand_in(ctx: Context, evolution: Evolution) -> str:
+    if not (ctx.workspace / evolution.draft_path).exists():
+        _stage(ctx, evolution, _starting_point(ctx, evolution))
+    return f"Finish {evolution.draft_path}, then run `reknit evolve submit lock`."
+
+
+def _starting_point(ctx: Context, evolution: Evolution) -> str:
+    house_rules = ctx.settings.evolve.house_rules
+    return evolution.refusedDraft or templates.template(evolution.request, house_rules=house_rules)
+
+
+def _stage(ctx: Context, evolution: Evolution, text: str) -> None:
+    files.write_atomically(ctx.workspace / evolution.draft_path, text.encode())
+
+
+async def _try(ctx: Context, trial: Trial) -> str | None:
+    with TemporaryDirectory(prefix="reknit-", ignore_cleanup_errors=True) as folder:
+        Path(folder, trial.file).write_text(trial.source, "utf-8")
+        outcome = await sandbox.run(
+            [*trial.command, trial.file],
+            Path(folder),
+            seconds=ctx.settings.evolve.example_seconds,
+            stdin=trial.stdin.encode(),
+        )
+    why = trial.objection(outcome.code, outcome.stdout, outcome.stopped or outcome.stderr)
+    return why and ctx.redactor.text(why)

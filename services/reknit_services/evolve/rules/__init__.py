@@ -1,0 +1,1 @@
+"""The state machine and its gates. No I/O."""

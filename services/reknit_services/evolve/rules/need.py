@@ -1,0 +1,63 @@
+"""Evaluate and Validate: is it needed, and is there room for it?"""
+
+import re
+from collections.abc import Sequence
+
+from reknit.model.evolution import Request
+
+from reknit.artifacts import catalog, kinds
+from reknit.artifacts.catalog import Entry
+from reknit_services.evolve.rules.machine import Verdict
+
+_COVERS = 0.7
+_DOERS = ("agent", "skill", "workflow")  # one of these can stand in for another
+_RESERVED = {f"{kind}-schema" for kind in kinds.KINDS}
+_OUTSIDE = re.compile(
+    r"\s*(?:(?:i|we) (?:need|want)(?: to)? |please )?(?:"
+    r"integrate (?:\S+ ){0,3}with|(?:buy|purchase|rent|hire|sign up for)\b"
+    r"|(?:(?:build|create|set up|add|write|develop|deploy|host|provision) )?(?:an? |the )?(?:new )?"
+    r"(?:(?!\w+s )[\w.-]+ )?"
+    r"(?:external integration|integration|connector|mcp server|(?:web|mobile) app|microservice)"
+    r"(?: (?:with|for|to|that)\b|\.?$))",
+    re.I,
+)
+_OVERRULE = 'To go on regardless, start again with --overrule "REASON".'
+
+
+def evaluate(request: Request, entries: Sequence[Entry]) -> Verdict:
+    if not catalog.meaning(request.need):
+        return Verdict(
+            "abort", ["The need does not say what is missing"], "Start again, and say what it must do."
+        )
+    if _OUTSIDE.match(request.need):
+        why = "It asks for an outside system, which no file under .claude/ can be"
+        return _objection(request, why, "Use `reknit build` for that.")
+    rivals = [it for it in entries if it.type == request.type or {it.type, request.type} <= set(_DOERS)]
+    for entry, covered, _ in catalog.nearest(request.need, rivals)[:1]:
+        if covered >= _COVERS:
+            why = f"The {entry.type} {entry.name} already does this"
+            return _objection(request, why, f"Use {entry.path}.")
+    return Verdict("pass", [f"None of {len(rivals):,} comparable artifacts meets the need"])
+
+
+def validate(request: Request, entries: Sequence[Entry], *, occupied: bool) -> Verdict:
+    taken = {entry.name.casefold() for entry in entries} | _RESERVED | ({request.name} if occupied else set())
+    rename = f"Run `reknit evolve resume --name {kinds.free_name(request.type, request.name, taken)}`"
+    if problem := kinds.name_problem(request.type, request.name):
+        return Verdict("block", [f"Naming convention: {problem}"], f"{rename}.")
+    if request.name in taken:
+        holder = next((it.path for it in entries if it.name.casefold() == request.name), request.place.path)
+        why = f"Naming conflict: '{request.name}' already exists, at {holder}"
+        return Verdict("block", [why], f"{rename}, or use that one and abort.")
+    peers = [entry for entry in entries if entry.type == request.type]
+    for entry, covered, contained in catalog.nearest(f"{request.name} {request.need}", peers):
+        if contained >= _COVERS and covered >= 0.3:
+            why = f"Capability conflict: a router could not tell it from {entry.name}"
+            return _objection(request, why, f"Extend {entry.path} instead.")
+    return Verdict("pass", ["The name is well formed and free, and nothing overlaps"])
+
+
+def _objection(request: Request, why: str, instead: str) -> Verdict:
+    if request.overrule:
+        return Verdict("pass", [why, f"Overruled by {request.by or 'the operator'}: {request.overrule}"])
+    return Verdict("abort", [why], f"{instead} {_OVERRULE}")

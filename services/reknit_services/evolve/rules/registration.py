@@ -1,0 +1,64 @@
+"""The lines by which an artifact is found and remembered, each in a marked section of its file."""
+
+from dataclasses import dataclass
+
+from reknit.model.evolution import Evolution
+from reknit.sections import Section
+
+from reknit import limits, times
+from reknit.artifacts import kinds, reading
+from reknit.text import markdown, plural
+
+_ROOM = 8 * limits.MIB
+_COLUMNS = "| Use it for | Name | File |\n|---|---|---|"
+_ROUTES = {
+    "agent": Section("agents", "## Agent Routing", _ROOM),
+    "workflow": Section("workflows", "## Workflow Table", _ROOM),
+}
+_LEARNED = Section("evolved", "## Evolutions", _ROOM)
+_DECIDED = Section("evolved", "## Evolution Decisions", _ROOM)
+
+
+@dataclass(frozen=True)
+class Listing:
+    file: str
+    section: Section
+    mark: str  # by which its lines are told from other artifacts'
+    lines: list[str]
+    head: str | None = None
+
+    def applied(self, data: bytes, *, present: bool) -> bytes:
+        """The file with these lines or without them. Doing it twice changes nothing."""
+        ours = (self.section.heading, *(self.head or "").splitlines(), "")
+        lines = [
+            line for line in self.section.lines_in(data) if line not in ours and not line.endswith(self.mark)
+        ]
+        lines += [line + self.mark for line in self.lines if present]
+        return self.section.spliced(data, [self.head, *lines] if self.head and lines else lines)
+
+
+def listings(evolution: Evolution) -> list[Listing]:
+    assert evolution.draft and evolution.findings
+    request, findings = evolution.request, evolution.findings
+    purpose = markdown(reading.read(request.type, evolution.draft).description, 300)
+    row, file = f"| {purpose} | `{request.name}` ", f"| `{request.place.path}` |"
+    tables = [(kinds.CATALOG, Section(f"{request.type}s", f"## {request.type.title()}s", _ROOM))]
+    tables += [(kinds.ROUTING, _ROUTES[request.type])] if request.type in _ROUTES else []
+    lead, mark = (
+        f"- {times.iso(request.created)[:10]}, {request.type} `{request.name}`:",
+        f" ({evolution.id})",
+    )
+    sources = plural(len(findings.pages), "source")
+    learned = f"{lead} {purpose} It rests on {sources}; see `{request.place.report}`."
+    decided = [
+        f'{lead} "{markdown(it.text, 400)}" Why: {markdown(it.rationale)}' for it in findings.decisions
+    ]
+    if request.overrule:
+        decided.append(
+            f"{lead} {markdown(request.by or 'the operator')} overruled: {markdown(request.overrule)}"
+        )
+    return [
+        *(Listing(path, section, file, [row], _COLUMNS) for path, section in tables),
+        Listing(kinds.LEARNINGS, _LEARNED, mark, [learned]),
+        Listing(kinds.DECISIONS, _DECIDED, mark, decided),
+    ]

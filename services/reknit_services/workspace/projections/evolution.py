@@ -1,0 +1,75 @@
+"""`.claude/context/evolution-state.json`."""
+
+from collections.abc import Sequence
+
+from reknit.model.evolution import DESKS, EVOLUTIONS, Desk, Evolution
+
+from reknit import codec, times
+from reknit.artifacts import kinds
+from reknit.runtime import Context, Worker
+from reknit_services.workspace.writing import write
+
+
+def register(worker: Worker) -> None:
+    @worker.when_changed(EVOLUTIONS, DESKS, pause=0.1)
+    async def write_evolution_state(ctx: Context) -> None:
+        if desk := await ctx.get(DESKS, ctx.workspace_id):
+            evolutions = sorted(
+                await ctx.scan(EVOLUTIONS, ctx.workspace_id), key=lambda it: it.request.created
+            )
+            await write(ctx, kinds.STATE_FILE, codec.pretty(_state(desk, evolutions)))
+
+
+def _state(desk: Desk, evolutions: Sequence[Evolution]) -> dict[str, object]:
+    current = next((it for it in evolutions if it.started and not it.ended), None)
+    moments = [
+        *(suggestion.ts for suggestion in desk.suggestions),
+        *(it.ended or (it.gates[-1].ts if it.gates else it.request.created) for it in evolutions),
+    ]
+    blocked = {key: getattr(current, key, None) for key in ("blockedReason", "recommendedAction")}
+    return {
+        "version": "1.0.0",
+        "state": current.state if current else "idle",
+        "lastUpdated": times.iso(max(moments, default=0)),
+        **{key: value for key, value in blocked.items() if value},
+        "currentEvolution": _identity(current) | blocked | _progress(current) if current else None,
+        "queue": [_identity(it) for it in evolutions if not it.started and not it.ended],
+        "evolutions": [_identity(it) | _outcome(it, it.ended) for it in evolutions if it.ended],
+        "patterns": [it for it in desk.suggestions if it.source in ("pattern", "incidents")],
+        "suggestions": [it for it in desk.suggestions if not it.evolution],
+    }
+
+
+def _identity(evolution: Evolution) -> dict[str, object]:
+    request = evolution.request
+    return {
+        "id": evolution.id,
+        "type": request.type,
+        "name": request.name,
+        "description": request.need,
+        "trigger": request.trigger,
+        "createdAt": times.iso(request.created),
+        "spawnDepth": request.spawnDepth,
+    }
+
+
+def _progress(evolution: Evolution) -> dict[str, object]:
+    """A gate that passes ends its phase in the same step, so the current one never has."""
+    return {"phase": evolution.phase, "gatePassed": False, "gates": evolution.gates}
+
+
+def _outcome(evolution: Evolution, ended: float) -> dict[str, object]:
+    place = evolution.request.place
+    routing = [kinds.ROUTING] if place.type in ("agent", "workflow") else []
+    registers = [*routing, kinds.CATALOG, kinds.LEARNINGS, kinds.DECISIONS]
+    return {
+        "completedAt": times.iso(ended),
+        "filesCreated": [place.path, place.report] if evolution.success else [],
+        "filesModified": registers if evolution.success else [],
+        "researchSources": len(evolution.findings.pages) if evolution.findings else 0,
+        "duration": round(1000 * (ended - (evolution.started or ended))),
+        "success": evolution.success,
+        "undone": evolution.undone,
+        "abortedReason": evolution.abortedReason,
+        "recommendedAction": evolution.recommendedAction,
+    }
