@@ -37,7 +37,14 @@ def coder():
 
 
 def request(kind="skill", **fields):
-    usual = {"id": "evo-1", "type": kind, "name": NAMES[kind], "need": NEED, "created": 1, "trigger": "A test"}
+    usual = {
+        "id": "evo-1",
+        "type": kind,
+        "name": NAMES[kind],
+        "need": NEED,
+        "created": 1,
+        "trigger": "A test",
+    }
     return api.Request(**usual | fields)
 
 
@@ -56,7 +63,7 @@ def put(workspace, relative, text):
 def tree(workspace):
     """Every file but those that reknit keeps whatever happens."""
     found = {str(path.relative_to(workspace)): path for path in workspace.rglob("*") if path.is_file()}
-    kept = re.compile(rf"{STATE_FILE}|\.reknit/|\.claude/schemas/({'|'.join(NAMES)})-schema")
+    kept = re.compile(rf"{STATE_FILE}|memory/|agent_|\.reknit/|\.claude/schemas/({'|'.join(NAMES)})-schema")
     return {name: path.read_bytes() for name, path in found.items() if not kept.match(name)}
 
 

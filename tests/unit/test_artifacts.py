@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -7,7 +8,9 @@ from reknit.artifacts import catalog, checking, enforcement, kinds, placeholders
 from reknit.artifacts.enforcement import Current, Situation
 from support.evolving import NAMES, put
 
-AGENT = "---\nname: db-tuner\ndescription: Use when queries are slow\ntools: Read, Bash(git log:*)\n---\nTune.\n"
+AGENT = (
+    "---\nname: db-tuner\ndescription: Use when queries are slow\ntools: Read, Bash(git log:*)\n---\nTune.\n"
+)
 
 
 def refusal(workspace, tool="Write", situation=None, **arguments):
@@ -31,11 +34,21 @@ def test_no_spelling_of_a_path_gets_round_it(workspace, tmp_path):
     (workspace / ".claude/skills").symlink_to(tmp_path / "shared")
     (workspace / "link").symlink_to(".claude/agents/deep")
     (workspace / "dangling.md").symlink_to(".claude/agents/new.md")
-    paths = ["src/../.claude/agents/a.md", ".claude\\agents\\a.md", "src\\..\\.claude/agents/a.md", "link/a.md"]
+    paths = [
+        "src/../.claude/agents/a.md",
+        ".claude\\agents\\a.md",
+        "src\\..\\.claude/agents/a.md",
+        "link/a.md",
+    ]
     paths += ["link/../a.md", "dangling.md", f"{tmp_path}/shared/a/SKILL.md", ".Claude/Agents/a.MD"]
     for path in (*paths, "link/../../context/evolution-state.json"):
         assert refusal(workspace, file_path=path), path
-    for path in ("src/a.md", ".claude/agents/README.md", ".claude/skills/a/notes.md", ".claude/agents/../a.md"):
+    for path in (
+        "src/a.md",
+        ".claude/agents/README.md",
+        ".claude/skills/a/notes.md",
+        ".claude/agents/../a.md",
+    ):
         assert not refusal(workspace, file_path=path), path
 
 
@@ -61,10 +74,14 @@ def test_with_the_bus_down_only_creation_fails_closed(workspace):
 def test_the_other_hooks(workspace):
     def hook(phase, path, content="Done"):
         situation = Situation(current=Current("evo-1", "skill", "tidy", phase), names={"pdf"})
-        return (found := refusal(workspace, situation=situation, file_path=path, content=content)) and found.hook
+        return (
+            found := refusal(workspace, situation=situation, file_path=path, content=content)
+        ) and found.hook
 
     staged = ".reknit/evolve/evo-1/SKILL.md"
-    assert hook("obtaining", staged) == hook("locking", ".claude/skills/tidy/SKILL.md") == "research-enforcement"
+    assert (
+        hook("obtaining", staged) == hook("locking", ".claude/skills/tidy/SKILL.md") == "research-enforcement"
+    )
     assert hook("locking", staged) is None
     assert hook("locking", staged, "TODO: finish") == "quality-gate"
     assert hook("locking", ".claude/templates/pdf.md") == "conflict-detector"
@@ -77,15 +94,37 @@ def test_the_other_hooks(workspace):
 
 
 def test_enforcement_needs_only_the_standard_library():
-    code = f"import sys; sys.path.append({kinds.__file__.rsplit('/', 3)[0]!r}); import reknit.artifacts.enforcement"
-    subprocess.run([sys.executable, "-S", "-c", code], check=True)
+    root = Path(kinds.__file__).parents[2]
+    subprocess.run([sys.executable, "-S", "-c", "import reknit.artifacts.enforcement"], cwd=root, check=True)
 
 
 def test_placeholders_are_told_from_prose():
-    gaps = ["TODO", "- TODO: write this", "## TBD", "Owner: TBD", "| a | TBD |", "[TODO: steps]", "<!-- FIXME -->"]
-    gaps += ["Done. TODO: the rest", "[Insert steps here]", "Hello {{name}}", "```py\nx = 1  # TODO: fix\n```"]
-    prose = ["Find TODO and FIXME comments.", "Never leave `TODO:` behind.", "- TODO comments must name an owner"]
-    prose += ['Flag "// TODO: later" lines', "Markers: TODO, FIXME", "Use ${{ github.ref }}", "[TODO list](a.md)"]
+    gaps = [
+        "TODO",
+        "- TODO: write this",
+        "## TBD",
+        "Owner: TBD",
+        "| a | TBD |",
+        "[TODO: steps]",
+        "<!-- FIXME -->",
+    ]
+    gaps += [
+        "Done. TODO: the rest",
+        "[Insert steps here]",
+        "Hello {{name}}",
+        "```py\nx = 1  # TODO: fix\n```",
+    ]
+    prose = [
+        "Find TODO and FIXME comments.",
+        "Never leave `TODO:` behind.",
+        "- TODO comments must name an owner",
+    ]
+    prose += [
+        'Flag "// TODO: later" lines',
+        "Markers: TODO, FIXME",
+        "Use ${{ github.ref }}",
+        "[TODO list](a.md)",
+    ]
     assert [text for text in gaps if not placeholders.unfinished(text, "skill")] == []
     assert [text for text in prose if placeholders.unfinished(text, "skill")] == []
 
@@ -117,7 +156,9 @@ def test_what_would_not_load_is_an_error():
 
 def test_the_catalog_shows_duplicates_overlaps_and_the_unregistered(workspace):
     put(workspace, ".claude/agents/a/one.md", AGENT)
-    put(workspace, ".claude/agents/b/two.md", AGENT.replace("queries are slow", "roses wilt").encode("utf-16"))
+    put(
+        workspace, ".claude/agents/b/two.md", AGENT.replace("queries are slow", "roses wilt").encode("utf-16")
+    )
     put(workspace, ".claude/skills/speed/SKILL.md", "---\ndescription: For slow queries\n---\n")
     put(workspace, ".claude/templates/odd.md", b"\xff\xff\xfa")
     put(workspace, kinds.ROUTING, "Ask db-tuner about speed-ups.")

@@ -177,7 +177,9 @@ def test_what_lock_and_verify_ask_for():
 
 
 def refused(name, path, **fields):
-    return ArtifactRefused(name=name, summary="", workspace="w", artifact=Wanted(type="hook", name=name, path=path), **fields)
+    return ArtifactRefused(
+        name=name, summary="", workspace="w", artifact=Wanted(type="hook", name=name, path=path), **fields
+    )
 
 
 @pytest.mark.parametrize(
@@ -188,7 +190,11 @@ def refused(name, path, **fields):
         (refused("pre-a", ".claude\\hooks\\safety\\pre-a.cjs"), {}, "sensitive"),
         (refused("read-secrets", ""), {}, "sensitive"),
         (refused("pre-a", "", spawnDepth=1), {}, "inside another"),
-        (PatternFound(name="r", summary="", pattern="Retry", task="", key="k", refs=["evo-1-4"]), {}, "inside"),
+        (
+            PatternFound(name="r", summary="", pattern="Retry", task="", key="k", refs=["evo-1-4"]),
+            {},
+            "inside",
+        ),
         (PatternFound(name="r", summary="", pattern="Warm the cache first", task="", key="k"), {}, ""),
         (refused("pre-a", "", ts=1), {}, "an hour old"),
         (refused("pre-a", ""), {"EVOLVE_RATE_LIMIT": "many"}, "not a number"),

@@ -77,7 +77,9 @@ async def test_each_type_goes_from_need_to_registered_and_back(fleet, web, works
 
 
 async def test_law_1_no_evolution_without_evaluation(evolve, web, workspace):
-    text = "---\nname: books\ndescription: Use when reconciling invoices in a ledger with bank statements\n---\n"
+    text = (
+        "---\nname: books\ndescription: Use when reconciling invoices in a ledger with bank statements\n---\n"
+    )
     put(workspace, ".claude/agents/books.md", text)
     refused = await evolve.start()
     assert (refused.state, refused.phase) == ("aborted", "evaluating")
@@ -179,7 +181,9 @@ async def test_code_is_not_run_without_a_sandbox(fleet, web, tmp_path, monkeypat
     await fleet.start("evolve", "research", research=web.settings)
     evolve = Driver(fleet)
     await evolve.to_lock(web)
-    blocked = await evolve.act(api.SUBMIT_PHASE, content=draft(example=f"```sh run\ntouch {tmp_path}/ran\n```"))
+    blocked = await evolve.act(
+        api.SUBMIT_PHASE, content=draft(example=f"```sh run\ntouch {tmp_path}/ran\n```")
+    )
     assert "bubblewrap" in blocked.blockedReason
     assert not (tmp_path / "ran").exists()
 
@@ -188,7 +192,9 @@ async def test_a_name_conflict_blocks_and_holds_the_queue(evolve, workspace):
     put(workspace, ".claude/templates/s3-reconcile.md", "Paints walls")
     first = await evolve.start()
     assert "--name s3-reconcile-2" in first.recommendedAction
-    second = await evolve.ask(api.START_EVOLUTION, type="skill", name="prune", need="Prune roses", manual=True)
+    second = await evolve.ask(
+        api.START_EVOLUTION, type="skill", name="prune", need="Prune roses", manual=True
+    )
     assert (second.state, second.started) == ("idle", None)
     assert (await evolve.act(api.RESUME_EVOLUTION, name="s3-reconcile-2")).state == "obtaining"
     assert (await evolve.act(api.ABORT_EVOLUTION)).id == first.id
@@ -209,7 +215,9 @@ async def test_subscribers_receive_an_artifact_and_lose_it_on_undo(fleet, evolve
     folders = {name: tmp_path / name for name in ("keen", "deaf")}
     for name, folder in folders.items():
         folder.mkdir()
-        await fleet.start("evolve", workspace=folder, evolve={"subscribe": ["skill" if name == "keen" else "hook"]})
+        await fleet.start(
+            "evolve", workspace=folder, evolve={"subscribe": ["skill" if name == "keen" else "hook"]}
+        )
     done = await evolve.through(web)
     copy = folders["keen"] / done.request.place.path
     received = await Driver(fleet, folders["keen"]).settled(done.request.name)
@@ -227,7 +235,11 @@ async def test_triggers_stay_suggestions_until_someone_takes_one_up(fleet, works
     evolve = Driver(fleet)
     refusal = enforcement.decide(Write(".claude/skills/tidy/SKILL.md", False), enforcement.Situation())
     gap = GapFound(name="audit", summary="A gap", role="audit", orderId="o1", task=NEED)
-    for event in (ArtifactRefused.of(refusal.trigger, "elsewhere"), ArtifactRefused.of(refusal.trigger, evolve.id), gap):
+    for event in (
+        ArtifactRefused.of(refusal.trigger, "elsewhere"),
+        ArtifactRefused.of(refusal.trigger, evolve.id),
+        gap,
+    ):
         await announce(fleet, event)
     listed = await eventually(lambda: len(found := state(workspace)["suggestions"]) == 2 and found)
     assert [(it["name"], it["count"]) for it in listed] == [("tidy", 1), ("audit-agent", 1)]
@@ -235,7 +247,11 @@ async def test_triggers_stay_suggestions_until_someone_takes_one_up(fleet, works
 
     started = await evolve.start(suggestion=listed[1]["id"])
     assert (await story.story(await fleet.bus(), started.id))[0].id == gap.id
-    await eventually(lambda: enforcement.Current.of(state(workspace)) == (started.id, "skill", NAMES["skill"], "obtaining", 0))
+    await eventually(
+        lambda: (
+            enforcement.Current.of(state(workspace)) == (started.id, "skill", NAMES["skill"], "obtaining", 0)
+        )
+    )
 
 
 async def test_the_rate_limit_holds_across_replicas(fleet, monkeypatch):

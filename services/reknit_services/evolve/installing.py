@@ -5,11 +5,10 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from reknit.model.evolution import Evolution
-
 from reknit import codec, files
 from reknit.artifacts import catalog, kinds
 from reknit.errors import Rejected
+from reknit.model.evolution import Evolution
 from reknit_services.evolve.rules import drafting, registration
 from reknit_services.evolve.transaction import read, transaction
 

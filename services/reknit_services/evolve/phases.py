@@ -8,12 +8,11 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from reknit.model.evolution import CONTENT_LENGTH, EVOLUTIONS, Evolution, Phase
-
 from reknit import codec, files, sandbox
 from reknit.artifacts import catalog, reading
 from reknit.artifacts.catalog import Entry
 from reknit.errors import Rejected
+from reknit.model.evolution import CONTENT_LENGTH, EVOLUTIONS, Evolution, Phase
 from reknit.model.jobs import COMMISSION, JOBS, Commission
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.runtime import Context

@@ -3,11 +3,10 @@
 from functools import partial
 from hashlib import sha256
 
-from reknit.model.evolution import ARTIFACTS, DESKS, EVOLUTIONS, Evolution, Published, Request
-
 from reknit import codec
 from reknit.bus import buckets
 from reknit.errors import NotFound, Rejected
+from reknit.model.evolution import ARTIFACTS, DESKS, EVOLUTIONS, Evolution, Published, Request
 from reknit.runtime import Context
 from reknit_services.evolve.rules import machine, triggers
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import partial
 
 import msgspec
-from reknit.model.evolution import ARTIFACTS, DESKS, EVOLUTIONS, ArtifactRefused, Evolution, Suggestion
 
 from reknit import names
 from reknit.errors import Rejected, ReknitError
 from reknit.model import evolution as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
+from reknit.model.evolution import ARTIFACTS, DESKS, EVOLUTIONS, ArtifactRefused, Evolution, Suggestion
 from reknit.model.incidents import IncidentRecurred
 from reknit.model.jobs import CANCEL_JOB, OfJob
 from reknit.model.nodes import GapFound

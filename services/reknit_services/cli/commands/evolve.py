@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
-from reknit.model.evolution import EVOLUTIONS, Evolution, Gate
 
 from reknit import codec, files, locate, settings
 from reknit.artifacts import checking, kinds, reading
 from reknit.artifacts.kinds import Kind
 from reknit.errors import NotFound, Rejected
 from reknit.model import evolution as api
+from reknit.model.evolution import EVOLUTIONS, Evolution, Gate
 from reknit.model.places import Endpoint, Nothing, Reply, Request
 from reknit.runtime.store import Store
 from reknit_services.cli.display import ago, say, table

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import yaml
-from reknit.model.evolution import Evolution, Request
 
 from reknit.artifacts import kinds, reading
 from reknit.artifacts.catalog import OWN_SCHEMA
 from reknit.artifacts.checking import DESCRIPTION_LENGTH
 from reknit.artifacts.kinds import Kind
 from reknit.artifacts.reading import Document
+from reknit.model.evolution import Evolution, Request
 from reknit.text import fenced
 from reknit_services.evolve.rules import templates
 from reknit_services.evolve.rules.machine import Verdict

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from reknit.errors import Rejected
+from reknit.model.change import Change, Effect, Put
 from reknit.model.evolution import (
     ARTIFACTS,
     PHASES,
@@ -20,9 +22,6 @@ from reknit.model.evolution import (
     Request,
     State,
 )
-
-from reknit.errors import Rejected
-from reknit.model.change import Change, Effect, Put
 from reknit.model.research import Findings
 from reknit.text import one_line
 from reknit.times import DAY

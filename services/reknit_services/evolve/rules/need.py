@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from reknit.model.evolution import Request
-
 from reknit.artifacts import catalog, kinds
 from reknit.artifacts.catalog import Entry
+from reknit.model.evolution import Request
 from reknit_services.evolve.rules.machine import Verdict
 
 _COVERS = 0.7

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from reknit.model.evolution import Request
-
 from reknit import times
 from reknit.artifacts import catalog
 from reknit.artifacts.catalog import Entry
 from reknit.learning.citing import link, quoted
+from reknit.model.evolution import Request
 from reknit.model.research import Claim, Findings
 from reknit_services.evolve.rules.machine import Verdict
 

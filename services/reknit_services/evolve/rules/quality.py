@@ -59,7 +59,10 @@ class Trial:
         if self.subject == "the hook" and code == 2 and stderr.strip():
             return None  # a refusal is an answer
         if code != 0:
-            said = next((line for line in stderr.splitlines() if "Error" in line), stderr.strip()[-200:])
+            said = next(
+                (line for line in stderr.splitlines() if re.match(r"[\w.]*Error\b", line)),
+                stderr.strip()[-200:],
+            )
             return f"{self.subject} failed{f' with exit {code}' if code else ''}: {said}"
         if self.subject == "the hook" and stdout.lstrip().startswith("{") and _parse_error("json", stdout):
             return "the hook printed broken JSON"

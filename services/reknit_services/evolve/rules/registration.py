@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from reknit.model.evolution import Evolution
-from reknit.sections import Section
-
 from reknit import limits, times
 from reknit.artifacts import kinds, reading
+from reknit.model.evolution import Evolution
+from reknit.sections import Section
 from reknit.text import markdown, plural
 
 _ROOM = 8 * limits.MIB

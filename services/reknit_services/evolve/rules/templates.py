@@ -2,9 +2,8 @@
 
 import json
 
-from reknit.model.evolution import Request
-
 from reknit.artifacts import kinds
+from reknit.model.evolution import Request
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 TASK_TOOLS = ("TaskUpdate", "TaskList", "TaskCreate", "TaskGet")

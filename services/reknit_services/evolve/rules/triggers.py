@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from hashlib import sha256
 from posixpath import normpath
 
-from reknit.model.evolution import ArtifactRefused, Desk, EvolutionSuggested, Prompted, Request, Suggestion
-
 from reknit.artifacts import kinds
 from reknit.artifacts.kinds import Kind
 from reknit.errors import NotFound, Rejected
 from reknit.learning.terms import terms
 from reknit.model.change import Change
+from reknit.model.evolution import ArtifactRefused, Desk, EvolutionSuggested, Prompted, Request, Suggestion
 from reknit.model.incidents import IncidentRecurred
 from reknit.model.nodes import GapFound
 from reknit.model.reflection import PatternFound

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from reknit.model.evolution import DESKS, EVOLUTIONS, Desk, Evolution
-
 from reknit import codec, times
 from reknit.artifacts import kinds
+from reknit.model.evolution import DESKS, EVOLUTIONS, Desk, Evolution
 from reknit.runtime import Context, Worker
 from reknit_services.workspace.writing import write
 
