@@ -28,10 +28,17 @@ class Tools:
 async def test_a_real_client_calls_every_tool(fleet, processes, workspace):
     await fleet.start("dispatcher", "recovery", *MONITOR, *LEARNING)
     await processes.start("node", "--id", "echo", "--role", "writer", "--", "tail", "-n", "1")
-    failure = {"ok": False, "error_type": "KeyError", "error_message": "'data'", "input_args": {"city": "Oslo"}}
+    failure = {
+        "ok": False,
+        "error_type": "KeyError",
+        "error_message": "'data'",
+        "input_args": {"city": "Oslo"},
+    }
     await fleet.publish("reknit.call.weather", [failure] * 5)
     await fleet.settle()
-    server = StdioServerParameters(command=REKNIT[0], args=[*REKNIT[1:], "mcp"], env=dict(os.environ), cwd=workspace)
+    server = StdioServerParameters(
+        command=REKNIT[0], args=[*REKNIT[1:], "mcp"], env=dict(os.environ), cwd=workspace
+    )
 
     async with Client(server) as client:
         tools = Tools(client)

@@ -30,7 +30,7 @@ async def plug_in(fleet, workspace, tmp_path):
 async def test_five_runs_give_one_ticket_and_the_sixth_is_refused(kind, plug_in, fleet, workspace):
     broken_skill(workspace)
     runtime = await plug_in(kind)
-    others = ["exit 3", "echo $((6 * 7))th", runtime.crash, *filter(None, [runtime.ghost])]
+    others = ["exit 3", "echo $((6 * 7))th", runtime.crash, runtime.ghost]
     seen = await runtime.converse("What is the weather?", *[BROKEN] * 6, *others)
 
     assert "is quarantined" not in seen[5] and "is quarantined" in seen[6]
@@ -39,8 +39,7 @@ async def test_five_runs_give_one_ticket_and_the_sixth_is_refused(kind, plug_in,
     [ticket] = await eventually(lambda: fleet.ask(LIST_TICKETS, TicketQuery()))
     assert (ticket.skill_name, ticket.occurrence_count) == ("weather", 5)
     assert (await health(fleet, "mcp__demo__crash", 1)).total_failures == 1
-    if runtime.ghost:
-        assert [gap["role"] for gap in await eventually(lambda: fleet.events("gap.found"))] == ["ghost"]
+    assert [gap["role"] for gap in await eventually(lambda: fleet.events("gap.found"))] == ["ghost"]
 
 
 @pytest.mark.parametrize(

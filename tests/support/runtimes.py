@@ -90,7 +90,7 @@ class ClaudeCode(Runtime):
 class Codex(Runtime):
     name = program = "codex"
     crash = "mcp__demo.crash", {}
-    ghost = None
+    ghost = "multi_agent_v1.spawn_agent", {"message": "Haunt", "agent_type": "ghost"}
 
     def configure(self):
         self.write(

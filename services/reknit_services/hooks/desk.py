@@ -139,9 +139,6 @@ class Desk:
             found = uses.find(payload, project)
             started = [Started(use, monitor.watch(use.skill, use.path)) for use in found]
             running = Running(payload, started, time.time())
-        if gaps := conversation.gaps(payload, self._redactor(project)):
-            self._send(gaps)
-            return b""
         ending = transcripts.ending(payload)
         failed = self._record(running, ending, project, talk, payload.duration_ms)
         if not failed and (ending.ok is not False or ending.is_cut_short):
@@ -154,6 +151,10 @@ class Desk:
         self, running: Running, ending: Ending, project: Project, talk: Conversation, duration_ms: float = 0
     ) -> list[str]:
         """Return the skills that failed."""
+        error = ending.output if ending.ok is False else ""
+        if gaps := conversation.gaps(running.payload, error, self._redactor(project)):
+            self._send(gaps)
+            return []
         began, failed = time.time() - duration_ms / 1000 if duration_ms else running.began, []
         for each in running.uses:
             call = uses.call(each.use, ending, running.payload, self._redactor(project))

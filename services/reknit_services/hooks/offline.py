@@ -21,7 +21,7 @@ def answer(request: bytes) -> bytes:
         case "UserPromptSubmit" | "OwnerMessage":
             tray.put(conversation.corrections(payload, role, node, project.redactor))
         case "PostToolUse" | "PostToolUseFailure":
-            if gaps := conversation.gaps(payload, project.redactor):
+            if gaps := conversation.gaps(payload, payload.error, project.redactor):
                 tray.put(gaps)
             elif lines := _calls(payload, project):
                 spool.Spool(locate.home()).append(lines)

@@ -1,6 +1,7 @@
 """Codex says how a tool ended only in its transcript, whose format is its own and may change."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,13 @@ def ending(payload: Payload) -> Ending:
 
 
 def unreported_failure(began: Payload) -> Ending | None:
-    """Codex fires no hook when an MCP tool fails, so the next hook has to look."""
-    item = _item(began) if began.runtime == "codex" and began.tool_name.startswith("mcp__") else {}
+    """Codex fires no hook when an MCP tool fails or a subagent cannot start, so the next hook has to look."""
+    if began.runtime != "codex" or began.tool_name == "Bash":
+        return None
+    if began.tool_name == "spawn_agent":
+        output = endings.text_of(next((it["output"] for it in _records(began) if "output" in it), ""))
+        return Ending(False, output) if output and not output.startswith("{") else None
+    item = _item(began)
     if item.get("status") != "failed":
         return None
     output = endings.text_of([item.get("error"), item.get("result")])
@@ -31,14 +37,20 @@ def unreported_failure(began: Payload) -> Ending | None:
 
 
 def _item(payload: Payload) -> dict[str, Any]:
-    path, id = Path(payload.transcript_path), payload.tool_use_id
+    items = (record.get("item") for record in _records(payload))
+    return next((item for item in items if isinstance(item, dict)), {})
+
+
+def _records(payload: Payload) -> Iterator[dict[str, Any]]:
+    """Those on one tool use, the newest first."""
+    path, id, lines = Path(payload.transcript_path), payload.tool_use_id, []
     with suppress(OSError, ValueError):
         if id and path.is_file():
             with path.open("rb") as file:
                 file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
                 lines = [line for line in file if id.encode() in line]
-            for line in reversed(lines):
-                with suppress(Rejected, LookupError, TypeError):
-                    if (item := codec.loads(line)["payload"]["item"])["id"] == id:
-                        return dict(item)
-    return {}
+    for line in reversed(lines):
+        with suppress(Rejected, LookupError, TypeError, AttributeError):
+            record = codec.loads(line)["payload"]
+            if id == (record.get("call_id") or record["item"]["id"]):
+                yield record

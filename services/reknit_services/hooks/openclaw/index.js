@@ -13,7 +13,7 @@ function translate(name, params) {
   if (name === "write") return ["Write", { file_path, content: params.content }];
   if (name === "edit") return ["Edit", { file_path }];
   if (name === "apply_patch") return [name, { command: params.input }];
-  if (name === "sessions_spawn") return ["Agent", { subagent_type: params.agentId, description: params.task }];
+  if (name === "sessions_spawn") return ["Agent", { subagent_type: params.agentId, description: params.label, prompt: params.task }];
   return name.includes("__") ? [name.startsWith("mcp__") ? name : `mcp__${name}`, params] : [];
 }
 

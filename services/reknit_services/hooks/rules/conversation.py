@@ -66,12 +66,12 @@ def _by_itself(signal: signals.Signal) -> str:
     return signal.text if signal in signals.detect(signal.text) else f"No, {signal.text}"
 
 
-def gaps(payload: Payload, redactor: Redactor) -> list[Effect]:
+def gaps(payload: Payload, error: str, redactor: Redactor) -> list[Effect]:
     is_a_subagent = payload.tool_name in ("Agent", "Task", "spawn_agent")
-    if not (is_a_subagent and (unknown := _UNKNOWN_AGENT.search(payload.error))):
+    if not (is_a_subagent and (unknown := _UNKNOWN_AGENT.search(error))):
         return []
     wanted = one_line(redactor.text("".join(unknown.groups(""))), 128).strip() or "unnamed"
-    task = payload.argument("description") or payload.argument("prompt")
+    task = payload.argument("description") or payload.argument("prompt") or payload.argument("message")
     summary = f"An agent in {payload.runtime} asked for the subagent {wanted}, which does not exist"
     task = one_line(redactor.text(task[:_READ]), 500)
     return [GapFound(name=wanted, summary=summary, role=wanted, orderId="", task=task)]
