@@ -23,7 +23,7 @@ PRICES = {"input_price": 1, "output_price": 10}
 def edit(fleet, workspace, tmp_path, monkeypatch):
     """The coder gets a scratch home and none of the user's keys, and all else it tries goes to the model."""
 
-    async def edit(model, coder, env=None, **sections):
+    async def edit(model, coder, env=None, /, **sections):
         if coder["use"] != "model" and not shutil.which(coder["use"]):
             pytest.skip(f"{coder['use']} is not installed")
         for name in [name for name in os.environ if name != "PATH" and not name.startswith("REKNIT_")]:

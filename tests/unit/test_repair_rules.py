@@ -92,6 +92,7 @@ def handler(kind, body):
     [
         (handler("Exception as e", "x = {'why': str(e)}"), ["1", "2"], "", True),
         (handler("KeyError", "x = 0"), ["0", "0"], "", True),
+        (handler("KeyError", "return 'unknown'"), ["unknown"], "", True),
         (handler("KeyError", "x = other(y)"), ["1", "2"], "", False),
         (handler("Exception", "raise Better()"), ["1", "2"], "", False),
         (("a.py", "x = y.get('data')"), ["null", "null"], "", True),

@@ -1,8 +1,7 @@
 """From a ticket to a proven fix: reproduce the bug, have the builder patch it, and judge the patch."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -14,16 +13,15 @@ from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.jobs import COMMISSION, JOBS, Commission, Job, Limits
 from reknit.model.ledger import ACCOUNTS, SAMPLES, Account, Input
-from reknit.model.repairs import Check, Repair
+from reknit.model.repairs import Repair
 from reknit.runtime import Context
 from reknit.settings import SkillSettings
-from reknit.settings.building import Gate
-from reknit.staging import gates
-from reknit.staging.git import Edit, Repository
+from reknit.staging.git import Repository
 from reknit.staging.stage import Stage, private_paths
 from reknit_services.repair.replaying import Replayer
-from reknit_services.repair.rules import course, inputs, proof, regression, writing
-from reknit_services.repair.rules.inputs import Answer, Baseline, Sample
+from reknit_services.repair.rules import course, inputs, proof, writing
+from reknit_services.repair.rules.inputs import Baseline, Sample
+from reknit_services.repair.trial import Trial
 
 _LOOK_AGAIN = 0.1
 
@@ -86,7 +84,7 @@ async def judge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     assert job and job.head and repair.base
     repository, baseline = replayer.stage.repository, await _baseline(ctx, repair)
     edits = await repository.edits(repair.base, job.head)
-    trial = _Trial(replayer, repair, baseline, job.head, edits)
+    trial = Trial(replayer, repair, baseline, job.head, edits)
 
     repair.checks, repair.gates = [], []
     async for check in trial.checks():
@@ -105,73 +103,6 @@ async def judge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     repair.branch = f"reknit/fix-{repair.id}"
     await repository.set_branch(repair.branch, repair.commit)
     return course.accepted(repair, ctx.settings.repair, ctx.now(), replayed=not baseline.unreplayable)
-
-
-@dataclass
-class _Trial:
-    """One patch's checks, the cheapest first. Each run gets a fresh copy, so none can rig the next."""
-
-    replayer: Replayer
-    repair: Repair
-    baseline: Baseline
-    patch: str
-    edits: Sequence[Edit]
-    tree: str = ""  # the patch, with the regression test
-
-    async def checks(self) -> AsyncIterator[Check]:
-        stage, skill, baseline = self.replayer.stage, self.replayer.skill, self.baseline
-        await stage.fill(self.repair.base)
-        known = self.replayer.ctx.settings.gates or gates.detect(stage.workspace)
-        yield proof.tests_intact(self.edits, skill, known.values())
-        yield proof.scope(self.edits, skill.path or "")
-
-        answers: list[Answer] = []
-        await stage.fill(self.patch)
-        if not baseline.unreplayable:
-            answers += await self.replayer.replay(baseline.shown)
-            yield proof.cured(baseline, answers, self.repair.fingerprint)
-            usual = await self.replayer.replay([sample.args for sample in baseline.samples])
-            yield proof.unharmed(baseline, usual)
-            if baseline.withheld:  # last, since what the others print may reach the coder
-                answers += (withheld := await self.replayer.replay(baseline.withheld))
-                yield proof.general(withheld)
-        yield proof.not_swallowed(self.edits, answers, baseline)
-        yield await self._gates(known)
-
-    async def _gates(self, known: Mapping[str, Gate]) -> Check:
-        ctx, stage = self.replayer.ctx, self.replayer.stage
-        await stage.fill(self.patch)
-        test = self._regression_test(known)
-        stage.write(test)
-        self.tree = await stage.tree(*test)
-        known = known or gates.detect(stage.workspace) or regression.gates(test)
-        self.repair.gates = await gates.run(stage, known, ctx.redactor)
-        check = proof.gates_pass(self.repair.gates)
-        added = [edit.path for edit in self.edits if proof.is_new_test(edit)]
-        if not (check.passed and added):
-            return check
-
-        await stage.fill(self.tree)  # a new test could have overridden the old ones
-        stage.remove(added)
-        suites = {name: gate for name, gate in known.items() if gates.runs_tests(name)}
-        alone = await gates.run(stage, suites or known, ctx.redactor)
-        if failed := [gate for gate in alone if gate.reason not in ("", gates.RAN_NO_TEST)]:
-            self.repair.gates = failed
-            return proof.gates_pass(failed, " without the coder's new tests, which override the others")
-        return check
-
-    def _regression_test(self, known: Mapping[str, Gate]) -> dict[str, str]:
-        stage = self.replayer.stage
-        if self.baseline.unreplayable or not self.replayer.ctx.settings.repair.keep_inputs:
-            return {}
-        has_only_test = (stage.workspace / "test").is_dir() and not (stage.workspace / "tests").is_dir()
-        return regression.files(
-            self.replayer.skill,
-            self.repair.fingerprint,
-            self.baseline.shown,
-            folder="test" if has_only_test else "tests",
-            tooling=" ".join([*(gate.command for gate in known.values()), stage.read("package.json") or ""]),
-        )
 
 
 async def _reproduce_failures(

@@ -130,9 +130,8 @@ def _mini(_settings: CoderSettings, work: Assignment, notes: Path) -> Program:
         info = next(iter(_objects(trajectory.read_text() if trajectory.exists() else "")), {}).get("info", {})
         ending = info.get("exit_status", "Submitted")  # it exits 0 when a limit stops it
         cost = float(info.get("model_stats", {}).get("instance_cost") or 0)
-        return Report(
-            info.get("submission") or "", cost, None if ending == "Submitted" else f"failed: {ending}"
-        )
+        failure = one_line(f"failed: {ending} {info.get('exception_str', '')}", 600)
+        return Report(info.get("submission") or "", cost, None if ending == "Submitted" else failure)
 
     command = ["mini", "-t", work.prompt, "-y", "--exit-immediately", "-l", f"{max(work.budget, 0.0001):.4f}"]
     return Program([*command, "-o", str(trajectory)], read, {"MSWEA_CONFIGURED": "true"})

@@ -76,13 +76,12 @@ def cured(baseline: Baseline, answers: Sequence[Answer], fingerprint: str) -> Ch
 
 
 def general(answers: Sequence[Answer]) -> Check:
-    count = plural(len(answers), "input")
     if failing := sum(not answer.ok for answer in answers):
-        detail = (
-            f"{failing} of {count} withheld from the coder still failed, so it special-cases those it saw"
+        told = f"it still fails on {plural(failing, 'withheld input')}"
+        return Check(
+            "general", False, f"{told}, so it special-cases those that the coder saw, or misses a case"
         )
-        return Check("general", False, detail)
-    return Check("general", True, f"so did {count} withheld from the coder")
+    return Check("general", True, f"it also cures {plural(len(answers), 'input')} withheld from the coder")
 
 
 def unharmed(baseline: Baseline, answers: Sequence[Answer]) -> Check:
@@ -115,7 +114,7 @@ def not_swallowed(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Ba
 def gates_pass(results: Sequence[GateResult], how: str = "") -> Check:
     if failed := [f"the gate {gate.name} {gate.reason}" for gate in results if not gate.passed]:
         return Check("gates", False, "; ".join(failed) + how)
-    return Check("gates", True, f"passed: {', '.join(gate.name for gate in results)}")
+    return Check("gates", True, f"{', '.join(gate.name for gate in results)} passed")
 
 
 def holds(baseline: Baseline, *, contained: bool) -> list[str]:

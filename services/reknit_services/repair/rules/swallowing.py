@@ -9,7 +9,7 @@ from typing import Literal
 from reknit.staging.git import Edit
 from reknit_services.repair.rules.inputs import Answer, Baseline
 
-Handler = Literal["gives up", "catches", "mutes"]
+Handler = Literal["gives up", "returns a constant", "catches", "mutes"]
 
 _NOTHING = {"", "null", "undefined", "None", "NaN", '""', "{}"}
 _AN_ERROR = re.compile(r'^\W*error\b|"error": *"', re.IGNORECASE)
@@ -23,6 +23,8 @@ def objection(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Baseli
     added = {handler: edit.path for edit in edits for handler in _new_handlers(edit)}
     if path := added.get("gives up"):
         return f"{path} now catches it and gives up"
+    if len(answers) < 2 and (path := added.get("returns a constant")):  # too few results to compare
+        return f"{path} now catches it and returns a constant"
     if not answers:
         return None
     last_words = baseline.traceback.strip().rpartition("\n")[2].rpartition(": ")[2]
@@ -69,8 +71,13 @@ def _python_handlers(source: str | None) -> Iterator[Handler]:
         elif isinstance(node, ast.ExceptHandler) and not any(
             isinstance(it, ast.Raise) for it in ast.walk(node)
         ):
-            is_broad = node.type is None or _BROAD.search(ast.unparse(node.type))
-            yield "gives up" if is_broad and not _tries_another_way(node) else "catches"
+            yield "catches"
+            if _tries_another_way(node):
+                continue
+            if node.type is None or _BROAD.search(ast.unparse(node.type)):
+                yield "gives up"
+            elif isinstance(node.body[-1], ast.Return):
+                yield "returns a constant"
 
 
 def _tries_another_way(handler: ast.ExceptHandler) -> bool:

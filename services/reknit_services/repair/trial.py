@@ -1,0 +1,79 @@
+"""Putting one patch through the checks of a proof."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from reknit.model.repairs import Check, Repair
+from reknit.settings.building import Gate
+from reknit.staging import gates
+from reknit.staging.git import Edit
+from reknit_services.repair.replaying import Replayer
+from reknit_services.repair.rules import proof, regression
+from reknit_services.repair.rules.inputs import Answer, Baseline
+
+
+@dataclass
+class Trial:
+    """One patch's checks, the cheapest first. Replays and gates each get a fresh copy."""
+
+    replayer: Replayer
+    repair: Repair
+    baseline: Baseline
+    patch: str
+    edits: Sequence[Edit]
+    tree: str = ""  # the patch, with the regression test
+
+    async def checks(self) -> AsyncIterator[Check]:
+        stage, skill, baseline = self.replayer.stage, self.replayer.skill, self.baseline
+        await stage.fill(self.repair.base)
+        known = self.replayer.ctx.settings.gates or gates.detect(stage.workspace)
+        yield proof.tests_intact(self.edits, skill, known.values())
+        yield proof.scope(self.edits, skill.path or "")
+
+        answers: list[Answer] = []
+        await stage.fill(self.patch)
+        if not baseline.unreplayable:
+            answers += await self.replayer.replay(baseline.shown)
+            yield proof.cured(baseline, answers, self.repair.fingerprint)
+            usual = await self.replayer.replay([sample.args for sample in baseline.samples])
+            yield proof.unharmed(baseline, usual)
+            if baseline.withheld:  # last, since what the others print may reach the coder
+                answers += (withheld := await self.replayer.replay(baseline.withheld))
+                yield proof.general(withheld)
+        yield proof.not_swallowed(self.edits, answers, baseline)
+        yield await self._gates(known)
+
+    async def _gates(self, known: Mapping[str, Gate]) -> Check:
+        ctx, stage = self.replayer.ctx, self.replayer.stage
+        await stage.fill(self.patch)
+        test = self._regression_test(known)
+        stage.write(test)
+        self.tree = await stage.tree(*test)
+        known = known or gates.detect(stage.workspace) or regression.gates(test)
+        self.repair.gates = await gates.run(stage, known, ctx.redactor)
+        check = proof.gates_pass(self.repair.gates)
+        added = [edit.path for edit in self.edits if proof.is_new_test(edit)]
+        if not (check.passed and added):
+            return check
+
+        await stage.fill(self.tree)  # a new test could have overridden the old ones
+        stage.remove(added)
+        suites = {name: gate for name, gate in known.items() if gates.runs_tests(name)}
+        alone = await gates.run(stage, suites or known, ctx.redactor)
+        if failed := [gate for gate in alone if gate.reason not in ("", gates.RAN_NO_TEST)]:
+            self.repair.gates = failed
+            return proof.gates_pass(failed, " without the coder's new tests, which override the others")
+        return check
+
+    def _regression_test(self, known: Mapping[str, Gate]) -> dict[str, str]:
+        stage = self.replayer.stage
+        if self.baseline.unreplayable or not self.replayer.ctx.settings.repair.keep_inputs:
+            return {}
+        has_only_test = (stage.workspace / "test").is_dir() and not (stage.workspace / "tests").is_dir()
+        return regression.files(
+            self.replayer.skill,
+            self.repair.fingerprint,
+            self.baseline.shown,
+            folder="test" if has_only_test else "tests",
+            tooling=" ".join([*(gate.command for gate in known.values()), stage.read("package.json") or ""]),
+        )
