@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 from pathlib import Path
 
 from reknit.errors import Rejected
@@ -33,3 +34,10 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def secret(path: Path) -> str:
+    """A random token that is made once, and then kept where only this user can read it."""
+    if not path.exists():
+        write_atomically(path, secrets.token_hex(24).encode(), private=True)
+    return path.read_text().strip()

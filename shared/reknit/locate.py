@@ -24,6 +24,10 @@ def address_file(folder: Path | None = None) -> Path:
     return (folder or home()) / "url"
 
 
+def console_file() -> Path:
+    return home() / "console.url"
+
+
 def given_url(url: str | None = None) -> str | None:
     """The bus address that the user named, if any."""
     return url or _env("REKNIT_URL", "NATS_URL")

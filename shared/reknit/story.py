@@ -1,11 +1,13 @@
 """Following the links between events."""
 
 from reknit import codec
-from reknit.bus import Bus, Reader, streams
+from reknit.bus import Bus, Entry, Reader, streams
 from reknit.errors import NotFound, Rejected
 from reknit.model.events import AnyEvent
 from reknit.model.streams import EVENTS
 from reknit.model.tickets import fingerprint_of
+
+_SEARCHED = 100_000  # how far back to look for the latest events of one kind
 
 
 async def story(bus: Bus, of: str) -> list[AnyEvent]:
@@ -32,6 +34,23 @@ async def story(bus: Bus, of: str) -> list[AnyEvent]:
                 told[cause] = event
                 causes.append(event.cause)
     return sorted(told.values(), key=lambda event: places[event.id])
+
+
+async def recent(bus: Bus, kind: str, count: int) -> list[AnyEvent]:
+    """The latest events, of one noun or type if `kind` names it, oldest first."""
+    return [event for entry in await latest(bus, kind, count) if (event := read(entry.data))]
+
+
+async def latest(bus: Bus, kind: str, count: int) -> list[Entry]:
+    end = (await streams.extent(bus, EVENTS.name)).last
+    start = max(end - max(count, _SEARCHED if kind else 0), 0)
+    async with Reader(bus, EVENTS.name, subject_of(kind), after=start) as reader:
+        entries = [entry async for batch in reader.backlog() for entry in batch]
+    return entries[max(len(entries) - count, 0) :]
+
+
+def subject_of(kind: str) -> str:
+    return f"reknit.event.{kind}.>" if kind else "reknit.event.>"
 
 
 def read(data: bytes) -> AnyEvent | None:

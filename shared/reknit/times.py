@@ -1,5 +1,6 @@
 """Instants are Unix seconds inside reknit; this module reads and writes the other spellings."""
 
+import time
 from datetime import UTC, datetime
 
 HOUR = 3600
@@ -30,3 +31,11 @@ def _number(value: float | str) -> float:
 
 def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def ago(instant: float) -> str:
+    seconds = time.time() - instant
+    size, unit = next(
+        pair for pair in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")) if max(abs(seconds), 1) >= pair[0]
+    )
+    return f"{int(seconds / size)}{unit} ago" if seconds >= 0 else f"in {int(-seconds / size)}{unit}"

@@ -1,18 +1,15 @@
 """Drawing conclusions from the ledger."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 from reknit.model import traits
 from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change, Message
-from reknit.model.circuits import Breaker
 from reknit.model.health import Summary
 from reknit.model.ledger import Account, Digest, Traits
 from reknit.model.places import Record, Table
 from reknit.model.report import Correlation, Offender, ReliabilityReport, VelocityAlert
-from reknit.model.tickets import Ticket
-from reknit.settings import Settings
 from reknit.times import DAY, iso
 
 _VELOCITY_FLOOR = 5
@@ -84,20 +81,10 @@ def _excess(correlation: Correlation) -> float:
     return correlation.failure_share - correlation.success_share
 
 
-def report(
-    accounts: Sequence[Account],
-    breakers: Mapping[str, Breaker],
-    tickets: Iterable[Ticket],
-    settings: Settings,
-    now: float,
-) -> ReliabilityReport:
-    pending = Counter(ticket.skill for ticket in tickets if ticket.pending)
-    skills = {
-        account.skill: Summary.of(account, breakers.get(account.skill), pending[account.skill], settings, now)
-        for account in sorted(accounts, key=lambda account: account.skill)
-    }
+def report(summaries: Sequence[tuple[Account, Summary]], now: float) -> ReliabilityReport:
+    skills = {account.skill: summary for account, summary in summaries}
     standing = Counter(summary.status for summary in skills.values())
-    faulty = [account for account in accounts if account.failures > account.expected]
+    faulty = [account for account, _ in summaries if account.failures > account.expected]
     faulty.sort(key=lambda account: (account.failure_rate, account.failures), reverse=True)
     return ReliabilityReport(
         generated_at=iso(now),
@@ -105,7 +92,7 @@ def report(
         healthy=standing["healthy"],
         degraded=standing["degraded"],
         quarantined=standing["quarantined"],
-        pending_tickets=pending.total(),
+        pending_tickets=sum(summary.open_tickets for summary in skills.values()),
         velocity_alerts=[alert for account in faulty if (alert := velocity(account, now))],
         top_offenders=[
             Offender(account.skill, account.failure_rate, account.failures, account.deterministic)

@@ -3,11 +3,9 @@ from functools import partial
 
 from reknit import views
 from reknit.model.change import Message
-from reknit.model.circuits import BREAKERS
 from reknit.model.ledger import ACCOUNTS, DIGESTS, Digest, OfSkill
 from reknit.model.places import Nothing
 from reknit.model.report import CORRELATE, REPORT, Correlation, ReliabilityReport
-from reknit.model.tickets import TICKETS
 from reknit.runtime import Context, Worker
 from reknit_services.analyst import rules
 from reknit_services.analyst.rules import ANALYSES
@@ -26,8 +24,7 @@ async def analyse(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
 @worker.serve(REPORT)
 async def report(ctx: Context, _: Nothing) -> ReliabilityReport:
     await views.settle(ctx)
-    breakers = {breaker.skill: breaker for breaker in await ctx.scan(BREAKERS)}
-    return rules.report(await ctx.scan(ACCOUNTS), breakers, await ctx.scan(TICKETS), ctx.settings, ctx.now())
+    return rules.report(await views.summaries(ctx), ctx.now())
 
 
 @worker.serve(CORRELATE)

@@ -176,6 +176,7 @@ class Panel:
             retry_at=quarantine.cooled_at,
             fingerprint=fingerprint,
             ticket_id=quarantine.ticket_id,
+            again=earlier is not None,
         )
         quarantine.event = opened.id
         self.events.append(opened)

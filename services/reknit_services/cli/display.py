@@ -1,7 +1,6 @@
 """Output for people. Whatever came from an agent is shown as text, never as markup or escapes."""
 
 import sys
-import time
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -59,14 +58,6 @@ def event_line(event: AnyEvent) -> None:
         one_line(event.summary, 400),
     )
     _console().print(Text.assemble(*parts, (f" [{one_line(event.id)}]", "dim")), soft_wrap=True)
-
-
-def ago(instant: float) -> str:
-    seconds = time.time() - instant
-    size, unit = next(
-        pair for pair in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")) if max(abs(seconds), 1) >= pair[0]
-    )
-    return f"{int(seconds / size)}{unit} ago" if seconds >= 0 else f"in {int(-seconds / size)}{unit}"
 
 
 def _cell(value: object) -> Text:

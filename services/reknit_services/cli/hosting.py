@@ -1,8 +1,10 @@
 """Running workers in the foreground."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Iterable
+from pathlib import Path
 
 from reknit import locate, logs, settings, tasks
 from reknit.bus.connection import without_credentials
@@ -14,9 +16,11 @@ from reknit_services.cli.options import Where
 _START_SECONDS = 60
 
 
-def prepare(names: Iterable[str], where: Where) -> Host:
+def prepare(names: Iterable[str], where: Where, *, http_port: int | None = None) -> Host:
     """A host for these workers, which Ctrl-C and SIGTERM stop."""
     logs.configure()
+    if http_port is not None:
+        os.environ["REKNIT_CONSOLE__PORT"] = str(http_port)
     host = Host(workers.load(names), where.folder, settings.load(where.folder), where.url)
     for stopper in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if stopper != signal.SIGHUP or signal.getsignal(stopper) != signal.SIG_IGN:  # respect nohup
@@ -24,16 +28,22 @@ def prepare(names: Iterable[str], where: Where) -> Host:
     return host
 
 
-async def run(host: Host) -> None:
-    await tasks.race(host.run(), _announce(host))
+async def run(host: Host, ready_file: Path | None = None) -> None:
+    await tasks.race(host.run(), _announce(host, ready_file))
 
 
-async def _announce(host: Host) -> None:
+async def _announce(host: Host, ready_file: Path | None) -> None:
     try:
         async with asyncio.timeout(_START_SECONDS):
             await host.ready.wait()
     except TimeoutError:
         raise BusUnavailable(f"not ready after {_START_SECONDS} s; the log above says why") from None
     address = without_credentials(locate.bus_url(host.url) or "")
+    for notice in host.notices:
+        print(notice)
     print(f"reknit ready on {address}: {', '.join(worker.name for worker in host.workers)}", flush=True)
+    while ready_file:
+        await host.ready.wait()
+        ready_file.touch()
+        await asyncio.sleep(5)
     await asyncio.Future()

@@ -11,7 +11,7 @@ import msgspec
 
 from reknit import codec, names, times
 from reknit.errors import Rejected
-from reknit.model.calls import Call, checked
+from reknit.model.calls import Call, named_call
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
@@ -78,10 +78,7 @@ def _from_line(line: str) -> Iterator[Call]:
 
 
 def _from_element(element: Any) -> Iterator[Call]:
-    call = codec.convert(element, Call)
-    if call.skill is None:
-        raise Rejected("a call in a file needs `skill`")
-    yield checked(call, names.check(call.skill))
+    yield named_call(element)[1]
 
 
 def _from_totals(reading: Reading, skill: str, totals: Any) -> Iterator[Call]:

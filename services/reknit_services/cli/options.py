@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from reknit import codec, locate
 from reknit.bus import Bus, api
@@ -14,6 +14,8 @@ from reknit.errors import Rejected
 from reknit.model.places import Endpoint, Reply, Request
 
 T = TypeVar("T")
+
+Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
 
 
 @Parameter(name="*")

@@ -5,17 +5,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import nats.errors
-from nats.js.errors import BucketNotFoundError, ObjectNotFoundError
+from nats.js.errors import ObjectNotFoundError
 from nats.js.object_store import ObjectStore
 
 from reknit import limits, names
 from reknit.bus.connection import Bus
 from reknit.errors import BusUnavailable, NotFound, Rejected
-from reknit.times import DAY
 
 BUCKET = "reknit-blobs"
 
-_KEEP_SECONDS = 31 * DAY  # a day longer than the finished records that point here
 _PATIENCE = 60
 
 
@@ -42,10 +40,6 @@ async def _store(bus: Bus) -> AsyncIterator[ObjectStore]:
     jetstream = bus.client.jetstream()
     try:
         async with asyncio.timeout(_PATIENCE):
-            try:
-                store = await jetstream.object_store(BUCKET)
-            except BucketNotFoundError:
-                store = await jetstream.create_object_store(BUCKET, ttl=_KEEP_SECONDS)
-            yield store
+            yield await jetstream.object_store(BUCKET)
     except (OSError, nats.errors.Error) as error:
         raise BusUnavailable(f"the object store did not answer ({str(error) or 'timed out'})") from None

@@ -16,6 +16,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from reknit import codec, locate
+from reknit.bus import credentials
 from reknit.errors import BusUnavailable, Full, Rejected
 
 HEADER_ROOM = 4096
@@ -37,6 +38,8 @@ class Unheard(BusUnavailable):
 
 
 _JETSTREAM_ERRORS: dict[int, type[Exception]] = {
+    10002: Full,  # the account
+    10023: Full,  # the server
     10037: Missing,  # message
     10043: Missing,  # message to delete
     10054: Rejected,  # too large
@@ -71,6 +74,8 @@ class Bus:
         except (OSError, ValueError, nats.errors.Error) as error:
             await bus.close()
             cause = str(bus._last_error or error) or "no answer"
+            if isinstance(error, ConnectionResetError):  # which can swallow the server's own words
+                cause = "it hung up, as it does on an Authorization Violation"
             raise BusUnavailable(
                 f"Cannot reach the bus at {without_credentials(address)} ({cause}). {START_HINT}"
             ) from None
@@ -93,6 +98,7 @@ class Bus:
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
             ping_interval=10,
+            **credentials.options(servers[0]),
         )
 
     async def __aenter__(self) -> Self:
@@ -142,11 +148,11 @@ class Bus:
         self, subject: str, data: bytes, *, headers: dict[str, str] | None = None, timeout: float = 5
     ) -> int:
         """Append to the stream that holds `subject`, and return the message's sequence number."""
-        return int(_checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
+        return int(checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
 
     async def jetstream(self, operation: str, /, **body: object) -> dict[str, Any]:
         """Call the JetStream API."""
-        return _checked(await self.request(f"$JS.API.{operation}", codec.encode(body)))
+        return checked(await self.request(f"$JS.API.{operation}", codec.encode(body)))
 
     @asynccontextmanager
     async def subscription(
@@ -178,7 +184,7 @@ def _with_scheme(server: str) -> str:
     return server if "://" in server else f"nats://{server}"
 
 
-def _checked(reply: Msg) -> dict[str, Any]:
+def checked(reply: Msg) -> dict[str, Any]:
     body: dict[str, Any] = codec.loads(reply.data)
     if error := body.get("error"):
         raise _JETSTREAM_ERRORS.get(error.get("err_code"), BusUnavailable)(error.get("description"))

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, suppress
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from nats.aio.msg import Msg
 
@@ -17,7 +17,7 @@ NANOSECONDS = 1_000_000_000
 
 _PULL_MESSAGES = 10_000
 _PULL_BYTES = 4 * MIB
-_PULL_SECONDS = 10
+_PULL_SECONDS = 5
 _BACKLOG_PULL_SECONDS = 1
 _LATE = 0.05
 
@@ -71,13 +71,24 @@ class Reader:
         self._owed = 0  # how many more messages the current pull may bring
 
     async def __aenter__(self) -> Self:
-        created = await self._bus.jetstream(
-            f"CONSUMER.CREATE.{self._stream}", stream_name=self._stream, config=self._config
-        )
+        created = await self._create()
         self._consumer = f"{self._stream}.{created['name']}"
         self.caught_up = self._at_end = created["num_pending"] == 0
         await self._exit.enter_async_context(self._bus.subscription(f"{self._inbox}.*", self._receive))
         return self
+
+    async def _create(self) -> dict[str, Any]:
+        """A cluster may place the consumer on a server that has just died, and then says nothing."""
+        for patience in (1, 1, 1, 2, 2):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    return await self._ask_for_a_consumer()
+        return await self._ask_for_a_consumer()
+
+    async def _ask_for_a_consumer(self) -> dict[str, Any]:
+        return await self._bus.jetstream(
+            f"CONSUMER.CREATE.{self._stream}", stream_name=self._stream, config=self._config
+        )
 
     async def __aexit__(self, *_: object) -> None:
         await self._exit.aclose()

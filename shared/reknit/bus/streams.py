@@ -4,6 +4,7 @@ import time
 from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from reknit import times
 from reknit.bus.connection import Bus, Missing, Unheard
@@ -11,6 +12,9 @@ from reknit.bus.reader import NANOSECONDS, Entry
 from reknit.errors import BusUnavailable
 from reknit.limits import DEDUP_SECONDS
 from reknit.model.places import Bucket, Stream
+from reknit.text import plural
+
+OURS = ("REKNIT_", "KV_reknit-", "OBJ_reknit-")
 
 _EPOCH = "reknit epoch "
 
@@ -29,41 +33,54 @@ async def extent(bus: Bus, stream: str) -> Extent:
     return Extent(epoch, info["state"]["first_seq"], info["state"]["last_seq"])
 
 
-async def ensure(bus: Bus, place: Stream | Bucket) -> None:
-    """Create a stream or bucket unless it exists.
+async def ensure(bus: Bus, place: Stream | Bucket, replicas: int = 1) -> None:
+    """Create a stream or bucket unless it exists, and give it at least this many replicas.
 
     Both are bounded by count alone: `max_age` deletes unprocessed messages, and on NATS 2.9
     `max_bytes` evicts even when told to refuse.
     """
-    if isinstance(place, Stream):
-        name = place.name
-        shape = {"subjects": place.subjects, "discard": "old" if place.evicts else "new"}
-    else:
-        name = place.stream
-        shape = {"subjects": (f"{place.prefix}>",), "discard": "new"}
+    config = _config(place) | {"num_replicas": replicas}
+    name = str(config["name"])
     try:
-        with suppress(Missing):
-            await extent(bus, name)
-            return
+        stored = (await bus.jetstream(f"STREAM.INFO.{name}"))["config"]
     except Unheard:
         raise BusUnavailable("the NATS server has no JetStream; start it with --jetstream") from None
+    except Missing:
+        stored = None
     try:
-        await bus.jetstream(
-            f"STREAM.CREATE.{name}",
-            name=name,
-            description=f"{_EPOCH}{time.time_ns() // 1000}",
-            storage="file",
-            max_msgs=place.limit,
-            max_msgs_per_subject=place.history if isinstance(place, Bucket) else -1,
-            allow_rollup_hdrs=isinstance(place, Bucket),
-            duplicate_window=DEDUP_SECONDS * NANOSECONDS,
-            **shape,
-        )
+        if stored is None:
+            await bus.jetstream(f"STREAM.CREATE.{name}", **config)
+        elif stored["num_replicas"] < replicas:
+            await bus.jetstream(f"STREAM.UPDATE.{name}", **stored | {"num_replicas": replicas})
     except BusUnavailable as refusal:
-        try:
-            await extent(bus, name)  # another process got there first
-        except Missing:
-            raise BusUnavailable(f"cannot create {name}: {refusal}") from None
+        with suppress(Missing):
+            if stored is None:
+                await extent(bus, name)  # another process got there first
+                return
+        raise BusUnavailable(f"cannot create {name} with {plural(replicas, 'replica')}: {refusal}") from None
+
+
+def _config(place: Stream | Bucket) -> dict[str, Any]:
+    config = {
+        "description": f"{_EPOCH}{time.time_ns() // 1000}",
+        "storage": "file",
+        "max_msgs": place.limit,
+        "duplicate_window": DEDUP_SECONDS * NANOSECONDS,
+    }
+    if isinstance(place, Stream):
+        discard = "old" if place.evicts else "new"
+        own = {"subjects": place.subjects, "discard": discard, "allow_rollup_hdrs": place.rolls_up}
+        return config | own | {"name": place.name}
+    own = {"subjects": (f"{place.prefix}>",), "discard": "new", "allow_rollup_hdrs": True}
+    return config | own | {"name": place.stream, "max_msgs_per_subject": place.history}
+
+
+async def ours(bus: Bus) -> list[dict[str, Any]]:
+    """The config and state of each stream and bucket that reknit created."""
+    found: list[dict[str, Any]] = []
+    while page := (await bus.jetstream("STREAM.LIST", offset=len(found)))["streams"]:
+        found += page
+    return [info for info in found if info["config"]["name"].startswith(OURS)]
 
 
 async def last(bus: Bus, stream: str, subject: str) -> Entry | None:

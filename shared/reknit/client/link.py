@@ -111,10 +111,11 @@ class Link:
         self._start()
         return background.run(self._ask(endpoint, request))
 
-    def update(self, skill: str, view: CircuitView) -> None:
+    def update(self, skill: str, view: CircuitView, *, anew: bool = False) -> None:
+        """An older view is ignored, unless a watch begins `anew`: the bus may have been restored."""
         with LOCK:
             known = self.circuits.get(skill)
-            if known is None or known.changed_at < view.changed_at:
+            if known is None or known.changed_at < view.changed_at or (anew and known != view):
                 self.circuits[skill] = view
                 for follower in self._followers:
                     follower.circuit_changed(skill, view)
@@ -193,7 +194,7 @@ class Link:
             for key, data in ({names.escape(skill): None for skill in stale} | values).items():
                 with suppress(Rejected):
                     view = codec.decode(data, CircuitView) if data else CircuitView(changed_at=time.time())
-                    self.update(names.unescape(key), view)
+                    self.update(names.unescape(key), view, anew=bool(stale))
             stale.clear()
             await has_settings.wait()
             self._informed.set()

@@ -71,6 +71,14 @@ def decode_calls(data: bytes, skill: str, set_aside: SetAside) -> list[Call]:
     return calls
 
 
+def named_call(element: Any) -> tuple[str, Call]:
+    """A call that came with no subject, and so names its skill itself."""
+    call = codec.convert(element, Call)
+    if call.skill is None:
+        raise Rejected("a call needs `skill`")
+    return call.skill, checked(call, names.check(call.skill))
+
+
 def checked(call: Call, skill: str) -> Call:
     if call.skill is not None and call.skill != skill:
         raise Rejected(f"the subject names the skill {skill!r}, and the body {call.skill[:200]!r}")

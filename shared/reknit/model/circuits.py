@@ -123,6 +123,7 @@ class CircuitOpened(CircuitChanged, tag="circuit.opened", kw_only=True):
     retry_at: float
     fingerprint: str
     ticket_id: str | None
+    again: bool = False  # a probe failed
 
 
 class CircuitProbing(CircuitChanged, tag="circuit.probing"):

@@ -30,6 +30,7 @@ class Stream:
     limit: int = 5_000_000
     awaits_reader: bool = False  # keep everything until some worker has subscribed
     evicts: bool = False  # at the limit, drop the oldest instead of refusing the newest
+    rolls_up: bool = False  # a message may replace those before it on its subject
 
 
 @dataclass(frozen=True)

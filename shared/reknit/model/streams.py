@@ -15,7 +15,16 @@ INTERNAL = Stream("REKNIT_INTERNAL", ("reknit.internal.>",), keep=DEDUP_SECONDS)
 EVENTS = Stream("REKNIT_EVENTS", ("reknit.event.>",), keep=30 * DAY)
 DEAD = Stream("REKNIT_DEAD", ("reknit.dead.>",), keep=30 * DAY, limit=100_000, evicts=True)
 
-STREAMS = (CALLS, REPORTS, INTERNAL, EVENTS, DEAD)
+# The object store, in chunks of 128 KiB. They stay a day longer than the finished orders that point here.
+BLOBS = Stream(
+    "OBJ_reknit-blobs",
+    ("$O.reknit-blobs.C.>", "$O.reknit-blobs.M.>"),
+    keep=31 * DAY,
+    limit=100_000,
+    rolls_up=True,
+)
+
+STREAMS = (CALLS, REPORTS, INTERNAL, EVENTS, DEAD, BLOBS)
 
 CIRCUITS = Bucket("circuits")
 MEMORY = Bucket("memory")

@@ -28,8 +28,10 @@ def advance(stored: Checkpoint | None, mine: Checkpoint) -> Change[Checkpoint] |
         return Change(mine)
     if stored.epoch > mine.epoch:
         return None
-    stored.done = [max(pair) for pair in zip(stored.done, mine.done, strict=True)]
-    stored.subject = mine.subject
+    done = [max(pair) for pair in zip(stored.done, mine.done, strict=True)]
+    if (done, mine.subject) == (stored.done, stored.subject):
+        return None
+    stored.done, stored.subject = done, mine.subject
     return Change(stored)
 
 

@@ -22,6 +22,8 @@ async def offer(bus: Bus, settings: Settings, workspace_id: str, *, insist: bool
     current = codec.decode(entry.data, FleetSettings) if entry and not entry.deleted else None
     if current and not (insist or current.workspace == workspace_id or (mine.values and not current.values)):
         return settings.under(current)
+    if current == mine:  # so that workers can start on a store that is full
+        return settings
     try:
         expected = {"Nats-Expected-Last-Subject-Sequence": str(entry.seq if entry else 0)}
         await bus.store(subject, codec.encode(mine), headers=expected)

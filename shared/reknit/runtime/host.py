@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,10 +12,10 @@ from structlog.contextvars import bind_contextvars
 from reknit import locate, tasks
 from reknit.backoff import Backoff
 from reknit.bus import Bus, streams
-from reknit.errors import Stalled
+from reknit.errors import BusUnavailable, Stalled
 from reknit.model.places import Bucket, Stream
 from reknit.model.streams import BUCKETS, STREAMS
-from reknit.runtime import fleet_settings
+from reknit.runtime import fleet_settings, pausing
 from reknit.runtime.checkpoints import CHECKPOINTS, purge_handled
 from reknit.runtime.context import Context, Session
 from reknit.runtime.job import Job
@@ -39,21 +40,43 @@ class Host:
     owns_bus: bool = False  # its settings are the fleet's, whatever the bus holds
     ready: asyncio.Event = field(default_factory=asyncio.Event)  # set while every job is consuming
     stop: asyncio.Event = field(default_factory=asyncio.Event)
+    notices: list[str] = field(default_factory=list)  # what companions want said once it is ready
+    _contexts: dict[str, Context] = field(default_factory=dict)
 
     async def run(self) -> None:
         """Return once `stop` is set and the work in hand is done."""
+        async with AsyncExitStack() as companions:
+            for worker in self.workers:
+                for companion in worker.companions:
+                    await companions.enter_async_context(companion(self))
+            await self._stay_connected()
+
+    def context_of(self, worker: str) -> Context:
+        """For a worker's companions, which outlast the connection that its handlers have."""
+        if not self.ready.is_set():
+            raise BusUnavailable("the workers are waiting for the bus")
+        return self._contexts[worker]
+
+    async def _stay_connected(self) -> None:
         backoff = Backoff(longest=2)
         complaint = None
         while not self.stop.is_set():
             try:
                 async with await Bus.connect(self.url, name="reknit workers") as bus:
-                    await tasks.race(self._serve(bus), bus.dropped())
+                    await tasks.race(self._serve_unless_paused(bus), bus.dropped())
             except Stalled as fault:
                 if self.ready.is_set() or str(fault) != complaint:
                     complaint = str(fault)
                     _log.warning("waiting for the bus", reason=complaint)
                 self.ready.clear()
                 await tasks.race(asyncio.sleep(backoff.delay()), self.stop.wait())
+
+    async def _serve_unless_paused(self, bus: Bus) -> None:
+        async with pausing.listening(bus) as pause:
+            while not self.stop.is_set():
+                await tasks.race(self._serve(bus), pause.begins())
+                self.ready.clear()
+                await tasks.race(pause.ends(), self.stop.wait())
 
     async def _serve(self, bus: Bus) -> None:
         await self._provision(bus)
@@ -71,7 +94,7 @@ class Host:
             (own, Interval("purge", _PURGE_SECONDS, _purge)),
         ]
         for worker, group in groups.items():
-            ctx = Context(session, worker.name, group, worker.tables, _log)
+            ctx = self._contexts[worker.name] = Context(session, worker.name, group, worker.tables, _log)
             jobs += [(ctx, job) for job in worker.jobs]
 
         begun = [asyncio.Event() for _ in jobs]
@@ -107,7 +130,9 @@ class Host:
     async def _provision(self, bus: Bus) -> None:
         places: set[Stream | Bucket] = {*STREAMS, *BUCKETS, CHECKPOINTS}
         places.update(*(worker.buckets for worker in self.workers))
-        await tasks.each((streams.ensure(bus, place) for place in places), at_once=4)
+        await tasks.each(
+            (streams.ensure(bus, place, self.settings.server.replicas) for place in places), at_once=4
+        )
 
 
 async def _purge(ctx: Context) -> None:

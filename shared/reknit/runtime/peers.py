@@ -18,7 +18,7 @@ from reknit import codec, names
 from reknit.bus import Bus
 from reknit.errors import BusUnavailable, Rejected
 
-_SUBJECT = "reknit.peers"
+SUBJECT = "reknit.peers"
 _BEAT_SECONDS = 1.0
 _GONE_AFTER = 3.5
 
@@ -53,7 +53,7 @@ class Peers:
         await self._changed.wait()
 
     async def run(self) -> None:
-        async with self._bus.subscription(_SUBJECT, self._hear):
+        async with self._bus.subscription(SUBJECT, self._hear):
             try:
                 while True:
                     await self._say(self._me)
@@ -72,7 +72,7 @@ class Peers:
         return [self._me, *(beat for beat, _ in self._others.values())]
 
     async def _say(self, beat: _Beat) -> None:
-        await self._bus.publish(_SUBJECT, codec.encode(beat))
+        await self._bus.publish(SUBJECT, codec.encode(beat))
 
     async def _hear(self, message: Msg) -> None:
         with suppress(Rejected):
@@ -104,7 +104,7 @@ async def overhear(bus: Bus, awaited: Collection[str]) -> Counter[str]:
             beat = codec.decode(message.data, _Beat)
             hosts[beat.host] = beat.groups
 
-    async with bus.subscription(_SUBJECT, hear):
+    async with bus.subscription(SUBJECT, hear):
         for _ in range(int(_GONE_AFTER / _BEAT_SECONDS)):
             await asyncio.sleep(1.1 * _BEAT_SECONDS)
             replicas = Counter(group for groups in hosts.values() for group in groups)

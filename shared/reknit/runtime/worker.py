@@ -10,8 +10,9 @@ Any handler may be killed at any line and run again. A subscription's checkpoint
 handler's name, so that name is part of the stored format.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from reknit.model.change import Message
 from reknit.model.places import Bucket, Endpoint, R, Reply, Request, Table, Topic
@@ -23,10 +24,14 @@ from reknit.runtime.subscription import Subscription
 from reknit.runtime.timers import Timers
 from reknit.runtime.triggers import Action, Interval, Listener, Watcher
 
+if TYPE_CHECKING:
+    from reknit.runtime.host import Host
+
 T = TypeVar("T")
 
 Handler = Callable[[Context, T], Awaitable[None]]
 Register = Callable[[T], None]
+Companion = Callable[["Host"], AbstractAsyncContextManager[None]]
 
 
 class Worker:
@@ -43,6 +48,7 @@ class Worker:
         self.local = local
         self.tables = tuple(owns)
         self.buckets: set[Bucket] = set(self.tables)
+        self.companions: list[Companion] = []
         self._api = Api(description)
         self._jobs: dict[str, Job] = {}
         self._add(self._api)
@@ -101,6 +107,10 @@ class Worker:
         """Run a job of the worker's own making, such as a server, on every replica."""
         self.buckets.update(reads)
         self._add(job)
+
+    def beside(self, companion: Callable[["Host"], AsyncIterator[None]]) -> None:
+        """Keep something up for as long as the host runs, bus or no bus. It yields once, when it is up."""
+        self.companions.append(asynccontextmanager(companion))
 
     def _subscribe(
         self, name: str, topic: Topic[T], handler: Handler[Sequence[Message[T]]], *, by_name: bool

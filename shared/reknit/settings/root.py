@@ -12,6 +12,7 @@ from reknit.settings.evolve import EvolveSettings, ResearchSettings
 from reknit.settings.hooks import HookSettings
 from reknit.settings.lessons import LessonSettings, ModelSettings, ReflectionSettings
 from reknit.settings.monitor import MonitorConfig, SkillSettings
+from reknit.settings.operations import ConsoleSettings, NotifySettings
 from reknit.settings.recovery import OrderSettings, RecoverySettings
 from reknit.settings.section import LOCAL, Section
 from reknit.settings.server import ServerSettings
@@ -32,6 +33,8 @@ class Settings(Section):
     skills: dict[str, SkillSettings] = Field(default_factory=dict)
     server: Annotated[ServerSettings, LOCAL] = Field(default_factory=ServerSettings)
     hooks: Annotated[HookSettings, LOCAL] = Field(default_factory=HookSettings)
+    console: Annotated[ConsoleSettings, LOCAL] = Field(default_factory=ConsoleSettings)
+    notify: Annotated[NotifySettings, LOCAL] = Field(default_factory=NotifySettings)
     diagnosis: DiagnosisSettings = Field(default_factory=DiagnosisSettings)
     redaction: RedactionSettings = Field(default_factory=RedactionSettings)
     orders: OrderSettings = Field(default_factory=OrderSettings)

@@ -3,7 +3,8 @@ from cyclopts import App
 from reknit import graveyard
 from reknit.errors import NotFound
 from reknit.text import plural
-from reknit_services.cli.display import ago, say, table
+from reknit.times import ago
+from reknit_services.cli.display import say, table
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
 

@@ -13,13 +13,15 @@ from reknit_services.cli.options import Where
 from reknit_services.cli.server import Server, provide
 
 
-async def command(*, coder: str | None = None) -> None:
+async def command(*, coder: str | None = None, keep: bool = False) -> None:
     """Watch a small fleet heal itself. It runs in a temporary folder and needs no key or network.
 
     Parameters
     ----------
     coder
         A real coder for the repair: claude, codex, aider, mini, PROVIDER:MODEL, or a command line.
+    keep
+        Leave the fleet and its console running afterwards, until Ctrl-C.
     """
     with TemporaryDirectory(prefix="reknit-demo-") as folder:
         workspace = Path(folder, "workspace")
@@ -27,7 +29,7 @@ async def command(*, coder: str | None = None) -> None:
         binary = provide(settings.load(workspace).server.binary)
         _keep_apart(Path(folder), workspace)
         server = Server(binary, Path(folder, "server"), port=0)
-        host = hosting.prepare(workers.names(), Where(url=server.url, workspace=workspace))
+        host = hosting.prepare(workers.names(), Where(url=server.url, workspace=workspace), http_port=0)
         finished = asyncio.Event()
 
         async def play() -> None:
@@ -35,6 +37,9 @@ async def command(*, coder: str | None = None) -> None:
             async with await Bus.connect(server.url) as bus:
                 await _play_scenes(Stage(workspace, server.url, bus, coder=coder))
             finished.set()
+            if keep:
+                say("\n".join(["", *host.notices, "It stays up until you press Ctrl-C."]))
+                await asyncio.Future()
 
         try:
             await server.start()

@@ -6,7 +6,8 @@ from cyclopts import App, Parameter
 from reknit.model import daily as api
 from reknit.model.daily import DigestRequest, DocumentRequest
 from reknit.text import plural
-from reknit_services.cli.display import ago, say, table
+from reknit.times import ago
+from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options
 
 command = App(name="digest", help="Sum up a day now, and manage the roles' skill documents.")

@@ -14,7 +14,8 @@ from reknit.model import evolution as api
 from reknit.model.evolution import EVOLUTIONS, Evolution, Gate
 from reknit.model.places import Endpoint, Nothing, Reply, Request
 from reknit.runtime.store import Store
-from reknit_services.cli.display import ago, say, table
+from reknit.times import ago
+from reknit_services.cli.display import say, table
 from reknit_services.cli.handing_in import read_findings
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options

@@ -2,7 +2,8 @@ from cyclopts import App
 
 from reknit.model.jobs import APPROVE_JOB, CANCEL_JOB, LIST_JOBS, SHOW_JOB, Job, JobQuery, OfJob
 from reknit.text import one_line
-from reknit_services.cli.display import ago, say, table
+from reknit.times import ago
+from reknit_services.cli.display import say, table
 from reknit_services.cli.following import ask_here, conclude, follow_job, print_job
 from reknit_services.cli.options import DEFAULTS, Options
 

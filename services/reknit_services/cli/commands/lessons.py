@@ -10,7 +10,8 @@ from reknit.model import lessons as api
 from reknit.model.lessons import GENERAL, Category, Lesson, LessonId, LessonQuery, NewLesson
 from reknit.settings import load
 from reknit.text import one_line
-from reknit_services.cli.display import ago, say, styled, table
+from reknit.times import ago
+from reknit_services.cli.display import say, styled, table
 from reknit_services.cli.options import DEFAULTS, Options
 
 command = App(name="lessons", help="See, add and revoke what the fleet has learned.")

@@ -1,5 +1,6 @@
 from reknit.model.nodes import LIST_NODES, NodeQuery, NodeState
-from reknit_services.cli.display import ago, styled, table
+from reknit.times import ago
+from reknit_services.cli.display import styled, table
 from reknit_services.cli.options import DEFAULTS, Options
 
 

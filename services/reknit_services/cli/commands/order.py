@@ -7,7 +7,8 @@ from reknit.client.orders import Orders
 from reknit.errors import ReknitError
 from reknit.model.orders import LIST_ORDERS, OrderQuery, OrderView, Status, as_text
 from reknit.text import one_line
-from reknit_services.cli.display import ago, say, table
+from reknit.times import ago
+from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options
 
 command = App(name="order", help="Give the fleet work, and follow it.")

@@ -6,7 +6,8 @@ from reknit.learning import pages
 from reknit.model import reflection as api
 from reknit.model.reflection import Approval, ById, Proposal, ProposalQuery
 from reknit.text import one_line
-from reknit_services.cli.display import ago, say, table
+from reknit.times import ago
+from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options
 
 command = App(name="proposals", help="Decide on the lessons that wait for a person.")

@@ -9,7 +9,8 @@ from reknit.learning import reports
 from reknit.model import reflection as api
 from reknit.model.places import Nothing
 from reknit.model.reflection import ById, Experience, Reflection
-from reknit_services.cli.display import ago, say, table
+from reknit.times import ago
+from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options
 
 command = App(name="reflection", help="Read reflection reports, or reflect on some work now.")

@@ -16,7 +16,8 @@ from reknit.model.repairs import (
     StartRepair,
     Status,
 )
-from reknit_services.cli.display import ago, say, table
+from reknit.times import ago
+from reknit_services.cli.display import say, table
 from reknit_services.cli.following import Budget, ask_here, follow
 from reknit_services.cli.options import DEFAULTS, Options
 

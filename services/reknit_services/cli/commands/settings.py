@@ -2,6 +2,7 @@ from cyclopts import App
 
 from reknit import codec, locate, settings
 from reknit.bus import buckets
+from reknit.diagnosis import Redactor
 from reknit.model.streams import SETTINGS
 from reknit.runtime import fleet_settings
 from reknit_services.cli.display import say, table
@@ -17,7 +18,7 @@ async def show(*, options: Options = DEFAULTS) -> None:
         if data := await buckets.get(bus, SETTINGS, settings.FLEET_KEY):
             in_force = in_force.under(codec.decode(data, settings.FleetSettings))
     options.show(
-        in_force.model_dump(mode="json"),
+        Redactor().value(in_force.model_dump(mode="json", exclude={"notify": {"urls"}})),
         lambda values: table(
             ("Setting", "Value"),
             ((f"{name}.{key}", value) for name, section in values.items() for key, value in section.items()),

@@ -9,8 +9,6 @@ from reknit.model.streams import EVENTS
 from reknit_services.cli.display import event_line
 from reknit_services.cli.options import DEFAULTS, Options
 
-_SEARCHED = 10_000  # how far back to look for recent events of one type
-
 
 async def command(
     kind: str = "", /, *, last: int = 10, once: bool = False, options: Options = DEFAULTS
@@ -26,20 +24,17 @@ async def command(
     once
         Print those and stop. With --json, as one array.
     """
-    subject = f"reknit.event.{kind}.>" if kind else "reknit.event.>"
     async with await options.connect() as bus:
         end = (await streams.extent(bus, EVENTS.name)).last
-        start = max(end - max(last, _SEARCHED if kind else 0), 0)
-        async with Reader(bus, EVENTS.name, subject, after=start) as reader:
-            found = [entry async for batch in reader.backlog() for entry in batch if entry.seq <= end]
-    recent = [entry.data for entry in found[len(found) - min(last, len(found)) :] if story.read(entry.data)]
+        found = await story.latest(bus, kind, last)
+    recent = [entry.data for entry in found if entry.seq <= end and story.read(entry.data)]
     if once and options.json:
         options.show([codec.loads(data) for data in recent], print)
         return
     for data in recent:
         _print(data, options)
     if not once:
-        await _Follower(subject, end, options).run()
+        await _Follower(story.subject_of(kind), end, options).run()
 
 
 def _print(data: bytes, options: Options) -> None:

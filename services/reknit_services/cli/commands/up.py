@@ -1,13 +1,7 @@
-from typing import Annotated
-
-from cyclopts import Parameter, validators
-
 from reknit import locate, tasks
 from reknit_services.cli import hosting, workers
-from reknit_services.cli.options import DEFAULTS, Where
+from reknit_services.cli.options import DEFAULTS, Port, Where
 from reknit_services.cli.server import embedded
-
-Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
 
 
 async def command(*, port: Port = None, http_port: Port = None, where: Where = DEFAULTS) -> None:
@@ -18,9 +12,9 @@ async def command(*, port: Port = None, http_port: Port = None, where: Where = D
     port
         The server's port on loopback: 4222 by default, 0 for any free one.
     http_port
-        Reserved for the console. Nothing listens on it.
+        The console's port: 8420 by default, 0 for any free one.
     """
-    host = hosting.prepare(workers.names(), where)
+    host = hosting.prepare(workers.names(), where, http_port=http_port)
     if locate.given_url(where.url) not in (None, locate.saved_url()):
         await hosting.run(host)
         return

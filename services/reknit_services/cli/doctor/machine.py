@@ -17,7 +17,7 @@ from reknit.settings.building import NO_CODER
 from reknit.settings.loader import FILE_NAME
 from reknit.staging import gates as detection
 from reknit.text import plural
-from reknit_services.cli.display import ago
+from reknit.times import ago
 from reknit_services.cli.doctor.findings import Finding
 from reknit_services.hooks import hook, tray
 from reknit_services.hooks.installing import plans, runtimes

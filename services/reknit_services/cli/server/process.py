@@ -1,9 +1,10 @@
-"""Running nats-server on loopback, and starting it again if it dies."""
+"""Running nats-server, on loopback unless told otherwise, and starting it again if it dies."""
 
 import asyncio
 import fcntl
 import json
-import secrets
+import os
+import re
 import socket
 import subprocess
 from collections.abc import AsyncIterator, Iterator
@@ -16,6 +17,7 @@ from reknit import files, locate
 from reknit.backoff import Backoff
 from reknit.bus import Bus
 from reknit.errors import BusUnavailable, ReknitError
+from reknit.network import address_of, is_loopback, listen
 from reknit.processes import die_with_parent
 from reknit.settings.server import ServerSettings
 from reknit_services.cli.server.binary import provide
@@ -25,37 +27,40 @@ DEFAULT_PORT = 4222
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120  # a large store takes time to check
 
+_DEFAULTS = ServerSettings()
+
 _log = structlog.get_logger()
+
+
+class AlreadyUp(ReknitError):
+    """Another process runs this user's server."""
 
 
 class Server:
     """A server whose store, log and token live in `folder`, readable by this user alone."""
 
-    def __init__(self, binary: Path, folder: Path, port: int, *, sync_always: bool = False) -> None:
+    def __init__(self, binary: Path, folder: Path, port: int, settings: ServerSettings = _DEFAULTS) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder = folder
         self.port = port or free_port()
         self.process: asyncio.subprocess.Process | None = None
         self._binary = binary
-        token = self._token()
-        self.url = f"nats://{token}@{_LOOPBACK}:{self.port}"
+        self._host = settings.host
+        # The same on every start, so that agents which were given the address can come back.
+        token = files.secret(folder / "token") if is_loopback(self._host) else _chosen_token(self._host)
+        self.url = f"nats://{token}@{address_of(self._host, self.port)}"
         configuration = {
-            "listen": f"{_LOOPBACK}:{self.port}",
+            "host": self._host,
+            "port": self.port,
             "authorization": {"token": token},
-            "jetstream": {"store_dir": str(folder)} | ({"sync_interval": "always"} if sync_always else {}),
+            "jetstream": {"store_dir": str(folder)}
+            | ({"sync_interval": "always"} if settings.sync_always else {}),
         }
         text = json.dumps(configuration, indent=2, ensure_ascii=False) + "\n"
         files.write_atomically(folder / "nats.conf", text.encode(), private=True)
 
-    def _token(self) -> str:
-        """The same on every start, so that agents which were given the address can come back."""
-        path = self.folder / "token"
-        if not path.exists():
-            files.write_atomically(path, secrets.token_hex(24).encode(), private=True)
-        return path.read_text().strip()
-
     async def start(self) -> None:
-        _check_free(self.port)
+        _check_free(self._host, self.port)
         log = self.folder / "nats.log"
         with log.open("wb") as output:
             self.process = await asyncio.create_subprocess_exec(
@@ -98,16 +103,17 @@ class Server:
 
 
 @asynccontextmanager
-async def embedded(settings: ServerSettings, port: int | None) -> AsyncIterator[Server]:
+async def embedded(
+    settings: ServerSettings, port: int | None, *, announce: bool = True
+) -> AsyncIterator[Server]:
     """This user's one server. Its address is saved for agents and commands to find."""
     port = next(choice for choice in (port, settings.port, DEFAULT_PORT) if choice is not None)
     with _only_one():
-        server = Server(
-            provide(settings.binary), locate.home() / "server", port, sync_always=settings.sync_always
-        )
+        server = Server(provide(settings.binary), locate.home() / "server", port, settings)
         try:
             await server.start()
-            files.write_atomically(locate.address_file(), server.url.encode(), private=True)
+            if announce:
+                files.write_atomically(locate.address_file(), server.url.encode(), private=True)
             yield server
         finally:
             await server.stop()
@@ -120,7 +126,7 @@ def _only_one() -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise ReknitError(
+            raise AlreadyUp(
                 f"`reknit up` is already running for {locate.home()}. Stop it first, or add replicas with "
                 "`reknit run WORKER`, or set REKNIT_HOME for a separate fleet."
             ) from None
@@ -132,9 +138,20 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def _check_free(port: int) -> None:
+def _chosen_token(host: str) -> str:
+    token = os.environ.get("NATS_TOKEN", "")
+    if not re.fullmatch(r"[\w-]{16,}", token, re.ASCII):
+        raise ReknitError(
+            f"To listen on {host}, beyond this machine, the server needs credentials. Set NATS_TOKEN to "
+            "a secret of 16 or more letters and digits, and give agents the same. It grants everything, "
+            "unencrypted; for TLS and separate users, see docs/operations.md."
+        )
+    return token
+
+
+def _check_free(host: str, port: int) -> None:
     try:
-        socket.create_server((_LOOPBACK, port)).close()
+        listen(host, port).close()
     except OSError:
         raise ReknitError(
             f"Port {port} is already in use, or not yours to take. Choose another with --port (0 for any "

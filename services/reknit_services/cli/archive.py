@@ -1,0 +1,107 @@
+"""All that reknit keeps on a bus, as one zip file: a snapshot of each stream, and a manifest."""
+
+import os
+import time
+import zipfile
+import zlib
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import reknit
+from reknit import codec, locate, names, settings
+from reknit.bus import Bus, snapshots, streams
+from reknit.errors import Rejected
+from reknit.model.streams import SETTINGS
+from reknit.runtime.checkpoints import CHECKPOINTS
+from reknit.times import iso
+from reknit_services.cli.options import Where
+from reknit_services.cli.server.process import AlreadyUp, embedded
+
+_FORMAT = 1
+_MANIFEST = "manifest.json"
+_MADE_BY_STARTING = (CHECKPOINTS.stream, SETTINGS.stream, "KV_reknit-written")
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    reknit: str
+    created: str
+    streams: dict[str, dict[str, Any]]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        messages = sum(about["state"]["messages"] for about in self.streams.values())
+        return {"created": self.created, "streams": len(self.streams), "messages": messages}
+
+
+@asynccontextmanager
+async def reach(where: Where) -> AsyncIterator[Bus]:
+    """The bus. If that is this user's own server and it is not running, it is started for the while."""
+    async with AsyncExitStack() as stack:
+        url = locate.given_url(where.url)
+        with suppress(AlreadyUp):
+            if url in (None, locate.saved_url()):
+                own = embedded(settings.load(where.folder).server, port=0, announce=False)
+                url = (await stack.enter_async_context(own)).url
+        yield await stack.enter_async_context(await Bus.connect(url, name="reknit cli"))
+
+
+async def write(bus: Bus, path: Path) -> Manifest:
+    """Checkpoints go first and logs last, so that even a backup of running workers skips no message."""
+    found = [info["config"]["name"] for info in await streams.ours(bus)]
+    if not found:
+        raise Rejected("the bus holds nothing of reknit's to back up")
+    found.sort(key=lambda name: (name != CHECKPOINTS.stream, not name.startswith("KV_")))
+    manifest = Manifest(_FORMAT, reknit.__version__, iso(time.time()), {})
+    draft = path.with_name(f".{path.name}.{names.new_id()}.tmp")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                for name in found:
+                    with archive.open(name, "w", force_zip64=True) as member:
+                        manifest.streams[name] = await snapshots.save(bus, name, member)
+                archive.writestr(_MANIFEST, codec.pretty(manifest))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return manifest
+
+
+def verify(path: Path) -> Manifest:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            fields = codec.loads(archive.read(_MANIFEST))
+            if fields["format"] > _FORMAT:
+                raise Rejected(f"it is in format {fields['format']}, from a later release; upgrade reknit")
+            manifest = codec.convert(fields, Manifest)
+            if damaged := archive.testzip() or next(iter(manifest.streams.keys() - archive.namelist()), None):
+                raise Rejected(f"its copy of {damaged} is damaged")
+            for name, about in manifest.streams.items():
+                if not name.startswith(streams.OURS) or about["config"]["name"] != name:
+                    raise Rejected(f"{name} is not one of reknit's streams")
+    except Rejected as problem:
+        raise Rejected(f"cannot restore {path}: {problem}") from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError):
+        raise Rejected(f"{path} is not a whole reknit backup") from None
+    return manifest
+
+
+async def restore(bus: Bus, path: Path, manifest: Manifest, *, replace: bool, replicas: int) -> None:
+    present = {info["config"]["name"]: info["state"]["messages"] for info in await streams.ours(bus)}
+    used = [name for name, messages in present.items() if messages and name not in _MADE_BY_STARTING]
+    if used and not replace:
+        raise Rejected(f"the bus already holds data, in {', '.join(used[:3])}; --replace discards all of it")
+    for name in present:
+        await bus.jetstream(f"STREAM.DELETE.{name}")
+    with zipfile.ZipFile(path) as archive:
+        for name, about in manifest.streams.items():
+            with archive.open(name) as member:
+                await snapshots.load(
+                    bus, about | {"config": about["config"] | {"num_replicas": replicas}}, member
+                )

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+from reknit.runtime.pausing import while_paused
+from reknit.text import plural
+from reknit_services.cli import archive
+from reknit_services.cli.display import say
+from reknit_services.cli.options import DEFAULTS, Options
+
+
+async def command(file: Path, /, *, live: bool = False, options: Options = DEFAULTS) -> None:
+    """Save all state to a file that only you can read. Workers pause meanwhile; agents carry on.
+
+    Parameters
+    ----------
+    live
+        Leave the workers running. Nothing is lost, but after a restore what was in flight may happen twice.
+    """
+    async with archive.reach(options) as bus:
+        writing = archive.write(bus, file)
+        summary = (await (writing if live else while_paused(bus, writing))).summary
+    options.show(summary, lambda _: say(f"Saved {plural(summary['messages'], 'record')} to {file}."))

@@ -1,0 +1,44 @@
+"""What needs a person now."""
+
+from reknit import codec, names, story
+from reknit.bus import buckets, streams
+from reknit.model.circuits import CircuitView
+from reknit.model.evolution import EVOLUTIONS
+from reknit.model.incidents import INCIDENTS
+from reknit.model.jobs import JOBS
+from reknit.model.ledger import ACCOUNTS
+from reknit.model.reflection import PROPOSALS
+from reknit.model.repairs import REPAIRS
+from reknit.model.streams import CIRCUITS, DEAD
+from reknit.model.tickets import TICKETS
+from reknit.runtime import Context
+from reknit.runtime.roster import roster
+from reknit.times import DAY
+from reknit_services.console.web import Form, Site, Values
+
+site = Site()
+
+
+@site.page("/")
+async def attention(ctx: Context, _: Form) -> Values:
+    stored = await buckets.scan(ctx.bus, CIRCUITS)
+    circuits = {names.unescape(key): codec.decode(data, CircuitView) for key, data in stored.items()}
+    pending = {ticket.id: ticket for ticket in await ctx.scan(TICKETS) if ticket.pending}
+    urgent = [ticket for ticket in pending.values() if ticket.priority in ("CRITICAL", "HIGH")]
+    waiting = ("proposed", "needs_review", "blocked", "reverted")
+    held = {info["config"]["name"]: info["state"]["messages"] for info in await streams.ours(ctx.bus)}
+    workers = await roster(ctx.bus, ctx.session.peers.replicas())
+    alerts = await story.recent(ctx.bus, "alert", 20)
+    return {
+        "quarantined": [(skill, circuit) for skill, circuit in circuits.items() if circuit.quarantined],
+        "incidents": [it for it in await ctx.scan(INCIDENTS) if it.status == "needs_human"],
+        "repairs": [it for it in await ctx.scan(REPAIRS) if it.status in waiting and it.ticket_id in pending],
+        "proposals": [it for it in await ctx.scan(PROPOSALS) if it.status == "pending"],
+        "jobs": [it for it in await ctx.scan(JOBS) if it.status == "awaiting_approval"],
+        "evolutions": [it for it in await ctx.scan(EVOLUTIONS) if it.recommendedAction and not it.ended],
+        "tickets": sorted(urgent, key=lambda it: (it.priority, -it.occurrences)),
+        "stopped": [it for it in workers if not it.replicas and not it.workspace],
+        "alerts": [event for event in reversed(alerts) if event.ts > ctx.now() - DAY],
+        "dead": held.get(DEAD.name, 0),
+        "skills": held.get(ACCOUNTS.stream, 0),
+    }

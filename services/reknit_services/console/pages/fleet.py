@@ -1,0 +1,100 @@
+"""Nodes, workers, dead letters and events."""
+
+from typing import Any
+
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+
+from reknit import graveyard, story
+from reknit.bus import streams
+from reknit.model.evolution import EVOLUTIONS
+from reknit.model.incidents import INCIDENTS
+from reknit.model.jobs import JOBS
+from reknit.model.ledger import EVIDENCE
+from reknit.model.lessons import LESSONS
+from reknit.model.nodes import NODES
+from reknit.model.orders import ORDERS
+from reknit.model.places import Table
+from reknit.model.reflection import PROPOSALS
+from reknit.model.streams import DEAD, EVENTS, INTERNAL
+from reknit.runtime import Context
+from reknit.runtime.roster import roster
+from reknit_services.console.web import Form, Site, Values, found, link, listing
+
+site = Site()
+
+_EVENTS_SEARCHED = 2000
+_SECTIONS: dict[str, Table[Any]] = {
+    "incidents": INCIDENTS,
+    "orders": ORDERS,
+    "lessons": LESSONS,
+    "builds": JOBS,
+}
+
+
+@site.page("/fleet")
+async def fleet(ctx: Context, query: Form) -> Values:
+    nodes = sorted(await ctx.scan(NODES), key=lambda it: (not it.online, it.nodeId))
+    return {
+        "list": listing(
+            nodes,
+            query,
+            lambda it: f"{it.nodeId} {it.agent} {it.pod} {it.roles}",
+            lambda it: "online" if it.online else "offline",
+        ),
+        "workers": await roster(ctx.bus, ctx.session.peers.replicas()),
+    }
+
+
+@site.page("/dead")
+async def dead(ctx: Context, query: Form) -> Values:
+    letters = reversed((await graveyard.letters(ctx.bus)).values())
+    shown = listing(letters, query, lambda it: f"{it.subject} {it.reason}", lambda it: it.worker)
+    return {"list": shown, "can_retry": graveyard.can_retry}
+
+
+@site.action("/dead/{id}/retry")
+async def retry(ctx: Context, _: Form, id: str) -> None:
+    letters = (await graveyard.letters(ctx.bus)).items()
+    await graveyard.retry(
+        ctx.bus, *found(next((it for it in letters if it[1].id == id), None), "dead letter")
+    )
+
+
+@site.page("/events")
+async def events(ctx: Context, query: Form) -> Values:
+    rows = reversed(await story.recent(ctx.bus, "", _EVENTS_SEARCHED))
+    return {
+        "list": listing(
+            rows, query, lambda it: f"{it.type} {it.summary}", lambda it: it.type.partition(".")[0]
+        )
+    }
+
+
+@site.page("/why/{id}")
+async def why(ctx: Context, _: Form, id: str) -> Values:
+    return {"id": id, "events": await story.story(ctx.bus, id)}
+
+
+@site.page("/find/{id}")
+async def find(ctx: Context, _: Form, id: str) -> Response:
+    """Events name things by id alone, so look for the page that has it."""
+    target = link("why", id)
+    if id.startswith("T-"):
+        target = link("tickets", id)
+    elif evolution := await ctx.find(EVOLUTIONS, id):
+        target = link("evolutions", evolution.id)
+    elif evidence := await ctx.find(EVIDENCE, id):
+        target = link("skills", evidence.skill)
+    elif proposal := await ctx.get(PROPOSALS, id):
+        target = f"/proposals?q={proposal.id}"
+    else:
+        for section, table in _SECTIONS.items():
+            target = link(section, id) if await ctx.get(table, id) else target
+    return RedirectResponse(target, 303)
+
+
+@site.page("/pulse")
+async def pulse(ctx: Context, _: Form) -> Response:
+    """Cheap to ask for, and different whenever a page may be."""
+    ends = [(await streams.extent(ctx.bus, stream.name)).last for stream in (EVENTS, INTERNAL, DEAD)]
+    return PlainTextResponse(f"{ends} {ctx.session.peers.replicas().total()} {ctx.now() // 15}")

@@ -1,0 +1,49 @@
+"""Lessons, and the proposals that wait to become some."""
+
+from reknit.learning import effect, library
+from reknit.model.lessons import LESSONS, REVOKE_LESSON, LessonId
+from reknit.model.reflection import APPROVE_PROPOSAL, PROPOSALS, REJECT_PROPOSAL, Approval, ById
+from reknit.runtime import Context
+from reknit_services.console.web import Form, Site, Values, found, listing
+
+site = Site()
+
+
+@site.page("/lessons")
+async def lessons(ctx: Context, query: Form) -> Values:
+    rows = sorted(
+        (await library.current(ctx.bus)).lessons.values(), key=lambda it: (it.status != "active", -it.ts)
+    )
+    shown = listing(rows, query, lambda it: f"{it.id} {it.role} {it.summary}", lambda it: it.status)
+    return {"list": shown, "measure": effect.measure}
+
+
+@site.page("/lessons/{id}")
+async def lesson(ctx: Context, _: Form, id: str) -> Values:
+    stored = found(await ctx.get(LESSONS, id), "lesson")
+    return {"lesson": stored, "effect": effect.measure(stored.trial)}
+
+
+@site.action("/lessons/{id}/revoke")
+async def revoke(ctx: Context, _: Form, id: str) -> None:
+    await ctx.call(REVOKE_LESSON, LessonId(id=id, reason="revoked in the console"))
+
+
+@site.page("/proposals")
+async def proposals(ctx: Context, query: Form) -> Values:
+    rows = sorted(await ctx.scan(PROPOSALS), key=lambda it: (it.status != "pending", -it.ts))
+    return {
+        "list": listing(
+            rows, query, lambda it: f"{it.id} {it.lesson.role} {it.lesson.summary}", lambda it: it.status
+        )
+    }
+
+
+@site.action("/proposals/{id}/approve")
+async def approve(ctx: Context, _: Form, id: str) -> None:
+    await ctx.call(APPROVE_PROPOSAL, Approval(id))
+
+
+@site.action("/proposals/{id}/reject")
+async def reject(ctx: Context, _: Form, id: str) -> None:
+    await ctx.call(REJECT_PROPOSAL, ById(id))

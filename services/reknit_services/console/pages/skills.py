@@ -1,0 +1,115 @@
+"""Skills and their tickets."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from reknit import codec, views
+from reknit.errors import ReknitError, Stalled
+from reknit.model.circuits import RESET
+from reknit.model.ledger import Account, Hour, OfSkill
+from reknit.model.repairs import (
+    APPLY_REPAIR,
+    REPAIRS,
+    SHOW_PROOF,
+    START_REPAIR,
+    UNDO_REPAIR,
+    OfRepair,
+    StartRepair,
+)
+from reknit.model.report import CORRELATE, Correlation
+from reknit.model.tickets import PRIORITIES, SET_TICKET, TICKETS, SetStatus
+from reknit.runtime import Context
+from reknit.times import HOUR
+from reknit_services.console.web import Form, Site, Values, listing
+
+site = Site()
+
+_WORST_FIRST = ("quarantined", "degraded", "healthy")
+_HOURS = 48
+
+
+@site.page("/skills")
+async def skills(ctx: Context, query: Form) -> Values:
+    rows = sorted(
+        await views.summaries(ctx), key=lambda it: (_WORST_FIRST.index(it[1].status), -it[1].failure_rate)
+    )
+    return {"list": listing(rows, query, lambda it: it[0].skill, lambda it: it[1].status)}
+
+
+@site.page("/skills/{name}")
+async def skill(ctx: Context, _: Form, name: str) -> Values:
+    correlations: list[Correlation] = []
+    with suppress(Stalled):
+        correlations = await ctx.call(CORRELATE, OfSkill(name), timeout=2)
+    return {
+        "health": await views.health(ctx, name),
+        "bars": _bars(await views.account(ctx, name), ctx.now()),
+        "tickets": {ticket.fingerprint: ticket for ticket in await ctx.scan(TICKETS, name)},
+        "correlations": correlations,
+    }
+
+
+@dataclass(frozen=True)
+class Bar:
+    start: float
+    calls: int
+    failures: int
+    mean_ms: float
+
+
+def _bars(account: Account, now: float) -> list[Bar]:
+    numbers = range(int(now // HOUR) - _HOURS + 1, int(now // HOUR) + 1)
+    hours = {number: account.hours.get(number, Hour()) for number in numbers}
+    return [Bar(n * HOUR, it.calls, it.faults, it.total_ms / max(it.timed, 1)) for n, it in hours.items()]
+
+
+@site.action("/skills/{name}/reset")
+async def reset(ctx: Context, _: Form, name: str) -> None:
+    await ctx.call(RESET, OfSkill(name))
+
+
+@site.page("/tickets")
+async def tickets(ctx: Context, query: Form) -> Values:
+    rows = sorted(
+        await ctx.scan(TICKETS),
+        key=lambda it: (not it.pending, PRIORITIES.index(it.priority), -it.occurrences),
+    )
+    return {
+        "list": listing(
+            rows,
+            query,
+            lambda it: f"{it.id} {it.skill} {it.error_type} {it.error_message}",
+            lambda it: it.status,
+        )
+    }
+
+
+@site.page("/tickets/{id}")
+async def ticket(ctx: Context, _: Form, id: str) -> Values:
+    stored = await views.ticket(ctx, id)
+    repairs = [repair for repair in await ctx.scan(REPAIRS) if repair.ticket_id == stored.id]
+    diffs = {}
+    for repair in repairs:
+        with suppress(ReknitError):  # only its workspace has the commit
+            diffs[repair.id] = (await ctx.call(SHOW_PROOF.at(repair.workspace), OfRepair(repair.id), 3)).diff
+    return {"ticket": await views.repair_ticket(ctx, stored), "repairs": repairs, "diffs": diffs}
+
+
+@site.action("/tickets/{id}/status")
+async def set_status(ctx: Context, form: Form, id: str) -> None:
+    await ctx.call(SET_TICKET, codec.convert({"ticket_id": id, "status": form.get("status")}, SetStatus))
+
+
+@site.action("/tickets/{id}/repair")
+async def repair(ctx: Context, _: Form, id: str) -> None:
+    await ctx.call(START_REPAIR.at(ctx.workspace_id), StartRepair(id))
+
+
+@site.action("/repairs/{workspace}/{id}/apply")
+async def apply(ctx: Context, _: Form, workspace: str, id: str) -> None:
+    await ctx.call(APPLY_REPAIR.at(workspace), OfRepair(id))
+
+
+@site.action("/repairs/{workspace}/{id}/undo")
+async def undo(ctx: Context, _: Form, workspace: str, id: str) -> None:
+    await ctx.call(UNDO_REPAIR.at(workspace), OfRepair(id))

@@ -1,0 +1,34 @@
+"""Handing messages to Apprise, which is loaded only if there is somewhere to send them."""
+
+import asyncio
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any
+
+from reknit.errors import SettingsError
+
+
+def destinations(urls: Iterable[str]) -> dict[str, str]:
+    return {sha256(url.encode()).hexdigest()[:12]: url for url in urls}
+
+
+def check(urls: Iterable[str]) -> None:
+    for number, url in enumerate(urls):
+        if not _apprise().add(url):
+            scheme = url.partition(":")[0][:20]
+            raise SettingsError(f"reknit.toml: notify.urls.{number}: Apprise cannot use this {scheme}:// URL")
+
+
+async def send(url: str, title: str, body: str) -> bool:
+    notifier = _apprise()
+    notifier.add(url)
+    # Declared as text, so that a service which takes HTML or Markdown has an error's words escaped.
+    return bool(await asyncio.to_thread(notifier.notify, body, title, "warning", "text"))
+
+
+def _apprise() -> Any:
+    try:
+        from apprise import Apprise
+    except ImportError:
+        raise SettingsError("[notify] needs Apprise: install reknit with its `notify` extra") from None
+    return Apprise()

@@ -1,0 +1,23 @@
+"""`[console]` and `[notify]`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from reknit.settings.section import Section
+
+Token = Annotated[str, Field(min_length=16, pattern=r"^[\w.~-]+$")]
+
+
+class ConsoleSettings(Section):
+    host: str = "127.0.0.1"
+    port: int | None = Field(None, ge=0, le=65535)
+    names: tuple[str, ...] = ()  # besides loopback's, the host names by which browsers and agents reach it
+    token: Token | None = None
+    intake_token: Token | None = None
+
+
+class NotifySettings(Section):
+    urls: tuple[str, ...] = ()
+    gather_seconds: float = Field(5, ge=0, le=3600)
+    quiet_seconds: float = Field(60, ge=0, le=86400)

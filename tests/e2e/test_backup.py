@@ -1,0 +1,76 @@
+import json
+import stat
+import zipfile
+
+import pytest
+
+from reknit.bus import Reader, blobs, streams
+from reknit.errors import Rejected
+from reknit.model.lessons import ADD_LESSON, NewLesson
+from reknit.model.orders import SUBMIT_ORDER, Submission
+from reknit_services.cli import archive
+from support.calls import MONITOR, bug, health, ok, send
+from support.waiting import eventually
+
+WORKERS = (*MONITOR, "lessons", "dispatcher")
+
+
+async def contents(bus):
+    found = {}
+    for info in await streams.ours(bus):
+        async with Reader(bus, name := info["config"]["name"], "") as reader:
+            found[name] = [entry async for batch in reader.backlog() for entry in batch]
+    return found
+
+
+async def test_a_backup_holds_everything_and_restores_under_running_workers(fleet, processes, workspace):
+    host = await fleet.start(*WORKERS)
+    await send(fleet, ok(producer="p", seq=1), *[bug()] * 5)
+    await fleet.ask(ADD_LESSON, NewLesson(text="Quote every path."))
+    await fleet.ask(SUBMIT_ORDER, Submission(role="writer", payload="wait for a node"))
+    blob = await blobs.put(await fleet.bus(), bytes(range(256)) * 4000)
+    await fleet.settle()
+    await processes.json("backup", "running.zip")
+    assert stat.S_IMODE((workspace / "running.zip").stat().st_mode) == 0o600
+
+    await host.ready.wait()
+    await send(fleet, ok(), skill="later")
+    refused = await processes.run("restore", "running.zip")
+    assert refused.code == 1 and "--replace" in refused.err
+    await processes.json("restore", "running.zip", "--replace")
+    await host.ready.wait()
+    await send(fleet, ok(producer="p", seq=1), bug())
+    entry = await eventually(lambda: health(fleet))
+    assert (entry.total_calls, entry.circuit.state) == (7, "open")
+    assert list((await processes.json("status"))["skills"]) == ["parse"]
+    assert len(await blobs.get(await fleet.bus(), blob)) == 1_024_000
+
+    await fleet.kill(host)
+    before = await contents(await fleet.bus())
+    await processes.json("backup", "stopped.zip", "--live")
+    await processes.json("restore", "stopped.zip", "--replace")
+    assert await contents(await fleet.bus()) == before
+
+    await processes.json("restore", "stopped.zip", REKNIT_URL="")  # into a new home, with nothing running
+    await processes.start("up", "--port", "0", "--http-port", "0", REKNIT_URL="")
+    assert (await processes.json("health", "parse", REKNIT_URL=""))["total_calls"] == 7
+
+
+@pytest.mark.parametrize(
+    ("manifest", "problem"),
+    [
+        (None, "not a whole reknit backup"),
+        ({"format": 2}, "upgrade reknit"),
+        ({"streams": {"REKNIT_CALLS": {}}}, "REKNIT_CALLS is damaged"),
+        ({"streams": {"OTHER": {}}}, "not one of reknit's"),
+    ],
+)
+def test_a_bad_backup_is_refused_before_anything_is_touched(tmp_path, manifest, problem):
+    with zipfile.ZipFile(tmp_path / "backup.zip", "w") as file:
+        file.writestr("OTHER", "")
+        if manifest:
+            file.writestr(
+                "manifest.json", json.dumps({"format": 1, "reknit": "0", "created": "now"} | manifest)
+            )
+    with pytest.raises(Rejected, match=problem):
+        archive.verify(tmp_path / "backup.zip")

@@ -1,0 +1,88 @@
+"""nats-server under the configs that we ship, on loopback."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from reknit_services.cli.server.process import free_port
+
+CONFIGS = Path(__file__).parents[2] / "deploy/nats"
+PASSWORDS = {"operator": "0p-secret", "worker": "w0rker/secret", "agent": "123agent@secret"}
+
+
+def quoted(**values):
+    return {name: json.dumps(str(value)) for name, value in values.items()}
+
+
+def as_user(user, **more):
+    return {"NATS_USER": user, "NATS_PASSWORD": PASSWORDS[user], **more}
+
+
+async def serve(processes, binary, config, **env):
+    passwords = {f"REKNIT_{user.upper()}_PASSWORD": password for user, password in PASSWORDS.items()}
+    command = 'exec "$0" --config "$1" 2>&1'
+    return await processes.spawn("sh", "-c", command, binary, config, **quoted(**passwords, **env)).says(
+        "Server is ready"
+    )
+
+
+async def single(processes, binary, folder):
+    address = f"127.0.0.1:{free_port()}"
+    monitor = f"127.0.0.1:{free_port()}"
+    await serve(
+        processes,
+        binary,
+        CONFIGS / "single.conf",
+        NATS_LISTEN=address,
+        NATS_MONITOR=monitor,
+        NATS_STORE=folder,
+    )
+    return f"nats://{address}"
+
+
+def certificate(folder):
+    """One that is its own authority, for 127.0.0.1."""
+    files = folder / "server.pem", folder / "server.key"
+    subprocess.run(
+        [
+            *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"),
+            *(
+                "-subj",
+                "/CN=test",
+                "-addext",
+                "subjectAltName=IP:127.0.0.1",
+                "-out",
+                files[0],
+                "-keyout",
+                files[1],
+            ),
+        ],
+        check=True,
+        capture_output=True,
+    )
+    return files
+
+
+class Cluster:
+    def __init__(self, processes, binary, folder):
+        self.certificate, key = certificate(folder)
+        ports = {f"nats-{number}": (free_port(), free_port()) for number in (1, 2, 3)}
+        routes = {f"NATS_ROUTE_{name[-1]}": f"nats://127.0.0.1:{port}" for name, (_, port) in ports.items()}
+        self.url = ",".join(f"tls://127.0.0.1:{port}" for port, _ in ports.values())
+        self.names = list(ports)
+        self.servers = {}
+        self._serve = lambda name: serve(
+            *(processes, binary, CONFIGS / "cluster.conf"),
+            **routes,
+            NATS_NAME=name,
+            NATS_LISTEN=f"127.0.0.1:{ports[name][0]}",
+            NATS_CLUSTER_LISTEN=f"127.0.0.1:{ports[name][1]}",
+            NATS_STORE=folder / name,
+            NATS_TLS_CERT=self.certificate,
+            NATS_TLS_KEY=key,
+            NATS_TLS_CA=self.certificate,
+        )
+
+    async def start(self, *names):
+        for name in names or self.names:
+            self.servers[name] = await self._serve(name)
