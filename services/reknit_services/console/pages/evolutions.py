@@ -1,0 +1,62 @@
+"""Evolutions, gate by gate."""
+
+from reknit.model.evolution import (
+    ABORT_EVOLUTION,
+    APPROVE_EVOLUTION,
+    DESKS,
+    EVOLUTIONS,
+    PHASES,
+    RESUME_EVOLUTION,
+    Abort,
+    Evolution,
+    OfEvolution,
+    Resumption,
+)
+from reknit.runtime import Context
+from reknit_services.console.web import Form, Site, Values, found, listing
+
+site = Site()
+
+_BY = "the console"
+
+
+def _standing(evolution: Evolution) -> str:
+    if evolution.undone or evolution.success:
+        return "undone" if evolution.undone else "complete"
+    return "queued" if evolution.state == "idle" else evolution.state
+
+
+async def _evolution(ctx: Context, id: str) -> Evolution:
+    return found(await ctx.find(EVOLUTIONS, id), "evolution")
+
+
+@site.page("/evolutions")
+async def evolutions(ctx: Context, query: Form) -> Values:
+    rows = sorted(await ctx.scan(EVOLUTIONS), key=lambda it: -it.request.created)
+    return {
+        "list": listing(rows, query, lambda it: f"{it.id} {it.request.name} {it.request.need}", _standing),
+        "suggestions": [it for desk in await ctx.scan(DESKS) for it in desk.suggestions if not it.evolution],
+        "standing_of": _standing,
+    }
+
+
+@site.page("/evolutions/{id}")
+async def evolution(ctx: Context, _: Form, id: str) -> Values:
+    stored = await _evolution(ctx, id)
+    runs = {phase: [gate for gate in stored.gates if gate.phase == phase] for phase in PHASES}
+    return {"evolution": stored, "state": _standing(stored), "runs": runs}
+
+
+@site.action("/evolutions/{id}/approve")
+async def approve(ctx: Context, _: Form, id: str) -> None:
+    await ctx.call(APPROVE_EVOLUTION.at((await _evolution(ctx, id)).workspace), OfEvolution(id=id, by=_BY))
+
+
+@site.action("/evolutions/{id}/resume")
+async def resume(ctx: Context, _: Form, id: str) -> None:
+    await ctx.call(RESUME_EVOLUTION.at((await _evolution(ctx, id)).workspace), Resumption(id=id, by=_BY))
+
+
+@site.action("/evolutions/{id}/abort")
+async def abort(ctx: Context, _: Form, id: str) -> None:
+    await ctx.call(ABORT_EVOLUTION.at((await _evolution(ctx, id)).workspace), Abort(id=id, by=_BY))

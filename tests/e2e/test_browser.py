@@ -1,0 +1,81 @@
+"""Chromium on the demo's console. Set SCREENSHOTS to a folder to keep a picture of each page."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from reknit import codec
+from reknit.bus import Bus
+from support.calls import bug, ok
+from support.processes import REKNIT
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+HOSTILE = "<script>window.hacked = true</script><img src=x onerror='window.hacked = true'>"
+
+expect.set_options(timeout=30_000)
+
+
+async def visit_every_page(page, origin):
+    """Follows links until each kind of page has been seen, and returns the kinds."""
+    waiting, seen = ["/"], set()
+    while waiting:
+        path = waiting.pop(0)
+        kind = re.sub(r"(?<=\w)/.+", "/ID", path.partition("?")[0])
+        if kind not in seen:
+            seen.add(kind)
+            assert (await page.goto(origin + path)).status == 200, path
+            waiting += await page.eval_on_selector_all("a[href^='/']", "links => links.map(it => it.pathname)")
+            for width, scheme in ((375, "dark"), (1280, "light")):
+                await page.set_viewport_size({"width": width, "height": 800})
+                assert await page.evaluate("document.documentElement.scrollWidth") <= width, path
+                if folder := os.environ.get("SCREENSHOTS"):
+                    await page.emulate_media(color_scheme=scheme)
+                    await page.screenshot(path=Path(folder, f"{kind.replace('/', '_')}-{scheme}.png"), full_page=True)
+    return seen
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
+async def test_the_console_in_a_browser(processes, tmp_path):
+    demo = await processes.spawn(*REKNIT, "demo", "--keep", TMPDIR=str(tmp_path)).says("Ctrl-C")
+    link, origin = re.search(r"Console: ((http://[^/]+)\S+)", demo.out).groups()
+    config = codec.loads(next(tmp_path.glob("reknit-demo-*/server/nats.conf")).read_bytes())
+    url = f"nats://{config['authorization']['token']}@127.0.0.1:{config['port']}"
+
+    async with async_playwright() as playwright, await Bus.connect(url) as bus:
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM)
+        page, complaints, fetched = await browser.new_page(), [], []
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("request", lambda request: fetched.append(request.url))
+        await page.goto(link)
+        assert page.url == f"{origin}/"
+
+        calls = [ok(input_args={"page": "a"}), *[bug(error_message=HOSTILE, input_args={"page": HOSTILE})] * 5]
+        await bus.store("reknit.call.render_page", codec.encode(calls))
+        await bus.store("reknit.call.render_page", b"not JSON")
+        await bus.store("reknit.feedback.guest", b'{"text": "No, never use tabs. Always indent with spaces."}')
+        await expect(page.get_by_role("heading", name="Quarantined skills")).to_be_visible()  # with no reload
+        await expect(page.get_by_text(HOSTILE).first).to_be_visible()
+        assert await page.evaluate("window.hacked") is None
+
+        sections = "skills tickets orders incidents lessons builds evolutions"
+        pages = {f"/{section}{part}" for section in sections.split() for part in ("", "/ID")}
+        assert await visit_every_page(page, origin) >= {*pages, "/proposals", "/fleet", "/dead", "/events", "/why/ID"}
+
+        await page.goto(f"{origin}/proposals?q=tabs")
+        await page.get_by_role("button", name="Approve").press("Enter")
+        await expect(page.locator(".badge.approved")).to_be_visible()
+        await page.goto(f"{origin}/lessons?q=tabs")
+        await page.get_by_role("link", name="tabs").click()
+        page.on("dialog", lambda dialog: dialog.accept())
+        await page.get_by_role("button", name="Revoke").click()
+        await expect(page.locator(".badge.revoked")).to_be_visible()
+
+        assert complaints == [] and all(address.startswith(origin) for address in fetched)
+        await browser.close()
+    demo.process.terminate()
+    assert (await demo.wait()).code == 0
