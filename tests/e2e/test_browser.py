@@ -28,13 +28,17 @@ async def visit_every_page(page, origin):
         if kind not in seen:
             seen.add(kind)
             assert (await page.goto(origin + path)).status == 200, path
-            waiting += await page.eval_on_selector_all("a[href^='/']", "links => links.map(it => it.pathname)")
+            waiting += await page.eval_on_selector_all(
+                "a[href^='/']", "links => links.map(it => it.pathname)"
+            )
             for width, scheme in ((375, "dark"), (1280, "light")):
                 await page.set_viewport_size({"width": width, "height": 800})
                 assert await page.evaluate("document.documentElement.scrollWidth") <= width, path
                 if folder := os.environ.get("SCREENSHOTS"):
                     await page.emulate_media(color_scheme=scheme)
-                    await page.screenshot(path=Path(folder, f"{kind.replace('/', '_')}-{scheme}.png"), full_page=True)
+                    await page.screenshot(
+                        path=Path(folder, f"{kind.replace('/', '_')}-{scheme}.png"), full_page=True
+                    )
     return seen
 
 
@@ -54,17 +58,29 @@ async def test_the_console_in_a_browser(processes, tmp_path):
         await page.goto(link)
         assert page.url == f"{origin}/"
 
-        calls = [ok(input_args={"page": "a"}), *[bug(error_message=HOSTILE, input_args={"page": HOSTILE})] * 5]
+        calls = [
+            ok(input_args={"page": "a"}),
+            *[bug(error_message=HOSTILE, input_args={"page": HOSTILE})] * 5,
+        ]
         await bus.store("reknit.call.render_page", codec.encode(calls))
         await bus.store("reknit.call.render_page", b"not JSON")
-        await bus.store("reknit.feedback.guest", b'{"text": "No, never use tabs. Always indent with spaces."}')
+        await bus.store(
+            "reknit.feedback.guest", b'{"text": "No, never use tabs. Always indent with spaces."}'
+        )
         await expect(page.get_by_role("heading", name="Quarantined skills")).to_be_visible()  # with no reload
         await expect(page.get_by_text(HOSTILE).first).to_be_visible()
         assert await page.evaluate("window.hacked") is None
 
         sections = "skills tickets orders incidents lessons builds evolutions"
         pages = {f"/{section}{part}" for section in sections.split() for part in ("", "/ID")}
-        assert await visit_every_page(page, origin) >= {*pages, "/proposals", "/fleet", "/dead", "/events", "/why/ID"}
+        assert await visit_every_page(page, origin) >= {
+            *pages,
+            "/proposals",
+            "/fleet",
+            "/dead",
+            "/events",
+            "/why/ID",
+        }
 
         await page.goto(f"{origin}/proposals?q=tabs")
         await page.get_by_role("button", name="Approve").press("Enter")

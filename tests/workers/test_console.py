@@ -27,7 +27,16 @@ async def web(fleet):
 async def test_everything_but_health_checks_needs_the_right_token(web):
     assert TOKENS["token"] not in str(web.host.notices)
     assert [(await web.get(path)).status_code for path in ("/healthz", "/readyz")] == [200, 200]
-    for path in ("/", "/skills", "/metrics", "/pulse", "/static/console.css", "/v1/lessons", "/?token=wrong", "/nowhere"):
+    for path in (
+        "/",
+        "/skills",
+        "/metrics",
+        "/pulse",
+        "/static/console.css",
+        "/v1/lessons",
+        "/?token=wrong",
+        "/nowhere",
+    ):
         assert (await web.get(path)).status_code == 401
     for path in ("/proposals/x/approve", "/skills/x/reset", "/v1/../proposals/x/approve"):
         assert (await web.post(path, headers=AGENT)).status_code == 401
@@ -42,7 +51,12 @@ async def test_other_sites_are_refused_even_with_the_cookie(web, fleet):
     assert (signed_in.status_code, signed_in.headers["location"]) == (303, "/skills?q=p")
     assert "HttpOnly" in signed_in.headers["set-cookie"]
     assert (await web.get("/", headers={"Host": "evil.example"})).status_code == 403
-    for origin in ({}, {"Origin": "null"}, {"Origin": "http://evil.example"}, {"Origin": "http://127.0.0.1:1"}):
+    for origin in (
+        {},
+        {"Origin": "null"},
+        {"Origin": "http://evil.example"},
+        {"Origin": "http://127.0.0.1:1"},
+    ):
         assert (await web.post("/skills/parse/reset", headers=origin)).status_code == 403
     assert (await health(fleet)).circuit.state == "open"
     assert (await web.post("/skills/parse/reset", headers={"Origin": web.address})).status_code == 303
@@ -57,7 +71,13 @@ async def test_the_intake_answers_once_jetstream_has_the_event(web, fleet):
     stored = await fleet.stored(CALLS, "reknit.call.>")
     assert len(stored) == 2 and "hunter2" not in json.dumps(stored)
 
-    report = {"orderId": "1", "nodeId": "a", "role": "writer", "status": "failed", "error": "no such table: users"}
+    report = {
+        "orderId": "1",
+        "nodeId": "a",
+        "role": "writer",
+        "status": "failed",
+        "error": "no such table: users",
+    }
     assert (await web.post("/v1/reports", headers=AGENT, json=report)).status_code == 202
     assert (await web.post("/v1/feedback?node=a", headers=AGENT, json={"text": "Thanks"})).status_code == 202
     assert len(await fleet.stored(REPORTS, "reknit.>")) == 2
@@ -86,7 +106,11 @@ async def test_bad_requests_get_clear_refusals_and_store_nothing(web, fleet):
 async def test_with_the_bus_down_it_is_alive_but_not_ready_and_accepts_nothing(web, server):
     await server.stop()
     await eventually(lambda: not web.host.ready.is_set())
-    assert [(await web.get(path, headers=OPERATOR)).status_code for path in ("/healthz", "/readyz", "/")] == [200, 503, 503]
+    assert [(await web.get(path, headers=OPERATOR)).status_code for path in ("/healthz", "/readyz", "/")] == [
+        200,
+        503,
+        503,
+    ]
     assert (await web.post("/v1/calls", headers=AGENT, json=ok(skill="a"))).status_code == 503
 
 

@@ -24,7 +24,11 @@ def webhook(monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as web:
         web.received, web.refused, web.is_down = [], [], False
-        web.settings = {"urls": [f"json://127.0.0.1:{web.server_port}"], "gather_seconds": 0, "quiet_seconds": 0}
+        web.settings = {
+            "urls": [f"json://127.0.0.1:{web.server_port}"],
+            "gather_seconds": 0,
+            "quiet_seconds": 0,
+        }
         threading.Thread(target=web.serve_forever, args=(0.01,), daemon=True).start()
         yield web
         web.shutdown()
@@ -53,7 +57,9 @@ async def test_a_url_that_cannot_work_is_refused_at_the_start_without_being_show
         await fleet.start("notifier", notify={"urls": ["nonsense://hunter2@host"]})
 
 
-async def test_a_full_stream_refuses_new_calls_keeps_the_old_and_raises_an_alert(fleet, webhook, processes, home):
+async def test_a_full_stream_refuses_new_calls_keeps_the_old_and_raises_an_alert(
+    fleet, webhook, processes, home
+):
     await fleet.kill(await fleet.start("breaker"))
     bus = await fleet.bus()
     config = (await bus.jetstream(f"STREAM.INFO.{CALLS.name}"))["config"]
