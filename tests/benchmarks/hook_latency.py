@@ -17,9 +17,9 @@ ROUNDS = 100
 PROGRAMS = Path(sys.executable).parent
 RUN = {"tool_name": "Bash", "tool_input": {"command": "python3 skills/weather/run.py"}, "tool_use_id": "1"}
 EVENTS = {
-    "PreToolUse": RUN,
-    "PostToolUse": RUN | {"tool_response": {"stdout": "sunny"}},
-    "UserPromptSubmit": {"prompt": "Send the invoice to the customer in Oslo"},
+    "before a skill": RUN | {"hook_event_name": "PreToolUse"},
+    "after a skill": RUN | {"hook_event_name": "PostToolUse", "tool_response": {"stdout": "sunny"}},
+    "a prompt": {"hook_event_name": "UserPromptSubmit", "prompt": "Send the invoice to Oslo"},
 }
 LESSONS = 200
 
@@ -32,7 +32,7 @@ def seconds(command, stdin=b""):
 
 def measure(state, rounds):
     for event, fields in EVENTS.items():
-        payload = json.dumps({"hook_event_name": event, "session_id": "1"} | fields).encode()
+        payload = json.dumps({"session_id": "1"} | fields).encode()
         pairs = [
             (
                 seconds([sys.executable, "-c", "pass"]),

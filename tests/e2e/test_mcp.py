@@ -1,12 +1,15 @@
 import json
 import os
 
+import pytest
 import skills_ref
 from mcp import Client, StdioServerParameters
 
+from support import evolving
 from support.hooks import LEARNING, MONITOR
 from support.processes import REKNIT
 from support.waiting import eventually
+from support.web import Web, pages_about
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -25,8 +28,29 @@ class Tools:
         return json.loads(await self.text(tool, **arguments))
 
 
-async def test_a_real_client_calls_every_tool(fleet, processes, workspace):
-    await fleet.start("dispatcher", "recovery", *MONITOR, *LEARNING)
+@pytest.fixture
+def web():
+    with Web(pages_about("reconciling")) as web:
+        yield web
+
+
+async def evolve(tools, web, workspace):
+    skill = {"type": "skill", "name": "s3-reconcile", "need": evolving.NEED}
+    assert (await tools.json("start_evolution", **skill))["state"] == "obtaining"
+    assert (await tools.json("abort_evolution", reason="A false start"))["state"] == "aborted"
+    started = await tools.json("start_evolution", **skill)
+    assert "blocked" in await tools.text("resume_evolution", fails=True)
+    locking = await tools.json("submit_findings", findings=web.findings())
+    assert locking["state"] == "locking" and (workspace / locking["draft_path"]).exists()
+    await tools.json("submit_draft", content=evolving.draft())
+    done = await tools.json("read_evolution", id=started["id"])
+    assert done["state"] == "enabled" and (workspace / done["path"]).exists()
+
+
+async def test_a_real_client_calls_every_tool(fleet, processes, workspace, web):
+    await fleet.start(
+        "dispatcher", "recovery", "research", "evolve", *MONITOR, *LEARNING, research=web.settings
+    )
     await processes.start("node", "--id", "echo", "--role", "writer", "--", "tail", "-n", "1")
     failure = {
         "ok": False,
@@ -62,6 +86,7 @@ async def test_a_real_client_calls_every_tool(fleet, processes, workspace):
         done = await tools.json("read_order", order_id=order["orderId"], wait_seconds=60)
         assert (done["status"], done["result"].strip()) == ("completed", "Write a haiku")
 
+        await evolve(tools, web, workspace)
         assert {tool.name for tool in (await client.list_tools()).tools} == tools.called
 
     assert (await processes.run("mcp", "skill")).code == 0

@@ -50,3 +50,11 @@ async def test_a_correction_made_in_one_reaches_anothers_prompt(first, second, p
     await eventually(lambda: lessons(fleet))
     [seen] = await (await plug_in(second)).converse("Hello")
     assert seen.count("Never round invoice totals") == 1 and "Acme" not in seen
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex, OpenClaw])
+async def test_with_evolve_a_new_skill_is_refused_and_other_files_are_not(kind, plug_in, workspace):
+    runtime = await plug_in(kind, "--evolve")
+    seen = await runtime.converse("Go on", *map(runtime.create, [".claude/skills/pdf/SKILL.md", "notes.md"]))
+    assert "reknit evolve start --type skill --name pdf" in seen[1]
+    assert (workspace / "notes.md").exists() and not (workspace / ".claude/skills/pdf").exists()

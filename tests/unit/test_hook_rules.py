@@ -14,7 +14,9 @@ from reknit_services.hooks.rules import endings, shell
 from reknit_services.hooks.rules.payloads import Payload
 from support.hooks import HOOK, TRACEBACK
 
-SETTINGS = Settings.model_validate({"skills": {"billing": {"path": "tools/bill.py"}}})
+SETTINGS = Settings.model_validate(
+    {"skills": {"billing": {"path": "tools/bill.py"}}, "hooks": {"ignore": ["lint-*"]}}
+)
 RUN = "python3 skills/weather/run.py"
 
 
@@ -64,6 +66,7 @@ def test_running_a_script_uses_its_skill(tmp_path, command):
         "(cd skills/weather) && python run.py",
         "python skills/weather/../../run.py",
         "python skills/run.py",
+        "python skills/lint-docs/run.py",
     ],
 )
 def test_reading_editing_or_testing_it_does_not(tmp_path, command):

@@ -12,6 +12,7 @@ from reknit.model.report import REPORT
 from reknit.model.streams import CIRCUITS, REPORTS, STREAMS
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from reknit_services.hooks import hook, offline
+from support.evolving import put
 from support.hooks import BROKEN, LEARNING, MONITOR, TRACEBACK, Agent, captured, health, run_hook
 from support.learning import lessons
 from support.waiting import eventually
@@ -225,3 +226,34 @@ async def test_a_second_worker_takes_over_the_socket(fleet, agent):
     await fleet.start("hooks")
     await fleet.kill(first)
     assert await eventually(lambda: asyncio.to_thread(lambda: hook.ask(agent.request("Stop"), 60) == b""))
+
+
+async def test_the_evolve_guards_apply_only_where_they_are_on(fleet, workspace, agent):
+    await fleet.start("hooks", "evolve")
+    new = {"file_path": f"{workspace}/docs/../.claude/skills/pdf-split/SKILL.md", "content": "x"}
+    old = put(workspace, ".claude/skills/old/SKILL.md", "x")
+    assert not (await agent.begin("Write", **new))[0]
+    assert "reknit evolve start" in (await Agent(workspace, evolve=True).begin("Write", **new))[0]
+
+    put(workspace, "reknit.toml", "[evolve]\nenforce = true\n")
+    assert "--type skill --name pdf-split" in (await agent.begin("Write", **new))[0]
+    assert "BLOCKED" in (await agent.begin("Edit", file_path=".claude/context/evolution-state.json"))[0]
+    assert "for a person" in await agent.bash("reknit evolve approve")
+    assert not (await agent.begin("Edit", file_path=str(old)))[0]
+    assert "reknit evolve start" in await agent.send("UserPromptSubmit", prompt="Create a new skill for PDFs")
+    assert not await agent.send("UserPromptSubmit", prompt="Create a new skill for PDFs")
+    suggested = await eventually(lambda: fleet.events("evolution.suggested"))
+    assert suggested[0]["suggestion"]["name"] == "pdf-split"
+
+
+async def test_with_the_worker_down_only_a_new_artifact_is_refused(workspace, agent, monkeypatch):
+    put(workspace, "reknit.toml", "[evolve]\nenforce = true\n")
+
+    def write(path):
+        return {"hook_event_name": "PreToolUse", "tool_name": "Write", "tool_input": {"file_path": path}}
+
+    assert not offline.answer(agent.request("", **write("notes.md")))
+    new = agent.fields | write(".claude/agents/domain/tax-expert.md")
+    assert b"reknit up" in (await run_hook("claude-code", stdin=new)).stdout
+    monkeypatch.setenv("HOOK_FAIL_OPEN", "1")
+    assert not (await run_hook("claude-code", stdin=new)).stdout

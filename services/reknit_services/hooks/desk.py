@@ -18,7 +18,7 @@ from reknit.model.calls import Call
 from reknit.model.change import Effect
 from reknit.model.lessons import Lesson
 from reknit.runtime import Context
-from reknit_services.hooks import projects, transcripts, tray, uses
+from reknit_services.hooks import guards, presence, projects, transcripts, tray, uses
 from reknit_services.hooks.projects import Project
 from reknit_services.hooks.rules import conversation, payloads
 from reknit_services.hooks.rules.endings import Ending
@@ -76,7 +76,7 @@ class Desk:
         self._monitors: dict[Project, SkillMonitor] = {}
 
     async def answer(self, payload: Payload) -> bytes:
-        tray.note_heard(payload.runtime)
+        presence.note(payload.runtime)
         project, talk = projects.find(payload.cwd, self.ctx.workspace), self._conversation(payload)
         self._settle_unreported(payload, project, talk)
         match payload.hook_event_name:
@@ -94,7 +94,7 @@ class Desk:
                 return await self._before(payload, project, talk)
             case "PostToolUse" | "PostToolUseFailure":
                 return await self._after(payload, project, talk)
-            case event if event in conversation.BOUNDARIES:
+            case event if event in payloads.BOUNDARIES:
                 role, worked = _role(payload, project), talk.recoveries.values()
                 self._send(conversation.reflection(payload, role, locate.node(), talk.prompts, worked))
                 talk.told, talk.prompts, talk.recoveries = {}, 0, {}
@@ -111,6 +111,9 @@ class Desk:
         return self._monitors[project]
 
     async def _before(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
+        if refused := guards.before(payload, project, bus_is_up=True):
+            self._send(refused.effects)
+            return payloads.refusal(refused.reason)
         monitor, started = await self.monitor(project), []
         try:
             if payload.tool_name == "Skill" and uses.is_a_name(skill := payload.argument("skill")):
@@ -139,13 +142,15 @@ class Desk:
             found = uses.find(payload, project)
             started = [Started(use, monitor.watch(use.skill, use.path)) for use in found]
             running = Running(payload, started, time.time())
+        for line in guards.audit(payload, project):
+            self.ctx.log.info(line, runtime=payload.runtime)
         ending = transcripts.ending(payload)
         failed = self._record(running, ending, project, talk, payload.duration_ms)
         if not failed and (ending.ok is not False or ending.is_cut_short):
             return b""
         output = self._redactor(project).text(ending.output)
         lessons = conversation.about_failure(self._known(payload, project), output, failed)
-        return self._tell(payload, talk, lessons)
+        return self._tell(payload, project, talk, lessons)
 
     def _record(
         self, running: Running, ending: Ending, project: Project, talk: Conversation, duration_ms: float = 0
@@ -185,23 +190,28 @@ class Desk:
     def _brief(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
         known = self._known(payload, project)
         chosen = briefing.choose(known, payload.prompt, role=None, node=locate.node(), now=time.time())
-        return self._tell(payload, talk, chosen)
+        return self._tell(payload, project, talk, chosen)
 
     def _known(self, payload: Payload, project: Project) -> list[Lesson]:
         lessons, node, now = self.lessons.values(), locate.node(), time.time()
         role = conversation.role_to_brief(payload, _role(payload, project), lessons)
         return [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
 
-    def _tell(self, payload: Payload, talk: Conversation, lessons: list[Lesson]) -> bytes:
+    def _tell(self, payload: Payload, project: Project, talk: Conversation, lessons: list[Lesson]) -> bytes:
         told = talk.told.setdefault(payload.agent_id, set())
-        return payloads.context(payload, conversation.tell(lessons, told, self.ctx.settings.lessons.budget))
+        text = conversation.tell(lessons, told, self.ctx.settings.lessons.budget)
+        hint = guards.hint(payload, project) or ""
+        is_news = hint not in told
+        told.add(hint)
+        return payloads.context(payload, text, hint * is_news)
 
     def _redactor(self, project: Project) -> Redactor:
         return Redactor([*project.settings.redaction.patterns, *self.ctx.settings.redaction.patterns])
 
     def _send(self, effects: Sequence[Effect]) -> None:
-        tray.put(effects)
-        self.has_letters.set()
+        if effects:
+            tray.put(effects)
+            self.has_letters.set()
 
     def _conversation(self, payload: Payload) -> Conversation:
         talk = self._conversations.setdefault(payload.session_id, Conversation())

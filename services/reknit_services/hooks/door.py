@@ -15,7 +15,7 @@ from reknit.errors import SettingsError
 from reknit.learning import library
 from reknit.runtime import Context
 from reknit.runtime.job import Started
-from reknit_services.hooks import hook, projects, tray
+from reknit_services.hooks import hook, presence, projects, tray
 from reknit_services.hooks.desk import Desk
 from reknit_services.hooks.rules import payloads
 
@@ -29,7 +29,7 @@ class Door:
     name: str = "door"
 
     async def run(self, ctx: Context, started: Started) -> None:
-        with (tray.folder() / "lock").open("w") as lock:
+        with (presence.folder() / "lock").open("w") as lock:
             while not _take(lock.fileno()):
                 started()
                 await asyncio.sleep(_LOOK_AGAIN)
@@ -68,7 +68,7 @@ async def _serve(desk: Desk, informed: asyncio.Event, started: Started) -> None:
 
 @contextmanager
 def _bound() -> Iterator[socket.socket]:
-    folder = tray.folder()
+    folder = presence.folder()
     folder.chmod(0o700)
     path = folder / "socket"
     path.unlink(missing_ok=True)

@@ -1,42 +1,44 @@
-"""What `reknit-hook` does by itself when no worker answers: spool what happened, and stay out of the way."""
+"""`reknit-hook` with no worker. Spooling takes long to import, so events that need none end here."""
 
-import time
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
 
-from reknit import locate, names, sources
-from reknit.client import spool
-from reknit.scrub import scrub
-from reknit_services.hooks import projects, transcripts, tray, uses
-from reknit_services.hooks.projects import Project
-from reknit_services.hooks.rules import conversation, payloads
+from reknit import locate, signals
+from reknit_services.hooks import presence
+from reknit_services.hooks.rules import payloads, shell
 from reknit_services.hooks.rules.payloads import Payload
 
 
 def answer(request: bytes) -> bytes:
     if (payload := payloads.read(request)) is None:
         return b""
-    tray.note_heard(payload.runtime)
-    project = projects.find(payload.cwd, locate.workspace())
-    role, node = payload.role or project.settings.hooks.role, locate.node()
+    presence.note(payload.runtime)
+    if not _may_matter(payload):
+        return b""
+    from reknit_services.hooks import spooling
+
+    return spooling.answer(payload)
+
+
+def _may_matter(payload: Payload) -> bool:
     match payload.hook_event_name:
-        case "UserPromptSubmit" | "OwnerMessage":
-            tray.put(conversation.corrections(payload, role, node, project.redactor))
+        case "PreToolUse":
+            return payload.evolve or _may_be_enforced(Path(payload.cwd))
+        case "PostToolUse" | "PostToolUseFailure" if payload.tool_name == "Bash":
+            return bool(shell.runs(payload.argument("command"), payload.cwd, {}))
         case "PostToolUse" | "PostToolUseFailure":
-            if gaps := conversation.gaps(payload, payload.error, project.redactor):
-                tray.put(gaps)
-            elif lines := _calls(payload, project):
-                spool.Spool(locate.home()).append(lines)
-        case event if event in conversation.BOUNDARIES:
-            tray.put(conversation.reflection(payload, role, node))
-    return b""
+            return payload.tool_name.startswith("mcp__") or payload.tool_name in payloads.SUBAGENT_TOOLS
+        case "UserPromptSubmit" | "OwnerMessage":
+            return bool(signals.detect(payload.prompt))
+    return payload.hook_event_name in payloads.BOUNDARIES
 
 
-def _calls(payload: Payload, project: Project) -> list[spool.Line]:
-    lines = []
-    for use in uses.find(payload, project):
-        if call := uses.call(use, transcripts.ending(payload), payload, project.redactor):
-            call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, locate.node()
-            call.producer, call.seq = names.new_id(), 1
-            call.version = sources.version(use.path) if use.path else None
-            scrub(call, project.redactor, keep_input=project.settings.for_skill(use.skill).capture_inputs)
-            lines.append(spool.line(use.skill, call))
-    return lines
+def _may_be_enforced(cwd: Path) -> bool:
+    for folder in (cwd, *cwd.parents, locate.workspace()):
+        with suppress(OSError, ValueError):
+            settings = (folder / "reknit.toml").read_bytes().replace(b"\0", b"")  # it may be UTF-16
+            if re.search(rb"^[^#\n]*enforce", settings, re.MULTILINE):
+                return True
+    return any(name.startswith("REKNIT_EVOLVE__") for name in os.environ)

@@ -1,4 +1,4 @@
-"""The hooks folder: corrections, gaps and boundaries on their way to the bus, and who was heard from."""
+"""Corrections, gaps and boundaries on their way to the bus. They wait on disk, in the hooks folder."""
 
 import os
 import time
@@ -6,20 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from reknit import codec, files, locate
+from reknit import codec, files
 from reknit.bus import Bus
 from reknit.errors import Full, Rejected
 from reknit.model.change import Effect
 from reknit.runtime import outbox
+from reknit_services.hooks.presence import folder
 
 _MOST = 10_000
-
-
-def folder() -> Path:
-    """Created if need be, for this user alone."""
-    locate.home().mkdir(mode=0o700, parents=True, exist_ok=True)
-    (path := locate.home() / "hooks").mkdir(mode=0o700, exist_ok=True)
-    return path
 
 
 def waiting() -> list[Path]:
@@ -41,13 +35,3 @@ async def send(bus: Bus) -> None:
         with suppress(Rejected):  # it would be refused every time
             await outbox.post(bus, codec.decode(path.read_bytes(), list[outbox.Letter]))
         path.unlink()
-
-
-def note_heard(runtime: str) -> None:
-    (folder() / f"{runtime}.heard").touch(0o600)
-
-
-def last_heard(runtime: str) -> float | None:
-    with suppress(FileNotFoundError):
-        return (folder() / f"{runtime}.heard").stat().st_mtime
-    return None

@@ -3,6 +3,7 @@
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from reknit.model.calls import Call
 from reknit_services.hooks.projects import Project
 from reknit_services.hooks.rules import endings, shell
 from reknit_services.hooks.rules.endings import Ending
-from reknit_services.hooks.rules.payloads import Payload
+from reknit_services.hooks.rules.payloads import SUBAGENT_TOOLS, Payload
 
 _OUR_TOOLS = "mcp__reknit__"
 _GENERAL_AGENTS = ("general-purpose", "claude", "Explore", "Plan", "default", "explorer", "worker")
@@ -40,11 +41,13 @@ def find(payload: Payload, project: Project) -> list[Use]:
         found = _scripts(payload, project)
     elif tool.startswith("mcp__") and not tool.startswith(_OUR_TOOLS):
         found = [Use(tool, payload.tool_input if isinstance(payload.tool_input, dict) else {})]
-    elif tool in ("Agent", "Task", "spawn_agent"):
+    elif tool in SUBAGENT_TOOLS:
         agent = payload.argument("subagent_type") or payload.argument("agent_type") or _GENERAL_AGENTS[0]
         arguments = {"description": payload.argument("description")}  # its prompt retells the conversation
         found = [Use(f"agent:{agent}", arguments, is_general=agent in _GENERAL_AGENTS)]
-    return list({use.skill: use for use in found if is_a_name(use.skill)}.values())
+    ignored = project.settings.hooks.ignore
+    by_name = {use.skill: use for use in found if is_a_name(use.skill)}
+    return [use for name, use in by_name.items() if not any(fnmatchcase(name, each) for each in ignored)]
 
 
 def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call | None:

@@ -19,7 +19,7 @@ from reknit.staging import gates as detection
 from reknit.text import plural
 from reknit.times import ago
 from reknit_services.cli.doctor.findings import Finding
-from reknit_services.hooks import hook, tray
+from reknit_services.hooks import hook, presence, tray
 from reknit_services.hooks.installing import plans, runtimes
 
 _BUILT_INS = ("cd", "export", "set", "source", ".", "exec", "exit", "if", "for", "!", ":")
@@ -114,7 +114,7 @@ def _runtime(name: str, runtime: runtimes.Runtime) -> Finding | None:
         return Finding(check, "failed", f"{command[0]} no longer exists", again)
     if any(not path.exists() or path.read_bytes() != data for path, data in runtime.shipped().items()):
         return Finding(check, "warning", "Its plugin is not this release's", again)
-    if heard := tray.last_heard(name):
+    if heard := presence.last_heard(name):
         return Finding(check, "ok", f"Last heard from {ago(heard)}")
     return Finding(check, "warning", f"Installed in {runtime.file}, but never heard from", runtime.next_step)
 

@@ -11,6 +11,7 @@ from mcp.types import ToolAnnotations
 import reknit
 from reknit import codec
 from reknit.errors import ReknitError
+from reknit_services.cli.mcp.evolving import Evolving
 from reknit_services.cli.mcp.tools import Tools
 from reknit_services.cli.options import Where
 
@@ -22,9 +23,15 @@ _INSTRUCTIONS = (
 
 def build(where: Where, role: str | None) -> MCPServer:
     server = MCPServer("reknit", instructions=_INSTRUCTIONS, version=reknit.__version__, log_level="WARNING")
-    tools = Tools(where, role)
-    reading = [tools.read_lessons, tools.check_skill, tools.list_tickets, tools.read_ticket, tools.read_order]
-    acting = [tools.report_outcome, tools.submit_order]
+    tools, evolving = Tools(where, role), Evolving(where)
+    reading: list[object] = [
+        *(tools.read_lessons, tools.check_skill, tools.list_tickets, tools.read_ticket, tools.read_order),
+        evolving.read_evolution,
+    ]
+    acting = [
+        *(tools.report_outcome, tools.submit_order, evolving.start_evolution, evolving.submit_findings),
+        *(evolving.submit_draft, evolving.resume_evolution, evolving.abort_evolution),
+    ]
     for tool in [*reading, *acting]:
         hints = ToolAnnotations(read_only_hint=tool in reading)
         server.add_tool(_answering(tool), annotations=hints, structured_output=False)

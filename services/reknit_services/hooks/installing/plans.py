@@ -12,7 +12,7 @@ from pathlib import Path
 from reknit import files, locate
 from reknit.errors import Rejected
 from reknit.model.lessons import identity
-from reknit_services.hooks import tray
+from reknit_services.hooks import presence
 from reknit_services.hooks.installing.runtimes import Json, Runtime
 
 
@@ -38,7 +38,7 @@ class Plan:
         )
 
     def apply(self) -> None:
-        tray.folder()
+        presence.folder()
         for path, data in (self.originals | self.changes).items():
             if data is None:
                 path.unlink(missing_ok=True)

@@ -24,12 +24,10 @@ EVERYWHERE: list[tuple[Name, bool]] = [  # with whether it is the user's setting
 ]
 
 _OURS = re.compile(r"""reknit-hook['"]? (?:claude-code|codex)\b""")
-_CALLS = "Bash|Agent|Task|spawn_agent|mcp__.*"
-_CLAUDE_CODE = {
+_TOOLS = "^(Bash|Agent|Task|spawn_agent|Skill|Write|Edit|MultiEdit|NotebookEdit|apply_patch|mcp__.*)$"
+_CLAUDE_CODE: dict[str, str | None] = {
     **dict.fromkeys(("SessionStart", "SubagentStart", "UserPromptSubmit")),
-    "PreToolUse": f"^({_CALLS}|Skill|Write|Edit|MultiEdit|apply_patch)$",
-    "PostToolUse": f"^({_CALLS})$",
-    "PostToolUseFailure": f"^({_CALLS})$",
+    **dict.fromkeys(("PreToolUse", "PostToolUse", "PostToolUseFailure"), _TOOLS),
     **dict.fromkeys(("Stop", "PreCompact", "SessionEnd")),
 }
 _CODEX = {event: matcher for event, matcher in _CLAUDE_CODE.items() if event != "PostToolUseFailure"}

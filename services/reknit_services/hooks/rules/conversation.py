@@ -14,9 +14,7 @@ from reknit.model.nodes import GapFound
 from reknit.model.outcomes import FEEDBACK, Feedback
 from reknit.model.reflection import EXPERIENCES, Experience
 from reknit.text import one_line
-from reknit_services.hooks.rules.payloads import CONTEXT_CHARACTERS, Payload
-
-BOUNDARIES = ("PreCompact", "SessionEnd")
+from reknit_services.hooks.rules.payloads import SUBAGENT_TOOLS, Payload
 
 _UNKNOWN_AGENT = re.compile(
     r"Agent type '([^'\n]+)' not found"  # Claude Code
@@ -25,13 +23,14 @@ _UNKNOWN_AGENT = re.compile(
 )
 _TAGGED = re.compile(r"<([a-z][\w-]*)[^<>]*>.*?(?:</\1>|\Z)", re.DOTALL)
 _ADDED_BY_RUNTIME = re.compile(r"<[a-z]+[-_][\w-]+[ >]")
+_MOST_TOLD = 9500  # Claude Code takes 10,000 characters, and a hint may follow
 _READ = 32_000
 
 
 def tell(lessons: Iterable[Lesson], told: set[str], budget: int) -> str:
     """The lessons that the agent has not been told yet, which are then added to `told`."""
     news = [lesson for lesson in lessons if lesson.id not in told]
-    text, fitting = briefing.render(news, min(budget, CONTEXT_CHARACTERS))
+    text, fitting = briefing.render(news, min(budget, _MOST_TOLD))
     told.update(lesson.id for lesson in fitting)
     return text
 
@@ -67,7 +66,7 @@ def _by_itself(signal: signals.Signal) -> str:
 
 
 def gaps(payload: Payload, error: str, redactor: Redactor) -> list[Effect]:
-    is_a_subagent = payload.tool_name in ("Agent", "Task", "spawn_agent")
+    is_a_subagent = payload.tool_name in SUBAGENT_TOOLS
     if not (is_a_subagent and (unknown := _UNKNOWN_AGENT.search(error))):
         return []
     wanted = one_line(redactor.text("".join(unknown.groups(""))), 128).strip() or "unnamed"

@@ -6,9 +6,11 @@ from typing import Any
 import msgspec
 
 from reknit import codec, names
+from reknit.artifacts import enforcement
 from reknit.errors import Rejected
 
-CONTEXT_CHARACTERS = 10_000  # Claude Code takes no more
+BOUNDARIES = ("PreCompact", "SessionEnd")
+SUBAGENT_TOOLS = ("Agent", "Task", "spawn_agent")
 
 
 class Payload(msgspec.Struct, kw_only=True):
@@ -52,7 +54,7 @@ def read(request: bytes) -> Payload | None:
     except (ValueError, RecursionError, Rejected):
         return None
     payload.runtime, payload.evolve = runtime, bool(evolve)
-    payload.fail_open = fail_open.lower() in ("1", "true")
+    payload.fail_open = enforcement.fails_open({"HOOK_FAIL_OPEN": fail_open})
     payload.duration_ms = min(max(payload.duration_ms, 0), 1e9)
     return payload
 
@@ -62,7 +64,8 @@ def refusal(reason: str) -> bytes:
     return _reply("PreToolUse", permissionDecision="deny", permissionDecisionReason=reason)
 
 
-def context(payload: Payload, text: str) -> bytes:
+def context(payload: Payload, *parts: str | None) -> bytes:
+    text = "\n".join(filter(None, parts))
     return _reply(payload.hook_event_name, additionalContext=text) if text else b""
 
 

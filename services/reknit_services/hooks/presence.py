@@ -1,0 +1,24 @@
+"""The user's hooks folder, and when each runtime was last heard from."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from reknit import locate
+
+
+def folder() -> Path:
+    """Created if need be, for this user alone."""
+    locate.home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    (path := locate.home() / "hooks").mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def note(runtime: str) -> None:
+    with suppress(OSError):  # a full disk is no reason to leave an agent unanswered
+        (folder() / f"{runtime}.heard").touch(0o600)
+
+
+def last_heard(runtime: str) -> float | None:
+    with suppress(FileNotFoundError):
+        return (folder() / f"{runtime}.heard").stat().st_mtime
+    return None

@@ -1,0 +1,42 @@
+"""With no worker, what happened is redacted and spooled. Only a new artifact is ever refused."""
+
+import time
+
+from reknit import locate, names, sources
+from reknit.client import spool
+from reknit.scrub import scrub
+from reknit_services.hooks import guards, projects, transcripts, tray, uses
+from reknit_services.hooks.projects import Project
+from reknit_services.hooks.rules import conversation, payloads
+from reknit_services.hooks.rules.payloads import Payload
+
+
+def answer(payload: Payload) -> bytes:
+    project = projects.find(payload.cwd, locate.workspace())
+    role, node = payload.role or project.settings.hooks.role, locate.node()
+    match payload.hook_event_name:
+        case "PreToolUse":
+            if refused := guards.before(payload, project, bus_is_up=False):
+                return payloads.refusal(refused.reason)
+        case "UserPromptSubmit" | "OwnerMessage":
+            tray.put(conversation.corrections(payload, role, node, project.redactor))
+        case "PostToolUse" | "PostToolUseFailure":
+            if gaps := conversation.gaps(payload, payload.error, project.redactor):
+                tray.put(gaps)
+            elif lines := _calls(payload, project):
+                spool.Spool(locate.home()).append(lines)
+        case event if event in payloads.BOUNDARIES:
+            tray.put(conversation.reflection(payload, role, node))
+    return b""
+
+
+def _calls(payload: Payload, project: Project) -> list[spool.Line]:
+    lines = []
+    for use in uses.find(payload, project):
+        if call := uses.call(use, transcripts.ending(payload), payload, project.redactor):
+            call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, locate.node()
+            call.producer, call.seq = names.new_id(), 1
+            call.version = sources.version(use.path) if use.path else None
+            scrub(call, project.redactor, keep_input=project.settings.for_skill(use.skill).capture_inputs)
+            lines.append(spool.line(use.skill, call))
+    return lines
