@@ -1,10 +1,11 @@
 """From a broken skill to a resolved ticket, and back again when a fix is bad."""
 
 import json
+from functools import partial
 
 import pytest
 
-from reknit.model.repairs import APPLY_REPAIR, UNDO_REPAIR, OfRepair
+from reknit.model.repairs import APPLY_REPAIR, REPAIRS, UNDO_REPAIR, OfRepair
 from reknit.model.tickets import SHOW_TICKET, OfTicket
 from support.bugs import WEATHER
 from support.projects import UNITTEST, WORKERS, Coder, Project, writes
@@ -122,3 +123,26 @@ async def test_apply_never_goes_over_the_users_work(mended, fleet, processes):
     ]:
         assert ((await ask(endpoint)).status, project.read(WEATHER.file)) == (status, text)
     assert (project.read("notes.txt"), project.git("status", "--porcelain")) == ("later work", "")
+
+
+async def test_a_repair_survives_being_killed_at_each_step(fleet, workspace, tmp_path):
+    project = Project(workspace, bugs=[WEATHER])
+    coder = Coder(tmp_path / "coder", writes({WEATHER.file: WEATHER.fixed}))
+    settings = {"skills": project.skills, "coder": coder.settings, "gates": UNITTEST, "repair": UNATTENDED}
+    await fleet.start("ledger", "breaker", "tickets", "builder", **settings)
+    ticket = (await project.tickets(fleet))["weather"]
+
+    async def has_reached(steps):
+        repair = await fleet.record(REPAIRS, (project.id, "weather", ticket))
+        return repair and repair.step in steps
+
+    steps = ["reproduce", "code", "judge", "merge", "deploy", None]
+    for reached in range(len(steps) - 1):
+        host = await fleet.start("repair", **settings)
+        await eventually(partial(has_reached, steps[reached:]), timeout=90)
+        await fleet.kill(host)
+    await fleet.start("repair", **settings)
+    assert (await project.settled(fleet, ticket)).status == "applied"
+    assert (coder.runs, project.git("rev-list", "--count", "--merges", "HEAD")) == (1, "1\n")
+    await eventually(lambda: fleet.events("repair.applied"))
+    assert [len(await fleet.events(f"repair.{kind}")) for kind in ("started", "applied")] == [1, 1]

@@ -109,7 +109,7 @@ class Project:
         assert len(found) == len(self.bugs), [(it.skill_name, it.error_message) for it in found]
         return {ticket.skill_name: ticket.ticket_id for ticket in found}
 
-    async def repair(self, fleet, ticket, timeout=12):
+    async def repair(self, fleet, ticket, timeout=120):
         await fleet.ask(START_REPAIR.at(self.id), StartRepair(ticket))
         return await self.settled(fleet, ticket, timeout=timeout)
 

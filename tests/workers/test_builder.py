@@ -100,6 +100,7 @@ async def test_a_build_from_the_command_line(fleet, project, processes, tmp_path
     [
         ("echo BAD $run > src/a", {}, 4, "after 3 retries, the gate test failed"),
         ("echo x > src/a; echo x >> SPECIFICATION.md", {}, 4, "SPECIFICATION.md, which only reknit writes"),
+        ("echo '- [x] Write it' > IMPLEMENTATION_PLAN.md", {}, 1, "the coder changed nothing"),
         ("echo BAD > src/a", {}, 2, "changed nothing after this: the gate test failed"),
         ("echo x > src/a", {"gates": {"test": "no-such-tool"}}, 2, "the gate test cannot run"),
         ("echo x > src/a", {"gates": {}}, 2, "there is no gate"),

@@ -43,7 +43,8 @@ async def code(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     if remarks.questions:
         return course.back_to_research(job, remarks.questions, ctx.now())
     after = await stage.tree()
-    if after == before:
+    is_only_the_plan = await stage.repository.changed(before, after) == [PLAN]
+    if after == before or (is_only_the_plan and not documents.new_tasks(job, stage.read(PLAN) or "")):
         last = f" after this: {iteration.retries[-1]}" if iteration.retries else ""
         return course.ended(job, "blocked", ctx.now(), f"the coder changed nothing{last}")
     if why := judging.trespass(await stage.repository.edits(job.head, after), list(known.values())):

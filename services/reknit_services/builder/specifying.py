@@ -24,6 +24,8 @@ async def specify(ctx: Context, job: Job, _folder: Path) -> Change[Job]:
     try:
         return course.specified(job, await _research(ctx, job))
     except (Unheard, Rejected) as error:
+        if isinstance(error, Unheard) and ctx.session.peers.is_alive(f"research@{ctx.workspace_id}"):
+            raise  # it is still starting, and this step will be run again
         why = "no research worker is running" if isinstance(error, Unheard) else f"it failed ({error})"
         if job.questions or job.build.research:
             raise Rejected(f"this needs research, but {why}") from None

@@ -58,7 +58,7 @@ class Stage:
     @property
     def hidden(self) -> list[Path]:
         """Where the original keeps what the copy leaves out."""
-        return [*(self.repository.workspace / path for path in self.private), self.repository.root / ".git"]
+        return [*(self.repository.workspace / path for path in self.private), self.repository.git_dir]
 
     async def fill(self, commit: str | None) -> None:
         """Hold exactly this commit, or nothing."""

@@ -127,10 +127,11 @@ def _mini(_settings: CoderSettings, work: Assignment, notes: Path) -> Program:
     trajectory = notes / "trajectory.json"
 
     def read(_outcome: Outcome) -> Report:
-        info = next(iter(_objects(trajectory.read_text() if trajectory.exists() else "")), {}).get("info", {})
+        whole = next(iter(_objects(trajectory.read_text() if trajectory.exists() else "")), {})
+        info, last = whole.get("info", {}), (whole.get("messages") or [{}])[-1]
         ending = info.get("exit_status", "Submitted")  # it exits 0 when a limit stops it
         cost = float(info.get("model_stats", {}).get("instance_cost") or 0)
-        failure = one_line(f"failed: {ending} {info.get('exception_str', '')}", 600)
+        failure = one_line(f"failed: {ending}: {last.get('content', '')}", 600)
         return Report(info.get("submission") or "", cost, None if ending == "Submitted" else failure)
 
     command = ["mini", "-t", work.prompt, "-y", "--exit-immediately", "-l", f"{max(work.budget, 0.0001):.4f}"]
