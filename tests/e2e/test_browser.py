@@ -19,6 +19,16 @@ HOSTILE = "<script>window.hacked = true</script><img src=x onerror='window.hacke
 expect.set_options(timeout=30_000)
 
 
+async def photograph(page, name):
+    """Also checks that the page fits a phone."""
+    for width, scheme in ((375, "dark"), (1280, "light")):
+        await page.set_viewport_size({"width": width, "height": 800})
+        assert await page.evaluate("document.documentElement.scrollWidth") <= width, page.url
+        if folder := os.environ.get("SCREENSHOTS"):
+            await page.emulate_media(color_scheme=scheme)
+            await page.screenshot(path=Path(folder, f"{name}-{scheme}.png"), full_page=True)
+
+
 async def visit_every_page(page, origin):
     """Follows links until each kind of page has been seen, and returns the kinds."""
     waiting, seen = ["/"], set()
@@ -31,14 +41,7 @@ async def visit_every_page(page, origin):
             waiting += await page.eval_on_selector_all(
                 "a[href^='/']", "links => links.map(it => it.pathname)"
             )
-            for width, scheme in ((375, "dark"), (1280, "light")):
-                await page.set_viewport_size({"width": width, "height": 800})
-                assert await page.evaluate("document.documentElement.scrollWidth") <= width, path
-                if folder := os.environ.get("SCREENSHOTS"):
-                    await page.emulate_media(color_scheme=scheme)
-                    await page.screenshot(
-                        path=Path(folder, f"{kind.replace('/', '_')}-{scheme}.png"), full_page=True
-                    )
+            await photograph(page, kind.replace("/", "_"))
     return seen
 
 
@@ -81,6 +84,12 @@ async def test_the_console_in_a_browser(processes, tmp_path):
             "/events",
             "/why/ID",
         }
+
+        await page.goto(f"{origin}/tickets?q=cents")
+        await page.get_by_role("link", name="ValueError").click()
+        await expect(page.locator(".diff .added").first).to_be_visible()
+        await expect(page.locator(".checks .failed")).to_have_count(1)  # the cheating patch
+        await photograph(page, "fix")
 
         await page.goto(f"{origin}/proposals?q=tabs")
         await page.get_by_role("button", name="Approve").press("Enter")

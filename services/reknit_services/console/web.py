@@ -16,7 +16,7 @@ from starlette.routing import Route
 from reknit import limits, names
 from reknit.errors import NotFound
 from reknit.runtime import Context
-from reknit.text import one_line, plural, printable
+from reknit.text import plural, printable
 from reknit.times import ago, iso
 
 T = TypeVar("T")
@@ -113,6 +113,10 @@ def link(section: str, *parts: str) -> str:
     return "/".join(["", section, *map(names.escape, parts)])
 
 
+def _line(text: str, limit: int) -> str:
+    return text if len(text := " ".join(text.split())) <= limit else f"{text[: limit - 1].rstrip()}\u2026"
+
+
 def _names(request: Request) -> dict[str, str]:
     return {name: names.unescape(value) for name, value in request.path_params.items()}
 
@@ -131,7 +135,7 @@ def _templates() -> Environment:
     templates.filters.update(
         ago=ago,
         iso=iso,
-        line=one_line,
+        line=_line,
         number="{:,}".format,
         percent="{:.1%}".format,
         json=lambda value: (
