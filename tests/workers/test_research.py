@@ -22,7 +22,7 @@ def web():
 
 
 async def research(fleet, **fields):
-    inquiry = msgspec.convert({"id": "r1", "task": TASK, "research": True} | fields, Inquiry)
+    inquiry = msgspec.convert({"id": "r1", "task": TASK} | fields, Inquiry)
     await fleet.ask(START_RESEARCH.at(locate.workspace_id(fleet.workspace)), inquiry)
     await eventually(lambda: fleet.events("research.finished"))
     return await fleet.record(RESEARCH, "r1")
@@ -39,7 +39,7 @@ async def research(fleet, **fields):
     ],
 )
 def test_when_to_research(task, count):
-    questions = planning.questions(Inquiry(id="r", task=task), {"redis"}, 2030)
+    questions = planning.questions(Inquiry(id="r", task=task, if_needed=True), {"redis"}, 2030)
     assert len(questions) == count
     assert all(2 <= len(set(question.phrasings)) <= 3 for question in questions)
 
@@ -124,7 +124,7 @@ async def test_research_that_is_cut_off_is_finished_by_the_next_worker(fleet, we
     release = threading.Event()
     web.pages["/slow"] = lambda request: release.wait(30) and request.reply(404)
     host = await fleet.start("research", research=web.settings)
-    inquiry = Inquiry(id="r1", task=TASK, research=True)
+    inquiry = Inquiry(id="r1", task=TASK)
     await fleet.ask(START_RESEARCH.at(locate.workspace_id(fleet.workspace)), inquiry)
     await eventually(lambda: web.visits)
     await fleet.kill(host)

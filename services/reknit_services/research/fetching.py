@@ -56,7 +56,15 @@ class Fetcher:
                 return "it redirects too often"
         except TimeoutError:
             return f"it did not arrive within {self._settings.page_seconds:g} s"
-        except (Rejected, httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, zlib.error) as error:
+        except (
+            Rejected,
+            httpx.HTTPError,
+            httpx.InvalidURL,
+            OSError,
+            ValueError,
+            LookupError,
+            zlib.error,
+        ) as error:
             return str(error) or type(error).__name__
 
     async def _visit(self, url: httpx.URL) -> Page | httpx.URL:
@@ -99,4 +107,5 @@ class Fetcher:
         if response.headers.get("content-encoding") == "gzip":
             body = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(body, limit)
         text = body[:limit].decode(response.encoding or "utf-8", errors="replace")
+        text = text.encode(errors="replace").decode()  # some codecs leave lone surrogates
         return await asyncio.to_thread(pages.read, str(url), text, html="html" in kind)

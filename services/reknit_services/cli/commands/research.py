@@ -13,6 +13,7 @@ from reknit.runtime.store import Store
 from reknit.text import printable
 from reknit_services.cli.display import say
 from reknit_services.cli.handing_in import read_findings
+from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
 
 
@@ -21,6 +22,7 @@ async def command(
     *,
     questions: Annotated[list[str] | None, Parameter(name="--question")] = None,
     findings: Path | None = None,
+    if_needed: bool = False,
     options: Options = DEFAULTS,
 ) -> None:
     """Research a task, and print its specification.
@@ -31,14 +33,18 @@ async def command(
         Research only this. Repeat it for up to five.
     findings
         A JSON or YAML file of your own findings, to be checked in place of a search.
+    if_needed
+        Skip the search if the task is clear and names nothing new to this codebase.
     """
     inquiry = Inquiry(
         id=f"res-{names.new_id()}",
         task=task,
         questions=questions or [],
-        research=True,
+        if_needed=if_needed,
         findings=read_findings(findings) if findings else None,
     )
+    if not task.strip():
+        raise UsageError("say what to research")
     async with await options.connect() as bus:
         research = await api.call(bus, START_RESEARCH.at(locate.workspace_id(options.folder)), inquiry)
         while research.status == "running":

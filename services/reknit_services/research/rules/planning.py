@@ -44,15 +44,13 @@ def technologies(task: str) -> set[str]:
 
 
 def questions(inquiry: Inquiry, familiar: Collection[str], year: int) -> list[Question]:
-    """No questions for a clear task that names only what is `familiar` to the codebase."""
+    """A clear task that names only what is `familiar` to the codebase needs no research."""
     if inquiry.questions:
         return [_targeted(text, year) for text in inquiry.questions[:5]]
-    if inquiry.research is False:
-        return []
     sentences = [text for text in _SENTENCE_END.split(inquiry.task.strip()) if text]
     doubts = [_targeted(text, year) for text in sentences if _UNSURE.search(text)]
     new = sorted(technologies(inquiry.task) - set(familiar))
-    if not (inquiry.research or new or _ASKED_FOR.search(inquiry.task)):
+    if inquiry.if_needed and not (new or _ASKED_FOR.search(inquiry.task)):
         return doubts[:5]
     subjects = [rest for text in sentences if terms(rest := _ASKED_FOR.sub("", text))]
     topic = _keywords(subjects[0] if subjects else inquiry.task)
