@@ -52,6 +52,9 @@ async def test_each_type_goes_from_need_to_registered_and_back(fleet, web, works
     place = done.request.place
     if kind == "hook":
         assert (done.state, done.phase) == ("blocked", "enabling")
+        put(workspace, done.draft_path, "// harmless")
+        with pytest.raises(Rejected, match="no longer the text"):
+            await evolve.ask(api.APPROVE_EVOLUTION)
         assert (await evolve.act(api.RESUME_EVOLUTION)).state == "blocked"
         assert not (workspace / place.path).exists()
         done = await evolve.act(api.APPROVE_EVOLUTION, by="ops")

@@ -65,6 +65,20 @@ def withdraw(workspace: Path, evolution: Evolution) -> None:
         artifact.parent.rmdir()
 
 
+def check_staged(workspace: Path, evolution: Evolution) -> None:
+    """What a person has read must be what is enabled."""
+    if read(workspace / evolution.draft_path) != (evolution.draft or "").encode():
+        raise Rejected(
+            f"{evolution.draft_path} is no longer the text that was verified; "
+            "`reknit evolve resume` puts that back, for you to read"
+        )
+
+
+def stage(workspace: Path, evolution: Evolution, text: str) -> None:
+    _keep_if_foreign(workspace, workspace / evolution.draft_path, text)
+    files.write_atomically(workspace / evolution.draft_path, text.encode())
+
+
 def clear_draft(workspace: Path, evolution: Evolution) -> None:
     shutil.rmtree((workspace / evolution.draft_path).parent, ignore_errors=True)
 

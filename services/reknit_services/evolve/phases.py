@@ -8,12 +8,14 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from reknit import codec, files, sandbox
+from reknit import codec, sandbox
 from reknit.artifacts import catalog, reading
 from reknit.artifacts.catalog import Entry
+from reknit.bus.connection import Unheard
 from reknit.errors import Rejected
 from reknit.model.evolution import CONTENT_LENGTH, EVOLUTIONS, Evolution, Phase
 from reknit.model.jobs import COMMISSION, JOBS, Commission
+from reknit.model.places import Endpoint, Reply, Request
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.runtime import Context
 from reknit_services.evolve import installing
@@ -22,6 +24,8 @@ from reknit_services.evolve.rules.machine import Verdict
 from reknit_services.evolve.rules.quality import Trial
 
 TRY_AGAIN = "Put that right, then run `reknit evolve resume`."
+
+_PATIENCE = 15
 
 
 async def evaluate(ctx: Context, evolution: Evolution) -> Verdict:
@@ -48,9 +52,7 @@ async def obtain(ctx: Context, evolution: Evolution) -> Verdict | None:
             cause=evolution.event,
             refs=[evolution.id],
         )
-        research = await ctx.get(RESEARCH, inquiry.id) or await ctx.call(
-            START_RESEARCH.at(ctx.workspace_id), inquiry
-        )
+        research = await ctx.get(RESEARCH, inquiry.id) or await _ask(ctx, START_RESEARCH, inquiry)
         if research.status == "running":
             return None
         if research.reason:
@@ -110,11 +112,14 @@ async def verify(ctx: Context, evolution: Evolution) -> Verdict:
 
 async def enable(ctx: Context, evolution: Evolution) -> Verdict:
     if machine.needs_approval(evolution):
-        _stage(ctx, evolution, evolution.draft or "")
+        installing.stage(ctx.workspace, evolution, evolution.draft or "")
         action = f"Read {evolution.draft_path}, then run `reknit evolve approve` or `reknit evolve abort`."
         return Verdict("block", ["A hook is code, so it waits for a person's approval"], action)
     await asyncio.to_thread(installing.enable, ctx.workspace, evolution)
-    return Verdict("pass", [f"{evolution.request.place.path} is registered, and was discovered"])
+    notes = [f"{evolution.request.place.path} is registered, and was discovered"]
+    if evolution.request.type == "hook":
+        notes.append("It runs once you name it under `hooks` in .claude/settings.json")
+    return Verdict("pass", notes)
 
 
 GATES: dict[Phase, Callable[[Context, Evolution], Awaitable[Verdict | None]]] = {
@@ -130,6 +135,18 @@ GATES: dict[Phase, Callable[[Context, Evolution], Awaitable[Verdict | None]]] = 
 def errand(evolution: Evolution, *, turns_ago: int = 0) -> str:
     """The id of the research or the job for this turn, so that asking again starts no other."""
     return f"{evolution.id}-{evolution.turn - turns_ago}"
+
+
+async def _ask(ctx: Context, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
+    """The other worker may be starting too, so it gets a while to appear."""
+    deadline = ctx.now() + _PATIENCE
+    while True:
+        try:
+            return await ctx.call(endpoint.at(ctx.workspace_id), request)
+        except Unheard as error:
+            if ctx.now() > deadline:
+                raise Rejected(str(error)) from None
+            await asyncio.sleep(0.2)
 
 
 async def _original(ctx: Context, evolution: Evolution) -> Evolution:
@@ -160,7 +177,7 @@ async def _ask_for_draft(ctx: Context, evolution: Evolution) -> Verdict | None:
         refs=[evolution.id],
     )
     try:
-        await ctx.call(COMMISSION.at(ctx.workspace_id), commission)
+        await _ask(ctx, COMMISSION, commission)
     except Rejected as refusal:
         return Verdict("block", [str(refusal)], _hand_in(ctx, evolution))
     return None
@@ -168,17 +185,13 @@ async def _ask_for_draft(ctx: Context, evolution: Evolution) -> Verdict | None:
 
 def _hand_in(ctx: Context, evolution: Evolution) -> str:
     if not (ctx.workspace / evolution.draft_path).exists():
-        _stage(ctx, evolution, _starting_point(ctx, evolution))
+        installing.stage(ctx.workspace, evolution, _starting_point(ctx, evolution))
     return f"Finish {evolution.draft_path}, then run `reknit evolve submit lock`."
 
 
 def _starting_point(ctx: Context, evolution: Evolution) -> str:
     house_rules = ctx.settings.evolve.house_rules
     return evolution.refusedDraft or templates.template(evolution.request, house_rules=house_rules)
-
-
-def _stage(ctx: Context, evolution: Evolution, text: str) -> None:
-    files.write_atomically(ctx.workspace / evolution.draft_path, text.encode())
 
 
 async def _try(ctx: Context, trial: Trial) -> str | None:

@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 
 from reknit import names
-from reknit.errors import Rejected, ReknitError
+from reknit.errors import Rejected, ReknitError, Stalled
 from reknit.model import evolution as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
@@ -46,6 +46,11 @@ async def step(ctx: Context, evolution: Evolution) -> None:
         verdict = await phases.GATES[evolution.phase](ctx, evolution)
     except (Rejected, OSError) as error:
         verdict = Verdict("block", [str(error)], phases.TRY_AGAIN)
+    except Stalled:
+        raise
+    except Exception as error:  # a gate that cannot decide has not passed
+        ctx.log.exception("gate failed", evolution=evolution.id, phase=evolution.phase)
+        verdict = Verdict("block", [f"The gate failed with {type(error).__name__}"], "See the worker's log.")
     if verdict is None:
         await asyncio.sleep(_LOOK_AGAIN)
     else:
@@ -97,7 +102,12 @@ async def resume(ctx: Context, request: api.Resumption) -> Evolution:
 
 @worker.serve(api.APPROVE_EVOLUTION)
 async def approve(ctx: Context, request: api.OfEvolution) -> Evolution:
-    return await _change(ctx, request, lambda it: machine.approve(it, request.by or _SOMEONE))
+    def rule(evolution: Evolution) -> Change[Evolution]:
+        approved = machine.approve(evolution, request.by or _SOMEONE)
+        installing.check_staged(ctx.workspace, evolution)
+        return approved
+
+    return await _change(ctx, request, rule)
 
 
 @worker.serve(api.ABORT_EVOLUTION)

@@ -36,7 +36,7 @@ def evaluate(request: Request, entries: Sequence[Entry]) -> Verdict:
         if covered >= _COVERS:
             why = f"The {entry.type} {entry.name} already does this"
             return _objection(request, why, f"Use {entry.path}.")
-    return Verdict("pass", [f"None of {len(rivals):,} comparable artifacts meets the need"])
+    return Verdict("pass", [f"Nothing here meets the need ({len(rivals):,} compared)"])
 
 
 def validate(request: Request, entries: Sequence[Entry], *, occupied: bool) -> Verdict:
