@@ -5,8 +5,10 @@ import msgspec
 import pytest
 
 from reknit import llm, locate
+from reknit.model.jobs import BUILD, JOBS, Build
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.settings.evolve import ResearchSettings
+from reknit.staging.git import Repository
 from reknit_services.research.fetching import Fetcher, is_allowed
 from reknit_services.research.rules import planning
 from support.waiting import eventually
@@ -179,3 +181,14 @@ async def test_fetching_is_bounded(web):
     hasty = Fetcher(ResearchSettings(**web.settings, page_seconds=0.1))
     assert "did not arrive" in await hasty.fetch(f"{web.url}/stuck")
     release.set()
+
+
+async def test_the_builder_gets_its_specification_from_research(fleet, web):
+    repository = await Repository.create(fleet.workspace)
+    tree = (await repository.git("write-tree")).strip()
+    await repository.git("update-ref", "HEAD", await repository.commit(tree, "Begin"))
+    settings = {"research": web.settings, "coder": {"command": ["true"]}, "gates": {"test": "true"}}
+    await fleet.start("research", "builder", **settings)
+    job = await fleet.ask(BUILD.at(locate.workspace_id(fleet.workspace)), Build(task=TASK, research=True))
+    await eventually(lambda: fleet.events("job.waiting"))
+    assert f"{web.url}/docs/manual" in (await fleet.record(JOBS, job.id)).specification

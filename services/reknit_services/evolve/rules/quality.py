@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import yaml
-from markdown_it import MarkdownIt
 
 from reknit.artifacts import checking, kinds, placeholders
 from reknit.artifacts.catalog import Entry
@@ -138,6 +137,8 @@ def _protocols(document: Document) -> Iterator[str]:
 
 
 def _examples(document: Document) -> Iterator[tuple[str, str, str, bool]]:
+    from markdown_it import MarkdownIt  # slow to import
+
     for token in MarkdownIt().parse(document.text) if document.type in kinds.MARKDOWN else ():
         has_slots = document.type == "template" and "{{" in token.content
         if token.type == "fence" and token.map and token.info.strip() and not has_slots:
