@@ -1,5 +1,7 @@
 import asyncio
 import json
+import os
+import socket
 import stat
 
 import pytest
@@ -11,7 +13,7 @@ from reknit.model.reflection import LIST_REFLECTIONS
 from reknit.model.report import REPORT
 from reknit.model.streams import CIRCUITS, REPORTS, STREAMS
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
-from reknit_services.hooks import hook, offline
+from reknit_services.hooks import hook, offline, presence, tray
 from support.evolving import put
 from support.hooks import BROKEN, LEARNING, MONITOR, TRACEBACK, Agent, captured, health, run_hook
 from support.learning import lessons
@@ -257,3 +259,21 @@ async def test_with_the_worker_down_only_a_new_artifact_is_refused(workspace, ag
     assert b"reknit up" in (await run_hook("claude-code", stdin=new)).stdout
     monkeypatch.setenv("HOOK_FAIL_OPEN", "1")
     assert not (await run_hook("claude-code", stdin=new)).stdout
+
+
+async def test_a_worker_that_hangs_is_not_waited_for(home, agent, monkeypatch):
+    monkeypatch.setenv("REKNIT_HOOK_SECONDS", "0.05")
+    monkeypatch.chdir(presence.folder())
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.bind("socket")
+        silent.listen()
+        done = await run_hook("codex", stdin=agent.fields | {"hook_event_name": "SessionEnd"})
+    assert (done.returncode, done.stdout, len(tray.waiting())) == (0, b"", 1)
+
+
+async def test_a_slip_in_the_settings_loses_no_call(fleet, workspace, agent):
+    put(workspace, "reknit.toml", "[redaction]\npatterns = ['Oslo']\n")
+    await fleet.start("hooks", *MONITOR)
+    os.utime(put(workspace, "reknit.toml", "[redaction"), (1, 1))
+    await agent.bash(BROKEN, 1, TRACEBACK)
+    assert "Oslo" not in str((await health(fleet, "weather", 1)).errors)

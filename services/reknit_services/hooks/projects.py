@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reknit import settings
 from reknit.diagnosis import Redactor
+from reknit.errors import SettingsError
 from reknit.settings.loader import FILE_NAME
 
 
@@ -20,6 +21,9 @@ class Project:
         return Redactor(self.settings.redaction.patterns)
 
 
+_last_valid: dict[Path, Project] = {}
+
+
 def find(cwd: str, default: Path) -> Project:
     """The nearest folder at or above `cwd` that has a reknit.toml, or else the default."""
     here = Path(cwd or default)
@@ -31,4 +35,10 @@ def find(cwd: str, default: Path) -> Project:
 
 @lru_cache(maxsize=64)
 def _load(root: Path, _modified: int) -> Project:
-    return Project(root, settings.load(root))
+    """While a reknit.toml is invalid, the last valid one holds. Defaults would redact too little."""
+    try:
+        _last_valid[root] = Project(root, settings.load(root))
+    except SettingsError:
+        if root not in _last_valid:
+            raise
+    return _last_valid[root]

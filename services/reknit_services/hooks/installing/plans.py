@@ -42,8 +42,9 @@ class Plan:
         for path, data in (self.originals | self.changes).items():
             if data is None:
                 path.unlink(missing_ok=True)
-                with suppress(OSError):  # unless something else is in it
-                    path.parent.rmdir()
+                if path.parent.name == "reknit":  # the plugin's own folder, unless something else is in it
+                    with suppress(OSError):
+                        path.parent.rmdir()
             else:
                 files.write_atomically(path, data, private=path in self.originals)
 
