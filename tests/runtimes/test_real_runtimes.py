@@ -2,6 +2,10 @@
 
 import pytest
 
+from reknit.errors import NotFound
+from reknit.model.health import HEALTH
+from reknit.model.ledger import OfSkill
+from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from support.hooks import BROKEN, LEARNING, MONITOR, broken_skill, health
 from support.learning import lessons
@@ -58,3 +62,17 @@ async def test_with_evolve_a_new_skill_is_refused_and_other_files_are_not(kind, 
     seen = await runtime.converse("Go on", *map(runtime.create, [".claude/skills/pdf/SKILL.md", "notes.md"]))
     assert "reknit evolve start --type skill --name pdf" in seen[1]
     assert (workspace / "notes.md").exists() and not (workspace / ".claude/skills/pdf").exists()
+
+
+async def test_a_subagent_gets_the_lessons_of_its_role_and_is_a_call(plug_in, fleet, workspace):
+    await fleet.ask(ADD_LESSON, NewLesson(text="Always cite the file.", role="Explore", rule=True))
+    (workspace / "reknit.toml").write_text('[hooks]\nrole = "coding"\n')
+    broken_skill(workspace)
+    explore = "Agent", {"description": "Look", "prompt": "Look around", "subagent_type": "Explore"}
+    in_the_background = "Bash", {"command": BROKEN, "run_in_background": True}
+    seen = await (await plug_in(ClaudeCode)).converse("Go on", in_the_background, explore)
+    [told] = [each for each in seen if "Always cite the file" in each]
+    assert "Look around" in told and "Go on" not in told
+    assert (await health(fleet, "agent:Explore", 1)).total_successes == 1
+    with pytest.raises(NotFound):
+        await fleet.ask(HEALTH, OfSkill("weather"))

@@ -151,6 +151,8 @@ async def test_interrupts_misuse_and_general_agents_never_quarantine(fleet, agen
     for _ in range(6):
         _, call = await agent.begin("Bash", command=BROKEN)
         await agent.send("PostToolUseFailure", **call, error="Interrupted", is_interrupt=True)
+        _, call = await agent.begin("Bash", command=BROKEN, run_in_background=True)
+        await agent.send("PostToolUse", **call, tool_response={"backgroundTaskId": "b1"})
         assert not await agent.bash(BROKEN, 2, "usage: run.py CITY")
         refusal, call = await agent.begin("Agent", subagent_type="Explore")
         assert not refusal

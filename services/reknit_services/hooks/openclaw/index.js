@@ -30,7 +30,7 @@ function ending(tool, result, error) {
   }
   if (details.status === "blocked" || /\baborted\b/i.test(error ?? "")) return success({ interrupted: true });
   if (error || ["error", "forbidden"].includes(details.status)) return failure(details.error ?? error ?? text);
-  return success(tool === "Agent" ? { status: "async_launched" } : {}); // `subagent_ended` has its outcome
+  return success(tool === "Agent" ? { interrupted: true } : {}); // no verdict: `subagent_ended` has it
 }
 
 function remember(map, key, value) {

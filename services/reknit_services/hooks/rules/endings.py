@@ -33,12 +33,7 @@ def of(payload: Payload) -> Ending:
     if not isinstance(response, dict):
         is_silent = payload.runtime == "codex" and payload.tool_name == "Bash"
         return Ending(None if is_silent else True, text_of(response))
-    is_unfinished = (
-        response.get("interrupted")
-        or response.get("backgroundTaskId")
-        or response.get("status") == "async_launched"
-        or (isinstance(payload.tool_input, dict) and payload.tool_input.get("run_in_background"))
-    )
+    is_unfinished = response.get("interrupted") or response.get("backgroundTaskId")
     return Ending(not response.get("isError"), text_of(response), None, bool(is_unfinished))
 
 
