@@ -191,6 +191,19 @@ async def test_code_is_not_run_without_a_sandbox(fleet, web, tmp_path, monkeypat
     assert not (tmp_path / "ran").exists()
 
 
+async def test_a_restart_finds_its_job_again_and_abort_cancels_it(fleet, web):
+    settings = {"research": web.settings, "coder": {"command": ["sleep", "120"]}}
+    await fleet.start("research", "builder", **settings)
+    first, evolve = await fleet.start("evolve", **settings), Driver(fleet)
+    await evolve.ask(api.START_EVOLUTION, type="skill", name="reconcile", need=NEED)
+    await eventually(lambda: fleet.events("job.queued"))
+    await fleet.kill(first)
+    await fleet.start("evolve", **settings)
+    assert (await evolve.act(api.ABORT_EVOLUTION)).phase == "locking"
+    assert [job["status"] for job in await eventually(lambda: fleet.events("job.ended"))] == ["cancelled"]
+    assert len(await fleet.events("job.queued")) == len(await fleet.events("research.finished")) == 1
+
+
 async def test_a_name_conflict_blocks_and_holds_the_queue(evolve, workspace):
     put(workspace, ".claude/templates/s3-reconcile.md", "Paints walls")
     first = await evolve.start()

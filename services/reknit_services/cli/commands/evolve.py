@@ -66,6 +66,8 @@ async def start(
         fields = {key: value or getattr(known[suggestion], key) for key, value in fields.items()}
     if missing := [f"--{key}" for key in ("type", "name", "need") if not fields[key]]:
         raise UsageError(f"give {' and '.join(missing)}, or --suggestion")
+    if category and kinds.name_problem("skill", category):
+        raise UsageError("--category is one folder's name, in lower-case letters, digits and hyphens")
     rest = {"manual": manual, "overrule": overrule, "suggestion": suggestion, "by": _user()}
     evolution = await _ask(options, api.START_EVOLUTION, codec.convert(fields | rest, api.Start))
     if detach:

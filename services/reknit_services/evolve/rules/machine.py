@@ -93,7 +93,7 @@ def submit_findings(evolution: Evolution, findings: Findings) -> Change[Evolutio
 
 def submit_draft(evolution: Evolution, content: str) -> Change[Evolution]:
     _expect(evolution, "locking", "draft")
-    evolution.draft = content
+    evolution.draft, evolution.request.manual = content, True  # its author, not the coder, gets it back
     return _enter(evolution, "locking", "was handed a draft")
 
 

@@ -27,7 +27,7 @@ def obtain(
 ) -> Verdict:
     """`findings` hold only the citations that the research worker confirmed."""
     if missing := list(_missing(findings)):
-        return Verdict("block", [f"Missing research: {', '.join(missing)}", *refused, *findings.gaps], MORE)
+        return Verdict("block", [f"Missing research: {'; '.join(missing)}", *refused, *findings.gaps], MORE)
     ranked = [entry for entry, *_ in catalog.nearest(request.need, entries)]
     similar = sorted(ranked, key=lambda entry: entry.type != request.type)[:_SIMILAR]
     counts = f"{len(findings.queries)} queries, {len(findings.pages)} sources, {len(similar)} local artifacts"
@@ -42,9 +42,9 @@ def _missing(findings: Findings) -> Iterator[str]:
     if len(findings.pages) < _SOURCES:
         yield f"{len(findings.pages)} of {_SOURCES} confirmed external sources"
     if not (findings.decisions and all(it.sources and it.rationale.strip() for it in findings.decisions)):
-        yield "decisions, each with a rationale and a confirmed source"
+        yield "no decisions, or one without a rationale and a confirmed source"
     if not (findings.risks and all(it.sources and it.mitigation.strip() for it in findings.risks)):
-        yield "risks, each with a mitigation and a confirmed source"
+        yield "no risks, or one without a mitigation and a confirmed source"
 
 
 def _report(request: Request, findings: Findings, similar: Sequence[Entry], now: float) -> Iterator[str]:

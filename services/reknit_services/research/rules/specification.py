@@ -29,9 +29,10 @@ def write(task: str, findings: Findings, local: Sequence[Source], note: str, now
         return f"- {quoted(claim.text)} - {standing(claim)}"
 
     def decision(number: int, made: Decision) -> str:
+        cited = standing(made).removeprefix("Source: ")
         return (
             f"### Decision {number}\n\n- **Chosen:** {quoted(made.text)}\n"
-            f"- **Rationale:** {quoted(made.rationale) or 'none given'}\n- **Sources:** {standing(made)}\n"
+            f"- **Rationale:** {quoted(made.rationale) or 'none given'}\n- **Sources:** {cited}\n"
             f"- **Trade-offs:** {quoted(made.alternatives) or 'none found'}\n"
         )
 
