@@ -6,7 +6,6 @@ import sys
 import msgspec
 
 from reknit import locate
-from reknit.artifacts.kinds import STATE_FILE
 from reknit.model import evolution as api
 from reknit_services.evolve.rules import templates
 from support.waiting import eventually
@@ -63,7 +62,9 @@ def put(workspace, relative, text):
 def tree(workspace):
     """Every file but those that reknit keeps whatever happens."""
     found = {str(path.relative_to(workspace)): path for path in workspace.rglob("*") if path.is_file()}
-    kept = re.compile(rf"{STATE_FILE}|memory/|agent_|\.reknit/|\.claude/schemas/({'|'.join(NAMES)})-schema")
+    kept = re.compile(
+        rf".*evolution-state|memory/|agent_|\.reknit/|\.claude/schemas/({'|'.join(NAMES)})-schema"
+    )
     return {name: path.read_bytes() for name, path in found.items() if not kept.match(name)}
 
 
