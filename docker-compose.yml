@@ -11,8 +11,7 @@ x-environment: &environment
 
 x-worker: &worker
   image: reknit:local
-  pull_policy: build
-  build: {context: ., dockerfile: deploy/Dockerfile}
+  pull_policy: never  # the console's service builds it
   environment: *environment
   volumes: ["state:/state", "${REKNIT_WORKSPACE:-workspace}:/workspace"]
   depends_on: {nats: {condition: service_healthy}}
@@ -45,6 +44,7 @@ services:
 
   console:
     <<: *worker
+    build: {context: ., dockerfile: deploy/Dockerfile}
     command: [run, console, --ready-file, /tmp/ready, --http-port, "8420"]
     environment: {<<: *environment, REKNIT_CONSOLE__HOST: 0.0.0.0}
     ports: ["127.0.0.1:8420:8420"]

@@ -41,7 +41,7 @@ async def first_unhandled(bus: Bus, checkpoint: Checkpoint, epoch: int) -> int |
     return entry.seq if entry else None
 
 
-async def caught_up(bus: Bus, stream: Stream, groups: Collection[str]) -> None:
+async def caught_up(bus: Bus, stream: Stream, groups: Collection[str], every: float = 0.005) -> None:
     """Wait until these workers have handled all that the stream holds now."""
     held = await streams.extent(bus, stream.name)
     store = Store(bus, CHECKPOINTS)
@@ -51,7 +51,7 @@ async def caught_up(bus: Bus, stream: Stream, groups: Collection[str]) -> None:
             waiting = await first_unhandled(bus, checkpoint, held.epoch)
             if waiting is None or waiting > held.last:
                 break
-            await asyncio.sleep(0.005)
+            await asyncio.sleep(every)
 
 
 async def purge_handled(bus: Bus, stream: Stream) -> None:
