@@ -55,10 +55,11 @@ def convert(value: Any, kind: type[T]) -> T:
         raise Rejected(str(error)) from None
 
 
-def check_limits(data: bytes) -> None:
+def check_limits(data: bytes, siblings: int = 1) -> None:
+    """Knowing that some objects stand side by side often spares a closer look at the nesting."""
     if len(data) > limits.MESSAGE_BYTES:
         raise Rejected(f"the message is {len(data):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
-    if data.count(b"[") + data.count(b"{") > limits.JSON_DEPTH and _too_deep(data):
+    if data.count(b"[") + data.count(b"{") - max(siblings - 1, 0) > limits.JSON_DEPTH and _too_deep(data):
         raise Rejected(f"the JSON is nested more than {limits.JSON_DEPTH} deep")
 
 

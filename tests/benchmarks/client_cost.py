@@ -1,4 +1,4 @@
-"""What monitoring costs the agent: the CPU time of its whole process, background thread and flush included."""
+"""What monitoring costs an agent: its whole process's CPU time, background thread and flush included."""
 
 import time
 from functools import partial

@@ -1,6 +1,7 @@
 """Running workers in the foreground."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import Iterable
@@ -22,6 +23,8 @@ def prepare(names: Iterable[str], where: Where, *, http_port: int | None = None)
     if http_port is not None:
         os.environ["REKNIT_CONSOLE__PORT"] = str(http_port)
     host = Host(workers.load(names), where.folder, settings.load(where.folder), where.url)
+    gc.freeze()  # what is loaded stays, and a batch's many short-lived objects need not be traced often
+    gc.set_threshold(20_000)
     for stopper in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if stopper != signal.SIGHUP or signal.getsignal(stopper) != signal.SIG_IGN:  # respect nohup
             asyncio.get_running_loop().add_signal_handler(stopper, host.stop.set)

@@ -4,15 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import msgspec
-
 from reknit import limits, tasks
 from reknit.errors import Full, Rejected
 from reknit.model.calls import Call
 from reknit.model.change import Change, Message, Position
 from reknit.model.ledger import ACCOUNTS, EVIDENCE, SAMPLES, Account
 from reknit.runtime import Context
-from reknit.scrub import scrub
 from reknit_services.ledger.rules import counting, errors, occurrences, receipts
 from reknit_services.ledger.rules.occurrences import Occurrence
 
@@ -26,18 +23,9 @@ _CALLS_AT_ONCE = 1000
 _FAILURES_AT_ONCE = 200
 
 
-class _Overtaken(Exception):
-    """Another replica archived receipts after ours were looked up."""
-
-
 async def take(ctx: Context, messages: Sequence[Piece]) -> None:
     for pieces in _portions(messages):
-        while True:
-            try:
-                await _store(ctx, pieces)
-                break
-            except _Overtaken:
-                continue
+        await _store(ctx, pieces)
 
 
 def _portions(messages: Sequence[Piece]) -> Iterator[list[Piece]]:
@@ -45,63 +33,54 @@ def _portions(messages: Sequence[Piece]) -> Iterator[list[Piece]]:
     portion: list[Piece] = []
     calls = failures = 0
     for message in messages:
-        reader, epoch, seq = message.position
-        arrived = message.arrived
-        for call in message.body:
-            if call.ts is None or float(call.ts) > arrived:
-                call.ts = arrived
-            failures += not call.ok
-        for number, start in enumerate(range(0, len(message.body), _PIECE)):
-            position = Position(reader, epoch, seq * _PIECES_IN_A_MESSAGE + number)
-            portion.append(Message(message.name, message.body[start : start + _PIECE], arrived, position))
-            calls += len(portion[-1].body)
+        name, arrived, (reader, epoch, seq) = message.name, message.arrived, message.position
+        for start in range(0, len(message.body), _PIECE):
+            piece = message.body[start : start + _PIECE]
+            for call in piece:
+                if call.ts is None or call.ts > arrived:  # type: ignore[operator]  # decoding made it a number
+                    call.ts = arrived
+                failures += not call.ok
+            position = Position(reader, epoch, seq * _PIECES_IN_A_MESSAGE + start // _PIECE)
+            portion.append(Message(name, piece, arrived, position))
+            calls += len(piece)
             if calls >= _CALLS_AT_ONCE or failures >= _FAILURES_AT_ONCE:
                 yield portion
-                portion, calls = [], 0
-                failures = sum(not call.ok for call in message.body[start + _PIECE :])
+                portion, calls, failures = [], 0, 0
     if portion:
         yield portion
 
 
 async def _store(ctx: Context, pieces: list[Piece]) -> None:
-    skill, now = pieces[0].name, ctx.now()
-    calls = [call for piece in pieces for call in piece.body]
-    before = await ctx.get(ACCOUNTS, skill) or Account(skill)
-    archived = await _archived_receipts(ctx, before, calls)
-    calls = receipts.unseen(before, calls, archived)
+    skill = pieces[0].name
+    with_evidence: set[str] = set()
 
-    found = {
-        id(call): occurrences.examine(before, call, ctx.settings, ctx.redactor)
-        for call in calls
-        if not call.ok
-    }
-    samples = {
-        id(call): scrub(msgspec.structs.replace(call), ctx.redactor, keep_input=True)
-        for call in counting.to_sample(before, calls, now)
-        if ctx.settings.for_skill(skill, call.config).capture_inputs
-    }
-
-    def enter(account: Account | None, unread: Sequence[Piece]) -> Change[Account]:
-        account = account or Account(skill)
-        if account.archived != before.archived:
-            raise _Overtaken
-        fresh = receipts.unseen(account, [call for piece in unread for call in piece.body], archived)
-        return counting.count(account, fresh, counting.Batch(found, samples, now), ctx.settings)
+    async def enter(stored: Account | None, unread: Sequence[Piece]) -> Change[Account]:
+        account = stored or Account(skill)
+        calls = [call for piece in unread for call in piece.body]
+        calls = receipts.unseen(account, calls, await _archived_receipts(ctx, account, calls))
+        batch = counting.prepare(account, calls, ctx.settings, ctx.redactor, ctx.now())
+        with_evidence.update(account.errors, (each.fingerprint for each in batch.occurrences.values()))
+        await _keep_evidence(ctx, account, list(batch.occurrences.values()))
+        if batch.samples:
+            await ctx.update(SAMPLES, skill, partial(occurrences.keep_samples, calls=batch.samples.values()))
+        return counting.count(account, calls, batch, ctx.settings)
 
     try:
-        if not before.calls:  # take its place first, so that a name over the limit leaves nothing behind
-            await ctx.update(ACCOUNTS, skill, lambda account: None if account else Change(Account(skill)))
-    except Full as full:
-        if "maximum messages" not in str(full):
+        after = await ctx.fold(ACCOUNTS, skill, pieces, enter)
+    except Full:
+        if await ctx.get(ACCOUNTS, skill) or await _has_room_for_a_skill(ctx):
             raise
+        await discard_evidence(ctx, skill, with_evidence)
+        await ctx.delete(SAMPLES, skill)
         raise Rejected(f"the bus already has {limits.SKILLS:,} skills, which is the limit") from None
-    await _keep_evidence(ctx, before, list(found.values()))
-    if samples:
-        await ctx.update(SAMPLES, skill, partial(occurrences.keep_samples, calls=samples.values()))
-    if after := await ctx.fold(ACCOUNTS, skill, pieces, enter):
-        evicted = {*before.errors, *(each.fingerprint for each in found.values())} - set(after.errors)
-        await discard_evidence(ctx, skill, evicted)
+    if after:
+        await discard_evidence(ctx, skill, with_evidence - set(after.errors))
         await _archive_receipts(ctx, after)
+
+
+async def _has_room_for_a_skill(ctx: Context) -> bool:
+    info = await ctx.bus.jetstream(f"STREAM.INFO.{ACCOUNTS.stream}")
+    return bool(info["state"]["messages"] < info["config"]["max_msgs"])
 
 
 async def _keep_evidence(ctx: Context, account: Account, found: list[Occurrence]) -> None:

@@ -20,6 +20,7 @@ _PULL_BYTES = 4 * MIB
 _PULL_SECONDS = 5
 _BACKLOG_PULL_SECONDS = 1
 _LATE = 0.05
+_WORTH_WAITING_FOR = 10
 
 
 class Entry(NamedTuple):
@@ -66,6 +67,7 @@ class Reader:
         self._fault: str | None = None
         self._at_end = False
         self._delivered = 0
+        self._pending = 0  # how many more the server had, when it sent the latest
         self._pulls = 0
         self._pulled_at = 0.0
         self._owed = 0  # how many more messages the current pull may bring
@@ -100,12 +102,22 @@ class Reader:
         while not self.caught_up:
             yield await self.next()
 
-    async def next(self) -> list[Entry]:
-        """Wait for messages. The batch is empty if the server answered that it has none."""
+    async def next(self, pulls: int = 0) -> list[Entry]:
+        """Wait for messages. The batch is empty if the server answered that it has none.
+
+        While the server has many more, go on gathering until this many pulls are spent.
+        """
+        last_pull = self._pulls + pulls
         if not self._owed:
             await self._pull()
         if not self._arrived and not self._fault:
             await self._wait()
+        while pulls and self._pending > _WORTH_WAITING_FOR and not self._fault:
+            if not self._owed and self._pulls < last_pull:
+                await self._pull()
+            self._stirred.clear()
+            if not self._owed or not await self._stirs_within(_LATE):
+                break
         if self._fault:
             raise BusUnavailable(f"reading {self._stream}: {self._fault}")
         batch, self._arrived = self._arrived, []
@@ -159,7 +171,8 @@ class Reader:
         if int(delivered) != self._delivered:
             self._fault = "a message was lost on the way"
         self._owed = max(self._owed - 1, 0)
-        self._at_end = self._at_end or pending == "0"
+        self._pending = int(pending)
+        self._at_end = self._at_end or not self._pending
         self._arrived.append(
             Entry(
                 message.subject, message.data, message.headers or {}, int(seq), int(stored_at) / NANOSECONDS

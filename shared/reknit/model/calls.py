@@ -1,5 +1,6 @@
 """One use of a skill, as agents publish it on `reknit.call.<skill>`."""
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ from reknit.model.streams import CALLS
 from reknit.settings.monitor import process_settings
 
 
-class Call(msgspec.Struct, kw_only=True, omit_defaults=True):
+class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """Once decoded, `ts` is Unix seconds or absent."""
 
     ok: bool
@@ -54,12 +55,13 @@ _decode_one_or_many = msgspec.json.Decoder(Call | list[Call]).decode
 
 def decode_calls(data: bytes, skill: str, set_aside: SetAside) -> list[Call]:
     """A call or an array of them. A bad element is set aside, and the others are kept."""
-    codec.check_limits(data)
-    try:
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, Rejected):
         body = _decode_one_or_many(data)
-        return [checked(call, skill) for call in body] if isinstance(body, list) else [checked(body, skill)]
-    except (msgspec.DecodeError, UnicodeDecodeError, Rejected):
-        parsed = codec.loads(data)
+        calls = body if isinstance(body, list) else [body]
+        codec.check_limits(data, siblings=len(calls))
+        return [checked(call, skill) for call in calls]
+    codec.check_limits(data)
+    parsed = codec.loads(data)
     if not isinstance(parsed, list):
         return [checked(codec.convert(parsed, Call), skill)]
     calls = []

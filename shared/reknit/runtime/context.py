@@ -19,7 +19,7 @@ from reknit.model.places import Endpoint, Key, R, Reply, Request, Stream, Table
 from reknit.runtime import checkpoints
 from reknit.runtime.outbox import post, seal
 from reknit.runtime.peers import Peers
-from reknit.runtime.store import Store
+from reknit.runtime.store import Decision, Store
 from reknit.settings import Settings
 
 T = TypeVar("T")
@@ -137,9 +137,12 @@ class Context:
         table: Table[R],
         key: Key,
         messages: Sequence[Message[T]],
-        rule: Callable[[R | None, Sequence[Message[T]]], Change[R] | None],
+        rule: Callable[[R | None, Sequence[Message[T]]], Decision[R]],
     ) -> R | None:
-        """Like `update`, for a batch: the rule gets the messages that the record has not yet taken in."""
+        """Like `update`, for a batch: the rule gets the messages that the record has not yet taken in.
+
+        It may be async, to read other records or to store what must come first, if that is safe to repeat.
+        """
         positions = [message.position for message in messages]
         return await self._own(table).update(key, lambda state, seen: rule(state, messages[seen:]), positions)
 

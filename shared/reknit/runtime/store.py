@@ -6,8 +6,10 @@ effects leave in order whichever process dies; JetStream drops the repeats by th
 """
 
 import time
-from collections.abc import Callable, Sequence
+from bisect import bisect
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from inspect import isawaitable
 from typing import Generic
 
 import msgspec
@@ -18,6 +20,8 @@ from reknit.errors import NewerFormat
 from reknit.model.change import Change, Position
 from reknit.model.places import Key, R, Table
 from reknit.runtime.outbox import Letter, post, seal
+
+Decision = Change[R] | Awaitable[Change[R] | None] | None
 
 DUE_HEADER = "Reknit-Due"
 
@@ -66,7 +70,7 @@ class Store(Generic[R]):
     async def update(
         self,
         key: Key,
-        rule: Callable[[R | None, int], Change[R] | None],
+        rule: Callable[[R | None, int], Decision[R]],
         positions: Sequence[Position] = (),
     ) -> R | None:
         """Apply `rule` until its change is stored, and return the record as it then stands.
@@ -78,8 +82,10 @@ class Store(Generic[R]):
         while True:
             revision, envelope = await self._load(subject)
             state = self._open(envelope)
-            seen = sum(map(envelope.has_read, positions))
+            seen = bisect(positions, False, key=lambda position: not envelope.has_read(position))
             change = None if positions and seen == len(positions) else rule(state, seen)
+            if isawaitable(change):
+                change = await change
             if change is None:
                 return state
             envelope.read.update((position.reader, position[1:]) for position in positions[seen:][-1:])

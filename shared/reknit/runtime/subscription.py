@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 SHARDS = 16  # part of the stored format: checkpoints and records hold a position for each shard
 _TRIES = 4
+_PULLS_IN_A_BATCH = 3  # of a backlog: a record is written once for all its messages in a batch
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class _Reading(Generic[T]):
             self._ctx.bus, self._checkpoint.stream, self._checkpoint.subject, after=after
         ) as reader:
             while True:
-                if batch := await reader.next():
+                if batch := await reader.next(pulls=_PULLS_IN_A_BATCH if self._subscription.by_name else 1):
                     async with self._ctx.session.working():
                         await self._handle(batch)
                         await self._save_checkpoint(batch[-1].seq)

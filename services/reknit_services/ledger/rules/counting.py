@@ -3,17 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from reknit.diagnosis import ALGORITHM
+from msgspec.structs import replace
+
+from reknit.diagnosis import ALGORITHM, Redactor
 from reknit.model import traits
 from reknit.model.alerts import AlertRaised
 from reknit.model.calls import Call
 from reknit.model.change import Change, Effect, Send
 from reknit.model.ledger import DIGESTS, Account, Digest, ErrorFlaky, ErrorSeen, Failure, Hour, Run, Tally
+from reknit.scrub import scrub
 from reknit.settings import Settings
 from reknit.text import trim
 from reknit.times import DAY, HOUR
 from reknit_services.ledger.rules import errors
-from reknit_services.ledger.rules.occurrences import INPUTS_KEPT, Occurrence, input_digest, resolve
+from reknit_services.ledger.rules.occurrences import INPUTS_KEPT, Occurrence, examine, input_digest
 
 _HOURS_KEPT = 48
 _ANNOUNCED_AT_ONCE = 20  # a flood of one-off errors must not become a flood of events
@@ -33,7 +36,20 @@ class Batch:
     now: float
 
 
-def to_sample(account: Account, calls: Sequence[Call], now: float) -> list[Call]:
+def prepare(
+    account: Account, calls: Sequence[Call], settings: Settings, redactor: Redactor, now: float
+) -> Batch:
+    samples = {
+        id(call): scrub(replace(call), redactor, keep_input=True)
+        for call in _to_sample(account, calls, now)
+        if settings.for_skill(account.skill, call.config).capture_inputs
+    }
+    return Batch(
+        {id(it): examine(account, it, settings, redactor) for it in calls if not it.ok}, samples, now
+    )
+
+
+def _to_sample(account: Account, calls: Sequence[Call], now: float) -> list[Call]:
     """Successes whose inputs are worth keeping: the first ones, and then a few now and again."""
     if account.sampled >= _EAGER_SAMPLES and now - account.sampled_at < _SAMPLE_SECONDS:
         return []
@@ -71,7 +87,8 @@ class _Entry:
         assert type(ts) is float
         if ts > account.last_call:
             account.last_call = ts
-        hour = account.hours.get(int(ts // HOUR)) or account.hours.setdefault(int(ts // HOUR), Hour())
+        number = int(ts) // HOUR
+        hour = account.hours.get(number) or account.hours.setdefault(number, Hour())
         if call.duration_ms is not None:
             hour.timed += call.count
             hour.total_ms += call.duration_ms * call.count
@@ -96,7 +113,8 @@ class _Entry:
         key = call.node, call.version, call.probe, int(ts)
         if run := self.passing.get(key):
             run.count += call.count
-            run.ts = max(run.ts, ts)
+            if ts > run.ts:
+                run.ts = ts
         else:
             self.runs.append(Run(call.node or "", ts, call.count, call.version, probe=call.probe))
             self.passing[key] = self.runs[-1]
@@ -115,7 +133,7 @@ class _Entry:
 
     def _fail(self, call: Call, ts: float, occurrence: Occurrence) -> None:
         account = self.account
-        found = resolve(account, occurrence.fingerprint)
+        found = occurrence.fingerprint
         error_class = call.unlisted or account.verdicts.get(found, occurrence.diagnosis.error_class)
         errors.add_to_class(account, error_class, call.count)
         account.expected += call.count * call.expected

@@ -44,7 +44,7 @@ def unseen(account: Account, calls: list[Call], archived: Mapping[str, str]) -> 
     pages: dict[str, int] = {}
     fresh = []
     for call in calls:
-        if page := page_of(call):
+        if call.producer is not None and (page := page_of(call)):
             if page not in pages:
                 pages[page] = int(account.receipts.pop(page, "0"), 16) | int(archived.get(page, "0"), 16)
             bit = 1 << (call.seq or 0) % _PAGE
