@@ -1,6 +1,7 @@
 """nats-server under the configs that we ship, on loopback."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -69,10 +70,11 @@ class Cluster:
         ports = {f"nats-{number}": (free_port(), free_port()) for number in (1, 2, 3)}
         routes = {f"NATS_ROUTE_{name[-1]}": f"nats://127.0.0.1:{port}" for name, (_, port) in ports.items()}
         self.url = ",".join(f"tls://127.0.0.1:{port}" for port, _ in ports.values())
+        self.configs = Path(shutil.copytree(CONFIGS, folder / "configs"))
         self.names = list(ports)
         self.servers = {}
         self._serve = lambda name: serve(
-            *(processes, binary, CONFIGS / "cluster.conf"),
+            *(processes, binary, self.configs / "cluster.conf"),
             **routes,
             NATS_NAME=name,
             NATS_LISTEN=f"127.0.0.1:{ports[name][0]}",

@@ -5,7 +5,7 @@ import time
 from reknit.errors import ReknitError
 
 
-async def eventually(probe, timeout=30):
+async def eventually(probe, timeout=30, every=0.02):
     """The first true value that `probe` gives. It may be async, and may fail or assert until then."""
     deadline = time.monotonic() + timeout
     while True:
@@ -16,6 +16,6 @@ async def eventually(probe, timeout=30):
         except (AssertionError, ReknitError, OSError, LookupError):
             if time.monotonic() > deadline:
                 raise
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(every)
         else:
             return value

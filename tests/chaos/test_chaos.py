@@ -1,0 +1,197 @@
+"""Every worker in its own process, on a three-server cluster, under a seeded series of faults.
+
+CHAOS=long runs it at full size, CHAOS_SEED picks another series, and REKNIT_SERVER__BINARY another server.
+"""
+
+import asyncio
+import json
+import os
+import random
+import shlex
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from reknit import locate
+from reknit.bus import api
+from reknit.errors import Stalled
+from reknit.model.evolution import EVOLUTIONS, START_EVOLUTION, Start
+from reknit.model.jobs import JOBS
+from reknit.model.ledger import ACCOUNTS
+from reknit.model.orders import ORDERS, SUBMIT_ORDER, Submission
+from reknit.model.repairs import REPAIRS
+from reknit.runtime.store import Store
+from reknit_services.cli import workers
+from support import evolving
+from support.faults import Faults
+from support.fleet import Fleet
+from support.servers import Cluster, as_user
+from support.waiting import eventually
+from support.web import Web, pages_about
+
+SIZES = {
+    "short": SimpleNamespace(calls=20_000, orders=40, jobs=1, rounds=1, patience=150),
+    "long": SimpleNamespace(calls=1_000_000, orders=2000, jobs=20, rounds=10, patience=900),
+}
+SIZE = SIZES[os.environ.get("CHAOS", "short")]
+SECONDS = 25 * SIZE.rounds  # about as long as the faults last
+AGENTS = Path(__file__).parents[1] / "support/chaos_agents.py"
+SHOPS = [f"cents-{number}" for number in range(SIZE.jobs)]
+CODER = """
+import pathlib, re, sys
+prompt = sys.stdin.read()
+if "RESEARCH.md" in prompt:
+    path = pathlib.Path("SKILL.md")
+    text = re.sub(r"TODO: a complete.*", "```json\\n{}\\n```", path.read_text())
+    path.write_text(re.sub(r'TODO: [^"\\n]*', "Reconcile invoices when a month ends", text))
+else:
+    path = pathlib.Path(re.search(r"skills/cents-\\d+.py", prompt)[0])
+    path.write_text(path.read_text().replace("argv[1]", "argv[1].replace(',', '')"))
+"""
+
+
+def furnish(workspace, web):
+    settings = {
+        "server": {"replicas": 3},
+        "monitor": {"fail_threshold": 1000},
+        "recovery": {"retry_delay_seconds": 0, "retries_per_minute": 10_000},
+        "research": web.settings,
+        "coder": {"command": [sys.executable, "-S", "-c", CODER]},
+        "gates": {"test": shlex.join([sys.executable, "-m", "unittest", "discover", "-s", "tests"])},
+        "repair": {"auto": True, "mode": "apply", "allow_unsandboxed": True, "batch_seconds": 1},
+    }
+    for skill in SHOPS:
+        path = f"skills/{skill}.py"
+        evolving.put(workspace, path, "import sys\nprint(round(float(sys.argv[1]) * 100))\n")
+        settings[f"skills.{skill}"] = {"path": path, "command": [sys.executable, "-S", path], "replay": True}
+    toml = (
+        f"[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+        for name, table in settings.items()
+    )
+    evolving.put(workspace, "reknit.toml", "\n".join(toml))
+    for arguments in (
+        "init -q",
+        "add .",
+        "-c user.name=test -c user.email=test@example.com commit -qm Begin",
+    ):
+        subprocess.run(["git", *arguments.split()], cwd=workspace, check=True)
+
+
+async def insist(fleet, endpoint, request):
+    while True:
+        with suppress(Stalled):
+            return await api.call(await fleet.bus(), endpoint, request, 5)
+        await asyncio.sleep(0.2)
+
+
+async def submit_orders(fleet):
+    for number in range(SIZE.orders):
+        for _ in range(1 + (number % 10 == 0)):
+            await insist(fleet, SUBMIT_ORDER, Submission(orderId=str(number), role="doubler", payload=number))
+        await asyncio.sleep(SECONDS / SIZE.orders / 2)
+
+
+async def start_evolutions(fleet):
+    endpoint = START_EVOLUTION.at(locate.workspace_id(fleet.workspace))
+    for number in range(SIZE.jobs):
+        await asyncio.sleep(SECONDS / SIZE.jobs / 4)
+        start = Start(
+            type="skill", name=f"reconcile-{number}", need=evolving.NEED, overrule="each is for another bank"
+        )
+        await insist(fleet, endpoint, start)
+
+
+async def read_files(workspace):
+    """Whenever a file is there, it is whole."""
+    while True:
+        for name in ("memory/skill-errors.json", ".claude/context/evolution-state.json"):
+            with suppress(FileNotFoundError):
+                json.loads((workspace / name).read_bytes())
+        await asyncio.sleep(0.1)
+
+
+@pytest.mark.timeout(4 * SIZE.patience)
+async def test_nothing_is_lost_doubled_or_stuck(
+    processes, nats_binary, workspace, home, tmp_path, monkeypatch
+):
+    cluster = Cluster(processes, nats_binary, tmp_path)
+    for name, value in as_user("operator", REKNIT_URL=cluster.url, NATS_CA=str(cluster.certificate)).items():
+        monkeypatch.setenv(name, value)
+    fleet = Fleet(cluster, workspace)
+    faults = Faults(random.Random(os.environ.get("CHAOS_SEED", "1")), processes, cluster)
+
+    def agent(*arguments, node):
+        return processes.spawn(sys.executable, AGENTS, *arguments, **as_user("agent", REKNIT_NODE=node))
+
+    async def records(table):
+        return await Store(await fleet.bus(), table).scan()
+
+    async def settled(check):
+        return await eventually(check, SIZE.patience, every=1)
+
+    with Web(pages_about("reconciling ledger invoices against bank statements")) as web:
+        furnish(workspace, web)
+        await cluster.start()
+        await faults.start_worker("ledger").says("reknit ready")
+        for child in [faults.start_worker(name) for name in (*workers.names(), "dispatcher")]:
+            await child.says("reknit ready")
+
+        began = time.monotonic()
+        share = SIZE.calls // 4
+        callers = [agent("caller", share, SECONDS, skew, node=f"caller{skew}") for skew in (0, 3600, -3600)]
+        callers.append(agent("resender", share, SECONDS, node="resender"))
+        for number in range(2):
+            agent("node", node=f"node-{number}")
+        agent("shopper", *SHOPS, node="shopper")
+        reading = asyncio.create_task(read_files(workspace))
+        asking = asyncio.gather(submit_orders(fleet), start_evolutions(fleet))
+        await faults.inflict(SIZE.rounds)
+        (home / "calm").touch()
+        await asyncio.wait_for(asking, SIZE.patience)
+        for caller in callers:
+            assert (await caller.wait(SIZE.patience)).code == 0, caller.err
+
+        async def calls():
+            accounts = [account for account in await records(ACCOUNTS) if account.skill not in SHOPS]
+            counted = sum(it.calls for it in accounts), sum(it.failures for it in accounts)
+            assert counted == (SIZE.calls, 3 * share // 100)
+            return True
+
+        async def orders():
+            results = {order.orderId: order.result or order.status for order in await records(ORDERS)}
+            wrong = {key: it for key, it in results.items() if it != (2 * int(key) or "completed")}
+            assert (len(results), wrong) == (SIZE.orders, {})
+            return True
+
+        async def jobs():
+            assert [(it.verified, it.reason) for it in await records(REPAIRS)] == [(True, None)] * SIZE.jobs
+            evolutions = await records(EVOLUTIONS)
+            assert [it.blockedReason or it.state for it in evolutions if not it.ended] == []
+            assert Counter(it.request.name for it in evolutions if it.success) == {
+                f"reconcile-{number}": 1 for number in range(SIZE.jobs)
+            }
+            return all(job.ended for job in await records(JOBS))
+
+        for check in (calls, orders, jobs, calls):
+            await settled(check)
+        events = await settled(fleet.events)
+
+    def counted(kind, by):
+        return Counter(event[by] for event in events if event["type"] == kind)
+
+    assert not reading.done(), reading.exception()
+    reading.cancel()
+    assert len({event["id"] for event in events}) == len(events)
+    assert counted("order.completed", "orderId") == dict.fromkeys(map(str, range(SIZE.orders)), 1)
+    assert counted("ticket.opened", "skill") == dict.fromkeys([*SHOPS, *(f"skill-{n}" for n in range(10))], 1)
+    assert await fleet.dead_letters() == []
+    assert [name for name, child in faults.workers if child.code is not None] == []
+    assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
+    print(f"CHAOS: {time.monotonic() - began:.0f} s, {len(events):,} events, faults: {dict(faults.done)}")
+    await fleet.close()

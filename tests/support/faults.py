@@ -1,0 +1,84 @@
+"""What the chaos run does to a fleet. Each fault mends itself before the next begins."""
+
+import asyncio
+import signal
+from collections import Counter
+from contextlib import suppress
+
+from reknit.bus import Bus
+from reknit.errors import ReknitError
+from reknit.model.streams import CALLS
+from support.processes import REKNIT
+from support.servers import as_user
+
+BUSIEST = ("ledger", "dispatcher", "recovery", "tickets", "builder", "repair", "evolve", "workspace")
+
+
+class Faults:
+    def __init__(self, chance, processes, cluster):
+        self.chance, self.processes, self.cluster = chance, processes, cluster
+        self.workers = []
+        self.done = Counter()
+
+    def start_worker(self, name):
+        child = self.processes.spawn(*REKNIT, "run", name, "--http-port", "0", **as_user("worker"))
+        self.workers.append((name, child))
+        return child
+
+    async def inflict(self, rounds):
+        each_round = [self.kill_worker] * 5 + [
+            self.pause_worker,
+            self.fill_store,
+            self.kill_leader,
+            self.restart_all,
+        ]
+        for _ in range(rounds):
+            for fault in self.chance.sample(each_round, len(each_round)):
+                await asyncio.sleep(self.chance.uniform(0.1, 1.5))
+                await fault()
+                self.done[fault.__name__] += 1
+
+    def _victim(self):
+        weights = [5 if name in BUSIEST else 1 for name, _ in self.workers]
+        return self.chance.choices(self.workers, weights)[0]
+
+    async def kill_worker(self):
+        self.workers.remove(victim := self._victim())
+        assert victim[1].code is None, victim[1].err
+        await victim[1].kill()
+        self.start_worker(victim[0])
+
+    async def pause_worker(self):
+        """For long enough that its replica takes over, so that two then believe the work is theirs."""
+        _, child = self.chance.choice([each for each in self.workers if each[0] in ("ledger", "dispatcher")])
+        child.process.send_signal(signal.SIGSTOP)
+        await asyncio.sleep(4.5)
+        child.process.send_signal(signal.SIGCONT)
+
+    async def fill_store(self):
+        """Takes the account's room away for a while, as a full disk would."""
+        accounts = self.cluster.configs / "accounts.conf"
+        usual = accounts.read_text()
+        for text in (usual.replace("jetstream: enabled", "jetstream {max_file: 1}"), usual):
+            accounts.write_text(text)
+            for server in self.cluster.servers.values():
+                server.process.send_signal(signal.SIGHUP)
+            await asyncio.sleep(1.5)
+
+    async def kill_leader(self):
+        leader = None
+        while leader is None:
+            with suppress(ReknitError):
+                async with await Bus.connect() as bus:
+                    leader = (await bus.jetstream(f"STREAM.INFO.{CALLS.name}"))["cluster"].get("leader")
+            await asyncio.sleep(0.1)
+        await self.cluster.servers[leader].kill()
+        await asyncio.sleep(self.chance.uniform(1, 6))
+        await self.cluster.start(leader)
+
+    async def restart_all(self):
+        for server in self.cluster.servers.values():
+            server.process.terminate()
+        for server in self.cluster.servers.values():
+            await server.wait()
+        await self.cluster.start()
