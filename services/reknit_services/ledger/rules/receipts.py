@@ -27,7 +27,7 @@ class Archived(Record):
         return self.expires_at
 
 
-ARCHIVE = Table("receipts", Archived)
+ARCHIVE = Table("ledger-receipts", Archived)
 
 
 def page_of(call: Call) -> str | None:
