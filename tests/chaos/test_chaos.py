@@ -192,7 +192,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert counted("ticket.opened", "skill") == dict.fromkeys([*SHOPS, *(f"skill-{n}" for n in range(10))], 1)
     assert await fleet.dead_letters() == []
     assert [name for name, child in faults.workers if child.code is not None] == []
-    logs = "".join(path.read_text() for path in processes.logs.glob("*.err"))
+    logs = "".join(path.read_text() for path in processes.logs.iterdir())
     assert "resource limits exceeded" in logs, "the store was never full"
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
