@@ -2,13 +2,17 @@
 
 Lessons are drawn from a file in data/, and each is sought with a later task in other words.
 The others are decoys, generated from everyday office words that those tasks also use. Ages are shuffled.
+
+    python tests/benchmarks/retrieval.py [EMBEDDING_MODEL]
 """
 
 import random
+import sys
 from pathlib import Path
 from statistics import mean
 
 from reknit.learning.briefing import choose
+from reknit.learning.meanings import Meanings
 from reknit.learning.terms import terms
 from reknit_services.lessons.rules.drawing import Happening, from_outcome
 
@@ -44,7 +48,7 @@ def lesson(task, error, ts):
     return from_outcome(failed)
 
 
-def measure(seed, name="retrieval"):
+def measure(seed, name="retrieval", meanings=None):
     """The share of tasks served by ranking, and by the last 5 and the last 50 lessons."""
     draw = random.Random(seed)
     sought = [(lesson(task, error, draw.random()), later) for task, error, later in cases(name)]
@@ -53,23 +57,31 @@ def measure(seed, name="retrieval"):
         extra = lesson(*decoy(draw), draw.random())
         known[extra.id] = extra
     newest = sorted(known.values(), key=lambda each: -each.ts)
+    if meanings:
+        meanings.study(newest)
+
+    def told(task):
+        closeness = meanings and meanings.closeness(task)
+        return choose(newest, task, role="r", node="b", now=1, closeness=closeness)[:5]
+
     return (
-        mean(each in choose(newest, later, role="r", node="b", now=1)[:5] for each, later in sought),
+        mean(each in told(later) for each, later in sought),
         mean(each in newest[:5] for each, _ in sought),
         mean(each in newest[:50] for each, _ in sought),
     )
 
 
-def show(name):
+def show(name, meanings):
     shared = [len(set(terms(later)) & set(terms(f"{task} {error}"))) for task, error, later in cases(name)]
     words = mean(len(set(terms(later))) for *_, later in cases(name))
     print(f"{name}: {len(shared)} tasks of {words:.1f} words share {mean(shared):.1f} with their lesson")
     print(f"  {shared.count(0)} share none")
-    runs = zip(*(measure(seed, name) for seed in range(10)), strict=True)
+    runs = zip(*(measure(seed, name, meanings) for seed in range(10)), strict=True)
     for method, shares in zip(("top 5", "last 5", "last 50"), runs, strict=True):
         print(f"  {method:8}{mean(shares):5.1%} ({min(shares):.0%} to {max(shares):.0%} over 10 seeds)")
 
 
 if __name__ == "__main__":
-    show("retrieval")
-    show("retrieval-unseen")
+    model = Meanings(sys.argv[1]) if sys.argv[1:] else None
+    show("retrieval", model)
+    show("retrieval-unseen", model)

@@ -149,3 +149,12 @@ async def test_the_command_line_reflects_on_a_sessions_end(fleet, processes):
     done = await processes.run("reflection", "run", stdin=experience, REKNIT_NODE="laptop")
     assert "**Trigger:** boundary" in done.out and "applied to the role" in done.out, done.err
     assert "Always use uv." in await briefing(fleet, "b")
+
+
+async def test_an_added_lesson_that_may_clash_applies_and_asks_about_the_older(fleet):
+    for text in ("Never use mocks", "Always use mocks for payments"):
+        await fleet.ask(ADD_LESSON, NewLesson(text=text, role="coding", rule=True))
+    [proposal] = await pending(fleet)
+    assert (proposal.kind, len(await lessons(fleet))) == ("conflict", 2)
+    await fleet.ask(api.APPROVE_PROPOSAL, Approval(proposal.id))
+    assert await briefing(fleet, "b") == "Standing rules:\n- Always use mocks for payments"

@@ -1,16 +1,15 @@
 """The requests that the lessons worker answers."""
 
-from functools import partial
-
 import msgspec
+from msgspec.structs import replace
 
 from reknit.errors import NotFound
 from reknit.learning import briefing, effect, library, ranking
-from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLesson, Teaching
+from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLesson
 from reknit.model.outcomes import Briefing, BriefingRequest
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
 from reknit.runtime import Context
-from reknit_services.lessons import teaching
+from reknit_services.lessons import listing, meaning, teaching
 from reknit_services.lessons.rules import drawing, life
 
 _ORDER_CAN_WAIT = 0.1  # for each of two streams; the dispatcher gives up after half a second
@@ -20,7 +19,10 @@ async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
     # A retry is told of its own failure by the dispatcher, so it need not wait for the lesson.
     lessons = await _up_to_date(ctx, _ORDER_CAN_WAIT) if order.attempt <= 1 else await _known(ctx)
     settings = ctx.settings.lessons
-    chosen = briefing.choose(lessons, order.task, role=order.role, node=order.nodeId, now=ctx.now())
+    closeness = await meaning.closeness(ctx, order.task)
+    chosen = briefing.choose(
+        lessons, order.task, role=order.role, node=order.nodeId, now=ctx.now(), closeness=closeness
+    )
     _, fitting = briefing.render(chosen, settings.budget)
     withheld = [
         lesson.id for lesson in fitting if effect.is_withheld(lesson, order.orderId, settings.holdout)
@@ -39,12 +41,12 @@ async def find(ctx: Context, query: LessonQuery) -> list[Lesson]:
         and query.role in (None, lesson.role)
         and (query.node is None or query.node in lesson.nodes)
     ]
-    relevant, by_age = ranking.rank(found, query.text or "")
+    relevant, by_age = ranking.rank(found, query.text or "", await meaning.closeness(ctx, query.text or ""))
     return (by_age if query.text is None else relevant)[: query.limit]
 
 
 async def show(ctx: Context, wanted: LessonId) -> Lesson:
-    if lesson := await ctx.get(LESSONS, wanted.id):
+    if lesson := await ctx.get(LESSONS, wanted.id) or await listing.plain_success(ctx, wanted.id):
         return lesson
     raise NotFound(f"There is no lesson {wanted.id}; `reknit lessons list --all` shows them all.")
 
@@ -52,10 +54,10 @@ async def show(ctx: Context, wanted: LessonId) -> Lesson:
 async def add(ctx: Context, new: NewLesson) -> Lesson:
     new.text = ctx.redactor.text(new.text)
     lesson = drawing.from_operator(new, ctx.now())
-    learn = partial(
-        life.learn, teachings=[Teaching(lesson=lesson)], settings=ctx.settings.lessons, now=ctx.now()
+    others = await _known(ctx)
+    stored = await ctx.update(
+        LESSONS, lesson.id, lambda known: life.add(known, lesson, others, ctx.settings.lessons, ctx.now())
     )
-    stored = await ctx.update(LESSONS, lesson.id, learn)
     await teaching.supersede(ctx, stored)
     await ctx.caught_up(EVENTS, ctx.worker)
     return stored or lesson
@@ -63,7 +65,8 @@ async def add(ctx: Context, new: NewLesson) -> Lesson:
 
 async def revoke(ctx: Context, wanted: LessonId) -> Lesson:
     reason = wanted.reason and ctx.redactor.text(wanted.reason)[:500]
-    await ctx.update(LESSONS, wanted.id, partial(life.revoke, reason=reason))
+    found = await show(ctx, wanted)  # a plain success is stored only now, so that it stays away
+    await ctx.update(LESSONS, wanted.id, lambda known: life.revoke(known or replace(found), reason))
     await ctx.caught_up(EVENTS, ctx.worker, "digest", "reflection")
     return await show(ctx, wanted)
 

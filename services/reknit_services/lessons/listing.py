@@ -22,9 +22,7 @@ async def _restock(ctx: Context, place: Place, successes: Sequence[Lesson]) -> N
     def stock(shelf: Shelf | None) -> Change[Shelf] | None:
         nonlocal is_behind  # of another replica, whose newer list must not be overwritten
         is_behind = shelf is not None and shelf.as_of > known.as_of
-        return (
-            None if is_behind else shelves.stock(shelf, place, known.lessons.values(), known.as_of, entries)
-        )
+        return None if is_behind else shelves.stock(shelf, place, known.lessons, known.as_of, entries)
 
     while is_behind:
         known = await library.current(ctx.bus)
@@ -34,3 +32,9 @@ async def _restock(ctx: Context, place: Place, successes: Sequence[Lesson]) -> N
 async def unlist(ctx: Context, lesson: str) -> None:
     """Restock every key that shows a lesson, wherever that may be."""
     await restock(ctx, [shelf.place for shelf in await ctx.scan(SHELVES) if lesson in shelf.listed])
+
+
+async def plain_success(ctx: Context, id: str) -> Lesson | None:
+    """These are stored only in the keys that list them."""
+    found = (entry for shelf in await ctx.scan(SHELVES) for entry in shelf.successes if entry.id == id)
+    return next(map(shelves.as_lesson, found), None)

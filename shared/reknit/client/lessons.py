@@ -17,6 +17,7 @@ from reknit.bus import Bus
 from reknit.client import background
 from reknit.errors import ReknitError
 from reknit.learning import briefing, library
+from reknit.learning.meanings import Meanings
 from reknit.model.lessons import Lesson, identity
 from reknit.settings.lessons import LessonSettings
 
@@ -30,13 +31,22 @@ class Lessons:
 
     The copy is also kept on disk, and is used while the bus is away. The first read waits up to
     `wait` seconds for the bus; later ones make no round trip. Any thread may read.
+
+    With `embeddings`, the name or folder of a model, lessons are also ranked by meaning.
     """
 
     def __init__(
-        self, role: str | None = None, node: str | None = None, *, url: str | None = None, wait: float = 2
+        self,
+        role: str | None = None,
+        node: str | None = None,
+        *,
+        url: str | None = None,
+        wait: float = 2,
+        embeddings: str | None = None,
     ) -> None:
         self.role = None if role is None else names.check(role)
         self.node = names.check(locate.node(node))
+        self._meanings = Meanings(embeddings) if embeddings else None
         self._copy = _Copy(self.role, self.node, url, wait)
         weakref.finalize(self, self._copy.stop).atexit = False
 
@@ -51,7 +61,13 @@ class Lessons:
 
     def for_task(self, task: str = "") -> list[Lesson]:
         """The lessons that `context` would tell, given room."""
-        return briefing.choose(self._copy.read(), task, role=self.role, node=self.node, now=time.time())
+        known, closeness = self._copy.read(), None
+        if self._meanings:
+            self._meanings.study(known)
+            closeness = self._meanings.closeness(task)
+        return briefing.choose(
+            known, task, role=self.role, node=self.node, now=time.time(), closeness=closeness
+        )
 
     def close(self) -> None:
         """Stop watching. The copy can still be read."""

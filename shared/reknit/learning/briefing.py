@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from reknit.learning.conflicts import clash
-from reknit.learning.ranking import rank
+from reknit.learning.ranking import Closeness, rank
 from reknit.model.lessons import Lesson
 
 RULES_HEADING = "Standing rules:"
@@ -14,13 +14,21 @@ _AT_LEAST = 5  # if fewer are relevant, the newest make up the number
 _SHORTEST_LINE = 40
 
 
-def choose(lessons: Iterable[Lesson], task: str, *, role: str | None, node: str, now: float) -> list[Lesson]:
+def choose(
+    lessons: Iterable[Lesson],
+    task: str,
+    *,
+    role: str | None,
+    node: str,
+    now: float,
+    closeness: Closeness | None = None,
+) -> list[Lesson]:
     """Every standing rule, then the lessons most relevant to the task."""
     known = without_overridden(
         [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
     )
-    rules, other_rules = rank([lesson for lesson in known if lesson.standing], task)
-    relevant, others = rank([lesson for lesson in known if not lesson.standing], task)
+    rules, other_rules = rank([lesson for lesson in known if lesson.standing], task, closeness)
+    relevant, others = rank([lesson for lesson in known if not lesson.standing], task, closeness)
     others.sort(key=lambda lesson: lesson.outcome == "completed")
     return rules + other_rules + relevant[:_MOST_RELEVANT] + others[: max(_AT_LEAST - len(relevant), 0)]
 

@@ -1,12 +1,13 @@
 """Which lessons bear on a task: BM25 over what each says and the tasks that it came from.
 
 A word of the task counts for less each time that it has brought in a lesson, so that many lessons on
-one of its subjects do not crowd out the only one on another.
+one of its subjects do not crowd out the only one on another. Closeness in meaning, where a model has
+measured it, counts as one more word.
 """
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from reknit.learning.terms import terms
 from reknit.model.lessons import Lesson
@@ -17,13 +18,21 @@ _TASK_CHARACTERS = 4000
 _FADE = 0.5
 _VARIED = 10  # places that are filled one by one
 _CANDIDATES = 300  # for those places
+_UNRELATED = 0.2  # a cosine that any two texts may have
+_MEANING_WEIGHT = 20
 
+Closeness = Mapping[str, float]  # from a lesson's id to the cosine between it and the task
 Match = dict[str, float]  # what each word of the task adds to a lesson's score
 
 
-def rank(lessons: Sequence[Lesson], task: str) -> tuple[list[Lesson], list[Lesson]]:
-    """The lessons that share words with the task, best first; and the others, newest first."""
-    matched = zip(_matches(lessons, task), lessons, strict=True)
+def rank(
+    lessons: Sequence[Lesson], task: str, closeness: Closeness | None = None
+) -> tuple[list[Lesson], list[Lesson]]:
+    """The lessons that share words or meaning with the task, best first; and the others, newest first."""
+    matched = list(zip(_matches(lessons, task), lessons, strict=True))
+    for match, lesson in matched:
+        if closeness and (excess := closeness.get(lesson.id, 0) - _UNRELATED) > 0:
+            match[f"~{lesson.id}"] = _MEANING_WEIGHT * excess
     ordered = sorted(matched, key=lambda pair: (math.fsum(pair[0].values()), pair[1].ts), reverse=True)
     return _varied([pair for pair in ordered if pair[0]]), [lesson for match, lesson in ordered if not match]
 
@@ -44,7 +53,7 @@ def _varied(waiting: list[tuple[Match, Lesson]]) -> list[Lesson]:
 
 def _matches(lessons: Sequence[Lesson], task: str) -> list[Match]:
     wanted = frozenset(terms(task[:_TASK_CHARACTERS]))
-    documents = [terms(_subject_matter(lesson)) for lesson in lessons]
+    documents = [terms(subject_matter(lesson)) for lesson in lessons]
     shared = [wanted.intersection(document) for document in documents]
     holders = Counter(term for words in shared for term in words)
     rarity = {term: math.log(1 + (len(lessons) - n + 0.5) / (n + 0.5)) for term, n in holders.items()}
@@ -57,7 +66,7 @@ def _matches(lessons: Sequence[Lesson], task: str) -> list[Match]:
     return list(map(match, documents, shared))
 
 
-def _subject_matter(lesson: Lesson) -> str:
+def subject_matter(lesson: Lesson) -> str:
     """Stock wording is left out, since it would match tasks that the lesson has nothing to do with."""
     parts = (lesson.error or lesson.reason or lesson.text, lesson.note, lesson.skill, *lesson.tasks)
     return "\n".join(filter(None, parts))

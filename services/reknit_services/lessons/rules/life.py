@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from reknit.learning import effect
-from reknit.model.change import Change
+from reknit.learning import effect, instructions, proposing
+from reknit.model.change import Change, Send
 from reknit.model.lessons import (
     Lesson,
     LessonEvent,
@@ -20,7 +20,9 @@ from reknit.model.lessons import (
     quoted,
 )
 from reknit.model.outcomes import AttemptEnded
+from reknit.model.reflection import SUBMISSIONS
 from reknit.settings.lessons import LessonSettings
+from reknit.text import one_line
 from reknit.times import DAY
 
 _NODES = 1000
@@ -50,10 +52,25 @@ def learn(known: Lesson | None, teachings: Sequence[Teaching], settings: LessonS
     if lesson.status != "active":
         return Change(lesson)
     if not was_active:
-        return _announced(lesson, LessonLearned, "Learned", last.cause, refs)
+        source = f" from order {one_line(lesson.orderId)}" if lesson.outcome and lesson.orderId else ""
+        return _announced(lesson, LessonLearned, f"Learned{source}", last.cause, refs)
     if lesson.approved and (last.approval or not was_approved):
         return _announced(lesson, LessonRevised, "Approved", last.cause, refs)
     return _announced(lesson, LessonRepeated, f"Seen {lesson.count:,} times", last.cause, refs)
+
+
+def add(
+    known: Lesson | None, new: Lesson, others: Iterable[Lesson], settings: LessonSettings, now: float
+) -> Step:
+    """An operator's lesson applies at once. Whether it replaces one that it may contradict is asked."""
+    change = learn(known, [Teaching(lesson=new)], settings, now)
+    rivals = [old for old in instructions.clashes(new, others, "unclear") if old.shared and new.shared]
+    if not (change and change.state and rivals):
+        return change
+    why = "It may contradict an instruction in force. Both apply until you decide."
+    proposal = proposing.proposal("conflict", new, why, now, rivals)
+    proposal.cause = change.state.cause
+    return Change(change.state, *change.effects, Send(SUBMISSIONS, new.role, proposal))
 
 
 def _lifts_a_ban(teaching: Teaching) -> bool:

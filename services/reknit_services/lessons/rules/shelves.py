@@ -1,7 +1,9 @@
 """The public keys of `reknit-memory`. Each is a view of the lessons, with plain successes in the gaps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
+
+from msgspec.structs import asdict
 
 from reknit import codec
 from reknit.learning.briefing import without_overridden
@@ -54,17 +56,19 @@ def places(lesson: Lesson) -> set[Place]:
 def stock(
     shelf: Shelf | None,
     place: Place,
-    lessons: Iterable[Lesson],
+    lessons: Mapping[str, Lesson],
     as_of: tuple[int, int],
     successes: Iterable[Entry] = (),
 ) -> Change[Shelf] | None:
     """Make a key show `lessons`, which must be at least as new as those that it shows."""
     shelf = shelf or Shelf(place)
-    held = [lesson for lesson in lessons if lesson.status == "active" and place.holds(lesson)]
+    held = [lesson for lesson in lessons.values() if lesson.status == "active" and place.holds(lesson)]
     held = without_overridden(held) if place.kind == "node" else held
     held.sort(key=lambda lesson: (lesson.outcome != "completed", lesson.ts, lesson.id))
     shelf.successes = _oldest_first({entry.id: entry for entry in (*shelf.successes, *successes)}.values())
-    shelf.successes = shelf.successes[-LISTED:]
+    shelf.successes = [entry for entry in shelf.successes if entry.id not in lessons][
+        -LISTED:
+    ]  # else revoked
     entries = _oldest_first([*shelf.successes, *(lesson.entry() for lesson in held[-LISTED:])][-LISTED:])
     digest = identity(codec.encode(entries))
     if digest == shelf.digest and as_of == shelf.as_of:
@@ -72,6 +76,11 @@ def stock(
     puts = [Put(MEMORY, place.key, entries)] if digest != shelf.digest else []
     shelf.listed, shelf.digest, shelf.as_of = [entry.id for entry in entries], digest, as_of
     return Change(shelf, *puts)
+
+
+def as_lesson(success: Entry) -> Lesson:
+    fields = asdict(success)
+    return Lesson(text=fields.pop("summary"), nodes=[success.nodeId] if success.nodeId else [], **fields)
 
 
 def _oldest_first(entries: Iterable[Entry]) -> list[Entry]:

@@ -47,7 +47,8 @@ def _is_settled(proposal: Proposal, lesson: Lesson | None) -> bool:
     if lesson is None:
         return False
     is_applied = lesson.status == "active" and lesson.approved and lesson.standing >= proposal.lesson.standing
-    return lesson.is_banned or is_applied
+    is_about_others = proposal.lesson.approved and bool(proposal.replaces)  # from `reknit lessons add`
+    return lesson.is_banned or (is_applied and not is_about_others)
 
 
 def approve(proposal: Proposal | None, keep_both: bool, now: float) -> Step:
