@@ -106,6 +106,13 @@ def test_level_two_takes_the_best_then_the_untested_and_never_the_poor():
     assert "poor2" in walk(sim.run(only("poor", otherwise=refused("no"))))
 
 
+def test_an_agent_whose_only_order_failed_is_asked_last_but_before_a_person():
+    sim = Simulation(node("a"), node("unlucky"), node("poor"), node("m", "meta", []))
+    give_history(sim, "unlucky", 0, 1)
+    give_history(sim, "poor", 0, 2)
+    assert walk(sim.run(only(otherwise=refused("no")), first="a")) == "a0 m3 unlucky2"
+
+
 def test_the_record_on_this_kind_of_failure_outranks_the_overall_one():
     sim = Simulation(*map(node, ["a", "generalist", "specialist"]))
     give_history(sim, "generalist", 60, 0)

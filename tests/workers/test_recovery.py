@@ -1,16 +1,14 @@
 import asyncio
-import time
 
 import pytest
 import yaml
 
 from reknit import Refused
 from reknit.errors import NotFound
-from reknit.model.circuits import Circuit, CircuitView
 from reknit.model.experience import EDIT_PATTERN, LIST_PATTERNS, PatternEdit
 from reknit.model.incidents import RESOLVE_INCIDENT, SHOW_INCIDENT, IncidentRef, Resolution
 from reknit.model.places import Nothing
-from reknit.model.streams import CIRCUITS
+from support.calls import bug, ok, send
 from support.nodes import Mesh, path
 from support.waiting import eventually
 
@@ -89,8 +87,9 @@ async def test_a_node_with_a_needed_skill_in_quarantine_is_passed_over(fleet, me
     def refuse(order):
         raise Refused("no")
 
-    quarantine = CircuitView(nodes={"b": Circuit(state="open", retry_at=time.time() + 600)})
-    await fleet.publish(CIRCUITS.subject("pdf"), quarantine)
+    await fleet.start("ledger", "breaker")
+    await send(fleet, *[bug(node="b"), ok(node="c", count=100)] * 5, skill="pdf")
+    await fleet.settle()
     for name, handler in [("b", echo), ("a", refuse), ("c", echo)]:
         await mesh.node(name, handler, roles=["coding"] if name != "c" else ["coding", "other"])
     assert path(await mesh.run(skills=["pdf"])) == [("a", 0, "refused"), ("c", 2, "completed")]

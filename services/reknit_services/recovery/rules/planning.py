@@ -17,6 +17,7 @@ from reknit_services.recovery.rules.troubles import SAME_AGENT_ONLY
 _MORE_TIME = 1.5
 _JITTER = 0.25
 _OUTAGE_BACKOFF = 4
+_FAIR_TRIAL = 3  # orders
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +110,8 @@ class _Planner:
         for level in route:
             if choice := levels[level]():
                 return choice
+        if 2 in route and (choice := self._other_agent(forgiving=True)):
+            return choice
         if 1 in route and (choice := self._same_agent(even_offline=True)):
             return choice
         return "no suitable agent is left to try"
@@ -142,11 +145,11 @@ class _Planner:
         why += ", if the node comes back" if even_offline else ""
         return _Choice(1, nodes, why, delay) if nodes else None
 
-    def _other_agent(self) -> _Choice | None:
+    def _other_agent(self, forgiving: bool = False) -> _Choice | None:
         if sum(step.level == 2 for step in self.walk) >= self.settings.agents_per_pod:
             return None
         named = self.settings.alternatives.get(self.agent or "", [])
-        trusted = [it for it in self._untried() if self._rate(it.agent) >= self.settings.min_success_rate]
+        trusted = [it for it in self._untried() if self._qualifies(it.agent, forgiving)]
         pod = [node for node in trusted if self.pod in (None, node.pod)]
         suited = [node for node in trusted if node.agent in named or (node in pod and self._fits(node))]
         # Sharing a pod says that agents can stand in for each other, unless nobody chose that pod.
@@ -172,6 +175,12 @@ class _Planner:
     def _untried(self) -> list[NodeState]:
         tried = {step.agent for step in self.walk}
         return [node for node in self.usable if node.online and node.capacity and node.agent not in tried]
+
+    def _qualifies(self, agent: str, forgiving: bool) -> bool:
+        """One failure is too little to call a person over."""
+        record = agents.overall(self.situation.agents.get(agent), self.situation.now)
+        slipped_once = record.attempts - record.successes == 1 and record.attempts < _FAIR_TRIAL
+        return self._rate(agent) >= self.settings.min_success_rate or (forgiving and slipped_once)
 
     def _fits(self, node: NodeState) -> bool:
         return self.incident.role in node.roles

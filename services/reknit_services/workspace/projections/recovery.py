@@ -2,6 +2,7 @@
 
 import asyncio
 from hashlib import sha256
+from statistics import fmean
 from typing import Any
 
 import msgspec
@@ -47,9 +48,13 @@ async def write_failures(ctx: Context) -> None:
 async def write_patterns(ctx: Context) -> None:
     if (stored := await ctx.scan(PATTERNS)) and _can_ask(ctx):
         patterns = await ctx.call(LIST_PATTERNS, Nothing())
+        rates = {it.pattern_id: it.recovery_strategy.success_rate for it in patterns}
+        measured = {name: rate for name, rate in rates.items() if rate is not None}
         statistics = {
             "total_patterns": len(patterns),
             "total_errors_recorded": sum(pattern.frequency for pattern in patterns),
+            "average_recovery_rate": round(fmean(measured.values()), 3) if measured else None,
+            "highest_success_rate": max(measured, key=measured.__getitem__, default=None),
             "most_common": patterns[0].pattern_id if patterns[0].frequency else None,
         }
         updated = times.iso(max(pattern.last_seen for pattern in stored))
