@@ -1,18 +1,15 @@
-"""From a report to its lesson in KV, seen by a plain NATS client, beside a bare KV put and watch."""
+"""From a report to its lesson in KV, seen by a plain NATS client, beside a bare KV put and watch.
+
+`reknit up` runs every worker.
+"""
 
 import asyncio
 import json
-import os
-import sys
 import time
-from pathlib import Path
 from statistics import median, quantiles
-from tempfile import TemporaryDirectory
 
 import nats
-
-from reknit.processes import die_with_parent
-from reknit_services.cli.server import Server, provide
+from harness import fleet
 
 ROUNDS = 200
 
@@ -48,26 +45,6 @@ async def measure(url):
     print(f"ratio of medians   {median(ours) / median(peer):.0f}")
 
 
-async def main(folder):
-    server = Server(provide(None), folder / "server", port=0)
-    await server.start()
-    worker = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "reknit_services.cli", "run", "lessons", "--url", server.url),
-        cwd=folder,
-        env=os.environ | {"REKNIT_HOME": str(folder), "REKNIT_LOG": "warning"},
-        stdout=asyncio.subprocess.PIPE,
-        preexec_fn=die_with_parent(),
-    )
-    try:
-        async with asyncio.timeout(300):
-            await worker.stdout.readuntil(b"reknit ready")
-            await measure(server.url)
-    finally:
-        worker.terminate()
-        await worker.wait()
-        await server.stop()
-
-
 if __name__ == "__main__":
-    with TemporaryDirectory() as scratch:
-        asyncio.run(main(Path(scratch)))
+    with fleet() as up:
+        asyncio.run(measure(up.url))

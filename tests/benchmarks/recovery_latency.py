@@ -8,14 +8,12 @@ acknowledged JetStream publish: the least that any durable step can cost.
 
 import asyncio
 import json
-import os
 import sys
-from pathlib import Path
 from statistics import median, quantiles
-from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import nats
+from harness import fleet
 
 SETTINGS = (
     "[recovery]\nretry_delay_seconds = 0\nretries_per_minute = 100000\n[orders]\noffline_seconds = 600\n"
@@ -61,21 +59,9 @@ async def measure(url, orders):
     return ours, peer
 
 
-async def main(orders=200):
-    with TemporaryDirectory() as folder:
-        Path(folder, "reknit.toml").write_text(SETTINGS)
-        env = {key: value for key, value in os.environ.items() if not key.startswith(("REKNIT_", "NATS_"))}
-        up = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "reknit_services.cli", "up", "--port", "0", "--workspace", folder),
-            env=env | {"REKNIT_HOME": folder},
-            stdout=asyncio.subprocess.PIPE,
-        )
-        try:
-            await asyncio.wait_for(up.stdout.readline(), 90)
-            ours, peer = await measure(Path(folder, "url").read_text(), orders)
-        finally:
-            up.terminate()
-            await up.wait()
+def main(orders=200):
+    with fleet(SETTINGS) as up:
+        ours, peer = asyncio.run(measure(up.url, orders))
     middle, high = median(ours) * 1000, quantiles(ours, n=20)[-1] * 1000
     print(f"report to next dispatch, {orders} orders: median {middle:.1f} ms, 95th percentile {high:.1f} ms")
     print(
@@ -85,4 +71,4 @@ async def main(orders=200):
 
 
 if __name__ == "__main__":
-    sys.exit(0 if asyncio.run(main(*map(int, sys.argv[1:]))) else "the target was missed")
+    sys.exit(0 if main(*map(int, sys.argv[1:])) else "the target was missed")
