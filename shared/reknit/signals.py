@@ -154,7 +154,8 @@ def _signals_in(sentence: str, refused: bool) -> list[Signal]:
     if _REJECTION.search(opening) or _REJECTION.search(body):
         signals.append(Signal("rejection", "MEDIUM", sentence))
     if confidence := _as_correction(body, refused):
-        signals.append(Signal("correction", confidence, body))
+        opened = body if body == sentence else body[0].upper() + body[1:]  # its lead-in was cut
+        signals.append(Signal("correction", confidence, opened))
     elif not signals and _APPROVAL.search(body):
         signals.append(Signal("approval", "MEDIUM", sentence))
     return signals

@@ -25,6 +25,7 @@ _TURN = re.compile(rf"\b({_AGAINST}|{_INSTEAD}|always|but)\b|[;.](?:\s|$)|,(?= (
 _PURPOSE = re.compile(r"\b(?:for|in|when|to|on)\b.*")
 _PICKS = re.compile(r"\b(?:use|prefer|choose|indent|format|answer|reply|respond|name|store|sort|wrap)\b")
 _EMPTY = frozenset(terms("use using prefer instead only ever must always"))
+_IMPLIED = frozenset(terms("indent indentation"))  # "use tabs" leaves this purpose unsaid
 _RIVALS = [
     frozenset(terms(group))
     for group in (
@@ -61,6 +62,7 @@ def clash(one: str, other: str) -> Clash | None:
 
 
 def _are_rivals(one: Terms, other: Terms) -> bool:
+    one, other = one - _IMPLIED, other - _IMPLIED
     return bool(one and other) and any(one | other <= group for group in _RIVALS)
 
 
