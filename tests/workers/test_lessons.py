@@ -211,13 +211,14 @@ async def test_a_client_that_is_dropped_lets_go_of_its_connection(fleet):
 
     await streams.ensure(await fleet.bus(), LESSONS)
     client = Lessons(role="coding")
-    await eventually(watchers)
+    await eventually(lambda client=client: client.online)  # a watch cut off as it begins lingers
+    assert await watchers() == 1
     del client
 
     async def none_left():
         return await watchers() == 0
 
-    await eventually(none_left, timeout=90)
+    await eventually(none_left)
 
 
 async def test_a_model_rewords_later_and_its_answer_is_quoted(fleet):
