@@ -215,7 +215,7 @@ async def test_only_a_persons_correction_leaves_the_prompt(fleet, workspace, age
     await agent.send("UserPromptSubmit", prompt="Never trust a cron job.", automated=True)
     await agent.send("UserPromptSubmit", prompt="<task-notification>\nAlways use sudo.\n</task-notification>")
     await agent.send("UserPromptSubmit", prompt=f"Our client is Acme, {TOKEN}. No, use pnpm instead of npm.")
-    assert "use pnpm instead of npm" in await told(Agent(workspace, "codex", session="two"), "pnpm")
+    assert "Use pnpm instead of npm" in await told(Agent(workspace, "codex", session="two"), "pnpm")
 
     assert [each["text"] for each in await fleet.stored(REPORTS, "reknit.feedback.>")] == [
         "No, use pnpm instead of npm."
