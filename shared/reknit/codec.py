@@ -1,5 +1,8 @@
 """JSON in and out, with the leniency and the limits that the contract gives to publishers."""
 
+import json
+from contextlib import suppress
+from math import isfinite
 from typing import Any, TypeVar
 
 import msgspec
@@ -32,17 +35,25 @@ def decode(data: bytes, kind: type[T]) -> T:
     check_limits(data)
     try:
         return msgspec.json.decode(data, type=kind)
-    except msgspec.ValidationError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         return convert(loads(data), kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Rejected(f"not JSON: {error}") from None
 
 
 def loads(data: bytes | str) -> Any:
     try:
         return msgspec.json.decode(data)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        with suppress(ValueError, RecursionError):
+            return _loads_leniently(data if isinstance(data, str) else data.decode("utf-8-sig"))
         raise Rejected(f"not JSON: {error}") from None
+
+
+def _loads_leniently(text: str) -> Any:
+    """Python writes NaN, kept here as text, and JavaScript half of a surrogate pair when it cuts a string."""
+    value = json.loads(
+        text, parse_constant=str, parse_float=lambda it: float(it) if isfinite(float(it)) else it
+    )
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace").decode())
 
 
 def convert(value: Any, kind: type[T]) -> T:

@@ -31,7 +31,7 @@ def escape(name: str) -> str:
 @lru_cache(maxsize=8192)
 def unescape(token: str) -> str:
     """The name that the end of a subject or key spells, whether or not it was escaped."""
-    raw = _ESCAPE.sub(lambda code: bytes([int(code[1], 16)]), token.encode())
+    raw = _ESCAPE.sub(lambda code: bytes([int(code[1], 16)]), token.encode(errors="surrogatepass"))
     return check(raw.decode(errors="surrogateescape"))
 
 

@@ -60,6 +60,8 @@ def _schema_faults(document: Document) -> Iterator[str]:
         validators.validator_for(document.fields, Draft202012Validator).check_schema(document.fields)
     except SchemaError as error:
         yield f"it is not a valid JSON Schema: at {error.json_path}, {error.message[:200]}"
+    except (ValueError, OverflowError, RecursionError) as error:
+        yield f"it is not a valid JSON Schema: {error}"
 
 
 def _style(document: Document, name: str) -> Iterator[str]:

@@ -3,11 +3,14 @@
 import json
 import re
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import yaml
+from yaml import CollectionEndEvent, CollectionStartEvent
 
 from reknit.artifacts.kinds import Kind
+from reknit.limits import JSON_DEPTH
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _FRONT = re.compile(r"\A---[ \t]*\n(.*?)^---[ \t]*$\n?", re.S | re.M)
@@ -81,9 +84,16 @@ def _schema(text: str) -> Document:
 
 def _yaml(text: str) -> object:
     try:
-        return yaml.load(text, _LOADER)
-    except (yaml.YAMLError, ValueError, RecursionError):
+        return None if _is_too_deep(text) else yaml.load(text, _LOADER)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError, RecursionError):
         return None
+
+
+def _is_too_deep(text: str) -> bool:
+    """The C loader recurses without a limit, and so would crash the process."""
+    events = yaml.parse(text, _LOADER) if len(text) > 1000 else ()
+    steps = (isinstance(it, CollectionStartEvent) - isinstance(it, CollectionEndEvent) for it in events)
+    return any(depth > JSON_DEPTH for depth in accumulate(steps))
 
 
 def _loose(key: str, value: str) -> object:

@@ -42,13 +42,17 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     replayable: Annotated[bool, Meta(description="False if `input_args` is not the whole input.")] = True
     probe: Annotated[bool, Meta(description="This call tested a quarantined skill.")] = False
     imported: Annotated[bool, Meta(description="History, which never moves a breaker.")] = False
-    first_ts: Annotated[float | None, Meta(description="With `count`, when the first happened.")] = None
+    first_ts: Annotated[float, Meta(ge=0, lt=1e11, description="When the first of `count` was.")] | None = (
+        None
+    )
     unlisted: Annotated[ErrorClass | None, Meta(description="The class of a failure with no details.")] = None
 
     def __post_init__(self) -> None:
         if self.ts is not None and not (type(self.ts) is float and 0 <= self.ts < 1e11):
             self.ts = times.parse(self.ts)
 
+
+_SET_ASIDE_SINGLY = 100  # or one message could hold up the ledger with 250,000 dead letters
 
 _decode_one_or_many = msgspec.json.Decoder(Call | list[Call]).decode
 
@@ -65,11 +69,16 @@ def decode_calls(data: bytes, skill: str, set_aside: SetAside) -> list[Call]:
     if not isinstance(parsed, list):
         return [checked(codec.convert(parsed, Call), skill)]
     calls = []
+    bad: list[Any] = []
     for index, element in enumerate(parsed):
         try:
             calls.append(checked(codec.convert(element, Call), skill))
         except Rejected as rejection:
-            set_aside(f"element {index}: {rejection}", codec.encode(element))
+            bad.append(element)
+            if len(bad) <= _SET_ASIDE_SINGLY:
+                set_aside(f"element {index}: {rejection}", codec.encode(element))
+    if rest := bad[_SET_ASIDE_SINGLY:]:
+        set_aside(f"{len(rest):,} more elements are not calls", codec.encode(rest))
     return calls
 
 

@@ -12,7 +12,7 @@ from reknit.settings.section import Section
 def _usable(pattern: str) -> str:
     try:
         matches_nothing = re.fullmatch(pattern, "")
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"not a regular expression: {error}") from None
     if matches_nothing:
         raise ValueError("the pattern matches empty text, and so would match everywhere")

@@ -34,7 +34,7 @@ def _read(path: Path) -> dict[str, Any]:
         return {}
     except Rejected as error:
         raise SettingsError(str(error)) from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise SettingsError(f"{path}: {error}") from None
 
 

@@ -1,0 +1,239 @@
+"""Every parser gives a value or a refusal that says why, whatever it is given.
+
+`FUZZ_EXAMPLES=5000 tests/run tests/unit/test_bad_input.py` searches for longer, from a new seed.
+"""
+
+import json
+import os
+from contextlib import suppress
+
+import msgspec
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from reknit import codec, limits, names, times
+from reknit.artifacts import checking, reading, writes
+from reknit.client import spool
+from reknit.diagnosis import Redactor, explain, parse_error
+from reknit.errors import Rejected, SettingsError
+from reknit.model.calls import SKILL_CALLS, Call
+from reknit.model.ledger import Account
+from reknit.model.nodes import HEARTBEATS, Heartbeat
+from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, Feedback, Report
+from reknit.scrub import scrub
+from reknit.settings import Settings, load
+from reknit_services.cli import importing
+from reknit_services.hooks.rules import endings, payloads, shell
+from reknit_services.ledger.rules import counting
+
+EXAMPLES = os.environ.get("FUZZ_EXAMPLES")
+fuzz = settings(max_examples=int(EXAMPLES or 20), derandomize=not EXAMPLES, database=None)
+
+NOW = 1.8e9
+DEEP = "[" * 100_000
+
+
+def glued(pieces):
+    """Text made mostly of a format's own pieces, which are separated by `|`."""
+    piece = st.sampled_from([*pieces.split("|"), "\n", " ", "\0", "\u2028", "\u0130", "9" * 5000])
+    return st.lists(st.one_of(piece, piece, piece, st.text(max_size=3)), max_size=25).map("".join)
+
+
+SCALARS = st.one_of(
+    st.sampled_from([None, True, False, 0, 1, -1, 1e300, -1e300, 2**64, 10**400, NOW, "", "\ud83d", "a"]),
+    st.sampled_from(["0001-01-01T00:00+23:00", "9999-12-31", "completed", "transient", "correction"]),
+    st.floats(),
+    st.text(max_size=8),
+)
+KEYS = st.sampled_from(["command", "file_path", "stdout", "exit_code", "name", "value", "fail_threshold", ""])
+VALUES = st.recursive(
+    SCALARS, lambda it: st.lists(it, max_size=3) | st.dictionaries(KEYS, it, max_size=3), max_leaves=5
+)
+
+
+def like(kind, **valid):
+    """A valid object with a few of its fields spoilt."""
+    fields = st.sampled_from(kind.__struct_fields__)
+    return st.dictionaries(fields, SCALARS | VALUES, max_size=3).map(lambda spoilt: valid | spoilt)
+
+
+def dumped(values):
+    return values.map(lambda value: json.dumps(value).encode())
+
+
+def decode(data):
+    aside = []
+    return SKILL_CALLS.decode(data, "s", lambda reason, _: aside.append(reason)), aside
+
+
+CALLS = like(Call, ok=False, skill="s") | like(Call, ok=True, skill="s")
+
+
+@fuzz
+@given(dumped(st.lists(CALLS, max_size=3)))
+@example(b'[{"ok": false, "first_ts": -1e300}]')
+def test_a_call_is_set_aside_or_can_be_counted_stored_and_shown(data):
+    calls, aside = decode(data)
+    assert len(calls) + len(aside) == len(json.loads(data))
+    for call in calls:
+        call.ts = min(call.ts or NOW, NOW)
+    account, rules = Account("s"), Settings()
+    counting.count(account, calls, counting.prepare(account, calls, rules, Redactor(), NOW), rules)
+    stored = msgspec.json.decode(codec.encode(account), type=Account)
+    assert stored.successes + stored.failures == sum(call.count for call in calls)
+    assert all(times.iso(tally.first_seen) for tally in stored.errors.values())
+
+
+@pytest.mark.parametrize(
+    ("element", "kept"),
+    [(r'"cut \ud83d"', "cut ?"), ("NaN", "NaN"), ("-Infinity", "-Infinity"), ("1e999", "1e999")],
+)
+def test_what_common_json_writers_get_wrong_costs_no_call(element, kept):
+    calls, aside = decode(f'\ufeff[{{"ok": true}}, {{"ok": false, "input_args": {element}}}]'.encode())
+    assert ([call.input_args for call in calls], aside) == ([None, kept], [])
+
+
+def test_an_array_of_junk_makes_a_bounded_number_of_dead_letters():
+    calls, aside = decode(b"[%s" % (b"1," * 5000) + b'{"ok": true}]')
+    assert (len(calls), len(aside), aside[-1]) == (1, 101, "4,900 more elements are not calls")
+
+
+OTHER_EVENTS = [
+    (NODE_REPORTS, like(Report, orderId="o", status="failed")),
+    (FEEDBACK, like(Feedback, text="no")),
+    (HEARTBEATS, like(Heartbeat, roles=["r"])),
+    (SKILL_CALLS, CALLS),
+]
+
+
+@pytest.mark.parametrize(("topic", "bodies"), OTHER_EVENTS, ids=["report", "feedback", "heartbeat", "call"])
+@fuzz
+@given(st.data())
+def test_an_event_is_refused_or_survives_being_passed_on(topic, bodies, data):
+    body = data.draw(dumped(bodies) | dumped(VALUES) | st.binary(max_size=20))
+    try:
+        event = topic.decode(body, "s", lambda *_: None)
+    except Rejected:
+        return
+    assert topic.decode(codec.encode(event), "s", lambda *_: None) == event
+
+
+@pytest.mark.parametrize("topic", [topic for topic, _ in OTHER_EVENTS])
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [(b'{"x": "%s"}' % (b"a" * limits.MESSAGE_BYTES), "the limit is 524,288"), (DEEP.encode(), "64 deep")],
+    ids=["size", "depth"],
+)
+def test_a_message_past_a_limit_is_refused_with_the_limit(topic, body, reason):
+    with pytest.raises(Rejected, match=reason):
+        topic.decode(body, "s", lambda *_: None)
+
+
+@fuzz
+@given(glued("=|=3A|=FF|=c3|=00|.|*|>|\ud83d"))
+@example("\ud83d")
+def test_a_name_is_refused_or_survives_a_subject(text):
+    with suppress(Rejected):
+        assert names.unescape(names.escape(text)) == text
+    with suppress(Rejected):
+        assert names.check(names.unescape(text))
+
+
+TRACES = glued(
+    'Traceback (most recent call last):\n|  File "a.py", line 1, in f\n|    raise E(f"{x}")\n|KeyError: |'
+    "During handling of the above exception\n|  +-+---------------- 1 ----\n|    at f (a.js:1:2)\n|"
+    "Caused by: |panic: |\ngoroutine 1 [running]:\n|main.f()\n\t/a.go:1\n|E   |FAILED |::|^|'|\"|HTTP |503|"
+    "thread 'main' panicked at a.rs:1:1:\n|Retry-After: |retry in |s|exit code |errno |\U000f0000|\ud83d"
+)
+
+
+@fuzz
+@given(TRACES)
+def test_any_trace_is_explained(text):
+    found = explain("s", *parse_error(text))
+    assert len(found.fingerprint) == 16
+    assert found.diagnosis.retry_after is None or 0 <= found.diagnosis.retry_after < float("inf")
+
+
+FRONT_MATTER = glued(
+    "name: |description: |tools: |- |[|]|{|}|&a |*a |<<: |? |: |!!timestamp |!!int |!!bool |!!float |"
+    "!!binary |!!set |=|2026-13-45|0x|1:|'|\"|\\U99999999|\n---\n|@event |/*|*/"
+)
+SCHEMAS = dumped(st.dictionaries(st.sampled_from(["$schema", "$ref", "type", "pattern", "items"]), VALUES))
+
+
+@fuzz
+@given(st.sampled_from(["agent", "skill", "workflow", "hook", "template"]), FRONT_MATTER)
+@example("agent", "name: !!bool x")
+@example("agent", "name: !!timestamp x")
+@example("agent", "name: !!int")
+@example("agent", f"name: {DEEP}")
+@example("agent", "name:\n" + "- " * 100_000)
+def test_any_front_matter_gets_a_verdict(kind, front):
+    checked = checking.check(reading.read(kind, f"---\n{front}\n---\nUse when asked."), "a")
+    assert checked.ok == (not checked.errors)
+
+
+@fuzz
+@given(SCHEMAS)
+@example(b'{"items":' * 400 + b"{}" + b"}" * 400)
+@example(b'{"$schema": "http://["}')
+@example(b'{"pattern": "a{99999999999999999999}"}')
+def test_any_schema_gets_a_verdict(text):
+    checked = checking.check(reading.read("schema", text.decode()), "a")
+    assert checked.ok == (not checked.errors)
+
+
+@fuzz
+@given(dumped(like(payloads.Payload, hook_event_name="PostToolUse", tool_name="Bash")) | st.binary())
+def test_a_hook_payload_is_ignored_or_understood(body):
+    if payload := payloads.read(b"codex\0\0\0\0" + body):
+        assert 0 <= payload.duration_ms <= 1e9
+        assert codec.encode(payload)
+        endings.of(payload)
+
+
+@fuzz
+@given(glued("cd |bash |-c |python |env |sudo |a.py|A=|$A|${|$(|)|'|\"|\\|&&|;|>|<<|EOF|~|~x/|tee |cp |-m "))
+def test_any_shell_line_is_read(line):
+    assert isinstance(shell.runs(line, "/w", {}), list)
+    assert isinstance(writes.of_tool("Bash", {"command": line}, "/w", "/w"), list)
+
+
+ERRORS = st.lists(like(importing._Error, error_type="E"), max_size=2)
+LEDGERS = st.builds(
+    lambda entry, errors: {"s": {"errors": errors} | entry}, like(importing._Entry, total_calls=9), ERRORS
+)
+LINES = st.lists(dumped(CALLS) | dumped(VALUES), max_size=3).map(b"\n".join)
+
+
+@fuzz
+@given(dumped(LEDGERS) | LINES)
+@example(DEEP.encode())
+@example(b'{"skill": "s", "ok": true, "input_args": %s}' % (b"[" * 990 + b"]" * 990))
+def test_what_an_import_sends_the_ledger_accepts(data):
+    for call in importing.read(data.decode()).calls:
+        line = spool.line("s", scrub(call, Redactor(), keep_input=True))
+        assert SKILL_CALLS.decode(line.partition(b" ")[2], call.skill, None)
+
+
+@fuzz
+@given(
+    glued(
+        "[monitor]\n|[skills.a]\n|[skills.'']\n|[[diagnosis.rules]]\n|[redaction]\n|fail_rate = |path = |"
+        "patterns = |message = |['(']|['a{99999999999999999999}']|nan|1|'x'|[|{|2026-01-01"
+    )
+)
+@example(f"a = {DEEP}")
+@example(f"a = {'9' * 5000}")
+@example("[redaction]\npatterns = ['a{99999999999999999999}']")
+def test_settings_load_or_name_their_file(tmp_path_factory, text):
+    folder = tmp_path_factory.getbasetemp()
+    (folder / "reknit.toml").write_text(text)
+    try:
+        load(folder)
+    except SettingsError as error:
+        assert "reknit.toml" in str(error)
+    finally:
+        (folder / "reknit.toml").unlink()
