@@ -5,10 +5,13 @@ import pytest
 from reknit import diagnosis
 from reknit.diagnosis import grouping
 from reknit.errors import NotFound, Rejected
+from reknit.model.calls import Call
+from reknit.model.change import Message, Position
 from reknit.model.health import EXPLAIN
 from reknit.model.ledger import ACCOUNTS, EVIDENCE, MERGE, RECLASSIFY, SAMPLES, Merge, OfError, Reclassify
 from reknit.model.streams import CALLS
 from reknit.times import DAY
+from reknit_services.ledger import intake
 from reknit_services.ledger.rules import counting, occurrences
 from support.calls import MONITOR, bug, health, ok, outage, send, tickets
 from support.waiting import eventually
@@ -204,3 +207,15 @@ async def test_a_later_algorithm_neither_splits_nor_orphans_a_ticket(fleet, monk
     newer = (await health(fleet)).errors[1].fingerprint
     assert newer == diagnosis.fingerprint("parse", "KeyError", "'new'", algorithm=later)
     assert newer != diagnosis.fingerprint("parse", "KeyError", "'new'")
+
+
+async def test_the_settings_of_a_failing_process_are_not_overruled_by_one_that_succeeds(fleet):
+    await fleet.start(*MONITOR)
+    await send(fleet, *[bug(config={"fail_threshold": 2})] * 2, ok(ts=time.time() - 5))
+    assert (await health(fleet)).circuit.state == "open"
+
+
+def test_a_time_in_whole_seconds_is_not_taken_for_older_than_the_call_before():
+    calls = [Call(ok=True), Call(ok=False, ts=1000.0), Call(ok=False, ts=999.0)]
+    list(intake._portions([Message("parse", calls, 1000.7, Position("ledger", "", 1))]))
+    assert [call.ts for call in calls] == [1000.7, 1000.7, 999.0]

@@ -34,10 +34,11 @@ def _portions(messages: Sequence[Piece]) -> Iterator[list[Piece]]:
     calls = failures = 0
     for message in messages:
         name, arrived, (reader, epoch, seq) = message.name, message.arrived, message.position
+        second = arrived // 1  # a `ts` cut to this would seem older than a reset or success just before it
         for start in range(0, len(message.body), _PIECE):
             piece = message.body[start : start + _PIECE]
             for call in piece:
-                if call.ts is None or call.ts > arrived:  # type: ignore[operator]  # decoding made it a number
+                if call.ts is None or call.ts > arrived or call.ts == second:  # type: ignore[operator]
                     call.ts = arrived
                 failures += not call.ok
             position = Position(reader, epoch, seq * _PIECES_IN_A_MESSAGE + start // _PIECE)

@@ -63,8 +63,9 @@ def count(account: Account, calls: Sequence[Call], batch: Batch, settings: Setti
     for call in calls:
         entry.add(call)
     if calls and not calls[-1].imported:
-        account.config = calls[-1].config or {}
         account.version = calls[-1].version or account.version
+        if not account.errors:
+            account.config = calls[-1].config or {}
     oldest = batch.now // HOUR - _HOURS_KEPT
     account.hours = {number: hour for number, hour in account.hours.items() if number > oldest}
     errors.bound(account, settings)
@@ -197,6 +198,7 @@ class _Entry:
         if not call.imported:
             self.runs.append(Run(node, ts, call.count, call.version, found, call.expected, call.probe))
             self.passing.clear()
+            self.account.config = call.config or {}  # a process that is succeeding does not overrule it
         failure = self.failures.setdefault(
             (found, node, call.version, call.expected),
             Failure(
