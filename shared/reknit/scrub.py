@@ -17,15 +17,18 @@ _TYPE_BYTES = 256
 _ENVIRONMENT_BYTES = 2 * limits.KIB
 
 
-def scrub(call: Call, redactor: Redactor, *, keep_input: bool) -> Call:
-    """Change a call in place. Its `input_args` may be any Python value, and becomes JSON."""
-    secrets: list[str] = []
+def scrub(call: Call, redactor: Redactor, *, keep_input: bool, also: Sequence[str] = ()) -> Call:
+    """Change a call in place. Its `input_args` may be any Python value, and becomes JSON.
+
+    `also` are further secrets that it may hold.
+    """
+    secrets = list(also)
 
     fit = shortener(redactor, secrets)
 
     def clean(value: Any, limit: int) -> tuple[Any, bool]:
         copy, whole = snapshot(value, limit, fit)
-        cleaned = redactor.value(copy)
+        cleaned = redactor.value(copy, also)
         if cleaned == copy:
             return copy, whole
         secrets.extend(secrets_in(copy))  # an error may repeat them without their names

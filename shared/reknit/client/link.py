@@ -1,10 +1,7 @@
 """A process's tie to the fleet: calls go out, circuits and settings come in, all in the background."""
 
 import asyncio
-import atexit
 import logging
-import os
-import sys
 import threading
 import time
 from collections import Counter
@@ -20,6 +17,7 @@ from reknit.backoff import Backoff
 from reknit.bus import Bus, api, buckets
 from reknit.bus.connection import START_HINT, Unheard
 from reknit.client import background, spool
+from reknit.client.precaution import Precaution
 from reknit.errors import BusUnavailable, Rejected, ReknitError, Stalled
 from reknit.model.calls import Call
 from reknit.model.circuits import PROBE, RELEASE, CircuitView, Claim, Verdict
@@ -47,29 +45,43 @@ class Follower(Protocol):
 
 
 class Link:
-    def __init__(self, url: str | None, home: Path) -> None:
+    def __init__(self, url: str | None, home: Path, on_start: Callable[[], None] = lambda: None) -> None:
         self.circuits: dict[str, CircuitView] = {}
-        self._url, self._home = url, home
-        self._spool = spool.Spool(home)
+        self._url, self._home, self._on_start = url, home, on_start
+        self._inherited: list[object] = []
         self._fleet: FleetSettings | None = None
         self._followers: WeakSet[Follower] = WeakSet()
         self._begin()
 
     def _begin(self) -> None:
         """Everything that a forked child must not share with its parent."""
+        self._spool = spool.Spool(self._home)
+        self._precaution = Precaution()
         self._producer = names.new_id()
         self._sent: Counter[str] = Counter()
         self._calls: list[tuple[str, Call]] = []
         self._collectors: list[Callable[[], None]] = []
         self._unsent: list[spool.Line] = []
-        self._is_running = self._is_due = False
+        self._unspooled: list[spool.Line] = []  # taken for the disk, which refused them
+        self._is_running = self._is_due = self._is_taking = False
         self._bus: Bus | None = None
         self._informed = threading.Event()  # the circuits are known, or known to be out of reach
         self._wake, self._retry, self._sending = asyncio.Event(), asyncio.Event(), asyncio.Lock()
         self._attempt: asyncio.Future[None] | None = None  # at connecting
         self._fault = ""
 
+    def forked(self) -> None:
+        self._inherited.append(dict(vars(self)))  # collecting the parent's connection would close it
+        self._begin()
+        for follower in self._followers:
+            follower.forked()
+
     # Any thread.
+
+    @property
+    def has_work(self) -> bool:
+        waiting = self._calls or self._collectors or self._unsent or self._unspooled
+        return bool(waiting or self._sending.locked() or self._bus)
 
     def follow(self, follower: Follower) -> None:
         with LOCK:
@@ -87,6 +99,8 @@ class Link:
                 self._schedule(0)
             elif len(self._calls) == 1 and not self._is_due:
                 self._schedule(_BATCH_SECONDS)
+            if not self._is_taking and self._precaution.is_due():
+                self._put_on_disk()
 
     def collect_soon(self, collector: Callable[[], None]) -> None:
         """Have `collector` called once, just before the next batch leaves."""
@@ -94,6 +108,16 @@ class Link:
             self._collectors.append(collector)
             if len(self._collectors) == 1:
                 self._schedule(_BATCH_SECONDS)
+            if self._precaution.is_due():
+                self._put_on_disk()
+
+    def _put_on_disk(self) -> None:
+        """The batch that is already scheduled sends them from there, if this process lives that long."""
+        if lines := self._take():
+            try:
+                self._spool.append(lines, sync=False)
+            except OSError:
+                self._unspooled += lines
 
     def claim(self, claim: Claim) -> Future[Verdict | None]:
         """Ask for the probe. None means that there is nobody to ask."""
@@ -130,7 +154,7 @@ class Link:
             if not self._is_running:
                 self._is_running = True
                 self._running = background.submit(tasks.race(self._stay_connected(), self._deliver()))
-                _flush_when_a_pool_child_ends()
+                self._on_start()
 
     # The background thread.
 
@@ -226,15 +250,16 @@ class Link:
 
     def _take(self) -> list[spool.Line]:
         with LOCK:
-            self._is_due = True  # so that what the collectors add schedules nothing
+            self._is_due = self._is_taking = True  # so that what the collectors add sets nothing off
             collectors, self._collectors = self._collectors, []
             for collect in collectors:
                 collect()
-            calls, self._calls, self._is_due = self._calls, [], False
-        for skill, call in calls:
-            self._sent[skill] += 1
-            call.producer, call.seq = self._producer, self._sent[skill]
-        return [spool.line(skill, call) for skill, call in calls]
+            calls, self._calls, self._is_due, self._is_taking = self._calls, [], False, False
+            earlier, self._unspooled = self._unspooled, []
+            for skill, call in calls:
+                self._sent[skill] += 1
+                call.producer, call.seq = self._producer, self._sent[skill]
+        return earlier + [spool.line(skill, call) for skill, call in calls]
 
     async def _flush(self, spool_seconds: float) -> None:
         await self._connected(PATIENCE)
@@ -264,47 +289,6 @@ class Link:
         return None
 
     async def _release(self, claim: Claim) -> None:
-        with suppress(ReknitError):  # the lease will run out instead
-            if self._bus:
+        if self._bus:
+            with suppress(ReknitError):  # the lease will run out instead
                 await api.call(self._bus, RELEASE, claim, timeout=5)
-
-
-_links: dict[tuple[str | None, Path], Link] = {}
-
-
-def shared(url: str | None) -> Link:
-    """This process's one link to a bus."""
-    key = locate.given_url(url), locate.home()
-    with LOCK:
-        return _links.get(key) or _links.setdefault(key, Link(*key))
-
-
-@atexit.register
-def _flush_all() -> None:
-    for link in list(_links.values()):
-        try:
-            if link._calls or link._collectors or link._unsent or link._sending.locked() or link._bus:
-                link.flush()
-        except Exception as error:
-            _log.warning("Calls were lost at exit: %s", error)
-
-
-def _flush_when_a_pool_child_ends() -> None:
-    """multiprocessing ends a forked child without running `atexit`."""
-    if finalizers := sys.modules.get("multiprocessing.util"):
-        finalizers.Finalize(None, _flush_all, exitpriority=0)
-
-
-_inherited: list[object] = []
-
-
-def _after_fork() -> None:
-    for link in _links.values():
-        _inherited.append(dict(vars(link)))  # collecting the parent's connection would close it
-        link._begin()
-        for follower in link._followers:
-            follower.forked()
-    LOCK.release()
-
-
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_after_fork)

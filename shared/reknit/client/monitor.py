@@ -4,17 +4,18 @@ import os
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from time import time
 from types import CodeType
 from typing import Any, TypeVar, cast
 
 from reknit import locate, names, settings, sources
-from reknit.client import capture, link, subprocesses, wrapping
+from reknit.client import capture, link, links, subprocesses, wrapping
 from reknit.client.link import LOCK
 from reknit.client.tracker import Meter, Tracker
 from reknit.client.wrapping import Expected, Watch
-from reknit.diagnosis import Redactor
+from reknit.diagnosis import Redactor, secrets_in
 from reknit.errors import NotFound
 from reknit.model.circuits import RESET, CircuitView, Claim
 from reknit.model.health import HEALTH, Health
@@ -48,7 +49,7 @@ class SkillMonitor:
         self._skills = _Skills(self, self._link_to(url))
 
     def _link_to(self, url: str | None) -> link.Link:
-        return link.shared(url)
+        return links.shared(url)
 
     def execute(
         self,
@@ -78,7 +79,7 @@ class SkillMonitor:
         words = command if isinstance(command, str) else [os.fspath(word) for word in command]
         given: wrapping.Given = (), {"command": words} | ({} if input is None else {"stdin": input})
         watch = self.watch(skill_name)
-        attempt = watch.begin(given) if watch.tracker.watchful else None
+        attempt = replace(watch.begin(given), secrets=secrets_in(dict(env or {})))
         began = time()
         try:
             done = subprocesses.run(command, timeout=timeout, stdin=input, cwd=cwd, env=env, echo=echo)

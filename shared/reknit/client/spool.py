@@ -8,6 +8,7 @@ import fcntl
 import json
 import logging
 import os
+import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,7 @@ _BATCH_BYTES = 256 * limits.KIB
 _SEGMENT_BYTES = limits.MIB
 _ACK_SECONDS = 2
 _SUCCESS = b' {"ok":true'
+
 
 _log = logging.getLogger("reknit")
 
@@ -72,13 +74,15 @@ class Spool:
         self._open = self.folder / "open"
         self._dropped = self.folder / "dropped.json"
         self._limit = limit
+        self._threads = threading.Lock()  # the lock on the folder keeps only other processes out
 
-    def append(self, lines: Sequence[Line]) -> None:
+    def append(self, lines: Sequence[Line], *, sync: bool = True) -> None:
         with self._locked():
             with os.fdopen(os.open(self._open, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
                 file.write(b"\n%s\n" % b"\n".join(lines))  # the first newline ends a line left torn
                 file.flush()
-                os.fsync(file.fileno())
+                if sync:
+                    os.fsync(file.fileno())
             if self._open.stat().st_size >= min(_SEGMENT_BYTES, self._limit // 8):
                 self._seal()
                 self._make_room()
@@ -147,7 +151,7 @@ class Spool:
     def _locked(self) -> Iterator[None]:
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        with (self.folder / "lock").open("w") as lock:
+        with self._threads, (self.folder / "lock").open("w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)  # unlike flock, a forked child does not inherit it
             yield
 

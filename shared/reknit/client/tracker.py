@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,7 @@ class Attempt:
 
     probe: bool
     arguments: Arguments | None  # as they were before the call
+    secrets: Sequence[str] = ()  # known to the call, though not among its arguments
 
 
 class Meter:
@@ -100,7 +101,7 @@ class Tracker:
             self._review()
         if attempt.arguments and is_sample:
             call.input_args, call.replayable = attempt.arguments
-            scrub(call, self.redactor, keep_input=True)
+            scrub(call, self.redactor, keep_input=True, also=attempt.secrets)
         if is_sample or attempt.probe:
             with LOCK:
                 self.passed(call, ended, ended - began)
@@ -114,10 +115,10 @@ class Tracker:
             self._sampled_at, self._to_sample = ended, 1
             self._review()
 
-    def failed(self, call: Call, began: float) -> None:
+    def failed(self, call: Call, began: float, secrets: Sequence[str] = ()) -> None:
         """The call's input is given even if it is not to be kept, for the secrets that it names."""
         ended = time.time()
-        scrub(call, self.redactor, keep_input=self.gate.settings.monitor.capture_inputs)
+        scrub(call, self.redactor, keep_input=self.gate.settings.monitor.capture_inputs, also=secrets)
         with LOCK:
             for meter in list(self.meters.values()):  # what succeeded before it goes before it
                 meter.drain()

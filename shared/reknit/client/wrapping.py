@@ -80,7 +80,7 @@ class Watch:
     def failed(self, call: Call, attempt: Attempt | None, began: float, given: Given) -> None:
         call.input_args, call.replayable = (attempt and attempt.arguments) or self._arguments(given)
         call.version, call.probe = self.meter.version, bool(attempt and attempt.probe)
-        self.tracker.failed(call, began)
+        self.tracker.failed(call, began, attempt.secrets if attempt else ())
 
     def _describe(self, error: BaseException) -> Call:
         try:
