@@ -11,12 +11,15 @@ from reknit.names import new_id
 
 def read_text(path: Path) -> str:
     """The text of a UTF-8, UTF-16 or UTF-32 file, without its byte order mark."""
-    data = path.read_bytes()
+    return decode_text(path.read_bytes(), str(path))
+
+
+def decode_text(data: bytes, source: str) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Rejected(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+        raise Rejected(f"{source}: line {line} is not UTF-8; save the file as UTF-8") from None
 
 
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:

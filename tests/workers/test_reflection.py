@@ -145,7 +145,7 @@ async def test_a_build_is_reflected_on_by_confidence(fleet, workspace):
 
 
 async def test_the_command_line_reflects_on_a_sessions_end(fleet, processes):
-    experience = '{"task": "tidy up", "said": ["Always use uv."]}'
+    experience = '\ufeff{"task": "tidy up", "said": ["Always use uv."]}'
     done = await processes.run("reflection", "run", stdin=experience, REKNIT_NODE="laptop")
     assert "**Trigger:** boundary" in done.out and "applied to the role" in done.out, done.err
     assert "Always use uv." in await briefing(fleet, "b")

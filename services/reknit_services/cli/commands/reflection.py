@@ -37,8 +37,8 @@ async def run(
     file: Annotated[str, Parameter(allow_leading_hyphen=True)] = "-", *, options: Options = DEFAULTS
 ) -> None:
     """Reflect on an experience, given as JSON in a file or on stdin, and print the report."""
-    data = sys.stdin.buffer.read() if file == "-" else files.read_text(Path(file)).encode()
-    experience = codec.decode(data, Experience)
+    text = files.decode_text(sys.stdin.buffer.read(), "stdin") if file == "-" else files.read_text(Path(file))
+    experience = codec.decode(text.encode(), Experience)
     experience.node = locate.node(experience.node)
     options.show(await options.ask(api.REFLECT, experience), _report)
 

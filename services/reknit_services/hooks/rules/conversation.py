@@ -62,7 +62,8 @@ def corrections(payload: Payload, role: str | None, node: str, redactor: Redacto
 
 def _by_itself(signal: signals.Signal) -> str:
     """Reflection reads the sentence again, so it keeps the "no" that made it a correction."""
-    return signal.text if signal in signals.detect(signal.text) else f"No, {signal.text}"
+    text = signal.text
+    return text if signal in signals.detect(text) else f"No, {text[0].lower()}{text[1:]}"
 
 
 def gaps(payload: Payload, error: str, redactor: Redactor) -> list[Effect]:
