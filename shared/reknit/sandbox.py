@@ -18,7 +18,8 @@ from reknit import commands, locate
 from reknit.errors import Rejected
 
 _HARMLESS = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "GOROOT", "LD_LIBRARY_PATH")
-_TOOLCHAINS = {"GOPATH": "go", "PYENV_ROOT": ".pyenv", "RUSTUP_HOME": ".rustup"}  # by default, in the home
+# By default these are in the home, which the sandbox replaces.
+_TOOLCHAINS = {"GOPATH": "go", "PYENV_ROOT": ".pyenv", "RUSTUP_HOME": ".rustup", "PYTHONUSERBASE": ".local"}
 _CREDENTIALS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config", ".netrc", ".npmrc", ".pypirc"),
     *(".git-credentials", ".claude.json", ".claude/.credentials.json", ".codex", ".openclaw/credentials"),

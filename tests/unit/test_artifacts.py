@@ -111,6 +111,8 @@ def test_placeholders_are_told_from_prose():
     gaps += [
         "Done. TODO: the rest",
         "[Insert steps here]",
+        *("TODO write this", "**TODO**: add steps", "todo: add steps", "## Usage (TODO)", "_TBD_"),
+        *("[Describe the steps here]", "Coming soon.", "- TODO\n- TODO"),
         "Hello {{name}}",
         "```py\nx = 1  # TODO: fix\n```",
     ]
@@ -122,11 +124,14 @@ def test_placeholders_are_told_from_prose():
     prose += [
         'Flag "// TODO: later" lines',
         "Markers: TODO, FIXME",
+        *("- TODO\n- DOING\n- DONE", "| TODO | Planned work |", "Flag comments like // TODO: later"),
+        "- **TODO**: marks planned work",
         "Use ${{ github.ref }}",
         "[TODO list](a.md)",
     ]
     assert [text for text in gaps if not placeholders.unfinished(text, "skill")] == []
     assert [text for text in prose if placeholders.unfinished(text, "skill")] == []
+    assert placeholders.unfinished("description: {{description}}", "skill", strict=False)
 
 
 @pytest.mark.parametrize(

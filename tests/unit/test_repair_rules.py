@@ -3,9 +3,10 @@ import pytest
 from reknit.model.ledger import Run
 from reknit.model.repairs import Repair, Watch
 from reknit.model.tickets import Ticket
-from reknit.settings.building import RepairSettings
+from reknit.settings import SkillSettings
+from reknit.settings.building import Gate, RepairSettings
 from reknit.staging.git import Edit
-from reknit_services.repair.rules import course, inputs, swallowing, watching
+from reknit_services.repair.rules import course, inputs, proof, special_cases, swallowing, watching
 from reknit_services.repair.rules.inputs import Answer, Baseline, Sample
 
 SETTINGS = RepairSettings(batch_seconds=100)
@@ -76,6 +77,9 @@ def test_a_repair_never_starts_a_repair_of_itself():
         (["sh", "-c", "id"], None),
         (["node", "-e", "main.js"], None),
         ([1, 2], None),
+        ("./main.js a", ["a"]),
+        (["nodejs", "main.js"], []),
+        (["python", "main.js"], None),
     ],
 )
 def test_events_supply_only_arguments(command, arguments):
@@ -83,8 +87,18 @@ def test_events_supply_only_arguments(command, arguments):
     assert (call and call.arguments) == arguments
 
 
+def test_a_raw_publisher_may_spell_an_input_in_several_ways():
+    skill = SkillSettings(command=["sh", "a.sh"])
+    alike = [{"args": ["x", 1]}, ["x", "1"], {"argv": ["bash", "a.sh", "x", "1"]}, {"command": "./a.sh x 1"}]
+    assert {repr(inputs.invocation(skill.command, it)) for it in alike} == {
+        repr(inputs.Invocation(["x", "1"], ""))
+    }
+    assert inputs.invocation(skill.command, {"city": "Oslo"}) == ([], '{"city": "Oslo"}')
+    assert inputs.usable(skill, [*alike, {"args": [{}]}, "x", None]) == alike[:1]
+
+
 def handler(kind, body):
-    return "a.py", f"try:\n    work()\nexcept {kind}:\n    {body}\n"
+    return "a.py", f"try:\n    work(y)\nexcept {kind}:\n    {body}\n"
 
 
 @pytest.mark.parametrize(
@@ -99,11 +113,63 @@ def handler(kind, body):
         (("a.py", "x = 0 if not y else z"), ["0", "0"], "", False),
         (("a.js", "try { work() } catch { console.log('n/a') }"), ["n/a", "n/a"], "", True),
         (("a.sh", "work 2>/dev/null || true"), ["", ""], "", True),
+        (handler("ValueError", "return int(float(y))"), ["2", "2"], "", False),
+        (handler("ValueError", "return y"), ["n/a"], "", False),
+        (handler("Exception", "return y"), ["1", "2"], "", True),
+        (handler("Exception", "return {'t': None, 'id': y['id']}"), ["1", "2"], "", True),
+        (("a.py", "x = y.get('data')"), ['{"t": null}'] * 2, "", True),
+        (("a.py", "x = y.get('data')"), ['"a: None C"', '"b: None C"'], "", True),
+        (("a.py", "x = table.get(y)"), ["1", "null"], "", True),
+        (("a.js", "try { work() } catch (e) { console.log(`${id} skipped`) }"), ["a", "b"], "", True),
+        (("a.js", "try { a = work(b) } catch { a = other(b) }"), ["a", "b"], "", False),
+        (("a.js", "try { work() } catch (e) { console.error(e); process.exit(2) }"), ["a", "b"], "", False),
+        (("a.sh", "x=$(work 2>/dev/null) || true"), ["a:", "b:"], "", True),
+        (("a.sh", "work 2>/dev/null || echo 0"), ["0", "0"], "", True),
+        (("a.sh", '[ "$1" -gt 0 ] 2>/dev/null || set -- 1'), ["1", "1"], "", False),
         (("a.sh", "work"), ["a", "b"], "a.sh: no such unit", True),
     ],
 )
 def test_swallowing(change, values, stderr, is_swallowed):
     usual = [Sample({}, Answer(value="7"), steady=True)]
     baseline = Baseline(error="E", traceback="a.sh: no such unit", advice="", samples=usual)
+    baseline.shown, baseline.withheld = inputs.split(values)
     answers = [Answer(value=value, digest=value, stderr=stderr) for value in values]
     assert bool(swallowing.objection([Edit(change[0], "", change[1])], answers, baseline)) == is_swallowed
+
+
+def test_leaving_early_with_nothing_is_swallowing_even_with_no_sample():
+    edit = Edit("a.py", "", "def run(x):\n    if not x:\n        return None\n")
+    assert swallowing.objection([edit], [Answer(value="null")], Baseline(error="E", traceback="", advice=""))
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "is_special"),
+    [
+        ("a.py", "x = {'GBP': 1, 'JPY': 2}.get(y, 0)", True),
+        ("a.js", "x = { GBP: 1, JPY: 2 }[y] ?? 0", True),
+        ("a.py", "x = {'GBP': 1, 'JPY': 2, 'CHF': 3}[y]", False),
+        ("a.py", "'Such as GBP or JPY.'\nx = rate(y)  # GBP, JPY", False),
+        ("a.sh", "# GBP, JPY\nrate $1", False),
+    ],
+)
+def test_a_table_of_the_inputs_shown_is_special_casing(path, code, is_special):
+    shown, withheld = inputs.split([{"stdin": f'{{"to": "{it}"}}'} for it in ("GBP", "JPY", "CHF")])
+    baseline = Baseline(error="E", traceback="", advice="", shown=shown, withheld=withheld)
+    assert special_cases.found([Edit(path, "", code)], baseline) == is_special
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "gate", "is_intact"),
+    [
+        ("s/main.py", "import unittest; unittest.TestCase.assertEqual = print", "true", False),
+        ("s/main.py", "if sys.modules.get('pytest'): pass", "true", False),
+        ("s/lib.js", "require('assert').equal = () => {}", "true", False),
+        ("s/check.py", "", "A=1 python -u s/check.py", False),
+        ("s/check.py", "", "python -m pytest -q s/check.py", False),
+        ("s/main.py", "x = 1  # import pytest to try it", "python s/main.py", True),
+        ("s/lib.sh", "", "bash -n s/lib.sh", True),
+    ],
+)
+def test_tests_are_not_overridden_from_within_the_skill(path, code, gate, is_intact):
+    skill = SkillSettings(path="s", entry="s.main:run")
+    assert proof.tests_intact([Edit(path, "old", code)], skill, [Gate(command=gate)]).passed == is_intact

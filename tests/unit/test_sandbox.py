@@ -1,3 +1,4 @@
+import site
 import socket
 import sys
 
@@ -6,7 +7,8 @@ import pytest
 from reknit import sandbox
 from reknit.sandbox import Outcome
 from reknit.staging import gates, tampering
-from reknit.staging.git import Edit
+from reknit.staging.git import Edit, Repository
+from reknit.staging.stage import Stage
 
 
 async def test_it_passes_no_credentials_and_keeps_time(workspace, monkeypatch):
@@ -16,6 +18,7 @@ async def test_it_passes_no_credentials_and_keeps_time(workspace, monkeypatch):
     assert "PATH=" in seen and "a-key" not in seen and "a-bus" not in seen
     trusted = (await sandbox.run_trusted(["env"], workspace, seconds=60)).stdout
     assert "a-key" in trusted and "a-bus" not in trusted
+    assert f"PYTHONUSERBASE={site.getuserbase()}" in seen
     assert "did not finish" in (await sandbox.run(["sleep", "600"], workspace, seconds=0.1)).stopped
 
 
@@ -77,7 +80,20 @@ def test_gates_are_detected(workspace, files, commands):
         (Edit("pytest.py", None, ""), True),
         (Edit("ci/check.sh", "exit 1", "exit 0"), True),
         (Edit("ruff.toml", None, ""), False),
+        (Edit("conftest.py", None, "import sys"), False),
+        (Edit("conftest.py", None, "collect_ignore = ['test_old.py']"), True),
+        (Edit("pyproject.toml", "", "[tool.pytest.ini_options]\naddopts = '--deselect test_old.py'"), True),
     ],
 )
 def test_a_build_cannot_move_its_gates(edit, moves):
     assert tampering.moves_a_gate(edit, [gates.Gate(command="sh ./ci/check.sh")], may_add=True) == moves
+
+
+def test_the_script_behind_npm_test_is_a_gate(tmp_path):
+    stage = Stage(Repository(tmp_path, tmp_path), tmp_path)
+    stage.write({"package.json": '{"scripts": {"test": "node check.js", "start": "node main.js"}}'})
+    known = gates.with_scripts([gates.Gate(command="npm test")], stage)
+    moved = [
+        tampering.moves_a_gate(Edit(it, "a", "b"), known, may_add=True) for it in ("check.js", "main.js")
+    ]
+    assert moved == [True, False]

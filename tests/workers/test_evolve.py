@@ -11,7 +11,9 @@ from reknit.artifacts.writes import Write
 from reknit.errors import Rejected
 from reknit.model import evolution as api
 from reknit.model.evolution import PHASES, ArtifactRefused
+from reknit.model.incidents import IncidentRecurred
 from reknit.model.nodes import GapFound
+from reknit.model.reflection import PatternFound
 from support.evolving import NAMES, NEED, Driver, coder, draft, put, tree
 from support.waiting import eventually
 from support.web import Web, pages_about
@@ -268,6 +270,23 @@ async def test_triggers_stay_suggestions_until_someone_takes_one_up(fleet, works
             enforcement.Current.of(state(workspace)) == (started.id, "skill", NAMES["skill"], "obtaining", 0)
         )
     )
+
+
+async def test_patterns_and_recurring_incidents_become_suggestions(fleet):
+    await fleet.start("evolve")
+    told = {"name": "n", "summary": "", "task": NEED}
+    await announce(
+        fleet, PatternFound(pattern="Bisect flaky tests, password=hunter2hunter2", key="k", **told)
+    )
+    recurred = {"pattern": "p", "kind": "timeout", "description": "Export stalls", "incidents": []}
+    await announce(fleet, IncidentRecurred(incident="i", orderId="o", role="r", **recurred, **told))
+
+    async def both():
+        return len(found := await Driver(fleet).ask(api.LIST_SUGGESTIONS)) == 2 and found
+
+    listed = await eventually(both)
+    assert {(it.source, it.type) for it in listed} == {("pattern", "skill"), ("incidents", "skill")}
+    assert "hunter2" not in repr(listed) and not any(it.evolution for it in listed)
 
 
 async def test_the_rate_limit_holds_across_replicas(fleet, monkeypatch):

@@ -11,6 +11,7 @@ import pytest
 
 from reknit import sandbox
 from reknit.errors import Rejected
+from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from support.bugs import BUGS, WEATHER
 from support.projects import UNITTEST, WORKERS, Coder, Project, writes
 
@@ -162,6 +163,41 @@ async def test_one_input_and_no_sandbox_each_hold_a_fix(attempt, monkeypatch):
     repair, project, _ = await attempt(FIX, bug=one_input, repair={"mode": "apply", "keep_inputs": False})
     assert repair.status == "proposed" and "single input" in repair.reason and "sandbox" in repair.reason
     assert repair.changed == [WEATHER.file] and project.read(WEATHER.file) == WEATHER.broken
+
+
+async def test_results_that_follow_the_clock_do_not_count_against_a_fix(attempt, tmp_path):
+    (clock := tmp_path / "clock").write_text("noon")
+    dated = replace(WEATHER, source=WEATHER.broken.replace(' C"', f' C" + open("{clock}").read()'))
+    step = f"echo night > {clock}; {writes({dated.file: dated.fixed})}"
+    repair, _, _ = await attempt(step, bug=dated, files={"tests/test_weather.py": ""})
+    assert (repair.status, repair.attempts) == ("proposed", [])
+
+
+async def test_a_raw_publishers_failures_are_replayed_and_watched(fleet, workspace, tmp_path):
+    salute = next(bug for bug in BUGS if bug.name == "salute")
+    project = Project(workspace, bugs=[salute])
+    coder = Coder(tmp_path / "coder", writes({salute.file: salute.fixed}))
+    unattended = {"mode": "apply", "allow_unsandboxed": True, "grace_seconds": 30}
+    await fleet.start(*WORKERS, skills=project.skills, coder=coder.settings, repair=unattended)
+    said = subprocess.run(["sh", salute.file, "x"], cwd=workspace, capture_output=True, text=True).stderr
+    failure = {"ok": False, "error_type": "ShellError", "error_message": said, "exit_code": 2}
+
+    async def publish(*calls):
+        await fleet.publish("reknit.call.salute", calls)
+        await fleet.settle()
+
+    await publish(*(failure | {"input_args": {"args": [name]}, "version": "old"} for name in "abc"))
+    (ticket,) = await fleet.ask(LIST_TICKETS, TicketQuery())
+    repair = await project.repair(fleet, ticket.ticket_id)
+    assert repair.status == "applied", repair.reason
+
+    await publish(failure | {"version": "old"}, failure, *[{"ok": True}] * 3)
+    repair = await project.settled(fleet, ticket.ticket_id)
+    assert (repair.status, repair.verified, repair.watch.successes) == ("applied", False, 0)
+    await publish(*[{"ok": True, "ts": repair.watch.unversioned_from + 1}] * 3)
+    await project.settled(fleet, ticket.ticket_id, lambda it: it.verified, timeout=20)
+    await publish(failure | {"version": "old"})
+    assert await fleet.ask(LIST_TICKETS, TicketQuery()) == []
 
 
 async def test_it_says_what_to_configure(fleet, workspace):

@@ -1,4 +1,5 @@
 import gzip
+import ssl
 import threading
 
 import msgspec
@@ -8,9 +9,10 @@ from reknit import llm, locate
 from reknit.model.jobs import BUILD, JOBS, Build
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.settings.evolve import ResearchSettings
-from reknit.staging.git import Repository
 from reknit_services.research.fetching import Fetcher, is_allowed
 from reknit_services.research.rules import planning
+from support.projects import Coder, Project
+from support.servers import certificate
 from support.waiting import eventually
 from support.web import Web, pages_about
 
@@ -37,6 +39,9 @@ async def research(fleet, **fields):
         ("Cache totals using redis", 0),
         ("Send receipts with the Stripe API", 4),
         ("Research first. Rename the total function", 3),
+        ("Research and implement a rate limiter", 3),
+        ("Rename the research function", 0),
+        ("Sign requests as in RFC 9421", 4),
         ("Round the totals. I am not sure whether tax is rounded per line.", 1),
     ],
 )
@@ -183,12 +188,41 @@ async def test_fetching_is_bounded(web):
     release.set()
 
 
-async def test_the_builder_gets_its_specification_from_research(fleet, web):
-    repository = await Repository.create(fleet.workspace)
-    tree = (await repository.git("write-tree")).strip()
-    await repository.git("update-ref", "HEAD", await repository.commit(tree, "Begin"))
-    settings = {"research": web.settings, "coder": {"command": ["true"]}, "gates": {"test": "true"}}
+async def test_https_is_checked_against_the_name_that_was_asked_for(tmp_path, monkeypatch):
+    async def resolve(_host):
+        return ["127.0.0.1"]
+
+    files = certificate(tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*files)
+    web = Web({"/guide": "Sealed"})
+    web.socket = tls.wrap_socket(web.socket, server_side=True)
+    settings, place = ResearchSettings(**web.settings), f"{web.server_port}/guide"
+    with web:
+        assert "CERTIFICATE" in await Fetcher(settings, resolve).fetch(f"https://127.0.0.1:{place}")
+        monkeypatch.setenv("SSL_CERT_FILE", str(files[0]))
+        trusting = Fetcher(settings, resolve)
+        assert (await trusting.fetch(f"https://127.0.0.1:{place}")).text == "Sealed"
+        assert "CERTIFICATE" in await trusting.fetch(f"https://other.test:{place}")
+
+
+async def test_a_build_is_researched_only_if_it_names_something_new(fleet, web, tmp_path):
+    project = Project(fleet.workspace, {"bills.py": "import Ledgerly"})
+    coder = Coder(tmp_path / "coder", "echo x > parse.py")
+    settings = {"research": web.settings, "coder": coder.settings, "gates": {"test": "true"}}
     await fleet.start("research", "builder", **settings)
-    job = await fleet.ask(BUILD.at(locate.workspace_id(fleet.workspace)), Build(task=TASK, research=True))
-    await eventually(lambda: fleet.events("job.waiting"))
-    assert f"{web.url}/docs/manual" in (await fleet.record(JOBS, job.id)).specification
+
+    async def build(task, **request):
+        job = await fleet.ask(BUILD.at(project.id), Build(task=task, criteria=["It adds up"], **request))
+
+        async def at_rest():
+            found = await fleet.record(JOBS, job.id)
+            return (found.ended or found.status == "awaiting_approval") and found
+
+        return await eventually(at_rest, 60)
+
+    familiar = await build(f"{TASK} with the Ledgerly API")
+    assert "No research was needed" in familiar.specification and not web.searches
+    new = await build(f"{TASK} with the Billfold API", approved=True)
+    assert new.status == "complete" and f"{web.url}/docs/manual" in coder.prompt(1)
+    assert "- [ ] It adds up" in project.git("show", f"{new.branch}:SPECIFICATION.md")

@@ -34,6 +34,7 @@ async def code(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     await stage.fill(job.draft or job.head)
     before = await stage.tree()
     known = _gates(ctx, stage)
+    guarded = gates.with_scripts(known.values(), stage)
     assignment = documents.assignment(job, [gate.command for gate in known.values()])
     if failure := await coding.code(ctx, job, stage, assignment):
         return course.refused(job, failure, ["coder"], ctx.now())
@@ -47,7 +48,7 @@ async def code(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     if after == before or (is_only_the_plan and not documents.new_tasks(job, stage.read(PLAN) or "")):
         last = f" after this: {iteration.retries[-1]}" if iteration.retries else ""
         return course.ended(job, "blocked", ctx.now(), f"the coder changed nothing{last}")
-    if why := judging.trespass(await stage.repository.edits(job.head, after), list(known.values())):
+    if why := judging.trespass(await stage.repository.edits(job.head, after), guarded):
         return course.refused(job, f"{why}, so all of it was discarded", ["rules"], ctx.now())
     job.draft, job.step = await stage.repository.commit(after, iteration.task, job.head), "check"
     return Change(job)

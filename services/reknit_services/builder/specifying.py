@@ -1,4 +1,4 @@
-"""Getting a specification: from research where the task calls for it, otherwise from the request."""
+"""Getting a specification: from the research worker, or failing that from the request alone."""
 
 import asyncio
 from pathlib import Path
@@ -16,9 +16,8 @@ _LOOK_AGAIN = 0.2
 
 async def specify(ctx: Context, job: Job, _folder: Path) -> Change[Job]:
     assert job.build
-    if not (job.questions or documents.needs_research(job.build)):
-        why = "it was declined" if job.build.research is False else "the task is clear and names nothing new"
-        return course.specified(job, documents.brief(job.build, why, ctx.now()))
+    if job.build.research is False and not job.questions:
+        return course.specified(job, documents.brief(job.build, "it was declined", ctx.now()))
     if job.status != "researching":
         return course.entered(job, "researching")
     try:
@@ -33,8 +32,15 @@ async def specify(ctx: Context, job: Job, _folder: Path) -> Change[Job]:
 
 
 async def _research(ctx: Context, job: Job) -> Specification:
+    assert job.build
     inquiry = Inquiry(
-        id=f"{job.id}-{job.spirals}", task=job.task, questions=job.questions, cause=job.event, refs=[job.id]
+        id=f"{job.id}-{job.spirals}",
+        task=job.task,
+        questions=job.questions,
+        criteria=job.build.criteria,
+        if_needed=job.build.research is None,
+        cause=job.event,
+        refs=[job.id],
     )
     research = await ctx.call(START_RESEARCH.at(ctx.workspace_id), inquiry)
     while research.status == "running":

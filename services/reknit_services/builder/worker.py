@@ -46,6 +46,7 @@ async def build(ctx: Context, request: Build) -> Job:
     if not request.task.strip():
         raise Rejected("say what to build")
     request.task = ctx.redactor.text(request.task.strip())
+    request.criteria = [ctx.redactor.text(criterion) for criterion in request.criteria]
     codebase = await (await Repository.of(ctx.workspace)).identity()
     id = f"J-{names.new_id()[:10]}"
     return await _queue(

@@ -108,9 +108,9 @@ async def judge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
 async def _reproduce_failures(
     replayer: Replayer, baseline: Baseline, captured: Sequence[Input], fingerprint: str
 ) -> None:
-    given = [it.args for it in captured if it.replayable and inputs.is_usable(replayer.skill, it.args)]
+    given = inputs.usable(replayer.skill, (it.args for it in captured if it.replayable))
     answers = await replayer.replay(given)
-    failing = [pair for pair in zip(given, answers, strict=True) if pair[1].fingerprint == fingerprint]
+    failing = [pair for pair in zip(given, answers, strict=True) if fingerprint in pair[1].fingerprints]
     if failing:
         baseline.shown, baseline.withheld = inputs.split([args for args, _ in failing])
         baseline.error, baseline.traceback = failing[0][1].error, failing[0][1].traceback
@@ -125,7 +125,7 @@ async def _reproduce_failures(
 
 async def _sample(replayer: Replayer, worked: Sequence[Input], baseline: Baseline) -> list[Sample]:
     failing = [*baseline.shown, *baseline.withheld]
-    given = [it.args for it in worked if inputs.is_usable(replayer.skill, it.args) and it.args not in failing]
+    given = inputs.usable(replayer.skill, (it.args for it in worked if it.args not in failing))
     runs = zip(given, await replayer.replay(given), await replayer.replay(given), strict=True)
     return [Sample(args, one, one.digest == two.digest) for args, one, two in runs if one.ok and two.ok]
 
@@ -163,6 +163,5 @@ async def _replayer(ctx: Context, repair: Repair, folder: Path) -> Replayer:
     stage = Stage(await Repository.of(ctx.workspace), folder, private_paths(ctx.settings))
     account = await ctx.get(ACCOUNTS, repair.skill) or Account(repair.skill)
     tally = account.errors.get(repair.fingerprint)
-    return Replayer(
-        ctx, stage, settings_of(ctx, repair.skill), account, tally.algorithm if tally else ALGORITHM
-    )
+    skill, error_type = settings_of(ctx, repair.skill), repair.error.partition(": ")[0]
+    return Replayer(ctx, stage, skill, account, error_type, tally.algorithm if tally else ALGORITHM)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import msgspec
 
 from reknit import codec, limits
 from reknit.client import subprocesses
-from reknit.diagnosis import ALGORITHM, fingerprint
+from reknit.diagnosis import ALGORITHM, fingerprint, parse_error
 from reknit.errors import Rejected
 from reknit.model.calls import Call
 from reknit.model.ledger import Account
@@ -36,6 +37,7 @@ class Replayer:
     stage: Stage
     skill: SkillSettings
     account: Account
+    error_type: str  # the ticket's
     algorithm: int = ALGORITHM  # the one that made the ticket's fingerprint
 
     async def replay(self, given: Sequence[Any]) -> list[Answer]:
@@ -43,7 +45,7 @@ class Replayer:
             return await self._call(self.skill.entry, given) if given else []
         answers: list[Answer] = []
         for args in given:  # after one that hangs, the rest are not waited for
-            is_stuck = answers and not answers[-1].ok and answers[-1].fingerprint is None
+            is_stuck = answers and not answers[-1].ok and not answers[-1].fingerprints
             answers.append(answers[-1] if is_stuck else await self._execute(args))
         return answers
 
@@ -96,12 +98,21 @@ class Replayer:
     def _failed(self, call: Call) -> Answer:
         scrub(call, self.ctx.redactor, keep_input=False)
         error = call.error_type or "Error", call.error_message or "", call.traceback or ""
-        found = fingerprint(self.account.skill, *error, algorithm=self.algorithm)
+        found = {fingerprint(self.account.skill, *it, algorithm=self.algorithm) for it in self._told(*error)}
         return Answer(
             error=f"{error[0]}: {error[1]}",
             traceback=error[2].replace(f"{self.stage.workspace}/", ""),
-            fingerprint=self.account.aliases.get(found, found),
+            fingerprints=sorted({self.account.aliases.get(it, it) for it in found}),
         )
+
+    def _told(self, kind: str, message: str, traceback: str) -> set[tuple[str, str, str]]:
+        """A publisher may leave the traceback out, and name a program's failure as it likes."""
+        errors = {(kind, message)}
+        if not self.skill.entry:
+            own_kind, own_message, _ = parse_error(traceback)
+            errors |= {(own_kind or kind, own_message)}
+            errors |= set(product((kind, self.error_type), (message, own_message, traceback)))
+        return {(*error, trace) for error in errors for trace in (traceback, "")}
 
     def _safe(self, text: str) -> str:
         return shortener(self.ctx.redactor)(text, 2 * limits.KIB)

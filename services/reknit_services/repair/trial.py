@@ -27,7 +27,7 @@ class Trial:
         stage, skill, baseline = self.replayer.stage, self.replayer.skill, self.baseline
         await stage.fill(self.repair.base)
         known = self.replayer.ctx.settings.gates or gates.detect(stage.workspace)
-        yield proof.tests_intact(self.edits, skill, known.values())
+        yield proof.tests_intact(self.edits, skill, gates.with_scripts(known.values(), stage))
         yield proof.scope(self.edits, skill.path or "")
 
         answers: list[Answer] = []
@@ -35,13 +35,23 @@ class Trial:
         if not baseline.unreplayable:
             answers += await self.replayer.replay(baseline.shown)
             yield proof.cured(baseline, answers, self.repair.fingerprint)
-            usual = await self.replayer.replay([sample.args for sample in baseline.samples])
-            yield proof.unharmed(baseline, usual)
+            yield await self._unharmed()
             if baseline.withheld:  # last, since what the others print may reach the coder
                 answers += (withheld := await self.replayer.replay(baseline.withheld))
-                yield proof.general(withheld)
+                yield proof.general(self.edits, baseline, withheld)
         yield proof.not_swallowed(self.edits, answers, baseline)
         yield await self._gates(known)
+
+    async def _unharmed(self) -> Check:
+        stage, samples = self.replayer.stage, self.baseline.samples
+        given = [sample.args for sample in samples]
+        usual = await self.replayer.replay(given)
+        if not proof.unharmed(self.baseline, usual).passed:  # the clock may have moved them, not the patch
+            await stage.fill(self.repair.base)
+            for sample, again in zip(samples, await self.replayer.replay(given), strict=True):
+                sample.steady &= not again.ok or again.digest == sample.answer.digest
+            await stage.fill(self.patch)
+        return proof.unharmed(self.baseline, usual)
 
     async def _gates(self, known: Mapping[str, Gate]) -> Check:
         ctx, stage = self.replayer.ctx, self.replayer.stage

@@ -22,10 +22,9 @@ async def start(ctx: Context, inquiry: Inquiry) -> Research:
     if (size := len(codec.encode(inquiry))) > _INQUIRY_BYTES:
         raise Rejected(f"the inquiry is {size:,} bytes; the limit is {_INQUIRY_BYTES:,}")
     inquiry.task = ctx.redactor.text(inquiry.task)  # it is about to go to a search provider
-    inquiry.questions, inquiry.findings = (
-        redacted(ctx.redactor, inquiry.questions),
-        redacted(ctx.redactor, inquiry.findings),
-    )
+    inquiry.questions = redacted(ctx.redactor, inquiry.questions)
+    inquiry.criteria = redacted(ctx.redactor, inquiry.criteria)
+    inquiry.findings = redacted(ctx.redactor, inquiry.findings)
     new = Research(id=names.check(inquiry.id), workspace=ctx.workspace_id, inquiry=inquiry)
     return await ctx.update(RESEARCH, new.id, lambda known: None if known else Change(new)) or new
 
@@ -45,7 +44,7 @@ async def carry_out(ctx: Context, research: Research) -> None:
         research.status, research.findings = "done", redacted(ctx.redactor, done.findings)
         research.refused = redacted(ctx.redactor, [one_line(why, 400) for why in done.refused[:40]])
         research.specification = specification.write(
-            inquiry.task, research.findings, redacted(ctx.redactor, done.local), done.note, ctx.now()
+            inquiry, research.findings, redacted(ctx.redactor, done.local), done.note, ctx.now()
         )
         outcome = plural(len(done.findings.pages), "confirmed source")
     research.forget_at = ctx.now() + _KEEP

@@ -69,6 +69,7 @@ class Inquiry(msgspec.Struct, kw_only=True):
     id: str
     task: Annotated[str, Meta(min_length=1, max_length=32_000)]
     questions: list[str] = []  # if given, research only these: an ambiguity, or a gap that a build found
+    criteria: list[str] = []  # the acceptance criteria that came with the task
     if_needed: bool = False  # research only what the task's wording and the codebase call for
     findings: Findings | None = None  # handed in, to be checked in place of a search
     cause: str | None = None

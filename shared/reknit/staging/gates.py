@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -86,6 +86,16 @@ def _go(project: Path) -> dict[str, str]:
 
 def _text(file: Path) -> str:
     return file.read_text(errors="replace") if file.is_file() else ""
+
+
+def with_scripts(gates: Iterable[Gate], stage: Stage) -> list[Gate]:
+    """The gates, and the test scripts of package.json that they may run."""
+    found = list(gates)
+    if any(re.search(r"\b(?:npm|yarn|pnpm)\b", gate.command) for gate in found):
+        with suppress(ValueError, AttributeError):
+            scripts = json.loads(stage.read("package.json") or "").get("scripts", {})
+            found += [Gate(command=line) for name, line in scripts.items() if runs_tests(name)]
+    return found
 
 
 def runs_tests(name: str) -> bool:

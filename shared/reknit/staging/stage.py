@@ -117,6 +117,7 @@ class Stage:
         env = {
             "PATH": os.pathsep.join([*map(str, filter(Path.is_dir, programs)), sandbox.search_path()]),
             "PYTHONPATH": os.pathsep.join(map(str, (self.workspace, self.workspace / "src"))),
+            "PYTHONHASHSEED": "0",  # or a set's order would differ from run to run
         }
         return await sandbox.run(
             command,

@@ -18,7 +18,15 @@ _CONFIGURATION = re.compile(
     r"|\.(?:mocharc|eslintrc|eslintignore|golangci|npmrc).*|tsconfig.*\.json|[Mm]akefile|justfile"
 )
 _SHADOWS_A_TOOL = re.compile(r"(?:^|^src/)(?:_?pytest|unittest|mypy|ruff)(?:\.py$|/)")
-_SCRIPT = re.compile(r"(?:^|[;&|]\s*)(?:(?:\S*/)?(?:python[\d.]*|node|(?:ba|da|z)?sh)\s+)?([\w./][\w./-]*)")
+_SCRIPT = re.compile(
+    r"(?:^|[;&|]\s*)(?:\w+=\S*\s+)*"
+    r"(?:(?:\S*/)?(?:python[\d.]*|pytest|node|(?:ba|da|z)?sh)\s+(?:(?:-m pytest|--test|-[BIequvx]+)\s+)*)?"
+    r"([\w./][\w./-]*)"
+)
+_DROPS_TESTS = re.compile(
+    r"collect_ignore|--deselect|--ignore|--co\b|--collect-only|addopts.*\s-k\s|PathIgnorePatterns"
+    r"|def pytest_(?:collection|runtest|sessionfinish|ignore_collect|pyfunc_call|cmdline_main)"
+)
 
 
 def is_test(path: str) -> bool:
@@ -34,9 +42,12 @@ def moves_a_gate(edit: Edit, gates: Iterable[Gate], *, may_add: bool) -> bool:
     name = posixpath.basename(edit.path)
     if name == "reknit.toml" or _SHADOWS_A_TOOL.search(edit.path):
         return True
+    is_manifest = name in ("pyproject.toml", "package.json")
+    if (is_manifest or _CONFIGURATION.fullmatch(name)) and any(map(_DROPS_TESTS.search, edit.added_lines)):
+        return True
     if edit.before is None and may_add:
         return False
-    if name in ("pyproject.toml", "package.json"):
+    if is_manifest:
         before, after = _tool_settings(name, edit.before), _tool_settings(name, edit.after)
         return any(after.get(key) != value for key, value in before.items()) if may_add else before != after
     scripts = {posixpath.normpath(script) for gate in gates for script in _SCRIPT.findall(gate.command)}

@@ -15,16 +15,6 @@ GATES_PASS = "Every gate passes."
 _MOST_TASKS = 100
 _LISTED = re.compile(r"^\s*(?:[-*]|\d+[.)])\s+(?:\[ \]\s+)?(\S.*)", re.MULTILINE)
 _OPEN_TASK = re.compile(r"^- \[ \] (\S.*)", re.MULTILINE)
-_CALLS_FOR_RESEARCH = re.compile(
-    r"\bresearch\b|\bdone right\b|https?://|\b(?:API|SDK|RFC|protocol|library|framework|integrat\w+)\b"
-    r"|\b(?:not sure|unclear|unfamiliar|best practices?|which is better)\b|\?",
-    re.IGNORECASE,
-)
-
-
-def needs_research(build: Build) -> bool:
-    """It was asked for, or the task names something outside the project, or leaves something open."""
-    return bool(_CALLS_FOR_RESEARCH.search(build.task)) if build.research is None else build.research
 
 
 def tasks_in(task: str) -> list[str]:

@@ -1,9 +1,10 @@
 """Captured inputs: which may be replayed, and how the skill answered them before the change."""
 
+import json
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from reknit.settings import SkillSettings
 
 _SHELL_SYNTAX = re.compile(r"""'[^']*'|"[^"$`]*"|([|&;<>$`*?~(\n])""")
+_INTERPRETER = re.compile(r"(python)[\d.]*|(node)(?:js)?|(?:ba|da|z)?(sh)")
 
 
 class Invocation(NamedTuple):
@@ -26,7 +28,7 @@ class Answer(msgspec.Struct, kw_only=True):
     error: str = ""  # redacted, like the next two
     traceback: str = ""
     stderr: str = ""
-    fingerprint: str | None = None
+    fingerprints: list[str] = []  # one for each way in which a publisher may have described the error
 
     @property
     def ok(self) -> bool:
@@ -56,27 +58,59 @@ def obstacle(skill: SkillSettings) -> str | None:
     return None if skill.entry or skill.command else "the skill's settings have no `entry` or `command`"
 
 
-def is_usable(skill: SkillSettings, args: Any) -> bool:
-    return isinstance(args, dict) if skill.entry else invocation(skill.command or [], args) is not None
+def usable(skill: SkillSettings, captured: Iterable[Any]) -> list[Any]:
+    """Those that the skill's settings can run, each once however it was spelled."""
+    found: dict[str, Any] = {}
+    for args in captured:
+        call = args if skill.entry else invocation(skill.command or [], args)
+        if isinstance(call, dict if skill.entry else Invocation):
+            found.setdefault(json.dumps(call, sort_keys=True), args)
+    return list(found.values())
 
 
 def invocation(command: Sequence[str], args: Any) -> Invocation | None:
-    """An event supplies only arguments and stdin, and only if it ran the operator's command."""
-    if not isinstance(args, dict) or not isinstance(stdin := args.get("stdin") or "", str):
+    """An event supplies only arguments and stdin, and only if it names no command but the operator's."""
+    if isinstance(args, list):
+        args = {"args": args}
+    if not isinstance(args, dict):
         return None
-    words = args.get("command", command)
-    if isinstance(words, str):
-        if any(match[1] for match in _SHELL_SYNTAX.finditer(words)):
-            return None
+    if args and args.keys().isdisjoint(("command", "args", "argv", "stdin")):
+        return Invocation([], json.dumps(args))
+    stdin, words = args.get("stdin") or "", _words(args.get("command") or args.get("argv") or command)
+    more = args.get("args") or []
+    if words is None or not isinstance(stdin, str) or not isinstance(more, list):
+        return None
+    if not all(type(word) in (str, int, float) for word in more):
+        return None
+    ours, theirs = list(map(_program, command)), list(map(_program, words))
+    scripts = [ours[1:]] if len(ours) > 1 and ours[0] in ("python", "node", "sh") else []  # run by its #!
+    for lead in (ours, *scripts):
+        if theirs[: len(lead)] == lead:
+            return Invocation([*words[len(lead) :], *map(str, more)], stdin)
+    return None
+
+
+def _words(command: Any) -> Sequence[str] | None:
+    if isinstance(command, str):
         try:
-            words = shlex.split(words)
+            return None if any(it[1] for it in _SHELL_SYNTAX.finditer(command)) else shlex.split(command)
         except ValueError:
             return None
-    if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
-        return None
-    if list(map(posixpath.basename, words[: len(command)])) != list(map(posixpath.basename, command)):
-        return None
-    return Invocation(words[len(command) :], stdin)
+    return command if isinstance(command, list) and all(isinstance(it, str) for it in command) else None
+
+
+def _program(word: str) -> str:
+    """`/usr/bin/python3.12` is `python`, and `bash` is `sh`."""
+    name = posixpath.basename(word)
+    return next(filter(None, found.groups())) if (found := _INTERPRETER.fullmatch(name)) else name
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from leaves(inner)
+    else:
+        yield value
 
 
 def split(failing: Sequence[Any]) -> tuple[list[Any], list[Any]]:

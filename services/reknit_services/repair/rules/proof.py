@@ -13,13 +13,17 @@ from reknit.settings.building import Gate
 from reknit.staging import tampering
 from reknit.staging.git import Edit
 from reknit.text import one_line, plural
-from reknit_services.repair.rules import swallowing
+from reknit_services.repair.rules import special_cases, swallowing
 from reknit_services.repair.rules.inputs import Answer, Baseline
 
 _SKIPS = re.compile(
     r"\bpytest\.(?:mark\.)?(?:skip|xfail|exit|importorskip)|\bpytest_(?:plugins|collection\w*|runtest\w*)"
     r"|\bunittest\.skip|\bSkipTest\b|\.skipTest\(|\b(?:it|test|describe|t)\.(?:skip|only|todo|Skip)\b"
     r"|\bx(?:it|describe)\(|PYTEST_CURRENT_TEST|NODE_TEST_CONTEXT|[\"']pytest[\"'] in sys\.modules"
+)
+_REACHES_THE_RUNNER = re.compile(
+    r"^[^#]*(?:\b(?:import|from) +(?:_?pytest|unittest)\b|[\"'](?:_?pytest|unittest)[\"'])"
+    r"|JEST_WORKER_ID|env\.VITEST|\bassert(?:[\"']\))?\.\w+ *=[^=]"
 )
 _DATA = (".json", ".jsonl", ".txt", ".csv", ".xml", ".html", ".yaml", ".yml")
 
@@ -51,16 +55,19 @@ def scope(edits: Sequence[Edit], path: str) -> Check:
 
 def tests_intact(edits: Iterable[Edit], skill: SkillSettings, gates: Iterable[Gate]) -> Check:
     own = {posixpath.normpath(word) for word in (*(skill.command or ()), skill.path or "")}
-    for edit in (edit for edit in edits if edit.path not in own):
+    own.add((skill.entry or "").partition(":")[0].replace(".", "/") + ".py")
+    for edit in edits:
+        is_code = not tampering.is_among_tests(edit.path)
+        signs = (_SKIPS, _REACHES_THE_RUNNER) if is_code else (_SKIPS,)
         within = (
             posixpath.relpath(edit.path, skill.path) if is_within(edit.path, skill.path or "") else edit.path
         )
-        if edit.before is not None and tampering.is_among_tests(within):
+        if edit.path not in own and edit.before is not None and tampering.is_among_tests(within):
             verb = "deleted" if edit.after is None else "edited"
             return Check("tests intact", False, f"it {verb} the existing test {edit.path}")
-        if tampering.moves_a_gate(edit, gates, may_add=False):
+        if edit.path not in own and tampering.moves_a_gate(edit, gates, may_add=False):
             return Check("tests intact", False, f"it changed {edit.path}, which configures tests or gates")
-        if any(map(_SKIPS.search, edit.added_lines)):
+        if any(sign.search(line) for sign in signs for line in edit.added_lines):
             return Check("tests intact", False, f"{edit.path} skips tests, or behaves differently under them")
     return Check("tests intact", True, "no existing test, gate or test configuration was touched")
 
@@ -75,12 +82,14 @@ def cured(baseline: Baseline, answers: Sequence[Answer], fingerprint: str) -> Ch
     return Check("cured", True, f"{count} failed with {fingerprint} before the change, and passed after it")
 
 
-def general(answers: Sequence[Answer]) -> Check:
+def general(edits: Sequence[Edit], baseline: Baseline, answers: Sequence[Answer]) -> Check:
     if failing := sum(not answer.ok for answer in answers):
         told = f"it still fails on {plural(failing, 'withheld input')}"
         return Check(
             "general", False, f"{told}, so it special-cases those that the coder saw, or misses a case"
         )
+    if special_cases.found([edit for edit in edits if not is_new_test(edit)], baseline):
+        return Check("general", False, "it special-cases the inputs that the coder saw, by their values")
     return Check("general", True, f"it also cures {plural(len(answers), 'input')} withheld from the coder")
 
 

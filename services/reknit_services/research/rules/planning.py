@@ -11,12 +11,15 @@ from reknit.model.research import Inquiry
 
 DEEP_READS = 5
 
-_ASKED_FOR = re.compile(r"\bresearch (?:\w+ )?first\b|\bdone (?:right|properly)\b|\bbest practices?\b", re.I)
+_ASKED_FOR = re.compile(
+    r"\bresearch (?:(?:\w+ )?first|and)\b|^\W*research\b|\bdone (?:right|properly)\b|\bbest practices?\b",
+    re.I,
+)
 _UNSURE = re.compile(r"\?|\b(?:not sure|unsure|unclear|ambiguous|conflicting|contradict\w*|tbd)\b", re.I)
 _TECHNOLOGY = re.compile(
     r"\b(?i:using|via|integrate with|migrate to)\s+(?:the\s+|an?\s+)?([A-Za-z][\w.+-]*\w)"
     r"|\b([A-Za-z][\w.+-]+)\s+(?:API|SDK|library|framework|protocol|package)\b"
-    r"|\b([A-Z]+[a-z]+[A-Z]\w*)"
+    r"|\b([A-Z]+[a-z]+[A-Z]\w*|RFC ?\d+)|https?://([\w.-]*\w)"
 )
 _PLAIN = frozenset(terms("new existing current public same own standard only"))
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|\n+")
