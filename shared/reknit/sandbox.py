@@ -55,8 +55,9 @@ async def run(
     network: bool = False,
     env: Mapping[str, str] | None = None,
     hidden: Iterable[Path] = (),
+    caches: Iterable[Path] = (),
 ) -> Outcome:
-    """Run a command that may write only in `folder`, and cannot read what is `hidden`."""
+    """Run a command that may write only in `folder` and `caches`, and cannot read what is `hidden`."""
     with TemporaryDirectory(prefix="reknit-", ignore_cleanup_errors=True) as scratch:
         clean = {name: os.environ[name] for name in _HARMLESS if name in os.environ}
         clean |= {name: os.environ.get(name, str(Path.home() / usual)) for name, usual in _TOOLCHAINS.items()}
@@ -67,7 +68,7 @@ async def run(
             *_ISOLATED,
             *(["--share-net"] if network else []),
             *_masks([*secret, *hidden]),
-            *_mounts("--bind", [folder, Path(scratch)]),
+            *_mounts("--bind", [folder, Path(scratch), *caches]),
         ]
         return await _run(command, walls, stdin, cwd or folder, clean, seconds)
 

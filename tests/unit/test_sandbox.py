@@ -6,9 +6,12 @@ import pytest
 
 from reknit import sandbox
 from reknit.sandbox import Outcome
+from reknit.settings import Settings
 from reknit.staging import gates, tampering
 from reknit.staging.git import Edit, Repository
-from reknit.staging.stage import Stage
+from reknit.staging.stage import Stage, scratch
+from support.evolving import put
+from support.projects import Project
 
 
 async def test_it_passes_no_credentials_and_keeps_time(workspace, monkeypatch):
@@ -97,3 +100,17 @@ def test_the_script_behind_npm_test_is_a_gate(tmp_path):
         tampering.moves_a_gate(Edit(it, "a", "b"), known, may_add=True) for it in ("check.js", "main.js")
     ]
     assert moved == [True, False]
+
+
+async def test_a_copy_borrows_packages_but_keeps_its_own_caches(workspace):
+    Project(workspace, {"skill/package.json": "{}"})
+    for path in ("node_modules/a/index.js", "node_modules/.vite-temp/old", "skill/node_modules/b/index.js"):
+        put(workspace, path, "found ")
+    async with scratch("copy") as folder:
+        stage = await Stage.of(workspace, Settings(), folder)
+        await stage.fill("HEAD")
+        line = "mkdir node_modules/.vite-temp && cat node_modules/a/index.js skill/node_modules/b/index.js"
+        assert (await stage.run(["sh", "-c", line], seconds=60)).output == "found found"
+        assert await stage.repository.changed("HEAD", await stage.tree()) == []
+        runs = [await stage.run(["sh", "-c", 'mkdir "$GOCACHE/built"'], seconds=60) for _ in range(2)]
+        assert [it.code for it in runs] == [0, 1]

@@ -177,7 +177,7 @@ async def test_a_raw_publishers_failures_are_replayed_and_watched(fleet, workspa
     salute = next(bug for bug in BUGS if bug.name == "salute")
     project = Project(workspace, bugs=[salute])
     coder = Coder(tmp_path / "coder", writes({salute.file: salute.fixed}))
-    unattended = {"mode": "apply", "allow_unsandboxed": True, "grace_seconds": 30}
+    unattended = {"mode": "apply", "allow_unsandboxed": True, "grace_seconds": 0}
     await fleet.start(*WORKERS, skills=project.skills, coder=coder.settings, repair=unattended)
     said = subprocess.run(["sh", salute.file, "x"], cwd=workspace, capture_output=True, text=True).stderr
     failure = {"ok": False, "error_type": "ShellError", "error_message": said, "exit_code": 2}
@@ -191,10 +191,11 @@ async def test_a_raw_publishers_failures_are_replayed_and_watched(fleet, workspa
     repair = await project.repair(fleet, ticket.ticket_id)
     assert repair.status == "applied", repair.reason
 
-    await publish(failure | {"version": "old"}, failure, *[{"ok": True}] * 3)
+    early = {"ts": repair.watch.unversioned_from - 1}
+    await publish(failure | {"version": "old"}, failure | early, *[{"ok": True} | early] * 3)
     repair = await project.settled(fleet, ticket.ticket_id)
     assert (repair.status, repair.verified, repair.watch.successes) == ("applied", False, 0)
-    await publish(*[{"ok": True, "ts": repair.watch.unversioned_from + 1}] * 3)
+    await publish(*[{"ok": True}] * 3)
     await project.settled(fleet, ticket.ticket_id, lambda it: it.verified, timeout=20)
     await publish(failure | {"version": "old"})
     assert await fleet.ask(LIST_TICKETS, TicketQuery()) == []

@@ -8,8 +8,7 @@ from reknit.model.jobs import Job
 from reknit.runtime import Context
 from reknit.settings.building import Gate
 from reknit.staging import gates
-from reknit.staging.git import Repository
-from reknit.staging.stage import Stage, private_paths
+from reknit.staging.stage import Stage
 from reknit.text import one_line
 from reknit_services.builder import coding
 from reknit_services.builder.rules import course, documents, judging
@@ -17,7 +16,7 @@ from reknit_services.builder.rules.documents import PLAN, PROGRESS, SPECIFICATIO
 
 
 async def plan(ctx: Context, job: Job, folder: Path) -> Change[Job]:
-    stage = await _stage(ctx, folder)
+    stage = await Stage.of(ctx.workspace, ctx.settings, folder)
     job.base = job.base or await stage.repository.resolve("HEAD")
     job.branch, job.head = f"reknit/build-{job.id}", job.head or job.base
     await stage.fill(job.head)
@@ -30,7 +29,7 @@ async def plan(ctx: Context, job: Job, folder: Path) -> Change[Job]:
 
 async def code(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     assert job.head
-    stage, iteration = await _stage(ctx, folder), job.iterations[-1]
+    stage, iteration = await Stage.of(ctx.workspace, ctx.settings, folder), job.iterations[-1]
     await stage.fill(job.draft or job.head)
     before = await stage.tree()
     known = _gates(ctx, stage)
@@ -56,7 +55,7 @@ async def code(ctx: Context, job: Job, folder: Path) -> Change[Job]:
 
 async def check(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     assert job.head and job.draft
-    stage, iteration = await _stage(ctx, folder), job.iterations[-1]
+    stage, iteration = await Stage.of(ctx.workspace, ctx.settings, folder), job.iterations[-1]
     await _run_gates(ctx, job, stage, job.draft)
     iteration.gates = job.gates
     if why := course.complaint(job.gates):
@@ -72,7 +71,7 @@ async def check(ctx: Context, job: Job, folder: Path) -> Change[Job]:
 
 async def review(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     assert job.base and job.head
-    stage = await _stage(ctx, folder)
+    stage = await Stage.of(ctx.workspace, ctx.settings, folder)
     await _run_gates(ctx, job, stage, job.head)
     if why := course.complaint(job.gates):
         return course.ended(job, "blocked", ctx.now(), f"in the last run, {why}")
@@ -84,14 +83,10 @@ async def review(ctx: Context, job: Job, folder: Path) -> Change[Job]:
 async def sign_off(ctx: Context, job: Job, folder: Path) -> None:
     """No build that has a branch ends without a word in its log."""
     if job.branch and job.head:
-        stage = await _stage(ctx, folder)
+        stage = await Stage.of(ctx.workspace, ctx.settings, folder)
         await stage.fill(job.head)
         unfinished = [documents.entry(job, it) for it in job.iterations[-1:] if it.result == "BLOCKED"]
         await _commit(stage, job, f"Build {job.status}", log="\n".join([*unfinished, documents.ending(job)]))
-
-
-async def _stage(ctx: Context, folder: Path) -> Stage:
-    return Stage(await Repository.of(ctx.workspace), folder, private_paths(ctx.settings))
 
 
 def _gates(ctx: Context, stage: Stage) -> Mapping[str, Gate]:

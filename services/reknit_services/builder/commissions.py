@@ -8,7 +8,7 @@ from reknit.model.change import Change
 from reknit.model.jobs import Job
 from reknit.runtime import Context
 from reknit.staging.git import Repository
-from reknit.staging.stage import Stage, private_paths
+from reknit.staging.stage import Stage
 from reknit_services.builder import coding
 from reknit_services.builder.rules import course
 
@@ -19,7 +19,7 @@ async def carry_out(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     assert job.commission
     base, files = job.commission.base, job.commission.files
     if base:
-        stage = Stage(await Repository.of(ctx.workspace), folder, private_paths(ctx.settings))
+        stage = await Stage.of(ctx.workspace, ctx.settings, folder)
     else:
         stage = Stage(await Repository.create(folder / "repository"), folder)
     repository = stage.repository

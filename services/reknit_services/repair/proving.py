@@ -16,8 +16,7 @@ from reknit.model.ledger import ACCOUNTS, SAMPLES, Account, Input
 from reknit.model.repairs import Repair
 from reknit.runtime import Context
 from reknit.settings import SkillSettings
-from reknit.staging.git import Repository
-from reknit.staging.stage import Stage, private_paths
+from reknit.staging.stage import Stage
 from reknit_services.repair.replaying import Replayer
 from reknit_services.repair.rules import course, inputs, proof, writing
 from reknit_services.repair.rules.inputs import Baseline, Sample
@@ -126,8 +125,8 @@ async def _reproduce_failures(
 async def _sample(replayer: Replayer, worked: Sequence[Input], baseline: Baseline) -> list[Sample]:
     failing = [*baseline.shown, *baseline.withheld]
     given = inputs.usable(replayer.skill, (it.args for it in worked if it.args not in failing))
-    runs = zip(given, await replayer.replay(given), await replayer.replay(given), strict=True)
-    return [Sample(args, one, one.digest == two.digest) for args, one, two in runs if one.ok and two.ok]
+    runs = zip(given, await replayer.replay(given), strict=True)
+    return [Sample(args, answer) for args, answer in runs if answer.ok]
 
 
 async def _commission(ctx: Context, repair: Repair, folder: Path) -> Job:
@@ -160,7 +159,7 @@ async def _baseline(ctx: Context, repair: Repair) -> Baseline:
 
 
 async def _replayer(ctx: Context, repair: Repair, folder: Path) -> Replayer:
-    stage = Stage(await Repository.of(ctx.workspace), folder, private_paths(ctx.settings))
+    stage = await Stage.of(ctx.workspace, ctx.settings, folder)
     account = await ctx.get(ACCOUNTS, repair.skill) or Account(repair.skill)
     tally = account.errors.get(repair.fingerprint)
     skill, error_type = settings_of(ctx, repair.skill), repair.error.partition(": ")[0]

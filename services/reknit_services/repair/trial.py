@@ -46,10 +46,10 @@ class Trial:
         stage, samples = self.replayer.stage, self.baseline.samples
         given = [sample.args for sample in samples]
         usual = await self.replayer.replay(given)
-        if not proof.unharmed(self.baseline, usual).passed:  # the clock may have moved them, not the patch
+        if not proof.unharmed(self.baseline, usual).passed:  # the clock or chance may be to blame
             await stage.fill(self.repair.base)
-            for sample, again in zip(samples, await self.replayer.replay(given), strict=True):
-                sample.steady &= not again.ok or again.digest == sample.answer.digest
+            for sample, again in zip(samples * 2, await self.replayer.replay(given * 2), strict=True):
+                sample.steady &= again.digest == sample.answer.digest
             await stage.fill(self.patch)
         return proof.unharmed(self.baseline, usual)
 

@@ -11,8 +11,9 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
-from reknit import locate, sandbox
+from reknit import locate, sandbox, sources
 from reknit.errors import Rejected
 from reknit.settings import Settings
 from reknit.staging.git import Repository, git
@@ -22,11 +23,6 @@ _LITTER = (
     *_DEPENDENCIES,
     *("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".aider*", ".DS_Store"),
 )
-
-
-def private_paths(settings: Settings) -> list[str]:
-    """What a workspace holds that no coder or gate may read: captured inputs, and keys."""
-    return ["memory", ".env", settings.monitor.ledger_path]
 
 
 @asynccontextmanager
@@ -45,7 +41,11 @@ async def scratch(name: str) -> AsyncIterator[Path]:
 class Stage:
     repository: Repository
     folder: Path  # from `scratch`
-    private: Sequence[str] = ()
+    private: Sequence[str] = ()  # what no coder or gate may read: captured inputs, and keys
+
+    @classmethod
+    async def of(cls, workspace: Path, settings: Settings, folder: Path) -> Self:
+        return cls(await Repository.of(workspace), folder, ("memory", ".env", settings.monitor.ledger_path))
 
     @property
     def root(self) -> Path:
@@ -71,10 +71,21 @@ class Stage:
         if inside and (private := await self._git("ls-files", "-z", "--", *inside)):
             await self._git("update-index", "--skip-worktree", "-z", "--stdin", stdin=private.encode())
         await self._git("checkout-index", "--all", "--force")
-        for name in _DEPENDENCIES:
-            borrowed, link = self.repository.workspace / name, self.workspace / name
-            if borrowed.is_dir() and not os.path.lexists(link):
-                link.symlink_to(borrowed)
+        await asyncio.to_thread(self._borrow_dependencies)
+
+    def _borrow_dependencies(self) -> None:
+        packages = (Path(name) for name, file in sources.files(self.workspace) if file.name == "package.json")
+        for path in {*map(Path, _DEPENDENCIES), *(it.with_name("node_modules") for it in packages)}:
+            borrowed, own = self.repository.workspace / path, self.workspace / path
+            if not borrowed.is_dir() or os.path.lexists(own):
+                continue
+            if path.name != "node_modules":
+                own.symlink_to(borrowed)
+                continue
+            own.mkdir()  # a real folder, since tools keep their caches in it
+            for package in borrowed.iterdir():
+                if not package.name.startswith((".cache", ".vite")):
+                    (own / package.name).symlink_to(package)
 
     async def make_repository(self) -> None:
         """Give the copy a history of its own, for coders that expect one."""
@@ -114,7 +125,9 @@ class Stage:
     ) -> sandbox.Outcome:
         """Run a command in the sandbox, where it finds the copy's code before any installed one."""
         programs = [self.workspace / name / (".bin" if "node" in name else "bin") for name in _DEPENDENCIES]
+        (cache := self.folder / "cache").mkdir(exist_ok=True)
         env = {
+            "GOCACHE": str(cache),  # or each gate would compile the standard library again
             "PATH": os.pathsep.join([*map(str, filter(Path.is_dir, programs)), sandbox.search_path()]),
             "PYTHONPATH": os.pathsep.join(map(str, (self.workspace, self.workspace / "src"))),
             "PYTHONHASHSEED": "0",  # or a set's order would differ from run to run
@@ -128,6 +141,7 @@ class Stage:
             network=network,
             env=env,
             hidden=self.hidden,
+            caches=[cache],
         )
 
     async def _git(self, *words: str, stdin: bytes = b"") -> str:

@@ -38,7 +38,7 @@ class Answer(msgspec.Struct, kw_only=True):
 class Sample(msgspec.Struct):
     args: Any
     answer: Answer
-    steady: bool  # it gave the same answer twice
+    steady: bool = True  # until the unchanged code is seen to answer otherwise
 
 
 class Baseline(msgspec.Struct, kw_only=True):
