@@ -1,0 +1,65 @@
+"""The docs' examples run, and their links, settings and commands exist."""
+
+import asyncio
+import os
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from reknit.model.tickets import TicketRegressed
+from reknit.runtime.outbox import post, seal
+from reknit.settings import Settings
+from reknit_services.cli import workers
+from support import reference
+from support.waiting import eventually
+
+ROOT = Path(__file__).parents[2]
+PAGES = {str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
+
+
+def blocks(language, page):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+def test_the_reference_is_current():
+    stale = [name for name, text in reference.pages().items() if (reference.FOLDER / name).read_text() != text]
+    assert stale == [], "run tests/support/reference.py"
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_settings_and_commands_exist(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page]):
+        assert (ROOT / page).parent.joinpath(target).exists(), target
+    for block in blocks("toml", page):
+        if "mcp_servers" not in block:
+            Settings.model_validate(tomllib.loads(block))
+    for command in re.findall(r"(?:`|^(?:\$ )?)reknit ([a-z]+)(?=`| [-a-zA-Z\"'\[].*`)", PAGES[page]):
+        assert f"`reknit {command}" in PAGES["docs/reference/cli.md"]
+
+
+async def test_the_quickstart_and_the_python_examples_work(fleet, processes, workspace):
+    await fleet.start(*(name for name in workers.names() if name not in ("console", "hooks")))
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for step in "".join(blocks("console", "docs/quickstart.md")).split("$ ")[1:]:
+        command, _, expected = step.partition("\n")
+        done = await processes.spawn("sh", "-c", command, PATH=path).wait()
+        assert expected.strip() in done.out + done.err, command
+
+    node, submitter = blocks("python", "docs/orders.md")
+    processes.python(node)
+    pages = set(PAGES) - {"docs/orders.md", "docs/architecture.md"}
+    examples = [submitter, *(block for page in sorted(pages) for block in blocks("python", page))]
+    for done in await asyncio.gather(*(processes.python(example).wait() for example in examples)):
+        assert done.code == 0, done.err
+
+
+async def test_the_example_worker_works(fleet):
+    (example,) = blocks("python", "docs/architecture.md")
+    exec(example, defined := {"__name__": "example"})
+    await fleet.start(defined["worker"])
+    about = {"name": "parse", "skill": "parse", "summary": "", "ticket_id": "T", "fingerprint": "", "priority": "LOW"}
+    await post(await fleet.bus(), [seal(TicketRegressed(**about)) for _ in range(3)])
+    assert len(await eventually(lambda: fleet.events("skill.fragile"))) == 1
