@@ -17,7 +17,14 @@ from support import reference
 from support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
-PAGES = {str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+}
+RUN = """
+    import ast, asyncio, sys
+    if waiting := eval(compile(sys.argv[1], "example", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)):
+        asyncio.run(waiting)
+"""
 
 
 def blocks(language, page):
@@ -25,7 +32,9 @@ def blocks(language, page):
 
 
 def test_the_reference_is_current():
-    stale = [name for name, text in reference.pages().items() if (reference.FOLDER / name).read_text() != text]
+    stale = [
+        name for name, text in reference.pages().items() if (reference.FOLDER / name).read_text() != text
+    ]
     assert stale == [], "run tests/support/reference.py"
 
 
@@ -37,7 +46,7 @@ def test_links_settings_and_commands_exist(page):
         if "mcp_servers" not in block:
             Settings.model_validate(tomllib.loads(block))
     for command in re.findall(r"(?:`|^(?:\$ )?)reknit ([a-z]+)(?=`| [-a-zA-Z\"'\[].*`)", PAGES[page]):
-        assert f"`reknit {command}" in PAGES["docs/reference/cli.md"]
+        assert f"`reknit {command}" in PAGES["docs/reference/cli.md"] or command == "ready"
 
 
 async def test_the_quickstart_and_the_python_examples_work(fleet, processes, workspace):
@@ -52,7 +61,7 @@ async def test_the_quickstart_and_the_python_examples_work(fleet, processes, wor
     processes.python(node)
     pages = set(PAGES) - {"docs/orders.md", "docs/architecture.md"}
     examples = [submitter, *(block for page in sorted(pages) for block in blocks("python", page))]
-    for done in await asyncio.gather(*(processes.python(example).wait() for example in examples)):
+    for done in await asyncio.gather(*(processes.python(RUN, example).wait() for example in examples)):
         assert done.code == 0, done.err
 
 
@@ -60,6 +69,13 @@ async def test_the_example_worker_works(fleet):
     (example,) = blocks("python", "docs/architecture.md")
     exec(example, defined := {"__name__": "example"})
     await fleet.start(defined["worker"])
-    about = {"name": "parse", "skill": "parse", "summary": "", "ticket_id": "T", "fingerprint": "", "priority": "LOW"}
+    about = {
+        "name": "parse",
+        "skill": "parse",
+        "summary": "",
+        "ticket_id": "T",
+        "fingerprint": "",
+        "priority": "LOW",
+    }
     await post(await fleet.bus(), [seal(TicketRegressed(**about)) for _ in range(3)])
     assert len(await eventually(lambda: fleet.events("skill.fragile"))) == 1

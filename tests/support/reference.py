@@ -27,6 +27,42 @@ from reknit_services.cli import workers
 
 FOLDER = Path(__file__).parents[2] / "docs/reference"
 NOTE = "<!-- Written by tests/support/reference.py. -->\n"
+API = """# Requests and events
+
+## Requests
+
+Send a JSON object to `reknit.api.<name>`; bold fields are required. The reply is the JSON that the
+matching command prints. A refusal has the header `Nats-Service-Error-Code` (400, 404, 500, or 503 for
+"try again") and the body `{{"error": "..."}}`. The console's Fleet page shows each `<workspace>` id.
+
+{}
+## Events
+
+Each is published on `reknit.event.<type>.<name>`, with the [common fields](subjects.md) and these.
+
+{}"""
+SETTINGS = """# Settings
+
+Flags win over the environment (`REKNIT_MONITOR__FAIL_THRESHOLD=3`; JSON for a list), which wins over
+`reknit.toml` in the workspace. The file is optional, and `reknit init` writes a commented one. Each
+section is explained on its feature's page. `[skills.NAME]` also takes any `[monitor]` setting.
+
+Fleet settings are published to the bus; workspace settings never leave the machine.
+
+{}"""
+COMMANDS = """# Commands
+
+`reknit COMMAND --help` explains each flag. Commands take `--url` and `--workspace`, and those that
+show something take `--json`. Exit 0 means done, 1 failed or refused, 2 wrong usage; `exec` passes its
+command's code through.
+
+{}"""
+PYTHON = """# Python
+
+All of these import from `reknit`. They are explained under [the monitor](../monitor.md),
+[orders](../orders.md), [lessons](../lessons.md) and [frameworks](../integrations/python.md).
+
+{}"""
 SCHEMAS = {
     "call": Call,
     "report": Report,
@@ -74,14 +110,9 @@ def api():
         for kind in ours
         if "." in kind.__struct_config__.tag
     ]
-    return (
-        "# Requests and events\n\n## Requests\n\n"
-        "Send a JSON object to `reknit.api.<name>`; bold fields are required. The reply is the JSON that the\n"
-        "matching command prints. A refusal has the header `Nats-Service-Error-Code` (400, 404, 500, or 503 for\n"
-        '"try again") and the body `{"error": "..."}`. `<workspace>` is the id that the console\'s Fleet page shows.\n\n'
-        + table(("Name", "Worker", "Fields"), sorted(endpoints))
-        + "\n## Events\n\nEach is published on `reknit.event.<type>.<name>`, with the [common fields](subjects.md) "
-        "and these.\n\n" + table(("Type", "Its own fields"), sorted(events))
+    return API.format(
+        table(("Name", "Worker", "Fields"), sorted(endpoints)),
+        table(("Type", "Its own fields"), sorted(events)),
     )
 
 
@@ -93,34 +124,39 @@ def settings_in(section, prefix="", local=False):
         if inner:
             suffix = "" if inner is field.annotation else ".NAME" if "dict" in str(field.annotation) else "[]"
             rows = settings_in(inner, f"{prefix}{name}{suffix}.", is_local)
-            yield from (row for row in rows if name != "skills" or row[0].split(".")[-1][:-1] not in SHARED)
+            yield from (
+                row
+                for row in rows
+                if name != "skills" or row[0].split(".")[-1][:-1] not in MonitorConfig.model_fields
+            )
         else:
             default = None if field.is_required() else field.get_default(call_default_factory=True)
             shown = "" if default in (None, (), [], {}) else f"`{json.dumps(default)}`"
             yield f"`{prefix}{name}`", shown, "workspace" if is_local else "fleet"
 
 
-SHARED = MonitorConfig.model_fields
-
-
 def settings():
-    return (
-        "# Settings\n\n"
-        "Flags win over the environment (`REKNIT_MONITOR__FAIL_THRESHOLD=3`; JSON for a list), which wins over\n"
-        "`reknit.toml` in the workspace. The file is optional, and `reknit init` writes a commented one. Each\n"
-        "section is explained on its feature's page. `[skills.NAME]` also takes any `[monitor]` setting.\n\n"
-        "Fleet settings are published to the bus; workspace settings never leave the machine.\n\n"
-        + table(("Setting", "Default", "Scope"), settings_in(Settings))
-    )
+    return SETTINGS.format(table(("Setting", "Default", "Scope"), settings_in(Settings)))
 
 
 def usage(name, function):
     words = [f"reknit {name}"]
     for it in inspect.signature(function).parameters.values():
-        flag = it.name.rstrip("_").replace("_", "-")
+        renamed = [
+            name
+            for note in getattr(it.annotation, "__metadata__", ())
+            for name in getattr(note, "name", None) or ()
+        ]
+        flag = [*renamed, it.name][0].strip("-_").replace("_", "-")
         word = f"--{flag}" if it.kind is it.KEYWORD_ONLY else flag.upper()
         if it.name not in ("options", "where"):
-            words.append(f"{word}..." if it.kind is it.VAR_POSITIONAL else word if it.default is it.empty else f"[{word}]")
+            words.append(
+                f"{word}..."
+                if it.kind is it.VAR_POSITIONAL
+                else word
+                if it.default is it.empty
+                else f"[{word}]"
+            )
     return f"`{' '.join(words)}`", first_sentence(function)
 
 
@@ -130,20 +166,21 @@ def usages(name, command):
     named = {word: command[word].default_command for word in command if not word.startswith("-")}
     rows = [usage(f"{name} {word}", function) for word, function in named.items()]
     if command.default_command and command.default_command not in named.values():
-        rows.insert(0, (usage(name, command.default_command)[0], first_sentence(command.default_command) or command.help))
+        rows.insert(
+            0,
+            (
+                usage(name, command.default_command)[0],
+                first_sentence(command.default_command) or command.help,
+            ),
+        )
     return rows
 
 
 def cli():
     package = "reknit_services.cli.commands"
     commands = zip(module_names(package), modules(package), strict=True)
-    return (
-        "# Commands\n\n"
-        "`reknit COMMAND --help` explains each flag. Commands take `--url` and `--workspace`, and those that\n"
-        "show something take `--json`. Exit 0 means done, 1 failed or refused, 2 wrong usage; `exec` passes its\n"
-        "command's code through.\n\n"
-        + table(("Command", "What it does"), (row for name, it in commands for row in usages(name.rstrip("_"), it.command)))
-    )
+    rows = (row for name, it in commands for row in usages(name.rstrip("_"), it.command))
+    return COMMANDS.format(table(("Command", "What it does"), rows))
 
 
 def signature(name, function):
@@ -152,29 +189,34 @@ def signature(name, function):
     except ValueError:
         return f"`{name}`"
     bare = inspect.Signature([it.replace(annotation=it.empty) for it in parameters if it.name != "self"])
-    return f"`{'await ' * inspect.iscoroutinefunction(function)}{name}{re.sub('<factory>', '...', str(bare))}`"
+    return (
+        f"`{'await ' * inspect.iscoroutinefunction(function)}{name}{re.sub('<factory>', '...', str(bare))}`"
+    )
 
 
 def python():
     rows = []
     for name in sorted(reknit.__all__):
         thing = getattr(reknit, name)
-        rows.append((f"`{name}`" if thing is MonitorConfig else signature(name, thing), first_sentence(thing)))
+        rows.append(
+            (f"`{name}`" if thing is MonitorConfig else signature(name, thing), first_sentence(thing))
+        )
         methods = vars(thing).items() if inspect.isclass(thing) else ()
         rows += [
             (signature(f"{name}.{word}", it), first_sentence(it))
             for word, it in methods
-            if inspect.isfunction(it) and not word.startswith("_")
+            if inspect.isfunction(it)
+            and not word.startswith("_")
+            and "reknit's own use" not in first_sentence(it)
         ]
-    return (
-        "# Python\n\nAll of these import from `reknit`. They are explained under [the monitor](../monitor.md),\n"
-        "[orders](../orders.md), [lessons](../lessons.md) and [frameworks and testing](../integrations/python.md).\n\n"
-        + table(("Name", "Note"), rows)
-    )
+    return PYTHON.format(table(("Name", "Note"), rows))
 
 
 def pages():
-    schemas = {f"schemas/{name}.json": json.dumps(msgspec.json.schema(it), indent=1) + "\n" for name, it in SCHEMAS.items()}
+    schemas = {
+        f"schemas/{name}.json": json.dumps(msgspec.json.schema(it), indent=1) + "\n"
+        for name, it in SCHEMAS.items()
+    }
     return schemas | {f"{page.__name__}.md": NOTE + page() for page in (api, settings, cli, python)}
 
 
