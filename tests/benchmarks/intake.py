@@ -22,7 +22,7 @@ from reknit.model.streams import CALLS
 from reknit.runtime import checkpoints
 from reknit.runtime.store import Store
 
-ROUNDS = 1
+ROUNDS = 3
 TRACE = (
     'Traceback (most recent call last):\n  File "/app/skill.py", line 7, in run\n    return reply["data"]\n'
 )
