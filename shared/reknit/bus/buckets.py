@@ -1,10 +1,9 @@
 """Reading KV buckets. Writing is the runtime's job, through a record's outbox."""
 
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 from reknit.bus import streams
-from reknit.bus.connection import Bus, Missing
+from reknit.bus.connection import Bus
 from reknit.bus.reader import Entry, Reader
 from reknit.model.places import Bucket, Key
 
@@ -19,17 +18,14 @@ async def get(bus: Bus, bucket: Bucket, key: Key) -> bytes | None:
 
 async def scan(bus: Bus, bucket: Bucket, under: Key | None = None) -> dict[str, bytes]:
     """Every value, or those whose keys start with the names in `under`."""
-    values: Values = {}
-    with suppress(Missing):  # its owner has never run
-        async with Reader(bus, bucket.stream, _pattern(bucket, under)) as reader:
-            values = await _snapshot(bucket, reader)
+    values = _values(bucket, await streams.since(bus, bucket.stream, 0, _pattern(bucket, under)))
     return {key: value for key, value in values.items() if value is not None}
 
 
 async def watch(bus: Bus, bucket: Bucket, under: Key | None = None) -> AsyncIterator[Values]:
     """First everything that the bucket holds, then each batch of changes."""
     async with Reader(bus, bucket.stream, _pattern(bucket, under)) as reader:
-        yield await _snapshot(bucket, reader)
+        yield _values(bucket, [entry async for batch in reader.backlog() for entry in batch])
         while True:
             if batch := await reader.next():
                 yield _values(bucket, batch)
@@ -37,10 +33,6 @@ async def watch(bus: Bus, bucket: Bucket, under: Key | None = None) -> AsyncIter
 
 def _pattern(bucket: Bucket, under: Key | None) -> str:
     return f"{bucket.subject(under)}.>" if under else f"{bucket.prefix}>"
-
-
-async def _snapshot(bucket: Bucket, reader: Reader) -> Values:
-    return _values(bucket, [entry async for batch in reader.backlog() for entry in batch])
 
 
 def _values(bucket: Bucket, entries: list[Entry]) -> Values:

@@ -8,7 +8,7 @@ from typing import Any
 
 from reknit import times
 from reknit.bus.connection import Bus, Missing, Unheard
-from reknit.bus.reader import NANOSECONDS, Entry
+from reknit.bus.reader import NANOSECONDS, Entry, Reader
 from reknit.errors import BusUnavailable
 from reknit.limits import DEDUP_SECONDS
 from reknit.model.places import Bucket, Stream
@@ -17,6 +17,7 @@ from reknit.text import plural
 OURS = ("REKNIT_", "KV_reknit-", "OBJ_reknit-")
 
 _EPOCH = "reknit epoch "
+_FEW = 4
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,21 @@ async def last(bus: Bus, stream: str, subject: str) -> Entry | None:
 
 async def following(bus: Bus, stream: str, after: int, subject: str = ">") -> Entry | None:
     return await _get(bus, stream, seq=after + 1, next_by_subj=subject)
+
+
+async def since(bus: Bus, stream: str, after: int, subject: str) -> list[Entry]:
+    """All that is stored past a sequence number.
+
+    A few messages are asked for one by one, since making a consumer takes a vote in a cluster.
+    """
+    entries: list[Entry] = []
+    while len(entries) <= _FEW:
+        entry = await following(bus, stream, entries[-1].seq if entries else after, subject)
+        if entry is None:
+            return entries
+        entries.append(entry)
+    async with Reader(bus, stream, subject, after=entries[-1].seq) as reader:
+        return entries + [entry async for batch in reader.backlog() for entry in batch]
 
 
 async def _get(bus: Bus, stream: str, **query: object) -> Entry | None:
