@@ -11,6 +11,7 @@ from reknit.bus import Bus, Entry, Missing, Reader, streams
 from reknit.model.lessons import LESSONS, Lesson
 from reknit.runtime.store import Store
 
+_EVERY_KEY = f"{LESSONS.prefix}>"
 _TRUSTED_FOR = limits.DEDUP_SECONDS / 2  # the mark of a deleted record lasts twice as long
 
 
@@ -31,8 +32,7 @@ class Library:
             after = self.as_of[1] if is_current else 0
             entries = []
             if held.last > after:
-                async with _reader(bus, after) as reader:
-                    entries = [entry async for batch in reader.backlog() for entry in batch]
+                entries = await streams.since(bus, LESSONS.stream, after, _EVERY_KEY)
             self.lessons = _with(self.lessons if is_current else {}, bus, entries)
             self.as_of = held.epoch, max([held.last, *(entry.seq for entry in entries[-1:])])
             self._looked_at = time.time()
@@ -51,16 +51,12 @@ async def current(bus: Bus) -> Library:
 
 async def watch(bus: Bus) -> AsyncIterator[Mapping[str, Lesson]]:
     """Every lesson, at first and after each change."""
-    async with _reader(bus, after=0) as reader:
+    async with Reader(bus, LESSONS.stream, _EVERY_KEY) as reader:
         lessons = _with({}, bus, [entry async for batch in reader.backlog() for entry in batch])
         yield lessons
         while True:
             if batch := await reader.next():
                 yield (lessons := _with(lessons, bus, batch))
-
-
-def _reader(bus: Bus, after: int) -> Reader:
-    return Reader(bus, LESSONS.stream, f"{LESSONS.prefix}>", after=after)
 
 
 def _with(lessons: dict[str, Lesson], bus: Bus, entries: list[Entry]) -> dict[str, Lesson]:
