@@ -35,8 +35,9 @@ class OfflineMonitor(SkillMonitor):
     def failures(self, skill: str | None = None) -> list[Call]:
         return [call for call in self.calls(skill) if not call.ok]
 
-    def is_quarantined(self, skill: str) -> bool:
-        return self._skills.tracker(skill).gate.is_open
+    def is_quarantined(self, skill_name: str) -> bool:
+        """True until a probe succeeds, so that a test may use a cooldown of 0."""
+        return self._skills.tracker(skill_name).gate.is_open
 
     def quarantine(self, skill: str, reason: str = "a test said so") -> None:
         """Open a circuit, as the failures of other nodes would."""

@@ -1,6 +1,7 @@
 """Calls made in children of the agent."""
 
-from reknit import SkillMonitor
+from reknit import MonitorConfig, SkillMonitor, classify
+from reknit.client.subprocesses import failure
 from support.calls import health
 
 
@@ -36,3 +37,20 @@ def test_the_secrets_in_a_subprocesss_own_environment_are_redacted(workspace, ho
     assert done.stderr == "bad plum-4471\n"
     assert "bad [REDACTED]" in spooled
     assert "plum" not in spooled
+
+
+def test_a_silent_curl_is_classified_by_its_exit_code():
+    def error_class(code, command):
+        call = failure(code, "", "", command)
+        return classify(call.error_type, call.error_message, call.traceback, code)
+
+    assert error_class(7, "curl -sf 'http://a/?b&c'") == error_class(28, ["/bin/curl", "-s"]) == "transient"
+    assert error_class(3, "curl -s x") == error_class(5, "curl -s x | jq .a") == "deterministic"
+
+
+def test_a_caller_can_ask_whether_a_skill_is_quarantined(workspace):
+    for cooldown, answer in ((600, True), (0, False)):
+        monitor = SkillMonitor(MonitorConfig(fail_threshold=1, cooldown_seconds=cooldown), workspace)
+        assert not monitor.is_quarantined("run")
+        monitor.execute_subprocess("run", "exit 1")
+        assert monitor.is_quarantined("run") is answer

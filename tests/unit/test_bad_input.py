@@ -218,6 +218,17 @@ def test_what_an_import_sends_the_ledger_accepts(data):
         assert SKILL_CALLS.decode(line.partition(b" ")[2], call.skill, None)
 
 
+def test_a_broken_document_is_named_once_where_it_breaks():
+    [problem] = importing.read('{"s": {\n"total_calls": 1\n"errors": []\n}}').problems
+    assert problem.startswith("line 3: not JSON")
+
+
+def test_whole_numbers_with_a_point_are_imported():
+    ledger = '{"s": {"total_calls": 5.0, "errors": [{"error_type": "E", "count": 2.0}]}}'
+    assert [call.count for call in importing.read(ledger).calls] == [2, 3]
+    assert importing.read('{"skill": "s", "ok": false, "exit_code": 7.0}').calls[0].exit_code == 7
+
+
 @fuzz
 @given(
     glued(

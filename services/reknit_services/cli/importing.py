@@ -1,5 +1,6 @@
 """Reading calls from a file: JSON Lines, a JSON array, or a ledger of totals by skill."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -60,8 +61,28 @@ def read(text: str) -> Reading:
         for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), start=1):
             if line := line.lstrip("\ufeff").strip():
                 _add(reading, f"line {number}", _from_line(line))
+        if not reading.calls and (flaw := _flaw(text)):
+            reading.problems = [flaw]
     _number(reading.calls)
     return reading
+
+
+def _flaw(text: str) -> str | None:
+    """Where one JSON document breaks, which says more than a complaint about each of its lines."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and error.msg != "Extra data" and text.strip():
+            return f"line {error.lineno}: not JSON: {error.msg} at column {error.colno}"
+    return None
+
+
+def _with_integers(value: Any) -> Any:
+    """pandas and spreadsheets write 12 as 12.0."""
+    if not isinstance(value, dict):
+        return value
+    floats = {key: it for key, it in value.items() if type(it) is float and key != "input_args"}
+    return value | {key: int(it) for key, it in floats.items() if it.is_integer()}
 
 
 def _add(reading: Reading, where: str, calls: Iterator[Call]) -> None:
@@ -78,14 +99,14 @@ def _from_line(line: str) -> Iterator[Call]:
 
 
 def _from_element(element: Any) -> Iterator[Call]:
-    yield named_call(element)[1]
+    yield named_call(_with_integers(element))[1]
 
 
 def _from_totals(reading: Reading, skill: str, totals: Any) -> Iterator[Call]:
     """A ledger has no single calls, so each error becomes one call with its count."""
-    entry = codec.convert(totals, _Entry)
+    entry = codec.convert(_with_integers(totals), _Entry)
     reading.is_reknits_own |= entry.expected_errors is not None
-    errors = [codec.convert(error, _Error) for error in entry.errors]
+    errors = [codec.convert(_with_integers(error), _Error) for error in entry.errors]
     failures = sum(error.count for error in errors) if entry.total_failures is None else entry.total_failures
     successes = entry.total_calls - failures if entry.total_successes is None else entry.total_successes
     unlisted = max(failures - sum(error.count for error in errors), 0)

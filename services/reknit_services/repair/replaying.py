@@ -78,7 +78,7 @@ class Replayer:
         if outcome.code is None:
             return Answer(error=f"the replay {outcome.stopped}")
         if outcome.code:
-            return self._failed(subprocesses.failure(outcome.code, outcome.stdout, outcome.stderr))
+            return self._failed(subprocesses.failure(outcome.code, outcome.stdout, outcome.stderr, command))
         return self._gave(outcome.stdout, outcome.stderr)
 
     def _in_the_copy(self, word: str) -> str:

@@ -16,7 +16,7 @@ from reknit.client.link import LOCK
 from reknit.client.tracker import Meter, Tracker
 from reknit.client.wrapping import Expected, Watch
 from reknit.diagnosis import Redactor, secrets_in
-from reknit.errors import NotFound
+from reknit.errors import NotFound, SkillQuarantined
 from reknit.model.circuits import RESET, CircuitView, Claim
 from reknit.model.health import HEALTH, Health
 from reknit.model.ledger import PRUNE, OfSkill
@@ -88,7 +88,7 @@ class SkillMonitor:
             raise
         if done.returncode:
             watch.failed(
-                subprocesses.failure(done.returncode, done.stdout, done.stderr), attempt, began, given
+                subprocesses.failure(done.returncode, done.stdout, done.stderr, words), attempt, began, given
             )
         else:
             watch.returned(attempt, began)
@@ -97,6 +97,14 @@ class SkillMonitor:
     def watch(self, skill_name: str, source: Path | None = None) -> Watch:
         """For reknit's own use: record a skill that runs outside this process, with keywords as input."""
         return Watch(dict, self._skills.meter_for_program(skill_name, source))
+
+    def is_quarantined(self, skill_name: str) -> bool:
+        """Answered from memory. False once the cooldown is over, so a caller who asks first can probe."""
+        try:
+            self._skills.tracker(skill_name).gate.check()
+        except SkillQuarantined:
+            return True
+        return False
 
     def flush(self) -> None:
         """Return once the bus, or failing that the disk, holds every call so far."""

@@ -1,11 +1,13 @@
 """Running a skill that is a program, and describing how it failed."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 from reknit import limits
@@ -55,10 +57,12 @@ def run(
     )
 
 
-def failure(exit_code: int, stdout: str, stderr: str) -> Call:
+def failure(exit_code: int, stdout: str, stderr: str, command: str | Sequence[str] = "") -> Call:
     """Not yet scrubbed."""
     said = (stderr.strip() or stdout.strip())[-_KEPT_BYTES:]
     error_type, message, _ = parse_error(said)
+    if not said and _is_curl(command):  # with -s, its exit code is all that tells an outage from a bug
+        message = f"Command 'curl' ended with exit status {exit_code}"
     return Call(
         ok=False,
         error_type="CalledProcessError",
@@ -67,6 +71,12 @@ def failure(exit_code: int, stdout: str, stderr: str) -> Call:
         exit_code=exit_code,
         environment=environment(),
     )
+
+
+def _is_curl(command: str | Sequence[str]) -> bool:
+    if isinstance(command, str):
+        command = [] if re.search(r"[|;\n]|&&", command) else command.split()
+    return bool(command) and Path(command[0]).name == "curl"
 
 
 def _text(data: bytes | None) -> str:

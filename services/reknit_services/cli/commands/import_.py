@@ -65,4 +65,6 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
     counted = ", ".join(plural(totals[f"{noun}s"], noun) for noun in ("skill", "call", "failure"))
     options.show(totals, lambda _: say(f"Imported {counted}."))
     if reading.problems:
-        raise Rejected(f"{plural(len(reading.problems), 'part')} of {file} could not be read")
+        advice = ". The rest is counted, so import the corrected parts from a file of their own"
+        unread = f"{plural(len(reading.problems), 'part')} of {file} could not be read"
+        raise Rejected(unread + (advice if calls else ""))
