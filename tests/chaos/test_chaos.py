@@ -102,7 +102,11 @@ async def start_evolutions(fleet):
     for number in range(SIZE.jobs):
         await asyncio.sleep(SECONDS / SIZE.jobs / 4)
         start = Start(
-            type="skill", name=f"reconcile-{number}", need=evolving.NEED, overrule="each is for another bank"
+            type="skill",
+            name=f"reconcile-{number}",
+            need=evolving.NEED,
+            overrule="each is for another bank",
+            key=str(number),
         )
         await insist(fleet, endpoint, start)
 
@@ -193,7 +197,9 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert await fleet.dead_letters() == []
     assert [name for name, child in faults.workers if child.code is not None] == []
     logs = "".join(path.read_text() for path in processes.logs.iterdir())
-    assert "resource limits exceeded" in logs, "the store was never full"
+    assert "resource limits exceeded" in logs or "maximum messages exceeded" in logs, (
+        "the store was never full"
+    )
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
     print(f"CHAOS: {time.monotonic() - began:.0f} s, {len(events):,} events, faults: {dict(faults.done)}")

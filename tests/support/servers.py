@@ -71,6 +71,7 @@ class Cluster:
         routes = {f"NATS_ROUTE_{name[-1]}": f"nats://127.0.0.1:{port}" for name, (_, port) in ports.items()}
         self.url = ",".join(f"tls://127.0.0.1:{port}" for port, _ in ports.values())
         self.configs = Path(shutil.copytree(CONFIGS, folder / "configs"))
+        self.binary = binary
         self.names = list(ports)
         self.servers = {}
         self._serve = lambda name: serve(

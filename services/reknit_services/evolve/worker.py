@@ -14,6 +14,7 @@ from reknit.model.events import events
 from reknit.model.evolution import ARTIFACTS, DESKS, EVOLUTIONS, ArtifactRefused, Evolution, Suggestion
 from reknit.model.incidents import IncidentRecurred
 from reknit.model.jobs import CANCEL_JOB, OfJob
+from reknit.model.lessons import identity
 from reknit.model.nodes import GapFound
 from reknit.model.places import Nothing, Topic
 from reknit.model.reflection import PatternFound
@@ -78,9 +79,10 @@ async def start(ctx: Context, start: api.Start) -> Evolution:
     names.check(start.name)
     start.need = redacted(ctx.redactor, start.need)
     start.overrule = redacted(ctx.redactor, start.overrule or "").strip() or None
+    id = triggers.PREFIX + identity(ctx.workspace_id, start.key)[:12] if start.key else _new_id()
     trigger = f"Requested by {start.by or _SOMEONE}"
-    request = api.Request(**msgspec.structs.asdict(start), id=_new_id(), created=ctx.now(), trigger=trigger)
-    return await queueing.add(ctx, request)
+    request = api.Request(**msgspec.structs.asdict(start), id=id, created=ctx.now(), trigger=trigger)
+    return await ctx.get(api.EVOLUTIONS, (ctx.workspace_id, id)) or await queueing.add(ctx, request)
 
 
 @worker.serve(api.SUBMIT_PHASE)

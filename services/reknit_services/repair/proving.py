@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from reknit import codec, sandbox, sources, views
+from reknit import codec, limits, sandbox, sources, views
 from reknit.bus import blobs
 from reknit.diagnosis import ALGORITHM
 from reknit.errors import Rejected
@@ -17,6 +17,7 @@ from reknit.model.repairs import Repair
 from reknit.runtime import Context
 from reknit.settings import SkillSettings
 from reknit.staging.stage import Stage
+from reknit.text import trim
 from reknit_services.repair.replaying import Replayer
 from reknit_services.repair.rules import course, inputs, proof, writing
 from reknit_services.repair.rules.inputs import Baseline, Sample
@@ -99,6 +100,9 @@ async def judge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     repair.summary = ctx.redactor.text(writing.summary([it for it in edits if not proof.is_new_test(it)]))
     repair.commit = await repository.commit(trial.tree, writing.commit_message(repair), repair.base)
     repair.changed = await repository.changed(repair.base, repair.commit)
+    repair.diff = trim(
+        ctx.redactor.text(await repository.diff(repair.base, repair.commit)), limits.SOURCE_BYTES
+    )
     repair.branch = f"reknit/fix-{repair.id}"
     await repository.set_branch(repair.branch, repair.commit)
     return course.accepted(repair, ctx.settings.repair, ctx.now(), replayed=not baseline.unreplayable)

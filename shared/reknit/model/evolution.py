@@ -30,6 +30,7 @@ class Start(msgspec.Struct, kw_only=True):
     overrule: Line | None = None  # why to go on despite a match, an overlap or the scope
     by: Name | None = None
     suggestion: Name | None = None  # the one that this takes up
+    key: Name | None = None  # asking again with the same key starts nothing new
 
 
 class Request(Start, kw_only=True):

@@ -63,6 +63,7 @@ class Repair(Record, kw_only=True):
     branch: str | None = None
     commit: str | None = None
     summary: str = ""  # of the change
+    diff: str = ""  # redacted and shortened, for readers that lack the repository
     changed: list[str] = []
     checks: list[Check] = []
     gates: list[GateResult] = []

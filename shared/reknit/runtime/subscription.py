@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 SHARDS = 16  # part of the stored format: checkpoints and records hold a position for each shard
 _TRIES = 4
+_SKIPS_NOTED_AFTER = 0.05
 _PULLS_IN_A_BATCH = 3  # of a backlog: a record is written once for all its messages in a batch
 
 
@@ -45,7 +46,7 @@ class Subscription(Generic[T]):
     async def run(self, ctx: Context, started: Started) -> None:
         while True:
             reading = _Reading(self, ctx, (await streams.extent(ctx.bus, self.stream.name)).epoch)
-            await tasks.race(reading.run(started), reading.reassigned())
+            await tasks.race(reading.run(started), reading.note_skipped(), reading.reassigned())
 
 
 class _Reading(Generic[T]):
@@ -57,6 +58,7 @@ class _Reading(Generic[T]):
         self._id = f"{ctx.group}.{subscription.name}"
         self._shards = range(SHARDS if subscription.by_name else 1)
         self._mine = self._assigned()
+        self._skipped_to, self._has_skipped = 0, asyncio.Event()
         self._checkpoint = Checkpoint(
             subscription.stream.name,
             subscription.topic.filter,
@@ -84,9 +86,24 @@ class _Reading(Generic[T]):
         ) as reader:
             while True:
                 if batch := await reader.next(pulls=_PULLS_IN_A_BATCH if self._subscription.by_name else 1):
-                    async with self._ctx.session.working():
-                        await self._handle(batch)
-                        await self._save_checkpoint(batch[-1].seq)
+                    await self._take(batch)
+
+    async def _take(self, batch: list[Entry]) -> None:
+        async with self._ctx.session.working():
+            if messages := await self._decode(batch):
+                await self._handle(messages, {entry.seq: entry for entry in batch})
+                await self._save_checkpoint(batch[-1].seq)
+            else:
+                self._skipped_to = batch[-1].seq
+                self._has_skipped.set()
+
+    async def note_skipped(self) -> None:
+        """Most events are for other workers. Recording that can wait until those have had their turn."""
+        while True:
+            await self._has_skipped.wait()
+            await asyncio.sleep(_SKIPS_NOTED_AFTER)
+            self._has_skipped.clear()
+            await self._save_checkpoint(self._skipped_to)
 
     async def _save_checkpoint(self, done: int = 0) -> None:
         mine = self._checkpoint
@@ -98,9 +115,7 @@ class _Reading(Generic[T]):
             raise Stalled(f"{mine.stream} was created anew")
         self._checkpoint = stored
 
-    async def _handle(self, batch: list[Entry]) -> None:
-        entries = {entry.seq: entry for entry in batch}
-        messages = await self._decode(batch)
+    async def _handle(self, messages: list[Message[T]], entries: dict[int, Entry]) -> None:
         if not self._subscription.by_name:
             for message in messages:
                 await self._deliver([message], entries)

@@ -4,13 +4,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from reknit import codec, views
-from reknit.errors import ReknitError, Stalled
+from reknit.errors import Stalled
 from reknit.model.circuits import RESET
 from reknit.model.ledger import Account, Hour, OfSkill
 from reknit.model.repairs import (
     APPLY_REPAIR,
     REPAIRS,
-    SHOW_PROOF,
     START_REPAIR,
     UNDO_REPAIR,
     OfRepair,
@@ -88,11 +87,7 @@ async def tickets(ctx: Context, query: Form) -> Values:
 async def ticket(ctx: Context, _: Form, id: str) -> Values:
     stored = await views.ticket(ctx, id)
     repairs = [repair for repair in await ctx.scan(REPAIRS) if repair.ticket_id == stored.id]
-    diffs = {}
-    for repair in repairs:
-        with suppress(ReknitError):  # only its workspace has the commit
-            diffs[repair.id] = (await ctx.call(SHOW_PROOF.at(repair.workspace), OfRepair(repair.id), 3)).diff
-    return {"ticket": await views.repair_ticket(ctx, stored), "repairs": repairs, "diffs": diffs}
+    return {"ticket": await views.repair_ticket(ctx, stored), "repairs": repairs}
 
 
 @site.action("/tickets/{id}/status")
