@@ -125,7 +125,8 @@ async def test_a_gate_cannot_outlast_the_job(build):
     assert job.status == "blocked" and ("time limit" in job.reason or "timed out" in job.reason)
 
 
-async def test_research_shapes_the_plan_and_can_be_asked_again(build, fleet):
+@pytest.fixture
+async def researcher(fleet):
     researcher = Worker("research", "Answers at once.", owns=[RESEARCH], local=True)
 
     @researcher.serve(START_RESEARCH)
@@ -135,6 +136,22 @@ async def test_research_shapes_the_plan_and_can_be_asked_again(build, fleet):
         return await ctx.update(RESEARCH, inquiry.id, lambda _: Change(done))
 
     await fleet.start(researcher)
+
+
+async def test_the_review_sends_a_wrong_specification_back_to_research(fleet, project, researcher, tmp_path):
+    coder = Coder(tmp_path / "coder", "echo x > src/a; echo 'SPEC GAP: it has no v2'", writes(ADD))
+    await fleet.start(
+        "builder",
+        gates=GATES,
+        coder=coder.settings,
+        research={"provider": "searxng", "url": "http://127.0.0.1:1"},
+    )
+    job = await job_when(fleet, await queue(fleet, project, criteria=["It adds"]))
+    assert (job.status, job.spirals, job.criteria[0].evidence) == ("complete", 1, "named in test_add.py")
+    assert "Found ['it has no v2']" in coder.prompt(2) and "Meet AC1" in coder.prompt(2)
+
+
+async def test_research_shapes_the_plan_and_can_be_asked_again(build, researcher):
     job, coder = await build("echo 'NEEDS RESEARCH: which port?'", "echo x > src/a", task="Call the Foo API")
     assert (job.status, [item.text for item in job.plan]) == ("complete", ["Use the finding"])
     assert "Found []" in coder.prompt(1) and "Found ['which port?']" in coder.prompt(2)

@@ -76,6 +76,8 @@ async def review(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     if why := course.complaint(job.gates):
         return course.ended(job, "blocked", ctx.now(), f"in the last run, {why}")
     job.criteria = judging.weigh(job.criteria, await stage.repository.edits(job.base, job.head))
+    if ctx.settings.research.provider and (again := course.reconsidered(job, ctx.now())):
+        return again
     job.specification += documents.addendum(job)
     return course.ended(job, "complete", ctx.now())
 

@@ -9,6 +9,7 @@ from reknit.model.change import Change, Effect, Send
 from reknit.model.jobs import (
     Criterion,
     GateResult,
+    Item,
     Iteration,
     Job,
     JobAdvanced,
@@ -27,6 +28,7 @@ from reknit_services.builder.rules import documents
 RETRIES = 3  # for each gate
 SPIRALS = 2  # returns to research
 
+_QUESTIONS = 5
 _KEPT = 30 * DAY
 _SPECIFICATION_BYTES = 100_000
 
@@ -104,6 +106,16 @@ def back_to_research(job: Job, questions: list[str], now: float) -> Change[Job]:
         return ended(job, "blocked", now, f"research has not answered: {questions[0]}")
     job.spirals, job.questions, job.step, job.status = job.spirals + 1, questions, "specify", "researching"
     return Change(job, announce(job, f"goes back to research: {questions[0]}"))
+
+
+def reconsidered(job: Job, now: float) -> Change[Job] | None:
+    """Wrong assumptions beside unmet criteria suggest that the specification is at fault. Ask once more."""
+    unmet = [f"AC{number}" for number, it in enumerate(job.criteria, start=1) if not it.evidence]
+    has_room = len(job.iterations) < (job.limits.iterations or 0) and not job.spirals
+    if not (job.gaps and unmet and has_room and job.build and job.build.research is not False):
+        return None
+    job.plan.append(Item(f"Meet {', '.join(unmet)}, using the further research"))
+    return back_to_research(job, job.gaps[:_QUESTIONS], now)
 
 
 def refused(job: Job, why: str, failed: Sequence[str], now: float) -> Change[Job]:
