@@ -1,6 +1,7 @@
-"""Every worker in its own process, on a three-server cluster, under a seeded series of faults.
+"""Every worker in its own process, under a seeded series of faults.
 
-CHAOS=long runs it at full size, CHAOS_SEED picks another series, and REKNIT_SERVER__BINARY another server.
+CHAOS=long runs it at full size, CHAOS_SERVERS=3 on a cluster, CHAOS_SEED with another series, and
+REKNIT_SERVER__BINARY on another server.
 """
 
 import asyncio
@@ -58,7 +59,6 @@ else:
 
 def furnish(workspace, web):
     settings = {
-        "server": {"replicas": 3},
         "monitor": {"fail_threshold": 1000},
         "recovery": {"retry_delay_seconds": 0, "retries_per_minute": 10_000},
         "research": web.settings,
@@ -124,8 +124,8 @@ async def read_files(workspace):
 async def test_nothing_is_lost_doubled_or_stuck(
     processes, nats_binary, workspace, home, tmp_path, monkeypatch
 ):
-    cluster = Cluster(processes, nats_binary, tmp_path)
-    for name, value in as_user("operator", REKNIT_URL=cluster.url, NATS_CA=str(cluster.certificate)).items():
+    cluster = Cluster(processes, nats_binary, tmp_path, int(os.environ.get("CHAOS_SERVERS", "1")))
+    for name, value in as_user("operator", **cluster.env).items():
         monkeypatch.setenv(name, value)
     fleet = Fleet(cluster, workspace)
     faults = Faults(random.Random(os.environ.get("CHAOS_SEED", "1")), processes, cluster)
@@ -197,9 +197,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert await fleet.dead_letters() == []
     assert [name for name, child in faults.workers if child.code is not None] == []
     logs = "".join(path.read_text() for path in processes.logs.iterdir())
-    assert "resource limits exceeded" in logs or "maximum messages exceeded" in logs, (
-        "the store was never full"
-    )
+    assert "resource limits exceeded" in logs, "the store was never full"
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
     print(f"CHAOS: {time.monotonic() - began:.0f} s, {len(events):,} events, faults: {dict(faults.done)}")

@@ -34,9 +34,7 @@ async def test_a_cluster_loses_its_leader_under_load_and_nothing_else(
 ):
     cluster = servers.Cluster(processes, nats_binary, tmp_path)
     await cluster.start()
-    env = as_user(
-        "operator", REKNIT_URL=cluster.url, NATS_CA=str(cluster.certificate), REKNIT_SERVER__REPLICAS="3"
-    )
+    env = as_user("operator", **cluster.env)
     for name, value in env.items():
         monkeypatch.setenv(name, value)
     await processes.start("run", "ledger", "analyst", **as_user("worker"))

@@ -2,16 +2,14 @@
 
 import asyncio
 import signal
-import subprocess
 from collections import Counter
 from contextlib import suppress
 
 from reknit.bus import Bus
 from reknit.errors import ReknitError
-from reknit.model.streams import CALLS, INTERNAL
+from reknit.model.streams import CALLS
 from support.processes import REKNIT
 from support.servers import as_user
-from support.waiting import eventually
 
 BUSIEST = ("ledger", "dispatcher", "recovery", "tickets", "builder", "repair", "evolve", "workspace")
 
@@ -19,7 +17,6 @@ BUSIEST = ("ledger", "dispatcher", "recovery", "tickets", "builder", "repair", "
 class Faults:
     def __init__(self, chance, processes, cluster):
         self.chance, self.processes, self.cluster = chance, processes, cluster
-        self.has_sound_limits = "v2.9." not in subprocess.check_output([cluster.binary, "-v"], text=True)
         self.workers = []
         self.done = Counter()
 
@@ -59,26 +56,7 @@ class Faults:
         child.process.send_signal(signal.SIGCONT)
 
     async def fill_store(self):
-        """Old servers lose acknowledged messages at an account's limit, so theirs is the streams' limit."""
-        await (self._fill_account() if self.has_sound_limits else self._fill_streams())
-
-    async def _fill_streams(self):
-        for stream in (CALLS, INTERNAL):
-            await self._limit(stream, lambda held: held + 5)
-        await asyncio.sleep(2)
-        for stream in (CALLS, INTERNAL):
-            await self._limit(stream, lambda _, usual=stream.limit: usual)
-
-    async def _limit(self, stream, choose):
-        async def update():
-            async with await Bus.connect() as bus:
-                info = await bus.jetstream(f"STREAM.INFO.{stream.name}")
-                config = info["config"] | {"max_msgs": choose(info["state"]["messages"])}
-                return await bus.jetstream(f"STREAM.UPDATE.{stream.name}", **config)
-
-        await eventually(update, 120, every=0.2)
-
-    async def _fill_account(self):
+        """Takes the account's room away for a while, as a full disk would."""
         accounts = self.cluster.configs / "accounts.conf"
         usual = accounts.read_text()
         for text in (usual.replace("jetstream: enabled", "jetstream {max_file: 1}"), usual):
@@ -88,7 +66,7 @@ class Faults:
             await asyncio.sleep(1.5)
 
     async def kill_leader(self):
-        leader = None
+        leader = self.cluster.names[0] if len(self.cluster.names) == 1 else None
         while leader is None:
             with suppress(ReknitError):
                 async with await Bus.connect() as bus:

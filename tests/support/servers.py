@@ -65,21 +65,26 @@ def certificate(folder):
 
 
 class Cluster:
-    def __init__(self, processes, binary, folder):
+    """Three servers with TLS, or one without."""
+
+    def __init__(self, processes, binary, folder, size=3):
         self.certificate, key = certificate(folder)
-        ports = {f"nats-{number}": (free_port(), free_port()) for number in (1, 2, 3)}
-        routes = {f"NATS_ROUTE_{name[-1]}": f"nats://127.0.0.1:{port}" for name, (_, port) in ports.items()}
-        self.url = ",".join(f"tls://127.0.0.1:{port}" for port, _ in ports.values())
         self.configs = Path(shutil.copytree(CONFIGS, folder / "configs"))
-        self.binary = binary
+        ports = {f"nats-{number + 1}": (free_port(), free_port()) for number in range(size)}
+        routes = {f"NATS_ROUTE_{name[-1]}": f"nats://127.0.0.1:{port}" for name, (_, port) in ports.items()}
+        scheme, config = ("tls", "cluster.conf") if size > 1 else ("nats", "single.conf")
+        self.url = ",".join(f"{scheme}://127.0.0.1:{port}" for port, _ in ports.values())
+        self.env = {"REKNIT_URL": self.url, "REKNIT_SERVER__REPLICAS": str(size)}
+        self.env |= {"NATS_CA": str(self.certificate)} if size > 1 else {}
         self.names = list(ports)
         self.servers = {}
         self._serve = lambda name: serve(
-            *(processes, binary, self.configs / "cluster.conf"),
+            *(processes, binary, self.configs / config),
             **routes,
             NATS_NAME=name,
             NATS_LISTEN=f"127.0.0.1:{ports[name][0]}",
             NATS_CLUSTER_LISTEN=f"127.0.0.1:{ports[name][1]}",
+            NATS_MONITOR=f"127.0.0.1:{ports[name][1]}",
             NATS_STORE=folder / name,
             NATS_TLS_CERT=self.certificate,
             NATS_TLS_KEY=key,
