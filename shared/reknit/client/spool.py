@@ -28,8 +28,18 @@ _SEGMENT_BYTES = limits.MIB
 _ACK_SECONDS = 2
 _SUCCESS = b' {"ok":true'
 
+_threads = threading.Lock()  # the lock on the folder keeps only other processes out
 
 _log = logging.getLogger("reknit")
+
+
+def _after_fork() -> None:
+    """The thread that held the parent's lock is not here to release it."""
+    global _threads
+    _threads = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def line(skill: str, call: Call) -> Line:
@@ -74,7 +84,6 @@ class Spool:
         self._open = self.folder / "open"
         self._dropped = self.folder / "dropped.json"
         self._limit = limit
-        self._threads = threading.Lock()  # the lock on the folder keeps only other processes out
 
     def append(self, lines: Sequence[Line], *, sync: bool = True) -> None:
         with self._locked():
@@ -151,7 +160,7 @@ class Spool:
     def _locked(self) -> Iterator[None]:
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        with self._threads, (self.folder / "lock").open("w") as lock:
+        with _threads, (self.folder / "lock").open("w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)  # unlike flock, a forked child does not inherit it
             yield
 
