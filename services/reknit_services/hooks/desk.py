@@ -104,8 +104,8 @@ class Desk:
         if project not in self._monitors:
             if len(self._monitors) >= _MONITORS:
                 self._monitors.clear()
-            server = self.ctx.bus.client.connected_url
-            url = server.geturl() if server else None
+            client = self.ctx.bus.client  # all the servers that it was given, in an order that never changes
+            url = ",".join(sorted(it.geturl() for it in {*client.servers} - {*client.discovered_servers}))
             created = await asyncio.to_thread(SkillMonitor, workspace=project.root, url=url)
             self._monitors.setdefault(project, created)
         return self._monitors[project]
