@@ -11,10 +11,11 @@ from reknit.model.streams import DEAD, STREAMS
 _STORED = tuple(subject.removesuffix(">") for stream in STREAMS for subject in stream.subjects)
 
 
-async def letters(bus: Bus) -> dict[int, DeadLetter]:
-    """By their place in the stream, oldest first."""
+async def letters(bus: Bus, latest: int | None = None) -> dict[int, DeadLetter]:
+    """By their place in the stream, oldest first: all, or those in its `latest` places."""
     found = {}
-    async with Reader(bus, DEAD.name, "reknit.dead.>") as reader:
+    start = max((await streams.extent(bus, DEAD.name)).last - latest, 0) if latest else 0
+    async with Reader(bus, DEAD.name, "reknit.dead.>", after=start) as reader:
         async for batch in reader.backlog():
             for entry in batch:
                 with suppress(Rejected):

@@ -23,6 +23,7 @@ from reknit_services.console.web import Form, Site, Values, found, link, listing
 site = Site()
 
 _EVENTS_SEARCHED = 2000
+_LETTERS_SEARCHED = 1000
 _SECTIONS: dict[str, Table[Any]] = {
     "incidents": INCIDENTS,
     "orders": ORDERS,
@@ -47,14 +48,15 @@ async def fleet(ctx: Context, query: Form) -> Values:
 
 @site.page("/dead")
 async def dead(ctx: Context, query: Form) -> Values:
-    letters = reversed((await graveyard.letters(ctx.bus)).values())
+    letters = list((await graveyard.letters(ctx.bus, _LETTERS_SEARCHED)).values())[::-1]
+    older = (await ctx.bus.jetstream(f"STREAM.INFO.{DEAD.name}"))["state"]["messages"] - len(letters)
     shown = listing(letters, query, lambda it: f"{it.subject} {it.reason}", lambda it: it.worker)
-    return {"list": shown, "can_retry": graveyard.can_retry}
+    return {"list": shown, "can_retry": graveyard.can_retry, "older": max(older, 0)}
 
 
 @site.action("/dead/{id}/retry")
 async def retry(ctx: Context, _: Form, id: str) -> None:
-    letters = (await graveyard.letters(ctx.bus)).items()
+    letters = (await graveyard.letters(ctx.bus, 2 * _LETTERS_SEARCHED)).items()  # more may have come since
     await graveyard.retry(
         ctx.bus, *found(next((it for it in letters if it[1].id == id), None), "dead letter")
     )
