@@ -5,9 +5,10 @@ import zipfile
 import pytest
 
 from reknit.bus import Reader, blobs, streams
-from reknit.errors import Rejected
+from reknit.errors import Rejected, ReknitError
 from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit.model.orders import SUBMIT_ORDER, Submission
+from reknit.model.streams import CALLS, REPORTS
 from reknit_services.cli import archive
 from support.calls import MONITOR, bug, health, ok, send
 from support.waiting import eventually
@@ -54,6 +55,30 @@ async def test_a_backup_holds_everything_and_restores_under_running_workers(flee
     await processes.json("restore", "stopped.zip", REKNIT_URL="")  # into a new home, with nothing running
     await processes.start("up", "--port", "0", "--http-port", "0", REKNIT_URL="")
     assert (await processes.json("health", "parse", REKNIT_URL=""))["total_calls"] == 7
+
+
+@pytest.mark.parametrize("replicas", [1, 3], ids=["unreadable snapshot", "no cluster"])
+async def test_a_restore_that_the_server_refuses_discards_nothing(fleet, tmp_path, home, replicas):
+    for place in (CALLS, REPORTS):
+        await streams.ensure(bus := await fleet.bus(), place)
+    manifest = await archive.write(bus, path := tmp_path / "backup.zip")
+    if replicas == 1:  # as a later server's is to an earlier one
+        with zipfile.ZipFile(path) as file:
+            calls = file.read(CALLS.name)
+        with zipfile.ZipFile(path, "w") as file:
+            file.writestr(CALLS.name, calls)
+            file.writestr(REPORTS.name, "in another format")
+    await send(fleet, ok())
+    before = await contents(bus)
+    with pytest.raises(ReknitError, match=r"from NATS 2\..*holds what it did before"):
+        await archive.restore(bus, path, manifest, replace=True, replicas=replicas)
+    assert await contents(bus) == before and not list(home.glob("*.zip"))
+
+
+@pytest.mark.parametrize(("name", "problem"), [(".", "it is a folder"), ("absent/a.zip", "no folder")])
+def test_a_place_that_cannot_hold_a_backup_is_named(tmp_path, name, problem):
+    with pytest.raises(Rejected, match=problem):
+        archive.check_destination(tmp_path / name)
 
 
 @pytest.mark.parametrize(

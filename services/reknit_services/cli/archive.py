@@ -13,8 +13,8 @@ import msgspec
 
 import reknit
 from reknit import codec, locate, names, settings
-from reknit.bus import Bus, snapshots, streams
-from reknit.errors import Rejected
+from reknit.bus import Bus, Unheard, snapshots, streams
+from reknit.errors import BusUnavailable, Rejected, ReknitError
 from reknit.model.streams import SETTINGS
 from reknit.runtime.checkpoints import CHECKPOINTS
 from reknit.times import iso
@@ -24,6 +24,10 @@ from reknit_services.cli.server.process import AlreadyUp, embedded
 _FORMAT = 1
 _MANIFEST = "manifest.json"
 _MADE_BY_STARTING = (CHECKPOINTS.stream, SETTINGS.stream, "KV_reknit-written")
+_NOT_ALLOWED = (
+    "The server does not let this user back up or restore streams. "
+    "That needs JetStream and, with the shipped accounts, the user `operator`."
+)
 
 
 class Manifest(msgspec.Struct):
@@ -31,6 +35,7 @@ class Manifest(msgspec.Struct):
     reknit: str
     created: str
     streams: dict[str, dict[str, Any]]
+    nats: str = "of an unknown version"
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -47,7 +52,19 @@ async def reach(where: Where) -> AsyncIterator[Bus]:
             if url in (None, locate.saved_url()):
                 own = embedded(settings.load(where.folder).server, port=0, announce=False)
                 url = (await stack.enter_async_context(own)).url
-        yield await stack.enter_async_context(await Bus.connect(url, name="reknit cli"))
+        bus = await stack.enter_async_context(await Bus.connect(url, name="reknit cli"))
+        try:
+            yield bus
+        except BusUnavailable as fault:
+            if isinstance(fault, Unheard) or "permissions violation" in str(bus._last_error).lower():
+                raise BusUnavailable(_NOT_ALLOWED) from None
+            raise
+
+
+def check_destination(path: Path) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        why = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+        raise Rejected(f"cannot save a backup as {path}: {why}")
 
 
 async def write(bus: Bus, path: Path) -> Manifest:
@@ -56,7 +73,7 @@ async def write(bus: Bus, path: Path) -> Manifest:
     if not found:
         raise Rejected("the bus holds nothing of reknit's to back up")
     found.sort(key=lambda name: (name != CHECKPOINTS.stream, not name.startswith("KV_")))
-    manifest = Manifest(_FORMAT, reknit.__version__, iso(time.time()), {})
+    manifest = Manifest(_FORMAT, reknit.__version__, iso(time.time()), {}, _server_version(bus))
     draft = path.with_name(f".{path.name}.{names.new_id()}.tmp")
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
@@ -93,15 +110,40 @@ def verify(path: Path) -> Manifest:
 
 
 async def restore(bus: Bus, path: Path, manifest: Manifest, *, replace: bool, replicas: int) -> None:
+    """Only the server can tell whether it takes a snapshot, so what it held is kept until it has."""
     present = {info["config"]["name"]: info["state"]["messages"] for info in await streams.ours(bus)}
     used = [name for name, messages in present.items() if messages and name not in _MADE_BY_STARTING]
     if used and not replace:
         raise Rejected(f"the bus already holds data, in {', '.join(used[:3])}; --replace discards all of it")
-    for name in present:
-        await bus.jetstream(f"STREAM.DELETE.{name}")
+    locate.home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    spare = locate.home() / f"before-restore-{names.new_id()}.zip"
+    before = await write(bus, spare) if used else None
+    try:
+        await _load(bus, path, manifest, replicas)
+    except ReknitError as refusal:
+        why = f"cannot restore {path}, from NATS {manifest.nats}, on NATS {_server_version(bus)}: {refusal}"
+        try:
+            await (_load(bus, spare, before) if before else _clear(bus))
+        except ReknitError:
+            raise ReknitError(why + f". What the bus held is in {spare}" * bool(before)) from None
+        spare.unlink(missing_ok=True)
+        raise ReknitError(f"{why}. The bus holds what it did before") from None
+    spare.unlink(missing_ok=True)
+
+
+async def _load(bus: Bus, path: Path, manifest: Manifest, replicas: int | None = None) -> None:
+    await _clear(bus)
     with zipfile.ZipFile(path) as archive:
         for name, about in manifest.streams.items():
+            config = about["config"] | ({"num_replicas": replicas} if replicas else {})
             with archive.open(name) as member:
-                await snapshots.load(
-                    bus, about | {"config": about["config"] | {"num_replicas": replicas}}, member
-                )
+                await snapshots.load(bus, about | {"config": config}, member)
+
+
+async def _clear(bus: Bus) -> None:
+    for info in await streams.ours(bus):
+        await bus.jetstream(f"STREAM.DELETE.{info['config']['name']}")
+
+
+def _server_version(bus: Bus) -> str:
+    return str(bus.client._server_info["version"])

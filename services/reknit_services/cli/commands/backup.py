@@ -15,6 +15,7 @@ async def command(file: Path, /, *, live: bool = False, options: Options = DEFAU
     live
         Leave the workers running. Nothing is lost, but after a restore what was in flight may happen twice.
     """
+    archive.check_destination(file)
     async with archive.reach(options) as bus:
         writing = archive.write(bus, file)
         summary = (await (writing if live else while_paused(bus, writing))).summary
