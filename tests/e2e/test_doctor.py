@@ -1,8 +1,14 @@
 import json
 
+import pytest
+
+from reknit.errors import BusUnavailable
 from reknit.runtime.roster import WorkerState
-from reknit_services.cli import workers
+from reknit.settings import Settings
+from reknit_services.cli import archive, workers
 from reknit_services.cli.doctor import fleet as checks
+from reknit_services.cli.options import Where
+from support import servers
 from support.hooks import run_hook
 
 
@@ -41,6 +47,31 @@ async def test_invalid_settings_are_a_finding_like_any_other(processes, workspac
     (workspace / "reknit.toml").write_text("[monitor]\nfail_treshold = 2\n")
     code, found = await doctor(processes)
     assert code == 1 and "fail_treshold" in found["settings"]["detail"] and "spool" in found
+
+
+async def test_an_agent_is_told_what_its_account_can_and_cannot_do(
+    processes, nats_binary, tmp_path, workspace, monkeypatch
+):
+    url = await servers.single(processes, nats_binary, tmp_path / "store")
+    for name, value in servers.as_user("agent").items():
+        monkeypatch.setenv(name, value)
+
+    async def statuses():
+        return {it.check: it.status for it in await checks.examine(url, workspace, Settings())}
+
+    with monkeypatch.context() as impatient:
+        impatient.setattr(checks, "_ANSWER_SECONDS", 0.1)
+        assert await statuses() == {"server": "ok", "workers": "failed"}
+    await processes.start("run", "ledger", "analyst", "--url", url, **servers.as_user("worker"))
+    assert await statuses() == {"server": "ok", "workers": "warning"}
+    with pytest.raises(BusUnavailable, match="the user `operator`"):
+        async with archive.reach(Where(url=url)) as bus:
+            await archive.write(bus, tmp_path / "backup.zip")
+
+
+def test_a_local_worker_fails_only_if_work_waits_for_it():
+    states = [WorkerState(name="builder", workspace="here", replicas=0, lag_seconds=lag) for lag in (0, 9)]
+    assert [checks.worker(state).status for state in states] == ["warning", "failed"]
 
 
 def test_an_old_server_and_a_stopped_or_lagging_worker():

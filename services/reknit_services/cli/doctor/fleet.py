@@ -5,9 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from reknit import codec, locate
-from reknit.bus import Bus, Missing, buckets
+from reknit.bus import Bus, Missing, api, buckets
 from reknit.bus.connection import START_HINT, Unheard, without_credentials
-from reknit.errors import BusUnavailable
+from reknit.errors import BusUnavailable, NotFound
+from reknit.model.health import HEALTH
+from reknit.model.ledger import OfSkill
 from reknit.model.streams import SETTINGS
 from reknit.runtime import peers
 from reknit.runtime.roster import WorkerState, roster
@@ -19,17 +21,21 @@ from reknit_services.cli.doctor.findings import Finding
 OLDEST_SERVER = (2, 9, 10)
 
 _BEHIND_SECONDS = 30
+_ANSWER_SECONDS = 10  # across accounts, a request that nobody hears is not refused
 
 
 async def examine(url: str | None, workspace: Path, settings: Settings | None) -> list[Finding]:
     try:
         async with await Bus.connect(url, name="reknit doctor") as bus:
+            if not bus.client._server_info.get("jetstream"):
+                return [Finding("server", "failed", "It has no JetStream.", "Start it with --jetstream.")]
+            found = [server(str(bus.client._server_info["version"]), locate.bus_url(url) or "")]
             try:
                 await bus.jetstream("INFO")
             except Unheard:
-                return [Finding("server", "failed", "It has no JetStream.", "Start it with --jetstream.")]
-            found = [server(str(bus.client._server_info["version"]), locate.bus_url(url) or "")]
-            found += await _workers(bus, locate.workspace_id(workspace))
+                found.append(await _seen_by_an_agent(bus))
+            else:
+                found += await _workers(bus, locate.workspace_id(workspace))
             return found + (await _fleet_settings(bus, settings) if settings else [])
     except BusUnavailable as error:
         return [Finding("server", "failed", str(error).removesuffix(START_HINT).strip(), START_HINT)]
@@ -49,6 +55,8 @@ def worker(state: WorkerState) -> Finding:
     if not state.replicas:
         where = " for this workspace" * bool(state.workspace)
         detail = f"Not running{where}" + f", and {lag}" * bool(state.lag_seconds)
+        if state.workspace and not state.lag_seconds:  # a machine runs only the local workers that it needs
+            return Finding(check, "warning", detail, f"If you need it here, start `reknit up`, or {start}.")
         return Finding(check, "failed", detail, f"Start `reknit up`, or {start}.")
     detail = f"{plural(state.replicas, 'replica')}, {lag}"
     if state.lag_seconds > _BEHIND_SECONDS:
@@ -62,8 +70,20 @@ async def _workers(bus: Bus, here: str) -> list[Finding]:
     return [worker(state) for state in states if state.workspace in (None, here)]
 
 
+async def _seen_by_an_agent(bus: Bus) -> Finding:
+    """An agent's account reaches a few buckets and requests, and nothing else of JetStream."""
+    try:
+        with suppress(NotFound):
+            await api.call(bus, HEALTH, OfSkill("reknit doctor"), _ANSWER_SECONDS)
+    except BusUnavailable:
+        remedy = "Start the workers. If they are running, check this user's account on the server."
+        return Finding("workers", "failed", "This user has no JetStream, and no worker answers it", remedy)
+    remedy = "To check each of them, run `reknit doctor` as the operator."
+    return Finding("workers", "warning", "They answer, but this user may not list them", remedy)
+
+
 async def _fleet_settings(bus: Bus, settings: Settings) -> list[Finding]:
-    with suppress(Missing):
+    with suppress(Missing, Unheard):
         if (mine := settings.fleet_wide()) and (data := await buckets.get(bus, SETTINGS, FLEET_KEY)):
             fleet = codec.decode(data, FleetSettings).values
             if sections := sorted(key for key in mine | fleet if mine.get(key) != fleet.get(key)):
