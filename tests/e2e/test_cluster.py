@@ -8,7 +8,10 @@ from hashlib import sha256
 import nkeys
 
 from reknit.bus import Bus, streams
+from reknit.model.change import Change
+from reknit.model.places import Record, Table
 from reknit.model.streams import CALLS
+from reknit.runtime.store import Store
 from reknit_services.cli.server.process import free_port
 from support import servers
 from support.servers import as_user
@@ -60,6 +63,32 @@ async def test_a_cluster_loses_its_leader_under_load_and_nothing_else(
     await processes.python("import reknit; reknit.SkillMonitor().flush()", **as_user("agent")).wait()
     await eventually(partial(passes, made - 1), timeout=60)
     assert await counts() == (made, made // 10)
+
+
+class Total(Record):
+    count: int = 0
+
+
+async def test_racing_writes_to_a_replicated_record_lose_nothing(
+    processes, nats_binary, tmp_path, monkeypatch
+):
+    cluster, totals = servers.Cluster(processes, nats_binary, tmp_path), Table("totals", Total)
+    await cluster.start()
+    for name, value in as_user("operator", **cluster.env).items():
+        monkeypatch.setenv(name, value)
+
+    async def add(store):
+        for _ in range(20):
+            await store.update("one", lambda total, _: Change(Total((total or Total()).count + 1)))
+
+    async def is_ready():
+        await streams.ensure(bus, totals, replicas=3)
+        return (await bus.jetstream(f"STREAM.INFO.{totals.stream}"))["cluster"].get("leader")
+
+    async with await Bus.connect() as bus:
+        await eventually(is_ready, 90, every=0.2)
+        await asyncio.gather(*(add(Store(bus, totals)) for _ in range(5)))
+        assert await Store(bus, totals).get("one") == Total(100)
 
 
 def identity(prefix):

@@ -7,7 +7,7 @@ and starts again from stored state, so recovering from a blip and from a crash a
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Self, cast
 
@@ -149,6 +149,25 @@ class Bus:
     ) -> int:
         """Append to the stream that holds `subject`, and return the message's sequence number."""
         return int(checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
+
+    async def compare_and_set(
+        self, subject: str, revision: int, data: bytes, headers: Mapping[str, str]
+    ) -> int:
+        """Like `store`, but raise `Conflict` unless `revision` is still the subject's latest."""
+        checks = {**headers, "Nats-Expected-Last-Subject-Sequence": str(revision)}
+        if self._compares_too_early:
+            checks["Nats-Msg-Id"] = f"{revision} {subject}"
+        stored = checked(await self.request(subject, data, headers=checks))
+        if stored.get("duplicate"):
+            await asyncio.sleep(0.002)
+            raise Conflict(subject)
+        return int(stored["seq"])
+
+    @property
+    def _compares_too_early(self) -> bool:
+        """An old cluster lets two writes that are on their way both pass. It does drop a repeated id."""
+        version = self.client.connected_server_version
+        return (version.major, version.minor) < (2, 10) and "cluster" in self.client._server_info
 
     async def jetstream(self, operation: str, /, **body: object) -> dict[str, Any]:
         """Call the JetStream API."""

@@ -25,8 +25,7 @@ async def offer(bus: Bus, settings: Settings, workspace_id: str, *, insist: bool
     if current == mine:  # so that workers can start on a store that is full
         return settings
     try:
-        expected = {"Nats-Expected-Last-Subject-Sequence": str(entry.seq if entry else 0)}
-        await bus.store(subject, codec.encode(mine), headers=expected)
+        await bus.compare_and_set(subject, entry.seq if entry else 0, codec.encode(mine), {})
     except Conflict:
         raise Stalled("another workspace is publishing its settings") from None
     return settings

@@ -131,10 +131,9 @@ class Store(Generic[R]):
             now + limits.DEDUP_SECONDS if state is None else state.due(),
             now + _ABANDONED_AFTER if envelope.outbox else None,
         ]
-        headers = {"Nats-Expected-Last-Subject-Sequence": str(revision)}
-        if soonest := [deadline for deadline in deadlines if deadline is not None]:
-            headers[DUE_HEADER] = repr(min(soonest))
-        return await self._bus.store(subject, codec.encode(envelope), headers=headers)
+        soonest = min((deadline for deadline in deadlines if deadline is not None), default=None)
+        headers = {} if soonest is None else {DUE_HEADER: repr(soonest)}
+        return await self._bus.compare_and_set(subject, revision, codec.encode(envelope), headers)
 
     def _open(self, envelope: Envelope) -> R | None:
         table = self._table
