@@ -1,5 +1,6 @@
 """The console's guards, intake and metrics, over HTTP."""
 
+import asyncio
 import json
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from reknit import locate
+from reknit.bus import Bus
 from reknit.model.streams import CALLS, REPORTS
 from support.calls import MONITOR, bug, health, ok, send, tickets
 from support.waiting import eventually
@@ -85,6 +87,19 @@ async def test_the_intake_answers_once_jetstream_has_the_event(web, fleet):
     (lesson,) = (await web.get("/v1/lessons?role=writer&task=users", headers=AGENT)).json()
     prompt = await web.get("/v1/lessons?role=writer", headers=AGENT | {"Accept": "text/plain"})
     assert "no such table" in lesson["summary"] and lesson["summary"] in prompt.text
+
+
+async def test_an_array_does_not_wait_for_one_skill_at_a_time(web, monkeypatch):
+    together, store = asyncio.Barrier(3), Bus.store
+
+    async def store_together(bus, subject, *arguments, **options):
+        if subject.startswith("reknit.call."):
+            await asyncio.wait_for(together.wait(), 30)
+        return await store(bus, subject, *arguments, **options)
+
+    monkeypatch.setattr(Bus, "store", store_together)
+    reply = await web.post("/v1/calls", headers=AGENT, json=[ok(skill=name) for name in "abc"])
+    assert (reply.status_code, reply.json()) == (202, {"accepted": 3})
 
 
 async def test_bad_requests_get_clear_refusals_and_store_nothing(web, fleet):

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from reknit import codec, names
+from reknit import codec, names, tasks
 from reknit.errors import Rejected
 from reknit.learning import briefing, library
 from reknit.model.calls import SKILL_CALLS, named_call
@@ -79,9 +79,11 @@ async def _store(request: Request, messages: dict[str, bytes], count: int) -> Re
     key = request.headers.get("idempotency-key") or names.new_id()
     for data in messages.values():
         codec.check_limits(data)
-    for subject, data in messages.items():
-        headers = {"Nats-Msg-Id": sha256(f"{key} {subject}".encode()).hexdigest()}
-        await context(request).bus.store(subject, data, headers=headers)
+    bus = context(request).bus
+    await tasks.each(
+        bus.store(subject, data, headers={"Nats-Msg-Id": sha256(f"{key} {subject}".encode()).hexdigest()})
+        for subject, data in messages.items()
+    )
     return JSONResponse({"accepted": count}, 202)
 
 
