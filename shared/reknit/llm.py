@@ -33,7 +33,9 @@ async def model(settings: ModelSettings) -> "Model":
         await asyncio.to_thread(import_module, "pydantic_ai")
         return await asyncio.to_thread(_build, provider, name, settings.base_url, key or "none")
     except ImportError:
-        raise SettingsError("Using a model needs the extra: pip install 'reknit[models]'") from None
+        raise SettingsError(
+            "Using a model needs the extra: pip install '.[models]' in reknit's folder"
+        ) from None
 
 
 async def ask(settings: ModelSettings, instructions: str, prompt: str, *, max_tokens: int = 300) -> str:

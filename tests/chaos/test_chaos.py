@@ -37,8 +37,8 @@ from support.waiting import eventually
 from support.web import Web, pages_about
 
 SIZES = {
-    "short": SimpleNamespace(calls=20_000, orders=40, jobs=1, rounds=1, patience=150),
-    "long": SimpleNamespace(calls=1_000_000, orders=2000, jobs=20, rounds=10, patience=900),
+    "short": SimpleNamespace(calls=20_000, orders=40, jobs=1, rounds=1, store="64MB", patience=150),
+    "long": SimpleNamespace(calls=1_000_000, orders=2000, jobs=20, rounds=10, store="1GB", patience=900),
 }
 SIZE = SIZES[os.environ.get("CHAOS", "short")]
 SECONDS = 25 * SIZE.rounds  # about as long as the faults last
@@ -127,6 +127,8 @@ async def test_nothing_is_lost_doubled_or_stuck(
     cluster = Cluster(processes, nats_binary, tmp_path, int(os.environ.get("CHAOS_SERVERS", "1")))
     for name, value in as_user("operator", **cluster.env).items():
         monkeypatch.setenv(name, value)
+    single = cluster.configs / "single.conf"
+    single.write_text(single.read_text().replace("$NATS_STORE", f"$NATS_STORE, max_file_store: {SIZE.store}"))
     fleet = Fleet(cluster, workspace)
     faults = Faults(random.Random(os.environ.get("CHAOS_SEED", "1")), processes, cluster)
 
@@ -168,10 +170,13 @@ async def test_nothing_is_lost_doubled_or_stuck(
             return True
 
         async def orders():
-            results = {order.orderId: order.result or order.status for order in await records(ORDERS)}
-            wrong = {key: it for key, it in results.items() if it != (2 * int(key) or "completed")}
-            assert (len(results), wrong) == (SIZE.orders, {})
-            return True
+            """One whose every attempt met a fault rightly ends with a person."""
+            found = await records(ORDERS)
+            assert [
+                it.orderId for it in found if it.status != "needs_human" and it.result != 2 * it.payload
+            ] == []
+            assert len(found) == SIZE.orders
+            return Counter(order.status for order in found)
 
         async def jobs():
             assert [(it.verified, it.reason) for it in await records(REPAIRS)] == [(True, None)] * SIZE.jobs
@@ -182,8 +187,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
             }
             return all(job.ended for job in await records(JOBS))
 
-        for check in (calls, orders, jobs, calls):
-            await settled(check)
+        _, outcomes, *_ = [await settled(check) for check in (calls, orders, jobs, calls)]
         events = await settled(fleet.events)
 
     def counted(kind, by):
@@ -192,13 +196,15 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert not reading.done(), reading.exception()
     reading.cancel()
     assert len({event["id"] for event in events}) == len(events)
-    assert counted("order.completed", "orderId") == dict.fromkeys(map(str, range(SIZE.orders)), 1)
+    endings = counted("order.completed", "orderId") + counted("order.escalated", "orderId")
+    assert endings == dict.fromkeys(map(str, range(SIZE.orders)), 1)
+    assert outcomes["completed"] >= 0.9 * SIZE.orders
     assert counted("ticket.opened", "skill") == dict.fromkeys([*SHOPS, *(f"skill-{n}" for n in range(10))], 1)
     assert await fleet.dead_letters() == []
     assert [name for name, child in faults.workers if child.code is not None] == []
     logs = "".join(path.read_text() for path in processes.logs.iterdir())
-    assert "resource limits exceeded" in logs, "the store was never full"
+    assert "resource limits exceeded" in logs or "insufficient resources" in logs, "the store was never full"
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
-    print(f"CHAOS: {time.monotonic() - began:.0f} s, {len(events):,} events, faults: {dict(faults.done)}")
+    print(f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, faults: {dict(faults.done)}")
     await fleet.close()

@@ -5,8 +5,10 @@ import signal
 from collections import Counter
 from contextlib import suppress
 
+import pytest
+
 from reknit.bus import Bus
-from reknit.errors import ReknitError
+from reknit.errors import Full, ReknitError
 from reknit.model.streams import CALLS
 from support.processes import REKNIT
 from support.servers import as_user
@@ -56,7 +58,21 @@ class Faults:
         child.process.send_signal(signal.SIGCONT)
 
     async def fill_store(self):
-        """Takes the account's room away for a while, as a full disk would."""
+        await (self._fill_the_server() if len(self.cluster.names) == 1 else self._shrink_the_account())
+
+    async def _fill_the_server(self):
+        async with await eventually(Bus.connect) as bus:
+            await eventually(
+                lambda: bus.jetstream("STREAM.CREATE.FILLER", name="FILLER", subjects=["filler"])
+            )
+            with pytest.raises(Full):
+                while True:
+                    await bus.store("filler", bytes(bus.max_payload), timeout=60)
+            await asyncio.sleep(1.5)
+            await bus.jetstream("STREAM.DELETE.FILLER")
+
+    async def _shrink_the_account(self):
+        """Not for NATS 2.9, which at an account's limit deletes what it had acknowledged."""
         accounts = self.cluster.configs / "accounts.conf"
         usual = accounts.read_text()
         for text in (usual.replace("jetstream: enabled", "jetstream {max_file: 1}"), usual):

@@ -28,7 +28,9 @@ class Meanings:
             tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_TOKENS)
             self._tokenizer = tokenizer.compile()
         except ImportError as error:
-            raise SettingsError("ranking by meaning needs `pip install 'reknit[embeddings]'`") from error
+            raise SettingsError(
+                "ranking by meaning needs `pip install '.[embeddings]'` in reknit's folder"
+            ) from error
         except Exception as error:  # both libraries raise plain exceptions
             raise SettingsError(f"the embedding model {model!r} cannot be loaded: {error}") from error
         self._vectors: dict[str, Any] = {}  # by text

@@ -25,7 +25,7 @@ def serve(*, role: str | None = None, where: Where = DEFAULTS) -> None:
         The agent's role, where a call names none. By default REKNIT_ROLE, or `role` under [hooks].
     """
     if not find_spec("mcp"):
-        raise ReknitError("The MCP server needs the extra: pip install 'reknit[mcp]'")
+        raise ReknitError("The MCP server needs the extra: pip install '.[mcp]' in reknit's folder")
     from reknit_services.cli.mcp import server
 
     server.build(where, role or os.environ.get("REKNIT_ROLE")).run()
