@@ -12,6 +12,7 @@ from reknit.errors import Full, ReknitError
 from reknit.model.streams import CALLS
 from support.processes import REKNIT
 from support.servers import as_user
+from support.waiting import eventually
 
 BUSIEST = ("ledger", "dispatcher", "recovery", "tickets", "builder", "repair", "evolve", "workspace")
 

@@ -91,12 +91,17 @@ async def sweep_queue(ctx: Context) -> None:
     await placement.sweep(ctx)
 
 
-@worker.on(events(OrderSubmitted, AttemptEnded, OrderCancelled, NodeOffline))
-async def schedule(ctx: Context, message: Message[Event]) -> None:
+@worker.on(events(OrderSubmitted))
+async def schedule(ctx: Context, message: Message[OrderSubmitted]) -> None:
+    event = message.body
+    await ctx.update(ROLES, event.role, partial(nodes.ask_for, order=event, now=ctx.now()))
+    await placement.place(ctx, await ctx.get(ORDERS, event.orderId))
+
+
+@worker.on(events(AttemptEnded, OrderCancelled, NodeOffline))
+async def free_nodes(ctx: Context, message: Message[Event]) -> None:
+    """Apart from `schedule`, so that a burst of new orders does not keep idle nodes looking busy."""
     match event := message.body:
-        case OrderSubmitted():
-            await ctx.update(ROLES, event.role, partial(nodes.ask_for, order=event, now=ctx.now()))
-            await placement.place(ctx, await ctx.get(ORDERS, event.orderId))
         case AttemptEnded(nodeId=str(node)) | OrderCancelled(nodeId=str(node)):
             if not (isinstance(event, AttemptEnded) and event.as_reported):
                 await ctx.bus.publish(
