@@ -22,6 +22,8 @@ from reknit.errors import BusUnavailable, Full, Rejected
 HEADER_ROOM = 4096
 START_HINT = "Start it with `reknit up`, or give its address in REKNIT_URL."
 
+_EXPECTED = "Nats-Expected-Last-Subject-Sequence"
+
 _log = logging.getLogger("reknit")
 
 
@@ -148,20 +150,19 @@ class Bus:
         self, subject: str, data: bytes, *, headers: dict[str, str] | None = None, timeout: float = 5
     ) -> int:
         """Append to the stream that holds `subject`, and return the message's sequence number."""
-        return int(checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
+        stored = checked(await self.request(subject, data, headers=headers, timeout=timeout))
+        if stored.get("duplicate") and _EXPECTED in (headers or {}):
+            raise Conflict(subject)
+        return int(stored["seq"])
 
     async def compare_and_set(
         self, subject: str, revision: int, data: bytes, headers: Mapping[str, str]
     ) -> int:
         """Like `store`, but raise `Conflict` unless `revision` is still the subject's latest."""
-        checks = {**headers, "Nats-Expected-Last-Subject-Sequence": str(revision)}
+        checks = {**headers, _EXPECTED: str(revision)}
         if self._compares_too_early:
             checks["Nats-Msg-Id"] = f"{revision} {subject}"
-        stored = checked(await self.request(subject, data, headers=checks))
-        if stored.get("duplicate"):
-            await asyncio.sleep(0.002)
-            raise Conflict(subject)
-        return int(stored["seq"])
+        return await self.store(subject, data, headers=checks)
 
     @property
     def _compares_too_early(self) -> bool:

@@ -20,6 +20,7 @@ _PULL_BYTES = 4 * MIB
 _PULL_SECONDS = 5
 _BACKLOG_PULL_SECONDS = 1
 _LATE = 0.05
+_EARLY_PULLS = 5
 _WORTH_WAITING_FOR = 10
 
 
@@ -65,7 +66,7 @@ class Reader:
         self._arrived: list[Entry] = []
         self._stirred = asyncio.Event()
         self._fault: str | None = None
-        self._at_end = False
+        self._at_end = self._is_early = False
         self._delivered = 0
         self._pending = 0  # how many more the server had, when it sent the latest
         self._pulls = 0
@@ -125,6 +126,9 @@ class Reader:
         return batch
 
     async def _pull(self) -> None:
+        if self._is_early:
+            self._is_early = False
+            await asyncio.sleep(_LATE * self._pulls)
         # NATS 2.9 miscounts what is pending when keys are overwritten meanwhile, so until the end
         # has been seen, pulls also ask to be told as soon as there is nothing more.
         request = {
@@ -184,6 +188,8 @@ class Reader:
         if status in ("404", "408"):
             was_cut_short = time.monotonic() - self._pulled_at >= _BACKLOG_PULL_SECONDS
             self._at_end = self._at_end or self._owed == _PULL_MESSAGES or not was_cut_short
+        elif status and status.startswith("503") and not self._delivered and self._pulls <= _EARLY_PULLS:
+            self._is_early = True  # a cluster has confirmed the consumer before this server knows of it
         elif "MaxBytes" not in description and "Batch Completed" not in description:
             self._fault = f"{status} {description}"
         self._owed = 0
