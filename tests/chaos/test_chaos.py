@@ -154,7 +154,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
         callers.append(agent("resender", share, SECONDS, node="resender"))
         for number in range(2):
             agent("node", node=f"node-{number}")
-        agent("shopper", *SHOPS, node="shopper")
+        shopper = agent("shopper", *SHOPS, node="shopper")
         reading = asyncio.create_task(read_files(workspace))
         asking = asyncio.gather(submit_orders(fleet), start_evolutions(fleet))
         await faults.inflict(SIZE.rounds)
@@ -187,7 +187,10 @@ async def test_nothing_is_lost_doubled_or_stuck(
             }
             return all(job.ended for job in await records(JOBS))
 
-        _, outcomes, *_ = [await settled(check) for check in (calls, orders, jobs, calls)]
+        await settled(jobs)
+        await shopper.kill()
+        outcomes = await settled(orders)
+        await settled(calls)
         events = await settled(fleet.events)
 
     def counted(kind, by):

@@ -47,7 +47,7 @@ def shopper(*skills):
         for skill in skills:
             for price in ("3.50", "1,200.00", "2,500.00", "3,999.99"):
                 monitor.execute_subprocess(skill, [sys.executable, "-S", f"skills/{skill}.py", price])
-        time.sleep(2)
+        time.sleep(1 + len(skills) / 2)
 
 
 async def resend(calls, seconds):
