@@ -13,7 +13,7 @@ from reknit.model.lessons import LIST_LESSONS, LessonQuery
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
 from reknit.runtime import checkpoints
 
-ROUNDS = 3
+ROUNDS = 1  # the largest runs take minutes
 
 
 def spelled(number):

@@ -1,6 +1,6 @@
 """Which skills are quarantined, and where."""
 
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 
@@ -9,8 +9,10 @@ from reknit.model.ledger import Failure, OfSkill
 from reknit.model.places import Endpoint, Nothing, Record, Table
 from reknit.model.tickets import ticket_id
 from reknit.model.window import Streak, Window
-from reknit.settings import MonitorConfig
 from reknit.text import one_line
+
+if TYPE_CHECKING:  # pydantic would double the time that a command takes to start
+    from reknit.settings import MonitorConfig
 
 State = Literal["closed", "open", "half_open"]
 
@@ -95,7 +97,7 @@ class Culprit(msgspec.Struct, array_like=True):
         description = one_line(f"{failure.error_type}: {failure.error_message}", 160)
         return cls(description, failure.error_class == "deterministic", failure.faults, failure.event)
 
-    def ticket(self, fingerprint: str, config: MonitorConfig) -> str | None:
+    def ticket(self, fingerprint: str, config: "MonitorConfig") -> str | None:
         """The ticket that this error has once it has quarantined its skill."""
         is_due = config.quarantine_ticket or self.faults >= config.auto_ticket_threshold
         return ticket_id(fingerprint) if self.deterministic and is_due else None

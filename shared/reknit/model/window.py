@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from reknit.settings import MonitorConfig
 from reknit.text import plural
+
+if TYPE_CHECKING:  # pydantic would double the time that a command takes to start
+    from reknit.settings import MonitorConfig
 
 _SLICES = 20
 
@@ -23,12 +26,12 @@ class Streak(msgspec.Struct, array_like=True):
 
     failures: list[tuple[float, str]] = []
 
-    def add(self, ts: float, count: int, fingerprint: str, config: MonitorConfig) -> None:
+    def add(self, ts: float, count: int, fingerprint: str, config: "MonitorConfig") -> None:
         self.failures += [(ts, fingerprint)] * min(count, config.fail_threshold)
         recent = self.failures[-config.fail_threshold :]
         self.failures = [failure for failure in recent if failure[0] >= ts - config.window_seconds]
 
-    def trip(self, config: MonitorConfig) -> "Trip | None":
+    def trip(self, config: "MonitorConfig") -> "Trip | None":
         if len(self.failures) < config.fail_threshold:
             return None
         count = len(self.failures)
@@ -59,11 +62,11 @@ class Window(msgspec.Struct):
     streak: Streak = msgspec.field(default_factory=Streak)
     latest: Streak = msgspec.field(default_factory=Streak)  # whatever succeeded in between
 
-    def succeed(self, ts: float, count: int, config: MonitorConfig) -> None:
+    def succeed(self, ts: float, count: int, config: "MonitorConfig") -> None:
         self._slice(ts, config).successes += count
         self.streak.failures = [failure for failure in self.streak.failures if failure[0] > ts]
 
-    def fail(self, ts: float, count: int, fingerprint: str, config: MonitorConfig) -> None:
+    def fail(self, ts: float, count: int, fingerprint: str, config: "MonitorConfig") -> None:
         self._slice(ts, config).failures += count
         self.streak.add(ts, count, fingerprint, config)
         self.latest.add(ts, count, fingerprint, config)
@@ -71,7 +74,7 @@ class Window(msgspec.Struct):
     def failures(self, since: float = 0) -> int:
         return sum(part.failures for part in self.slices if part.start >= since)
 
-    def trip(self, config: MonitorConfig) -> Trip | None:
+    def trip(self, config: "MonitorConfig") -> Trip | None:
         if in_a_row := self.streak.trip(config):
             return in_a_row
         failures = self.failures()
@@ -81,7 +84,7 @@ class Window(msgspec.Struct):
         reason = f"{failures:,} of {plural(calls, 'call')} failed within {config.window_seconds:g} s"
         return Trip(reason, failures, self.latest.failures[0][0], self.latest.culprits())
 
-    def _slice(self, ts: float, config: MonitorConfig) -> Slice:
+    def _slice(self, ts: float, config: "MonitorConfig") -> Slice:
         if not self.slices or ts - self.slices[-1].start >= config.window_seconds / _SLICES:
             self.slices = [part for part in self.slices if part.start >= ts - config.window_seconds]
             self.slices.append(Slice(ts))
