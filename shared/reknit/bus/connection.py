@@ -76,7 +76,7 @@ class Bus:
         except (OSError, ValueError, nats.errors.Error) as error:
             await bus.close()
             cause = str(bus._last_error or error) or "no answer"
-            if isinstance(error, ConnectionResetError):  # which can swallow the server's own words
+            if isinstance(bus._last_error or error, ConnectionResetError):  # it can swallow the reason
                 cause = "it hung up, as it does on an Authorization Violation"
             raise BusUnavailable(
                 f"Cannot reach the bus at {without_credentials(address)} ({cause}). {START_HINT}"
