@@ -40,7 +40,7 @@ async def open_today(ctx: Context) -> None:
 async def close_day(ctx: Context, day: Day) -> None:
     if day.write_at is None:
         for sheet in await ctx.scan(SHEETS, day.date):
-            await ctx.update(SHEETS, (day.date, sheet.role), lambda _: Change(None))
+            await ctx.delete(SHEETS, (day.date, sheet.role))
         await ctx.update(DAYS, day.date, days.forget)
         return
     if day.opens_next:

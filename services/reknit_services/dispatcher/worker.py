@@ -31,7 +31,7 @@ from reknit.model.orders import (
     Submission,
     as_text,
 )
-from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, AttemptEnded, Feedback, Report
+from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, AttemptEnded, Feedback, Report, spelled_out
 from reknit.runtime import Context, Worker
 from reknit.runtime.context import Session
 from reknit.signals import kind_of
@@ -133,12 +133,7 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
 
 
 def _complaint(report: Report) -> str:
-    said = report.error or report.reason or report.note or ""
-    if isinstance(said, dict) and "message" in said:
-        return ": ".join(
-            str(part) for part in (said.get("type") or said.get("name"), said["message"]) if part
-        )
-    return as_text(said)
+    return as_text(spelled_out(report.error or report.reason or report.note or ""))
 
 
 @worker.on(FEEDBACK)

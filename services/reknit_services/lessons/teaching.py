@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
 from reknit import limits
 from reknit.learning import circumstances, instructions, library
 from reknit.model.change import Message
 from reknit.model.lessons import LESSONS, Lesson
 from reknit.model.orders import as_text
-from reknit.model.outcomes import Report
+from reknit.model.outcomes import Report, spelled_out
 from reknit.runtime import Context
 from reknit.text import trim
 from reknit_services.lessons.rules import drawing, intake, life
@@ -34,7 +33,7 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
         detection="quality" if is_poor else None,
         ts=min(float(report.ts or message.arrived), message.arrived),
         task=known.task or _text(ctx, report.payload),
-        complaint=f"quality {score:g}" if is_poor else _text(ctx, _spelled_out(said)),
+        complaint=f"quality {score:g}" if is_poor else _text(ctx, spelled_out(said)),
         note=_text(ctx, report.note),
     )
     await take(ctx, happening)
@@ -54,12 +53,6 @@ async def supersede(ctx: Context, new: Lesson | None, also: Iterable[str] = ()) 
     retire = partial(life.retire, status="superseded", why=f"superseded by {new.id}", cause=new.cause)
     for old in {*also, *(lesson.id for lesson in instructions.superseded_by(new, known))}:
         await ctx.update(LESSONS, old, retire)
-
-
-def _spelled_out(error: str | dict[str, Any] | None) -> object:
-    if isinstance(error, dict) and "message" in error:
-        return ": ".join(map(str, filter(None, (error.get("type") or error.get("name"), error["message"]))))
-    return error
 
 
 def _text(ctx: Context, value: object) -> str:

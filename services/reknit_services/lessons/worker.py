@@ -117,4 +117,4 @@ async def expire(ctx: Context, lesson: Lesson) -> None:
 
 @worker.on_due(intake.RECEIPTS)
 async def forget(ctx: Context, receipt: intake.Receipt) -> None:
-    await ctx.update(intake.RECEIPTS, receipt.key, lambda _: Change(None))
+    await ctx.delete(intake.RECEIPTS, receipt.key)

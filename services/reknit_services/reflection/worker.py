@@ -5,7 +5,7 @@ from reknit.errors import NotFound
 from reknit.learning import circumstances, proposing
 from reknit.learning.errors import Error
 from reknit.model import reflection as api
-from reknit.model.change import Change, Message
+from reknit.model.change import Message
 from reknit.model.events import events
 from reknit.model.lessons import LESSONS, LessonEvent, LessonRetired, LessonRevised, LessonRevoked, identity
 from reknit.model.outcomes import FEEDBACK, Feedback
@@ -78,7 +78,7 @@ async def lapse(ctx: Context, proposal: Proposal) -> None:
 
 @worker.on_due(REFLECTIONS)
 async def forget(ctx: Context, reflection: Reflection) -> None:
-    await ctx.update(REFLECTIONS, reflection.id, lambda _: Change(None))
+    await ctx.delete(REFLECTIONS, reflection.id)
 
 
 @worker.serve(api.REFLECT)

@@ -44,6 +44,13 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
             self.ts = times.parse(self.ts)
 
 
+def spelled_out(error: str | dict[str, Any] | None) -> object:
+    """A report's error as `type: message`, if it is an object that has a message."""
+    if isinstance(error, dict) and "message" in error:
+        return ": ".join(map(str, filter(None, (error.get("type") or error.get("name"), error["message"]))))
+    return error
+
+
 def _decode_report(data: bytes, node: str, _set_aside: SetAside) -> Report:
     report = codec.decode(data, Report)
     if report.nodeId not in (None, node):
