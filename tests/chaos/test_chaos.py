@@ -127,8 +127,8 @@ async def test_nothing_is_lost_doubled_or_stuck(
     cluster = Cluster(processes, nats_binary, tmp_path, int(os.environ.get("CHAOS_SERVERS", "1")))
     for name, value in as_user("operator", **cluster.env).items():
         monkeypatch.setenv(name, value)
-    single = cluster.configs / "single.conf"
-    single.write_text(single.read_text().replace("$NATS_STORE", f"$NATS_STORE, max_file_store: {SIZE.store}"))
+    for path in (cluster.configs / "single.conf", cluster.configs / "cluster.conf"):
+        path.write_text(path.read_text().replace("$NATS_STORE", f"$NATS_STORE, max_file_store: {SIZE.store}"))
     fleet = Fleet(cluster, workspace)
     faults = Faults(random.Random(os.environ.get("CHAOS_SEED", "1")), processes, cluster)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from reknit.bus import Bus
+from reknit.bus import Bus, Missing
 from reknit.errors import Full, ReknitError
 from reknit.model.streams import CALLS
 from support.processes import REKNIT
@@ -59,28 +59,23 @@ class Faults:
         child.process.send_signal(signal.SIGCONT)
 
     async def fill_store(self):
-        await (self._fill_the_server() if len(self.cluster.names) == 1 else self._shrink_the_account())
-
-    async def _fill_the_server(self):
         async with await eventually(Bus.connect) as bus:
             await eventually(
-                lambda: bus.jetstream("STREAM.CREATE.FILLER", name="FILLER", subjects=["filler"])
+                lambda: bus.jetstream(
+                    "STREAM.CREATE.FILLER",
+                    name="FILLER",
+                    subjects=["filler"],
+                    num_replicas=len(self.cluster.names),
+                )
             )
             with pytest.raises(Full):
                 while True:
                     await bus.store("filler", bytes(bus.max_payload), timeout=60)
             await asyncio.sleep(1.5)
-            await bus.jetstream("STREAM.DELETE.FILLER")
-
-    async def _shrink_the_account(self):
-        """Not for NATS 2.9, which at an account's limit deletes what it had acknowledged."""
-        accounts = self.cluster.configs / "accounts.conf"
-        usual = accounts.read_text()
-        for text in (usual.replace("jetstream: enabled", "jetstream {max_file: 1}"), usual):
-            accounts.write_text(text)
-            for server in self.cluster.servers.values():
-                server.process.send_signal(signal.SIGHUP)
-            await asyncio.sleep(1.5)
+            with suppress(Missing):
+                while True:  # a full cluster's leaders keep stepping down, and may not answer
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(bus.jetstream("STREAM.DELETE.FILLER"), 1)
 
     async def kill_leader(self):
         leader = self.cluster.names[0] if len(self.cluster.names) == 1 else None
