@@ -23,6 +23,7 @@ def home(tmp_path, monkeypatch, nats_binary):
         monkeypatch.delenv(name)
     monkeypatch.setenv("REKNIT_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("REKNIT_SERVER__BINARY", str(nats_binary))
+    monkeypatch.setenv("REKNIT_LESSONS__EMBEDDINGS", "false")  # tests of the model turn it on
     return tmp_path / "home"
 
 

@@ -16,6 +16,14 @@ def home() -> Path:
     return Path(_env("REKNIT_HOME") or state / "reknit").expanduser().absolute()
 
 
+def private(*within: str) -> Path:
+    """The home, or a folder in it, created if need be for this user alone."""
+    (folder := home()).mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name in within:
+        (folder := folder / name).mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
 def cache() -> Path:
     return Path(_env("XDG_CACHE_HOME") or "~/.cache").expanduser() / "reknit"
 

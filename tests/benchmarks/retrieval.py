@@ -12,10 +12,12 @@ from pathlib import Path
 from statistics import mean
 
 from reknit.learning.briefing import choose
-from reknit.learning.meanings import Meanings
+from reknit.learning.embedding import DEFAULT_MODEL
+from reknit.learning.meanings import chosen
 from reknit.learning.terms import terms
 from reknit_services.lessons.rules.drawing import Happening, from_outcome
 
+SEEDS = range(5)
 CHORES = (
     "Archive,Audit,Count,Export,Import,List,Merge,Publish,Review,Schedule,Send,Sort,Update,Validate,Check"
 )
@@ -58,11 +60,10 @@ def measure(seed, name="retrieval", meanings=None):
         known[extra.id] = extra
     newest = sorted(known.values(), key=lambda each: -each.ts)
     if meanings:
-        meanings.study(newest)
+        assert len(meanings.study(newest, patience=600)) == len(known), meanings.fault
 
     def told(task):
-        closeness = meanings and meanings.closeness(task)
-        return choose(newest, task, role="r", node="b", now=1, closeness=closeness)[:5]
+        return choose(newest, task, role="r", node="b", now=1, meanings=meanings)[:5]
 
     return (
         mean(each in told(later) for each, later in sought),
@@ -76,12 +77,14 @@ def show(name, meanings):
     words = mean(len(set(terms(later))) for *_, later in cases(name))
     print(f"{name}: {len(shared)} tasks of {words:.1f} words share {mean(shared):.1f} with their lesson")
     print(f"  {shared.count(0)} share none")
-    runs = zip(*(measure(seed, name, meanings) for seed in range(10)), strict=True)
-    for method, shares in zip(("top 5", "last 5", "last 50"), runs, strict=True):
-        print(f"  {method:8}{mean(shares):5.1%} ({min(shares):.0%} to {max(shares):.0%} over 10 seeds)")
+    ranked, *latest = zip(*(measure(seed, name, meanings) for seed in SEEDS), strict=True)
+    by_words = [measure(seed, name)[0] for seed in SEEDS]
+    methods = ("top 5", "top 5, by words alone", "last 5", "last 50")
+    for method, shares in zip(methods, (ranked, by_words, *latest), strict=True):
+        print(f"  {method:23}{mean(shares):5.1%} ({min(shares):.1%} to {max(shares):.1%} by seed)")
 
 
 if __name__ == "__main__":
-    model = Meanings(sys.argv[1]) if sys.argv[1:] else None
+    model = chosen(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL, Path.cwd())
     show("retrieval", model)
-    show("retrieval-unseen", model)
+    show("retrieval-other-job", model)

@@ -22,6 +22,7 @@ class Fleet:
     async def start(self, *chosen, workspace=None, **settings):
         """Host workers, given by name or as objects, with `settings` as the sections of reknit.toml."""
         hosted = [workers.load([each])[0] if isinstance(each, str) else each for each in chosen]
+        settings["lessons"] = {"embeddings": False, **settings.get("lessons", {})}
         host = Host(hosted, workspace or self.workspace, Settings.model_validate(settings), self.server.url)
         task = asyncio.create_task(host.run())
         self._hosts.append((host, task))

@@ -1,13 +1,16 @@
+import httpx2 as httpx
 import pytest
 
-from reknit import Lessons
-from reknit.errors import SettingsError
+from benchmarks import retrieval
+from reknit import Lessons, locate
+from reknit.learning import embedding, meanings
 from reknit.model.lessons import REVOKE_LESSON, SHOW_LESSON, LessonId
 from reknit.story import story
+from reknit_services.cli.mcp.tools import Tools
+from reknit_services.cli.options import Where
+from support.hooks import Agent
 from support.learning import briefing, everything_public, lessons, listed, report
 from support.waiting import eventually
-
-MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 async def test_a_plain_success_is_found_by_its_id_and_stays_revoked(fleet):
@@ -21,25 +24,90 @@ async def test_a_plain_success_is_found_by_its_id_and_stays_revoked(fleet):
     assert "zebras" not in await everything_public(fleet)
 
 
-async def test_a_model_that_cannot_be_loaded_costs_no_lesson_and_the_story_names_the_order(fleet, workspace):
+TASK = "Arrange somewhere to stay"
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """The default, which is downloaded once."""
+    monkeypatch.delenv("REKNIT_LESSONS__EMBEDDINGS")
+    try:
+        embedding.fetch(embedding.DEFAULT_MODEL)
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    return meanings.chosen(True, locate.workspace())
+
+
+async def fail_at_a_hotel_and_then_much_else(fleet):
+    await report(fleet, "o1", payload="Reserve a hotel", error="ValueError: a cost center is needed")
+    for part in ("linker", "bootloader", "kernel", "driver", "compiler", "assembler", "debugger"):
+        await report(fleet, part, payload=f"Build the {part}", error=f"ImportError: No module named '{part}'")
+    assert len(await lessons(fleet)) == 8
+
+
+async def test_a_model_that_cannot_be_loaded_costs_no_lesson(fleet, workspace, processes, caplog):
     (workspace / "empty").mkdir()
     await fleet.start("lessons", lessons={"embeddings": "empty"})
+    await fail_at_a_hotel_and_then_much_else(fleet)
+    assert "hotel" not in await briefing(fleet, "b", TASK)
+    assert "hotel" in (await briefing(fleet, "b", "Find a hotel")).splitlines()[1]
+    await eventually(lambda: "cannot be used: found no onnx/" in caplog.text)
+    told = await processes.run("lessons", "context", "Find a hotel", REKNIT_LESSONS__EMBEDDINGS="empty")
+    assert "hotel" in told.out and "by their words alone" in told.err and told.code == 0
+
+
+async def test_the_story_of_a_lesson_names_its_order(fleet):
+    await fleet.start("lessons")
     await report(fleet, "o1", error="KeyError: 'currency'")
-    assert "currency" in await briefing(fleet, "b")
     [lesson] = await lessons(fleet)
     [learned] = await story(await fleet.bus(), lesson.id)
     assert learned.summary.startswith("Learned from order o1: ")
-    with pytest.raises(SettingsError, match="cannot be loaded: found no onnx/"):
-        Lessons(embeddings=str(workspace / "empty"))
 
 
-@pytest.mark.embeddings
-async def test_a_real_model_finds_a_lesson_by_its_meaning(fleet):
-    await fleet.start("lessons", lessons={"embeddings": MODEL})
-    await report(fleet, "o1", payload="Reserve a hotel", error="ValueError: a cost center is needed")
-    await report(fleet, "o2", payload="Compile the firmware", error="ld: region FLASH overflowed")
-    task = "Arrange somewhere to stay"
-    assert [each.orderId for each in await eventually(lambda: lessons(fleet, text=task))] == ["o1"]
-    assert "hotel" in (await briefing(fleet, "b", task)).splitlines()[1]
-    with Lessons("coding", embeddings=MODEL, wait=30) as copy:
-        assert copy.for_task(task)[0].orderId == "o1"
+async def test_every_reader_finds_a_lesson_by_its_meaning_by_default(fleet, workspace, processes, model):
+    token = "intake-token-0123456789"
+    await fleet.start(
+        "lessons",
+        "hooks",
+        "console",
+        lessons={"embeddings": True},
+        console={"port": 0, "intake_token": token},
+    )
+    await fail_at_a_hotel_and_then_much_else(fleet)
+    assert [each.orderId for each in await eventually(lambda: lessons(fleet, text=TASK))] == ["o1"]
+
+    async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
+        over_http = await client.get(
+            locate.console_file().read_text().partition("/?")[0] + "/v1/lessons",
+            params={"task": TASK},
+            headers={"Authorization": f"Bearer {token}", "Accept": "text/plain"},
+        )
+    with Lessons("coding", wait=30) as copy:
+        texts = {
+            "order": await briefing(fleet, "b", TASK),
+            "Python": copy.context(TASK),
+            "command": (await processes.run("lessons", "context", TASK)).out,
+            "hook": await Agent(workspace).send("UserPromptSubmit", prompt=TASK),
+            "MCP": await Tools(Where(workspace=workspace), None).read_lessons(TASK),
+            "HTTP": over_http.text,
+        }
+    assert [reader for reader, text in texts.items() if "hotel" not in text.splitlines()[1]] == []
+
+
+def test_the_relevant_lesson_among_500_is_in_the_top_five(model):
+    ranked, _, last_fifty = retrieval.measure(0, "retrieval", model)
+    assert ranked >= 0.9 > 0.2 > last_fifty
+
+
+def test_another_process_reuses_the_vectors_and_survives_their_loss(model, home, monkeypatch):
+    known = [retrieval.lesson("Reserve a hotel", "ValueError: no", 0)]
+
+    def afresh():
+        return meanings.Meanings(model.name).study(known, patience=60)[known[0].id].tolist()
+
+    first = afresh()
+    with monkeypatch.context() as patch:
+        patch.delattr(embedding.Model, "embed")
+        assert afresh() == first
+    (home / "lessons/vectors.db").write_bytes(b"damaged" * 100)
+    assert afresh() == first

@@ -4,7 +4,7 @@ from functools import partial
 
 from reknit import limits, locate
 from reknit.errors import ReknitError
-from reknit.learning import briefing, library
+from reknit.learning import briefing, recalling
 from reknit.model.jobs import Job
 from reknit.runtime import Context
 from reknit.scrub import shortener
@@ -45,7 +45,6 @@ async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | N
 
 
 async def _lessons(ctx: Context, task: str) -> str:
-    known = (await library.current(ctx.bus)).lessons.values()
-    chosen = briefing.choose(known, task, role=None, node=locate.node(), now=ctx.now())
+    chosen = await recalling.for_task(ctx, task, role=None, node=locate.node(), patience=5)
     unquoted = [lesson for lesson in chosen if not lesson.ticket]  # those may quote a withheld input
     return briefing.render(unquoted, ctx.settings.lessons.budget)[0]

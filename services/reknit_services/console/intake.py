@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from reknit import codec, names, tasks
 from reknit.errors import Rejected
-from reknit.learning import briefing, library
+from reknit.learning import briefing, recalling
 from reknit.model.calls import SKILL_CALLS, named_call
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS
 from reknit.model.places import Topic
@@ -49,10 +49,9 @@ async def lessons(request: Request) -> Response:
     budget = query.get("budget", str(ctx.settings.lessons.budget))
     if not (budget.isdecimal() and len(budget) < 9):
         raise Rejected("`budget` is a number of characters")
-    known = (await library.current(ctx.bus)).lessons.values()
     task, role, node = query.get("task", ""), query.get("role"), query.get("node", "")
     text, told = briefing.render(
-        briefing.choose(known, task, role=role, node=node, now=ctx.now()), int(budget)
+        await recalling.for_task(ctx, task, role=role, node=node, patience=2), int(budget)
     )
     if request.headers.get("accept", "").startswith("text/plain"):
         return PlainTextResponse(text)

@@ -13,7 +13,7 @@ from reknit.client.tracker import Attempt
 from reknit.client.wrapping import Watch
 from reknit.diagnosis import Redactor
 from reknit.errors import SkillQuarantined
-from reknit.learning import briefing
+from reknit.learning import recalling
 from reknit.model.calls import Call
 from reknit.model.change import Effect
 from reknit.model.lessons import Lesson
@@ -83,13 +83,13 @@ class Desk:
             case "SessionStart" | "SubagentStart":
                 if payload.source in ("compact", "clear"):
                     talk.told.clear()
-                return self._brief(payload, project, talk)
+                return await self._brief(payload, project, talk)
             case "OwnerMessage":  # OpenClaw says who spoke only after the prompt is built
                 self._hear(payload, project)
             case "UserPromptSubmit":
                 talk.prompts += 1
                 self._hear(payload, project)
-                return self._brief(payload, project, talk)
+                return await self._brief(payload, project, talk)
             case "PreToolUse":
                 return await self._before(payload, project, talk)
             case "PostToolUse" | "PostToolUseFailure":
@@ -187,9 +187,11 @@ class Desk:
         role, redactor = _role(payload, project), self._redactor(project)
         self._send(conversation.corrections(payload, role, locate.node(), redactor))
 
-    def _brief(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
+    async def _brief(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
         known = self._known(payload, project)
-        chosen = briefing.choose(known, payload.prompt, role=None, node=locate.node(), now=time.time())
+        chosen = await recalling.for_task(
+            self.ctx, payload.prompt, role=None, node=locate.node(), among=known
+        )
         return self._tell(payload, project, talk, chosen)
 
     def _known(self, payload: Payload, project: Project) -> list[Lesson]:

@@ -12,7 +12,7 @@ from functools import partial
 
 from reknit import tasks
 from reknit.errors import SettingsError
-from reknit.learning import library
+from reknit.learning import library, recalling
 from reknit.runtime import Context
 from reknit.runtime.job import Started
 from reknit_services.hooks import hook, presence, projects, tray
@@ -34,7 +34,9 @@ class Door:
                 started()
                 await asyncio.sleep(_LOOK_AGAIN)
             desk, informed = Desk(ctx), asyncio.Event()
-            await tasks.race(_follow_lessons(desk, informed), _send(desk), _serve(desk, informed, started))
+            await tasks.race(
+                _follow_lessons(desk, informed), _study(desk), _send(desk), _serve(desk, informed, started)
+            )
 
 
 def _take(lock: int) -> bool:
@@ -48,6 +50,14 @@ async def _follow_lessons(desk: Desk, informed: asyncio.Event) -> None:
     async for lessons in library.watch(desk.ctx.bus):
         desk.lessons = lessons
         informed.set()
+
+
+async def _study(desk: Desk) -> None:
+    studied = None
+    while True:
+        if desk.lessons is not studied:
+            recalling.prepare(desk.ctx, (studied := desk.lessons).values())
+        await asyncio.sleep(_LOOK_AGAIN)
 
 
 async def _send(desk: Desk) -> None:

@@ -14,7 +14,7 @@ from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecove
 from reknit.model.streams import INTERNAL, REPORTS
 from reknit.model.tickets import TicketChanged, TicketOpened, TicketRegressed, TicketResolved
 from reknit.runtime import Context, Worker
-from reknit_services.lessons import answers, bugs, listing, meaning, teaching, upkeep
+from reknit_services.lessons import answers, bugs, listing, teaching, upkeep
 from reknit_services.lessons.rules import drawing, intake, life, shelves
 
 worker = Worker("lessons", "Turns outcomes into lessons.", owns=[LESSONS, intake.RECEIPTS, shelves.SHELVES])
@@ -24,7 +24,7 @@ worker.serve(api.LIST_LESSONS)(answers.find)
 worker.serve(api.SHOW_LESSON)(answers.show)
 worker.serve(api.ADD_LESSON)(answers.add)
 worker.serve(api.REVOKE_LESSON)(answers.revoke)
-worker.runs(meaning.Study())
+worker.when_changed(LESSONS, pause=1)(upkeep.study)
 worker.every(2)(upkeep.reword)
 worker.every(60)(upkeep.make_room)
 

@@ -11,13 +11,12 @@ from typing import Self
 
 import msgspec
 
-from reknit import codec, files, locate, names, tasks
+from reknit import codec, files, locate, names, settings, tasks
 from reknit.backoff import Backoff
 from reknit.bus import Bus
 from reknit.client import background
 from reknit.errors import ReknitError
-from reknit.learning import briefing, library
-from reknit.learning.meanings import Meanings
+from reknit.learning import briefing, library, meanings
 from reknit.model.lessons import Lesson, identity
 from reknit.settings.lessons import LessonSettings
 
@@ -30,9 +29,10 @@ class Lessons:
     """A watched copy of the lessons for a role and a node. With no role, those of every role.
 
     The copy is also kept on disk, and is used while the bus is away. The first read waits up to
-    `wait` seconds for the bus; later ones make no round trip. Any thread may read.
+    `wait` seconds for the bus, and as long for the embedding model; later ones make no round trip.
+    Any thread may read.
 
-    With `embeddings`, the name or folder of a model, lessons are also ranked by meaning.
+    `embeddings` takes the place of the workspace's setting of that name.
     """
 
     def __init__(
@@ -42,11 +42,15 @@ class Lessons:
         *,
         url: str | None = None,
         wait: float = 2,
-        embeddings: str | None = None,
+        embeddings: bool | str | None = None,
+        workspace: str | os.PathLike[str] | None = None,
     ) -> None:
         self.role = None if role is None else names.check(role)
         self.node = names.check(locate.node(node))
-        self._meanings = Meanings(embeddings) if embeddings else None
+        self._workspace, self._patience = locate.workspace(workspace), wait
+        self._embeddings = (
+            settings.load(self._workspace).lessons.embeddings if embeddings is None else embeddings
+        )
         self._copy = _Copy(self.role, self.node, url, wait)
         weakref.finalize(self, self._copy.stop).atexit = False
 
@@ -61,12 +65,10 @@ class Lessons:
 
     def for_task(self, task: str = "") -> list[Lesson]:
         """The lessons that `context` would tell, given room."""
-        known, closeness = self._copy.read(), None
-        if self._meanings:
-            self._meanings.study(known)
-            closeness = self._meanings.closeness(task)
+        known, model = self._copy.read(), meanings.chosen(self._embeddings, self._workspace)
+        patience, self._patience = self._patience, meanings.BRIEFLY
         return briefing.choose(
-            known, task, role=self.role, node=self.node, now=time.time(), closeness=closeness
+            known, task, role=self.role, node=self.node, now=time.time(), meanings=model, patience=patience
         )
 
     def close(self) -> None:

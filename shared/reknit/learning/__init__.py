@@ -1,1 +1,1 @@
-"""What agents and workers share about lessons. Only `library` and `circumstances` read the bus."""
+"""What agents and workers share about lessons."""

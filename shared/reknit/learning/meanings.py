@@ -1,91 +1,127 @@
-"""How close lessons are to a task in meaning, by a sentence-embedding model that runs on this machine."""
+"""How close lessons are to a task in meaning.
 
+The model is fetched, loaded and run over new lessons in the background, so nobody need wait for it.
+Until then, or if it fails, nothing is close, and ranking goes by words alone.
+"""
+
+import atexit
+import logging
+import os
 import threading
-from collections.abc import Iterable
+import time
+from collections.abc import Collection
+from functools import cache
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
-from reknit.errors import SettingsError
+from reknit.learning import embedding
+from reknit.learning.embedding import Model, Vector
 from reknit.learning.ranking import Closeness, subject_matter
+from reknit.learning.vectors import Vectors
 from reknit.model.lessons import Lesson
+from reknit.text import one_line
 
-_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
-_TOKENS = 128
-_CHARACTERS = 2000
+BRIEFLY = 0.05
+"""Time enough to embed a few new lessons."""
+
+_AT_ONCE = 8
+_SPARE_VECTORS = 20_000
+_RETRY_SECONDS = 600
+_COMMON_SHARE = 0.7  # of the lessons' mean, which says that they are errors at work and not what about
+_TYPICAL_FROM = 20  # lessons; the mean of fewer is mostly their own meaning
+
+_log = logging.getLogger("reknit")
 
 
 class Meanings:
-    """`model` is a Hugging Face repository, or a folder laid out as one. All calls block; any thread may."""
+    """Any thread may use it."""
 
-    def __init__(self, model: str) -> None:
-        try:
-            self._numpy, onnx, tokenizers = map(import_module, ("numpy", "onnxruntime", "tokenizers"))
-            options = onnx.SessionOptions()
-            options.intra_op_num_threads = 1
-            self._session = onnx.InferenceSession(_file(model, *_WEIGHTS), options)
-            tokenizer = tokenizers.Tokenizer.from_file(_file(model, "tokenizer.json"))
-            tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_TOKENS)
-            self._tokenizer = tokenizer.compile()
-        except ImportError as error:
-            raise SettingsError(
-                "ranking by meaning needs `pip install '.[embeddings]'` in reknit's folder"
-            ) from error
-        except Exception as error:  # both libraries raise plain exceptions
-            raise SettingsError(f"the embedding model {model!r} cannot be loaded: {error}") from error
-        self._vectors: dict[str, Any] = {}  # by text
-        self._index: tuple[list[str], Any] = [], None
-        self._studying = threading.Lock()
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.fault: str | None = None
+        self._loaded: tuple[Model, Vectors] | None = None
+        self._retry_at = 0.0
+        self._vectors: dict[str, Vector] = {}  # by text
+        self._waiting: dict[str, None] = {}  # texts, the newest last
+        self._idle = threading.Event()
+        self._idle.set()
+        self._lock = threading.Lock()
+        self._in_native_code = threading.Lock()
+        self._pid = os.getpid()
+        atexit.register(self._stop)
 
-    def study(self, lessons: Iterable[Lesson], at_most: int | None = None) -> bool:
-        """Embed what is new among these lessons, and forget all others. Returns whether none is left."""
-        with self._studying:
-            texts = {lesson.id: subject_matter(lesson) for lesson in lessons}
-            vectors = {text: self._vectors[text] for text in texts.values() if text in self._vectors}
-            new = [text for text in dict.fromkeys(texts.values()) if text not in vectors]
-            self._vectors = vectors = vectors | {text: self._embed(text) for text in new[:at_most]}
-            ids = [id for id, text in texts.items() if text in vectors]
-            if new or ids != self._index[0]:
-                self._index = ids, self._numpy.array([vectors[texts[id]] for id in ids])
-            return len(ids) == len(texts)
+    def study(self, lessons: Collection[Lesson], patience: float = 0) -> dict[str, Vector]:
+        """Have new lessons embedded. Return, by id, the vectors that there are once patience runs out."""
+        texts = {lesson.id: subject_matter(lesson) for lesson in sorted(lessons, key=attrgetter("ts"))}
+        with self._lock:
+            if len(self._vectors) > len(texts) + _SPARE_VECTORS:
+                self._vectors.clear()
+            if time.monotonic() >= self._retry_at:
+                self._waiting.update((text, None) for text in texts.values() if text not in self._vectors)
+            if self._waiting and self._idle.is_set():
+                self._idle.clear()
+                threading.Thread(target=self._work, name="reknit meanings", daemon=True).start()
+        self._idle.wait(patience)
+        return {id: vector for id, text in texts.items() if (vector := self._vectors.get(text)) is not None}
 
-    def closeness(self, task: str) -> Closeness:
-        """For the lessons that have been studied."""
-        ids, matrix = self._index
-        if not (ids and task.strip()):
+    def closeness(self, lessons: Collection[Lesson], task: str, patience: float = BRIEFLY) -> Closeness:
+        vectors = self.study(lessons, patience if task.strip() else 0)
+        if not (self._loaded and vectors and task.strip()):
             return {}
-        return dict(zip(ids, (matrix @ self._embed(task)).tolist(), strict=True))
+        numpy = import_module("numpy")
+        rows = numpy.array([*vectors.values(), self._loaded[0].embed(task)], "float32")
+        rows -= _COMMON_SHARE * rows[:-1].sum(axis=0) / (len(vectors) + _TYPICAL_FROM)
+        rows /= numpy.linalg.norm(rows, axis=1, keepdims=True)
+        return dict(zip(vectors, (rows[:-1] * rows[-1]).sum(axis=1).tolist(), strict=True))
 
-    def _embed(self, text: str) -> Any:
-        tokens = self._tokenizer.encode(text[:_CHARACTERS].encode(errors="replace").decode())
-        given = {
-            "input_ids": tokens.ids,
-            "attention_mask": tokens.attention_mask,
-            "token_type_ids": tokens.type_ids,
-        }
-        inputs = {it.name: self._numpy.array([given[it.name]], "int64") for it in self._session.get_inputs()}
-        vector = self._session.run(None, inputs)[0][0].mean(axis=0)
-        return vector / self._numpy.linalg.norm(vector)
+    def _work(self) -> None:
+        try:
+            self._loaded = self._loaded or self._load()
+            while texts := self._take():
+                self._embed(texts, *self._loaded)
+        except Exception as error:  # the libraries raise plain exceptions
+            why = embedding.INSTALL_HINT if isinstance(error, ImportError) else one_line(str(error), 300)
+            self.fault = f"the embedding model {self.name} cannot be used: {why}"
+            _log.warning("Lessons are ranked by their words alone, since %s", self.fault)
+            with self._lock:
+                self._waiting, self._retry_at = {}, time.monotonic() + _RETRY_SECONDS
+                self._idle.set()
+
+    def _load(self) -> tuple[Model, Vectors]:
+        weights, tokenizer = embedding.fetch(self.name)
+        with self._in_native_code:
+            loaded, self.fault = (Model(weights, tokenizer), Vectors(weights)), None
+        return loaded
+
+    def _take(self) -> list[str]:
+        with self._lock:
+            if not self._waiting:
+                self._idle.set()
+            return [self._waiting.popitem()[0] for _ in range(min(len(self._waiting), _AT_ONCE))]
+
+    def _embed(self, texts: list[str], model: Model, stored: Vectors) -> None:
+        with self._in_native_code:
+            known = stored.load(texts)
+            if new := {text: model.embed(text).tobytes() for text in texts if text not in known}:
+                stored.save(new)
+            for text, data in (known | new).items():
+                self._vectors[text] = import_module("numpy").frombuffer(data, "float16")
+
+    def _stop(self) -> None:
+        """A thread that is in onnxruntime while Python shuts down would abort the process."""
+        if os.getpid() == self._pid:
+            self._in_native_code.acquire(timeout=10)
 
 
-def _file(model: str, *names: str) -> str:
-    """The first of these that the model has. The hub is asked only if none has been downloaded."""
-    if (folder := Path(model).expanduser()).is_dir():
-        found = [str(folder / name) for name in names if (folder / name).is_file()]
-    else:
-        hub = import_module("huggingface_hub")
-        cached = (hub.try_to_load_from_cache(model, name) for name in names)
-        if not (found := [path for path in cached if isinstance(path, str)]):
-            for name in names:
-                try:
-                    return str(hub.hf_hub_download(model, name))
-                except hub.errors.EntryNotFoundError:
-                    continue
-    if not found:
-        raise FileNotFoundError(f"found no {' or '.join(names)}")
-    return found[0]
+def chosen(setting: bool | str, workspace: Path) -> Meanings | None:
+    """The process's one copy of the model that `[lessons] embeddings` asks for."""
+    if isinstance(setting, str):
+        folder = workspace / Path(setting).expanduser()
+        return _shared(str(folder) if folder.is_dir() else setting, os.getpid())
+    return _shared(embedding.DEFAULT_MODEL, os.getpid()) if setting and embedding.is_installed() else None
 
 
-def located(model: str, workspace: Path) -> str:
-    """The setting `embeddings`, with a folder taken from the workspace."""
-    return str(workspace / model) if (workspace / model).is_dir() else model
+@cache
+def _shared(name: str, _pid: int) -> Meanings:
+    return Meanings(name)

@@ -18,8 +18,8 @@ _TASK_CHARACTERS = 4000
 _FADE = 0.5
 _VARIED = 10  # places that are filled one by one
 _CANDIDATES = 300  # for those places
-_UNRELATED = 0.2  # a cosine that any two texts may have
-_MEANING_WEIGHT = 20
+_UNRELATED = 0.15  # a cosine that any two texts may have
+_MEANING_WEIGHT = 40
 
 Closeness = Mapping[str, float]  # from a lesson's id to the cosine between it and the task
 Match = dict[str, float]  # what each word of the task adds to a lesson's score
@@ -68,5 +68,6 @@ def _matches(lessons: Sequence[Lesson], task: str) -> list[Match]:
 
 def subject_matter(lesson: Lesson) -> str:
     """Stock wording is left out, since it would match tasks that the lesson has nothing to do with."""
-    parts = (lesson.error or lesson.reason or lesson.text, lesson.note, lesson.skill, *lesson.tasks)
+    said = lesson.error or lesson.reason or lesson.text
+    parts = (*lesson.tasks[-1:], said, lesson.note, lesson.skill, *lesson.tasks[:-1])
     return "\n".join(filter(None, parts))

@@ -18,7 +18,9 @@ class LessonSettings(Section):
     promote_after: int = Field(3, ge=1)
     auto_promote: bool = False
     rewordings_per_day: int = Field(200, ge=0)
-    embeddings: Annotated[str | None, LOCAL] = Field(None, min_length=1)
+    embeddings: Annotated[bool | Annotated[str, Field(min_length=1)], LOCAL] = Field(
+        True, union_mode="left_to_right"
+    )
     skill_folders: Annotated[list[str] | None, LOCAL] = None
 
 

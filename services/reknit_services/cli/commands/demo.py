@@ -56,6 +56,7 @@ def _keep_apart(home: Path, workspace: Path) -> None:
     for name in [name for name in os.environ if name.startswith(("REKNIT_", "NATS_"))]:
         del os.environ[name]
     os.environ.update(REKNIT_HOME=str(home), REKNIT_WORKSPACE=str(workspace), REKNIT_LOG="warning")
+    os.environ["REKNIT_LESSONS__EMBEDDINGS"] = "false"  # the model would be downloaded
 
 
 async def _play_scenes(stage: Stage) -> None:

@@ -19,7 +19,7 @@ async def command(*, options: Options = DEFAULTS) -> int:
         ]
     else:
         here = [*machine.settings_file(workspace, local), *machine.gates(workspace, local)]
-        here.append(await machine.coder(workspace, local))
+        here += [await machine.coder(workspace, local), machine.embeddings(workspace, local)]
     findings = [
         *await fleet.examine(options.url, workspace, local),
         *here,

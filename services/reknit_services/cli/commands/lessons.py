@@ -5,7 +5,7 @@ import msgspec
 from cyclopts import App, Parameter, validators
 
 from reknit.client.lessons import Lessons
-from reknit.learning import briefing, effect, meanings
+from reknit.learning import briefing, effect
 from reknit.model import lessons as api
 from reknit.model.lessons import GENERAL, Category, Lesson, LessonId, LessonQuery, NewLesson
 from reknit.settings import load
@@ -103,10 +103,8 @@ def context(
     options: Options = DEFAULTS,
 ) -> None:
     """Print what an agent is told before a task. With the bus away, the last copy is used."""
-    settings = load(options.folder).lessons
-    budget = settings.budget if budget is None else budget
-    model = settings.embeddings and meanings.located(settings.embeddings, options.folder)
-    with Lessons(role, node, url=options.url, wait=10, embeddings=model) as lessons:
+    budget = load(options.folder).lessons.budget if budget is None else budget
+    with Lessons(role, node, url=options.url, wait=10, workspace=options.folder) as lessons:
         text, told = briefing.render(lessons.for_task(task), budget)
         if not lessons.online:
             print("reknit: no lessons worker was reached, so this is the last copy", file=sys.stderr)

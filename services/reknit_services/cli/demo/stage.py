@@ -7,11 +7,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from textwrap import dedent
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from reknit.bus import Bus
 from reknit.errors import NotFound, ReknitError
 from reknit.processes import die_with_parent
+from reknit.runtime import Host
+from reknit.settings import Settings
+from reknit_services.cli import workers
 from reknit_services.cli.display import say
 
 T = TypeVar("T")
@@ -46,6 +49,13 @@ class Stage:
         path = self.workspace / relative
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(dedent(text).lstrip("\n"))
+
+    def host(self, names: list[str], sections: dict[str, Any]) -> Host:
+        """Workers of this workspace's own, with these settings."""
+        offline = {"lessons": {"embeddings": False}}
+        return Host(
+            workers.load(names), self.workspace, Settings.model_validate(sections | offline), self.url
+        )
 
     async def python(self, *arguments: str, node: str) -> asyncio.subprocess.Process:
         """Start a Python process in the workspace, with pipes to and from it. It ends with the demo."""

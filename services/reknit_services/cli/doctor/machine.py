@@ -12,11 +12,12 @@ from pathlib import Path
 from reknit import llm, locate, sandbox
 from reknit.client.spool import Spool
 from reknit.errors import Rejected, SettingsError
+from reknit.learning import embedding, meanings
 from reknit.settings import Settings
 from reknit.settings.building import NO_CODER
 from reknit.settings.loader import FILE_NAME
 from reknit.staging import gates as detection
-from reknit.text import plural
+from reknit.text import one_line, plural
 from reknit.times import ago
 from reknit_services.cli.doctor.findings import Finding
 from reknit_services.hooks import hook, presence, tray
@@ -64,6 +65,20 @@ async def coder(workspace: Path, settings: Settings) -> Finding:
     if missing := _missing_program(command, workspace):
         return Finding("coder", "failed", f"{missing} was not found", "Install it, or change [coder].")
     return Finding("coder", "ok", command)
+
+
+def embeddings(workspace: Path, settings: Settings) -> Finding:
+    model, by_words = meanings.chosen(settings.lessons.embeddings, workspace), "Found by their words alone"
+    if not settings.lessons.embeddings:
+        return Finding("lessons", "ok", f"{by_words}, as set")
+    if model is None:
+        return Finding("lessons", "warning", f"{by_words}, which misses some", embedding.INSTALL_HINT)
+    try:
+        embedding.Model(*embedding.fetch(model.name))
+    except Exception as error:  # the libraries raise plain exceptions
+        remedy = "Under [lessons], set `embeddings` to a folder that holds a model, or to false."
+        return Finding("lessons", "warning", f"{by_words}: {one_line(str(error))}", remedy)
+    return Finding("lessons", "ok", f"Found by words, and by meaning with {model.name}")
 
 
 async def bubblewrap() -> Finding:

@@ -7,12 +7,13 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from reknit import codec, limits, locate, names, settings
 from reknit.client.orders import Orders
 from reknit.diagnosis import Redactor
 from reknit.errors import NotFound
-from reknit.learning import briefing, library
+from reknit.learning import briefing, library, meanings
 from reknit.model.health import HEALTH
 from reknit.model.ledger import OfSkill
 from reknit.model.orders import OrderView
@@ -37,8 +38,11 @@ class Tools:
         """The fleet's standing rules, and the lessons most relevant to a task. Call it before you start."""
         async with await self.where.connect() as bus:
             lessons = (await library.current(bus)).lessons.values()
-        chosen = briefing.choose(lessons, task, role=self._role(role), node=locate.node(), now=time.time())
-        return briefing.render(chosen, self._settings().lessons.budget)[0] or "There are no lessons yet."
+        own = self._settings().lessons
+        model = meanings.chosen(own.embeddings, self.where.folder)
+        choose = partial(briefing.choose, role=self._role(role), node=locate.node(), now=time.time())
+        chosen = await asyncio.to_thread(choose, lessons, task, meanings=model, patience=10)
+        return briefing.render(chosen, own.budget)[0] or "There are no lessons yet."
 
     async def report_outcome(
         self,

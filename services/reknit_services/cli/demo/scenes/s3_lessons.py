@@ -1,8 +1,7 @@
-from reknit import tasks
-from reknit.bus import api
+from reknit import Orders, tasks
 from reknit.client.node import Node
 from reknit.client.work import Failed, Order
-from reknit.model.orders import SHOW_ORDER, SUBMIT_ORDER, OrderRef, OrderView, Submission
+from reknit.model.orders import OrderView
 from reknit_services.cli.demo.stage import Stage
 
 TITLE = "One node's mistake reaches another before its next order"
@@ -36,10 +35,7 @@ async def play(stage: Stage) -> None:
 
 
 async def _carry_out(stage: Stage, task: str, node: str) -> OrderView:
-    order = await api.call(stage.bus, SUBMIT_ORDER, Submission(role=_ROLE, task=task, node=node, retry=False))
-
-    async def settled() -> OrderView | None:
-        now = await api.call(stage.bus, SHOW_ORDER, OrderRef(orderId=order.orderId))
-        return now if now.is_settled else None
-
-    return await stage.until(settled, f"{node} to finish")
+    async with Orders(stage.url) as orders:
+        return await stage.until(
+            lambda: orders.run(task, role=_ROLE, node=node, retry=False), f"{node} to finish"
+        )

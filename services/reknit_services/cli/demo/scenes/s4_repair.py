@@ -6,16 +6,15 @@ import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from reknit import locate, sandbox, tasks
 from reknit.bus import api
 from reknit.model.repairs import SHOW_REPAIR, START_REPAIR, OfRepair, Repair, StartRepair
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from reknit.runtime import Host
-from reknit.settings import Settings
 from reknit.settings.building import named_coder
 from reknit.staging.git import Repository
-from reknit_services.cli import workers
 from reknit_services.cli.demo.stage import Stage
 
 TITLE = "A ticket becomes a fix, with proof"
@@ -64,20 +63,18 @@ async def play(stage: Stage) -> None:
         "update-ref", "HEAD", await repository.commit((await repository.git("write-tree")).strip(), "Begin")
     )
 
-    host = Host(workers.load(["builder", "repair"]), shop.workspace, _settings(stage.coder), stage.url)
+    host = shop.host(["builder", "repair"], _settings(stage.coder))
     await tasks.race(host.run(), _mend(shop, host))
 
 
-def _settings(coder: str | None) -> Settings:
+def _settings(coder: str | None) -> dict[str, Any]:
     skill = {"path": "skills/cents.py", "command": [sys.executable, "skills/cents.py"], "replay": True}
-    return Settings.model_validate(
-        {
-            "skills": {"cents": skill},
-            "gates": {"test": shlex.join([sys.executable, "-m", "unittest", "discover", "-s", "tests"])},
-            "repair": {"mode": "apply", "allow_unsandboxed": True},
-            **(named_coder(coder) if coder else {"coder": {"command": [sys.executable, "-c", _CODER]}}),
-        }
-    )
+    return {
+        "skills": {"cents": skill},
+        "gates": {"test": shlex.join([sys.executable, "-m", "unittest", "discover", "-s", "tests"])},
+        "repair": {"mode": "apply", "allow_unsandboxed": True},
+        **(named_coder(coder) if coder else {"coder": {"command": [sys.executable, "-c", _CODER]}}),
+    }
 
 
 async def _mend(stage: Stage, host: Host) -> None:

@@ -12,8 +12,6 @@ from reknit.model.evolution import Evolution, OfEvolution, Start, Suggestion
 from reknit.model.orders import SUBMIT_ORDER, Submission
 from reknit.model.places import Nothing
 from reknit.runtime import Host
-from reknit.settings import Settings
-from reknit_services.cli import workers
 from reknit_services.cli.demo.stage import Stage
 from reknit_services.evolve.rules.machine import GATE_NAMES
 
@@ -48,8 +46,7 @@ async def play(stage: Stage) -> None:
             "research": {"provider": "searxng", "url": url, "allow_private": ["127.0.0.1/32"]},
             "coder": {"command": [sys.executable, "-S", "-c", _CODER]},
         }
-        hosted = workers.load(["evolve", "research", "builder"])
-        host = Host(hosted, studio.workspace, Settings.model_validate(settings), stage.url)
+        host = studio.host(["evolve", "research", "builder"], settings)
         await tasks.race(host.run(), _evolve(studio, host))
 
 
