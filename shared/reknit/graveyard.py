@@ -16,10 +16,9 @@ async def letters(bus: Bus, latest: int | None = None) -> dict[int, DeadLetter]:
     found = {}
     start = max((await streams.extent(bus, DEAD.name)).last - latest, 0) if latest else 0
     async with Reader(bus, DEAD.name, "reknit.dead.>", after=start) as reader:
-        async for batch in reader.backlog():
-            for entry in batch:
-                with suppress(Rejected):
-                    found[entry.seq] = codec.decode(entry.data, DeadLetter)
+        for entry in await reader.stored():
+            with suppress(Rejected):
+                found[entry.seq] = codec.decode(entry.data, DeadLetter)
     return found
 
 

@@ -45,7 +45,7 @@ async def latest(bus: Bus, kind: str, count: int) -> list[Entry]:
     end = (await streams.extent(bus, EVENTS.name)).last
     start = max(end - max(count, _SEARCHED if kind else 0), 0)
     async with Reader(bus, EVENTS.name, subject_of(kind), after=start) as reader:
-        entries = [entry async for batch in reader.backlog() for entry in batch]
+        entries = await reader.stored()
     return entries[max(len(entries) - count, 0) :]
 
 

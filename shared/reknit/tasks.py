@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Coroutine, Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
@@ -17,15 +19,15 @@ async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
         task.cancelled() or task.exception()  # seen, so asyncio does not report it later
 
 
-async def race(*runners: Coroutine[Any, Any, object]) -> None:
-    """Run coroutines until one ends, cancel the others, and raise what it raised."""
+async def race(*runners: Coroutine[Any, Any, T]) -> T:
+    """Run coroutines until one ends, cancel the others, and return or raise what it did."""
     tasks = [asyncio.create_task(runner) for runner in runners]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
         await cancel(tasks)
-    for task in done:
-        task.result()
+    results = [task.result() for task in done]
+    return results[0]
 
 
 async def each(runners: Iterable[Coroutine[Any, Any, object]], at_once: int = 64) -> None:

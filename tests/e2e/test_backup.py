@@ -20,7 +20,7 @@ async def contents(bus):
     found = {}
     for info in await streams.ours(bus):
         async with Reader(bus, name := info["config"]["name"], "") as reader:
-            found[name] = [entry async for batch in reader.backlog() for entry in batch]
+            found[name] = await reader.stored()
     return found
 
 

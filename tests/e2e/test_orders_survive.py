@@ -85,17 +85,18 @@ async def test_a_process_is_killed_with_orders_in_every_phase(fleet, mesh, proce
 async def test_the_workers_die_after_every_single_write(fleet, mesh, monkeypatch):
     ours = ("orders", "nodes", "queue", "incidents", "patterns", "agents", "retry-budget")
     watched = ("reknit.event.", "reknit.internal.", *(f"$KV.reknit-{name}." for name in ours))
-    written, runs, doomed, write = set(), [], asyncio.Event(), Bus.store
+    written, runs, doomed, request = set(), [], asyncio.Event(), Bus.request
 
-    async def write_and_die(bus, subject, data, **options):
+    async def write_and_die(bus, subject, *arguments, **options):
         if subject.startswith(watched) and doomed.is_set():
             await asyncio.Future()
-        sequence = await write(bus, subject, data, **options)
-        if subject.startswith(watched) and (subject, sequence) not in written:
+        reply = await request(bus, subject, *arguments, **options)
+        sequence = subject.startswith(watched) and json.loads(reply.data).get("seq")
+        if sequence and (subject, sequence) not in written:
             written.add((subject, sequence))
             doomed.set()
             await asyncio.Future()
-        return sequence
+        return reply
 
     def work(order):
         runs.append(order.attempt)
@@ -113,7 +114,7 @@ async def test_the_workers_die_after_every_single_write(fleet, mesh, monkeypatch
     host = await start()
     await mesh.node("a", work, capacity=2)
     monkeypatch.setattr(store, "_ABANDONED_AFTER", 0.05)
-    monkeypatch.setattr(Bus, "store", write_and_die)
+    monkeypatch.setattr(Bus, "request", write_and_die)
     reaper = asyncio.create_task(keep_restarting(host))
     try:
         await (await fleet.bus()).publish(
@@ -122,7 +123,7 @@ async def test_the_workers_die_after_every_single_write(fleet, mesh, monkeypatch
         await eventually(partial(each_ended_once, fleet, ["o"]), timeout=120)
     finally:
         reaper.cancel()
-    monkeypatch.setattr(Bus, "store", write)
+    monkeypatch.setattr(Bus, "request", request)
     await fleet.close()
     await start()
 

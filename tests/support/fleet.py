@@ -60,7 +60,7 @@ class Fleet:
 
     async def stored(self, stream, subject):
         async with Reader(await self.bus(), stream.name, subject) as reader:
-            return [json.loads(entry.data) async for batch in reader.backlog() for entry in batch]
+            return [json.loads(entry.data) for entry in await reader.stored()]
 
     async def events(self, kind=None):
         """The events so far, all or of one type such as "circuit.opened"."""

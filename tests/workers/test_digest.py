@@ -88,7 +88,7 @@ async def test_revoking_reaches_digests_documents_their_history_and_files(fleet,
     await gone_everywhere(fleet, "poison")
     await fleet.settle()
     async with Reader(await fleet.bus(), SKILLS.stream, f"{SKILLS.prefix}>") as reader:
-        assert [b"poison" in entry.data async for batch in reader.backlog() for entry in batch] == [False]
+        assert [b"poison" in entry.data for entry in await reader.stored()] == [False]
     assert "wholesome" in await everything_public(fleet)
     await fleet.ask(ROLL_BACK, DocumentRequest(role="coding", version=1))
     assert "poison" not in await document(fleet)

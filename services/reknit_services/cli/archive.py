@@ -56,7 +56,7 @@ async def reach(where: Where) -> AsyncIterator[Bus]:
         try:
             yield bus
         except BusUnavailable as fault:
-            if isinstance(fault, Unheard) or "permissions violation" in str(bus._last_error).lower():
+            if isinstance(fault, Unheard) or "permissions violation" in str(bus.last_error).lower():
                 raise BusUnavailable(_NOT_ALLOWED) from None
             raise
 
@@ -146,4 +146,4 @@ async def _clear(bus: Bus) -> None:
 
 
 def _server_version(bus: Bus) -> str:
-    return str(bus.client._server_info["version"])
+    return str(bus.server_info["version"])

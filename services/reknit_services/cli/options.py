@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar
 from cyclopts import Parameter, validators
 
 from reknit import codec, locate
-from reknit.bus import Bus, api
+from reknit.bus import Bus, Unheard, api
 from reknit.errors import Rejected
 from reknit.model.places import Endpoint, Reply, Request
 
@@ -33,12 +33,23 @@ class Where:
             raise Rejected(f"the workspace {folder} is not a folder")
         return folder
 
+    @property
+    def workspace_id(self) -> str:
+        return locate.workspace_id(self.folder)
+
     async def connect(self) -> Bus:
         return await Bus.connect(self.url, name="reknit cli")
 
     async def ask(self, endpoint: Endpoint[Request, Reply], request: Request, timeout: float = 30) -> Reply:
         async with await self.connect() as bus:
             return await api.call(bus, endpoint, request, timeout)
+
+    async def ask_here(self, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
+        """Ask this workspace's own worker."""
+        try:
+            return await self.ask(endpoint.at(self.workspace_id), request)
+        except Unheard:
+            raise Unheard(f"No worker serves the workspace {self.folder}. Run `reknit up` there.") from None
 
 
 @Parameter(name="*")

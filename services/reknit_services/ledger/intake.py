@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from reknit import limits, tasks
+from reknit.bus import streams
 from reknit.errors import Full, Rejected
 from reknit.model.calls import Call
 from reknit.model.change import Change, Message, Position
@@ -80,8 +81,8 @@ async def _store(ctx: Context, pieces: list[Piece]) -> None:
 
 
 async def _has_room_for_a_skill(ctx: Context) -> bool:
-    info = await ctx.bus.jetstream(f"STREAM.INFO.{ACCOUNTS.stream}")
-    return bool(info["state"]["messages"] < info["config"]["max_msgs"])
+    held = await streams.extent(ctx.bus, ACCOUNTS.stream)
+    return held.messages < held.limit
 
 
 async def _keep_evidence(ctx: Context, account: Account, found: list[Occurrence]) -> None:

@@ -25,10 +25,9 @@ async def scan(bus: Bus, bucket: Bucket, under: Key | None = None) -> dict[str, 
 async def watch(bus: Bus, bucket: Bucket, under: Key | None = None) -> AsyncIterator[Values]:
     """First everything that the bucket holds, then each batch of changes."""
     async with Reader(bus, bucket.stream, _pattern(bucket, under)) as reader:
-        yield _values(bucket, [entry async for batch in reader.backlog() for entry in batch])
-        while True:
-            if batch := await reader.next():
-                yield _values(bucket, batch)
+        yield _values(bucket, await reader.stored())
+        async for batch in reader:
+            yield _values(bucket, batch)
 
 
 def _pattern(bucket: Bucket, under: Key | None) -> str:

@@ -9,7 +9,7 @@ import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, Self, cast
+from typing import Any, NoReturn, Self, cast
 
 import nats.errors
 from nats.aio.client import Client
@@ -22,7 +22,6 @@ from reknit.errors import BusUnavailable, Full, Rejected
 HEADER_ROOM = 4096
 START_HINT = "Start it with `reknit up`, or give its address in REKNIT_URL."
 
-_EXPECTED = "Nats-Expected-Last-Subject-Sequence"
 
 _log = logging.getLogger("reknit")
 
@@ -61,7 +60,7 @@ class Bus:
     def __init__(self) -> None:
         self.client = Client()
         self._closed = asyncio.Event()
-        self._last_error: Exception | None = None
+        self.last_error: Exception | None = None
 
     @classmethod
     async def connect(cls, url: str | None = None, *, name: str = "reknit", timeout: float = 5) -> Self:
@@ -75,8 +74,8 @@ class Bus:
                 await bus._open([_with_scheme(server.strip()) for server in address.split(",")], name)
         except (OSError, ValueError, nats.errors.Error) as error:
             await bus.close()
-            cause = str(bus._last_error or error) or "no answer"
-            if isinstance(bus._last_error or error, ConnectionResetError):  # it can swallow the reason
+            cause = str(bus.last_error or error) or "no answer"
+            if isinstance(bus.last_error or error, ConnectionResetError):  # it can swallow the reason
                 cause = "it hung up, as it does on an Authorization Violation"
             raise BusUnavailable(
                 f"Cannot reach the bus at {without_credentials(address)} ({cause}). {START_HINT}"
@@ -85,7 +84,7 @@ class Bus:
 
     async def _open(self, servers: list[str], name: str) -> None:
         async def on_error(error: Exception) -> None:
-            self._last_error = error
+            self.last_error = error
             _log.debug("NATS reported %r", error)
 
         async def on_closed() -> None:
@@ -119,13 +118,17 @@ class Bus:
     def is_closed(self) -> bool:
         return self._closed.is_set() or self.client.is_closed
 
-    async def dropped(self) -> None:
+    async def dropped(self) -> NoReturn:
         """Raise once the connection is lost; race this against whatever needs the connection."""
         while not self.is_closed:  # polled too: nats-py skips the callback if its last write fails
             with suppress(TimeoutError):
                 async with asyncio.timeout(2):
                     await self._closed.wait()
         raise BusUnavailable("the connection to the bus was lost")
+
+    @property
+    def server_info(self) -> Mapping[str, Any]:
+        return self.client._server_info
 
     @property
     def max_payload(self) -> int:
@@ -150,25 +153,25 @@ class Bus:
         self, subject: str, data: bytes, *, headers: dict[str, str] | None = None, timeout: float = 5
     ) -> int:
         """Append to the stream that holds `subject`, and return the message's sequence number."""
-        stored = checked(await self.request(subject, data, headers=headers, timeout=timeout))
-        if stored.get("duplicate") and _EXPECTED in (headers or {}):
-            raise Conflict(subject)
-        return int(stored["seq"])
+        return int(checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
 
     async def compare_and_set(
         self, subject: str, revision: int, data: bytes, headers: Mapping[str, str]
     ) -> int:
         """Like `store`, but raise `Conflict` unless `revision` is still the subject's latest."""
-        checks = {**headers, _EXPECTED: str(revision)}
+        checks = {**headers, "Nats-Expected-Last-Subject-Sequence": str(revision)}
         if self._compares_too_early:
             checks["Nats-Msg-Id"] = f"{revision} {subject}"
-        return await self.store(subject, data, headers=checks)
+        stored = checked(await self.request(subject, data, headers=checks))
+        if stored.get("duplicate"):
+            raise Conflict(subject)
+        return int(stored["seq"])
 
     @property
     def _compares_too_early(self) -> bool:
         """An old cluster lets two writes that are on their way both pass. It does drop a repeated id."""
         version = self.client.connected_server_version
-        return (version.major, version.minor) < (2, 10) and "cluster" in self.client._server_info
+        return (version.major, version.minor) < (2, 10) and "cluster" in self.server_info
 
     async def jetstream(self, operation: str, /, **body: object) -> dict[str, Any]:
         """Call the JetStream API."""

@@ -103,6 +103,16 @@ class Reader:
         while not self.caught_up:
             yield await self.next()
 
+    async def stored(self) -> list[Entry]:
+        """The whole backlog at once."""
+        return [entry async for batch in self.backlog() for entry in batch]
+
+    async def __aiter__(self) -> AsyncIterator[list[Entry]]:
+        """Each batch as it arrives, for ever."""
+        while True:
+            if batch := await self.next():
+                yield batch
+
     async def next(self, pulls: int = 0) -> list[Entry]:
         """Wait for messages. The batch is empty if the server answered that it has none.
 

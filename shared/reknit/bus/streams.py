@@ -25,13 +25,16 @@ class Extent:
     epoch: int
     first: int
     last: int
+    messages: int
+    limit: int
 
 
 async def extent(bus: Bus, stream: str) -> Extent:
     info = await bus.jetstream(f"STREAM.INFO.{stream}")
     label = info["config"].get("description", "").removeprefix(_EPOCH)
     epoch = int(label) if label.isdigit() else int(times.parse(info["created"]) * 1e6)
-    return Extent(epoch, info["state"]["first_seq"], info["state"]["last_seq"])
+    state = info["state"]
+    return Extent(epoch, state["first_seq"], state["last_seq"], state["messages"], info["config"]["max_msgs"])
 
 
 async def ensure(bus: Bus, place: Stream | Bucket, replicas: int = 1) -> None:
@@ -105,7 +108,7 @@ async def since(bus: Bus, stream: str, after: int, subject: str) -> list[Entry]:
             return entries
         entries.append(entry)
     async with Reader(bus, stream, subject, after=entries[-1].seq) as reader:
-        return entries + [entry async for batch in reader.backlog() for entry in batch]
+        return entries + await reader.stored()
 
 
 async def _get(bus: Bus, stream: str, **query: object) -> Entry | None:

@@ -11,11 +11,9 @@ from typing import Self
 
 import msgspec
 
-from reknit import codec, files, locate, names, settings, tasks
-from reknit.backoff import Backoff
-from reknit.bus import Bus
+from reknit import codec, files, locate, names, settings
+from reknit.bus import Bus, persevere
 from reknit.client import background
-from reknit.errors import ReknitError
 from reknit.learning import briefing, library, meanings
 from reknit.model.lessons import Lesson, identity
 from reknit.settings.lessons import LessonSettings
@@ -108,17 +106,15 @@ class _Copy:
         self._watching: Future[None] = background.submit(self._keep_watching())
 
     async def _keep_watching(self) -> None:
-        backoff = Backoff(longest=2)
-        while True:
-            try:
-                async with await Bus.connect(self._url, name="reknit lessons") as bus:
-                    await tasks.race(self._watch(bus), bus.dropped())
-            except ReknitError as fault:
-                _log.debug("using the last copy of the lessons: %s", fault)
-            finally:
-                self.online = False
-                self._tried.set()
-            await asyncio.sleep(backoff.delay())
+        try:
+            await persevere(self._url, "reknit lessons", self._watch, self._go_offline)
+        finally:
+            self._go_offline("it was closed")
+
+    def _go_offline(self, why: object, _is_news: bool = True) -> None:
+        _log.debug("using the last copy of the lessons: %s", why)
+        self.online = False
+        self._tried.set()
 
     async def _watch(self, bus: Bus) -> None:
         async for everything in library.watch(bus):

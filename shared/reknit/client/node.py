@@ -13,7 +13,7 @@ from nats.aio.msg import Msg
 
 from reknit import codec, locate, names, tasks
 from reknit.backoff import Backoff
-from reknit.bus import Bus, api, blobs
+from reknit.bus import Bus, api, blobs, persevere
 from reknit.client.work import Handler, Order, perform
 from reknit.errors import Rejected, ReknitError, Stalled
 from reknit.model.nodes import HEARTBEATS, LIST_NODES, Heartbeat, NodeQuery
@@ -81,7 +81,8 @@ class Node:
         if locate.bus_url(self._url) is None:
             await Bus.connect()  # which says how to get one
         try:
-            await tasks.race(self._stay_connected(), self._leave_when_told())
+            listening = persevere(self._url, f"reknit node {self.id}", self._listen, self._note_fault)
+            await tasks.race(listening, self._leave_when_told())
         finally:
             await tasks.cancel(self._running.values())
 
@@ -89,21 +90,17 @@ class Node:
         """Take no more orders, give those in hand a few seconds, and hand the rest back."""
         self._stopping.set()
 
-    async def _stay_connected(self) -> None:
-        backoff, complaint = Backoff(longest=2), None
-        while True:
-            try:
-                async with (
-                    await Bus.connect(self._url, name=f"reknit node {self.id}") as bus,
-                    bus.subscription(DELIVERIES.subject(self.id), self._receive),
-                    bus.subscription(RECALLS.subject(self.id), self._recall),
-                ):
-                    self._bus, complaint = bus, None
-                    await tasks.race(self._keep_beating(bus), bus.dropped())
-            except Stalled as fault:
-                if str(fault) != complaint:
-                    _log.warning("node %s is waiting for the bus: %s", self.id, complaint := str(fault))
-                await asyncio.sleep(backoff.delay())
+    async def _listen(self, bus: Bus) -> None:
+        async with (
+            bus.subscription(DELIVERIES.subject(self.id), self._receive),
+            bus.subscription(RECALLS.subject(self.id), self._recall),
+        ):
+            self._bus = bus
+            await self._keep_beating(bus)
+
+    def _note_fault(self, fault: Stalled, is_news: bool) -> None:
+        if is_news:
+            _log.warning("node %s is waiting for the bus: %s", self.id, fault)
 
     async def _keep_beating(self, bus: Bus) -> None:
         backoff, interval = Backoff(first=0.02, longest=1), None

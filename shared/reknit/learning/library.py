@@ -52,11 +52,10 @@ async def current(bus: Bus) -> Library:
 async def watch(bus: Bus) -> AsyncIterator[Mapping[str, Lesson]]:
     """Every lesson, at first and after each change."""
     async with Reader(bus, LESSONS.stream, _EVERY_KEY) as reader:
-        lessons = _with({}, bus, [entry async for batch in reader.backlog() for entry in batch])
+        lessons = _with({}, bus, await reader.stored())
         yield lessons
-        while True:
-            if batch := await reader.next():
-                yield (lessons := _with(lessons, bus, batch))
+        async for batch in reader:
+            yield (lessons := _with(lessons, bus, batch))
 
 
 def _with(lessons: dict[str, Lesson], bus: Bus, entries: list[Entry]) -> dict[str, Lesson]:

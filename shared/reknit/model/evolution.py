@@ -90,6 +90,13 @@ class Evolution(Record, kw_only=True):
         return self.forget_at
 
     @property
+    def status(self) -> str:
+        """Its state, with `idle` told apart."""
+        if self.state != "idle":
+            return self.state
+        return "undone" if self.undone else "enabled" if self.success else "queued"
+
+    @property
     def is_working(self) -> bool:
         return self.tidying or (self.state in PHASES and not self.recommendedAction)
 

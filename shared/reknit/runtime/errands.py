@@ -67,8 +67,8 @@ class Errands(Generic[R]):
         try:
             async with Reader(ctx.bus, self.table.stream, f"{self.table.prefix}>") as reader:
                 started()
-                while True:
-                    for entry in await reader.next():
+                async for batch in reader:
+                    for entry in batch:
                         record = store.open(entry)
                         (wanted.add if record and self.wanted(ctx, record) else wanted.discard)(entry.subject)
                     for subject in wanted - running.keys():

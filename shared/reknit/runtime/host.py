@@ -11,7 +11,7 @@ from structlog.contextvars import bind_contextvars
 
 from reknit import locate, tasks
 from reknit.backoff import Backoff
-from reknit.bus import Bus, streams
+from reknit.bus import Bus, persevere, streams
 from reknit.errors import BusUnavailable, Stalled
 from reknit.model.places import Bucket, Stream
 from reknit.model.streams import BUCKETS, STREAMS
@@ -49,7 +49,8 @@ class Host:
             for worker in self.workers:
                 for companion in worker.companions:
                     await companions.enter_async_context(companion(self))
-            await self._stay_connected()
+            serving = persevere(self.url, "reknit workers", self._serve_unless_paused, self._note_fault)
+            await tasks.race(serving, self._stopped_while_waiting())
 
     def context_of(self, worker: str) -> Context:
         """For a worker's companions, which outlast the connection that its handlers have."""
@@ -57,19 +58,15 @@ class Host:
             raise BusUnavailable("the workers are waiting for the bus")
         return self._contexts[worker]
 
-    async def _stay_connected(self) -> None:
-        backoff = Backoff(longest=2)
-        complaint = None
-        while not self.stop.is_set():
-            try:
-                async with await Bus.connect(self.url, name="reknit workers") as bus:
-                    await tasks.race(self._serve_unless_paused(bus), bus.dropped())
-            except Stalled as fault:
-                if self.ready.is_set() or str(fault) != complaint:
-                    complaint = str(fault)
-                    _log.warning("waiting for the bus", reason=complaint)
-                self.ready.clear()
-                await tasks.race(asyncio.sleep(backoff.delay()), self.stop.wait())
+    def _note_fault(self, fault: Stalled, is_news: bool) -> None:
+        if is_news or self.ready.is_set():
+            _log.warning("waiting for the bus", reason=str(fault))
+        self.ready.clear()
+
+    async def _stopped_while_waiting(self) -> None:
+        await self.stop.wait()
+        while self.ready.is_set():  # then it is for the session to finish its work
+            await asyncio.sleep(0.05)
 
     async def _serve_unless_paused(self, bus: Bus) -> None:
         async with pausing.listening(bus) as pause:

@@ -68,9 +68,8 @@ class Watcher:
             async with Reader(
                 ctx.bus, bucket.stream, f"{bucket.prefix}>", after=after, headers_only=True
             ) as reader:
-                while True:
-                    if await reader.next():
-                        stale.set()
+                async for _ in reader:
+                    stale.set()
 
         async def watch_peers() -> None:
             while True:

@@ -6,7 +6,8 @@ from rich.prompt import Confirm
 
 from reknit.model.jobs import APPROVE_JOB, BUILD, Build, Limits, OfJob
 from reknit_services.cli.display import say
-from reknit_services.cli.following import Budget, ask_here, conclude, follow_job
+from reknit_services.cli.following import Budget
+from reknit_services.cli.job_report import conclude, follow_job
 from reknit_services.cli.options import DEFAULTS, Options
 
 _NO_BUDGET = Budget()
@@ -56,7 +57,7 @@ async def command(
             cost=budget.max_cost,
         ),
     )
-    job = await ask_here(options, BUILD, request)
+    job = await options.ask_here(BUILD, request)
     if not detach:
         if not options.json:
             say(f"Job {job.id}. Ctrl-C leaves it running; `reknit jobs cancel {job.id}` stops it.")
@@ -66,5 +67,5 @@ async def command(
         if not Confirm.ask("Build this?"):
             say(f"It waits. Later: reknit jobs approve {job.id}, or reknit jobs cancel {job.id}")
             return
-        job = await follow_job(options, await ask_here(options, APPROVE_JOB, OfJob(job.id)))
+        job = await follow_job(options, await options.ask_here(APPROVE_JOB, OfJob(job.id)))
     await conclude(options, job)

@@ -1,4 +1,3 @@
-import asyncio
 import getpass
 import sys
 from pathlib import Path
@@ -11,15 +10,15 @@ from reknit.artifacts import checking, kinds, reading
 from reknit.artifacts.kinds import Kind
 from reknit.errors import NotFound, Rejected
 from reknit.model import evolution as api
-from reknit.model.evolution import EVOLUTIONS, Evolution, Gate
-from reknit.model.places import Endpoint, Nothing, Reply, Request
-from reknit.runtime.store import Store
+from reknit.model.evolution import Evolution
+from reknit.model.places import Endpoint, Nothing
 from reknit.times import ago
 from reknit_services.cli.display import say, table
+from reknit_services.cli.evolution_report import conclude, follow, recount, settled
 from reknit_services.cli.handing_in import read_findings
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
-from reknit_services.evolve.rules.machine import GATE_NAMES, standing
+from reknit_services.evolve.rules.machine import standing
 
 command = App(
     name="evolve", help="Create an agent, skill, workflow, hook, schema or template, through six gates."
@@ -60,7 +59,7 @@ async def start(
     """
     fields = {"type": type, "name": name, "need": need, "category": category}
     if suggestion:
-        known = {it.id: it for it in await _ask(options, api.LIST_SUGGESTIONS, Nothing())}
+        known = {it.id: it for it in await options.ask_here(api.LIST_SUGGESTIONS, Nothing())}
         if suggestion not in known:
             raise NotFound(f"this workspace has no suggestion {suggestion!r}")
         fields = {key: value or getattr(known[suggestion], key) for key, value in fields.items()}
@@ -69,11 +68,11 @@ async def start(
     if category and kinds.name_problem("skill", category):
         raise UsageError("--category is one folder's name, in lower-case letters, digits and hyphens")
     rest = {"manual": manual, "overrule": overrule, "suggestion": suggestion, "by": _user()}
-    evolution = await _ask(options, api.START_EVOLUTION, codec.convert(fields | rest, api.Start))
+    evolution = await options.ask_here(api.START_EVOLUTION, codec.convert(fields | rest, api.Start))
     if detach:
-        options.show(evolution, _conclude)
+        options.show(evolution, conclude)
     else:
-        await _follow(options, evolution, told=0)
+        await follow(options, evolution, told=0)
 
 
 @command.command
@@ -85,7 +84,7 @@ async def submit(
     options: Options = DEFAULTS,
 ) -> None:
     """Hand in findings (JSON or YAML) for Obtain, or the draft for Lock: by default, the staged one."""
-    evolution = await _ask(options, api.SHOW_EVOLUTION, api.OfEvolution(id=id))
+    evolution = await options.ask_here(api.SHOW_EVOLUTION, api.OfEvolution(id=id))
     staged = options.folder / evolution.draft_path
     if phase == "obtain" and file:
         submission = api.Submission(id=evolution.id, findings=read_findings(file))
@@ -113,8 +112,8 @@ async def approve(id: Which = None, *, options: Options = DEFAULTS) -> None:
 @command.command
 async def abort(id: Which = None, *, reason: str = "", options: Options = DEFAULTS) -> None:
     """Stop an evolution, wherever it is."""
-    evolution = await _ask(options, api.ABORT_EVOLUTION, api.Abort(id=id, by=_user(), reason=reason))
-    options.show(await _settled(options, evolution), _conclude)
+    evolution = await options.ask_here(api.ABORT_EVOLUTION, api.Abort(id=id, by=_user(), reason=reason))
+    options.show(await settled(options, evolution), conclude)
 
 
 @command.command
@@ -128,27 +127,27 @@ async def undo(id: str, *, options: Options = DEFAULTS) -> None:
 async def status(id: Which = None, *, options: Options = DEFAULTS) -> None:
     """Show an evolution gate by gate."""
     try:
-        evolution = await _ask(options, api.SHOW_EVOLUTION, api.OfEvolution(id=id))
+        evolution = await options.ask_here(api.SHOW_EVOLUTION, api.OfEvolution(id=id))
     except NotFound:
         if id:
             raise
         options.show({"state": "idle"}, lambda _: say("Idle. Begin with `reknit evolve start`."))
     else:
-        options.show(evolution, _recount)
+        options.show(evolution, recount)
 
 
 @command.command(name="list")
 async def list_(*, options: Options = DEFAULTS) -> None:
     """List this workspace's evolutions, oldest first."""
-    found = await _ask(options, api.LIST_EVOLUTIONS, Nothing())
-    rows = ((it.id, it.request.type, it.request.name, _word(it), ago(it.request.created)) for it in found)
+    found = await options.ask_here(api.LIST_EVOLUTIONS, Nothing())
+    rows = ((it.id, it.request.type, it.request.name, it.status, ago(it.request.created)) for it in found)
     options.show(found, lambda _: table(("Id", "Type", "Name", "State", "Asked"), rows, empty="None yet."))
 
 
 @command.command
 async def suggestions(*, options: Options = DEFAULTS) -> None:
     """List what the fleet seems to lack. Take one up with `start --suggestion ID`."""
-    found = await _ask(options, api.LIST_SUGGESTIONS, Nothing())
+    found = await options.ask_here(api.LIST_SUGGESTIONS, Nothing())
     rows = ((it.id, it.source, it.type, it.name, it.need, it.evolution or it.heldBecause) for it in found)
     options.show(found, lambda _: table(("Id", "From", "Type", "Name", "Need", "Fate"), rows, empty="None."))
 
@@ -178,67 +177,9 @@ def _kind_of(path: Path) -> Kind:
     return "skill" if path.name.casefold() == "skill.md" else next(nearest, "agent")
 
 
-async def _ask(options: Options, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
-    return await options.ask(endpoint.at(locate.workspace_id(options.folder)), request)
-
-
 async def _act(options: Options, endpoint: Endpoint[Any, Evolution], request: api.OfEvolution) -> None:
-    evolution = await _ask(options, endpoint, request)
-    await _follow(options, evolution, told=len(evolution.gates))
-
-
-async def _follow(options: Options, evolution: Evolution, *, told: int) -> None:
-    """Exits with 1 if a gate stopped it."""
-    for gate in () if options.json else evolution.gates[told:]:
-        _tell(gate)
-    evolution = await _settled(options, evolution)
-    options.show(evolution, _conclude)
-    if evolution.gates[told:] and not evolution.gates[-1].passed:
-        sys.exit(1)
-
-
-async def _settled(options: Options, evolution: Evolution) -> Evolution:
-    async with await options.connect() as bus:
-        while evolution.is_working:
-            await asyncio.sleep(0.05)
-            told = len(evolution.gates)
-            evolution = await Store(bus, EVOLUTIONS).get((evolution.workspace, evolution.id)) or evolution
-            for gate in () if options.json else evolution.gates[told:]:
-                _tell(gate)
-    return evolution
-
-
-def _tell(gate: Gate) -> None:
-    say(
-        f"{GATE_NAMES[gate.phase]:9}{'passed' if gate.passed else 'not passed'}",
-        "green" if gate.passed else "red",
-    )
-    for note in gate.notes:
-        say(f"  {note}")
-
-
-def _recount(evolution: Evolution) -> None:
-    for gate in evolution.gates:
-        _tell(gate)
-    _conclude(evolution)
-
-
-def _conclude(evolution: Evolution) -> None:
-    request = evolution.request
-    where = f", at {request.place.path}" if _word(evolution) == "enabled" else ""
-    say(f"{evolution.id}, the {request.type} {request.name}: {_word(evolution)}{where}", "bold")
-    if evolution.abortedReason and not (evolution.gates and not evolution.gates[-1].passed):
-        say(evolution.abortedReason)
-    if evolution.recommendedAction:
-        say(evolution.recommendedAction)
-    elif _word(evolution) == "queued":
-        say("It starts when those before it have ended; see `reknit evolve status`.")
-
-
-def _word(evolution: Evolution) -> str:
-    if evolution.state != "idle":
-        return evolution.state
-    return "undone" if evolution.undone else "enabled" if evolution.success else "queued"
+    evolution = await options.ask_here(endpoint, request)
+    await follow(options, evolution, told=len(evolution.gates))
 
 
 def _user() -> str:

@@ -4,7 +4,7 @@ from reknit.model.jobs import APPROVE_JOB, CANCEL_JOB, LIST_JOBS, SHOW_JOB, Job,
 from reknit.text import one_line
 from reknit.times import ago
 from reknit_services.cli.display import say, table
-from reknit_services.cli.following import ask_here, conclude, follow_job, print_job
+from reknit_services.cli.job_report import conclude, follow_job, print_job
 from reknit_services.cli.options import DEFAULTS, Options
 
 command = App(name="jobs", help="List this workspace's builds, read one, approve it or cancel it.")
@@ -15,7 +15,7 @@ command = App(name="jobs", help="List this workspace's builds, read one, approve
 async def list_(*, limit: int = 100, options: Options = DEFAULTS) -> None:
     """List jobs, newest first."""
     options.show(
-        await ask_here(options, LIST_JOBS, JobQuery(limit)),
+        await options.ask_here(LIST_JOBS, JobQuery(limit)),
         lambda jobs: table(
             ("Job", "Status", "Coder runs", "Cost", "Queued", "Task"),
             (
@@ -30,19 +30,19 @@ async def list_(*, limit: int = 100, options: Options = DEFAULTS) -> None:
 @command.command
 async def show(job: str, /, *, wait: bool = False, options: Options = DEFAULTS) -> None:
     """Show a job, gate by gate. With --wait, once it has ended or wants approval."""
-    await _report(await ask_here(options, SHOW_JOB, OfJob(job)), wait, options)
+    await _report(await options.ask_here(SHOW_JOB, OfJob(job)), wait, options)
 
 
 @command.command
 async def approve(job: str, /, *, wait: bool = False, options: Options = DEFAULTS) -> None:
     """Approve a job's specification, so that building begins."""
-    await _report(await ask_here(options, APPROVE_JOB, OfJob(job)), wait, options)
+    await _report(await options.ask_here(APPROVE_JOB, OfJob(job)), wait, options)
 
 
 @command.command
 async def cancel(job: str, /, *, options: Options = DEFAULTS) -> None:
     """Stop a job and its coder. What has passed stays on its branch."""
-    options.show(await ask_here(options, CANCEL_JOB, OfJob(job)), lambda it: say(f"{it.id} is {it.status}."))
+    options.show(await options.ask_here(CANCEL_JOB, OfJob(job)), lambda it: say(f"{it.id} is {it.status}."))
 
 
 async def _report(job: Job, wait: bool, options: Options) -> None:

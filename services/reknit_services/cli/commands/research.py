@@ -5,8 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from reknit import locate, names
-from reknit.bus import api
+from reknit import names
 from reknit.errors import ReknitError
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.runtime.store import Store
@@ -45,8 +44,8 @@ async def command(
     )
     if not task.strip():
         raise UsageError("say what to research")
+    research = await options.ask_here(START_RESEARCH, inquiry)
     async with await options.connect() as bus:
-        research = await api.call(bus, START_RESEARCH.at(locate.workspace_id(options.folder)), inquiry)
         while research.status == "running":
             await asyncio.sleep(0.1)
             research = await Store(bus, RESEARCH).get(inquiry.id) or research

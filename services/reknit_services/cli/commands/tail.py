@@ -1,10 +1,8 @@
-import asyncio
 import sys
 
-from reknit import codec, story, tasks
-from reknit.backoff import Backoff
-from reknit.bus import Bus, Reader, streams
-from reknit.errors import BusUnavailable
+from reknit import codec, story
+from reknit.bus import Bus, Reader, persevere, streams
+from reknit.errors import Stalled
 from reknit.model.streams import EVENTS
 from reknit_services.cli.display import event_line
 from reknit_services.cli.options import DEFAULTS, Options
@@ -34,7 +32,7 @@ async def command(
     for data in recent:
         _print(data, options)
     if not once:
-        await _Follower(story.subject_of(kind), end, options).run()
+        await _follow(story.subject_of(kind), end, options)
 
 
 def _print(data: bytes, options: Options) -> None:
@@ -44,27 +42,18 @@ def _print(data: bytes, options: Options) -> None:
         event_line(event)
 
 
-class _Follower:
-    def __init__(self, subject: str, after: int, options: Options) -> None:
-        self._subject, self._after, self._options = subject, after, options
+async def _follow(subject: str, after: int, options: Options) -> None:
+    async def read(bus: Bus) -> None:
+        nonlocal after
+        after = min(after, (await streams.extent(bus, EVENTS.name)).last)
+        async with Reader(bus, EVENTS.name, subject, after=after) as reader:
+            async for batch in reader:
+                for entry in batch:
+                    _print(entry.data, options)
+                    after = entry.seq
 
-    async def run(self) -> None:
-        backoff, was_connected = Backoff(longest=2), True
-        while True:
-            try:
-                async with await self._options.connect() as bus:
-                    was_connected = True
-                    await tasks.race(self._read(bus), bus.dropped())
-            except BusUnavailable:
-                if was_connected:
-                    print("reknit: waiting for the bus", file=sys.stderr)
-                was_connected = False
-                await asyncio.sleep(backoff.delay())
+    def complain(fault: Stalled, is_news: bool) -> None:
+        if is_news:
+            print(f"reknit: waiting for the bus ({fault})", file=sys.stderr)
 
-    async def _read(self, bus: Bus) -> None:
-        self._after = min(self._after, (await streams.extent(bus, EVENTS.name)).last)
-        async with Reader(bus, EVENTS.name, self._subject, after=self._after) as reader:
-            while True:
-                for entry in await reader.next():
-                    _print(entry.data, self._options)
-                    self._after = entry.seq
+    await persevere(options.url, "reknit cli", read, complain)

@@ -27,9 +27,9 @@ _ANSWER_SECONDS = 10  # across accounts, a request that nobody hears is not refu
 async def examine(url: str | None, workspace: Path, settings: Settings | None) -> list[Finding]:
     try:
         async with await Bus.connect(url, name="reknit doctor") as bus:
-            if not bus.client._server_info.get("jetstream"):
+            if not bus.server_info.get("jetstream"):
                 return [Finding("server", "failed", "It has no JetStream.", "Start it with --jetstream.")]
-            found = [server(str(bus.client._server_info["version"]), locate.bus_url(url) or "")]
+            found = [server(str(bus.server_info["version"]), locate.bus_url(url) or "")]
             try:
                 await bus.jetstream("INFO")
             except Unheard:

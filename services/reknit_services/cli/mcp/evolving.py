@@ -57,23 +57,22 @@ class Evolving:
         return await self._act(api.ABORT_EVOLUTION, {"id": id, "reason": reason})
 
     async def _act(self, endpoint: Endpoint[Request, Evolution], fields: dict[str, Any]) -> object:
-        here, by = locate.workspace_id(self.where.folder), f"an agent on {locate.node()}"[:128]
+        by = f"an agent on {locate.node()}"[:128]
         request = codec.convert(fields | {"by": by}, endpoint.request)
-        evolution = await self.where.ask(endpoint.at(here), request)
+        evolution = await self.where.ask_here(endpoint, request)
         with suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE):
                 while evolution.is_working:
                     await asyncio.sleep(_LOOK_AGAIN)
                     again = api.OfEvolution(id=evolution.id)
-                    evolution = await self.where.ask(api.SHOW_EVOLUTION.at(here), again)
+                    evolution = await self.where.ask_here(api.SHOW_EVOLUTION, again)
         return _brief(evolution)
 
 
 def _brief(evolution: Evolution) -> object:
-    state = "undone" if evolution.undone else "enabled" if evolution.success else "queued"
     return {
         "id": evolution.id,
-        "state": state if evolution.state == "idle" else evolution.state,
+        "state": evolution.status,
         "gates": evolution.gates[-len(api.PHASES) :],
         "next": evolution.recommendedAction or evolution.abortedReason,
         "draft_path": evolution.draft_path,

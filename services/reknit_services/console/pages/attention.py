@@ -1,7 +1,9 @@
 """What needs a person now."""
 
+from contextlib import suppress
+
 from reknit import codec, names, story
-from reknit.bus import buckets, streams
+from reknit.bus import Missing, buckets, streams
 from reknit.model.circuits import CircuitView
 from reknit.model.evolution import EVOLUTIONS
 from reknit.model.incidents import INCIDENTS
@@ -26,7 +28,9 @@ async def attention(ctx: Context, _: Form) -> Values:
     pending = {ticket.id: ticket for ticket in await ctx.scan(TICKETS) if ticket.pending}
     urgent = [ticket for ticket in pending.values() if ticket.priority in ("CRITICAL", "HIGH")]
     waiting = ("proposed", "needs_review", "blocked", "reverted")
-    held = {info["config"]["name"]: info["state"]["messages"] for info in await streams.ours(ctx.bus)}
+    skills = 0
+    with suppress(Missing):  # the ledger has never run
+        skills = (await streams.extent(ctx.bus, ACCOUNTS.stream)).messages
     workers = await roster(ctx.bus, ctx.session.peers.replicas())
     alerts = await story.recent(ctx.bus, "alert", 20)
     return {
@@ -39,6 +43,6 @@ async def attention(ctx: Context, _: Form) -> Values:
         "tickets": sorted(urgent, key=lambda it: (it.priority, -it.occurrences)),
         "stopped": [it for it in workers if not it.replicas and not it.workspace],
         "alerts": [event for event in reversed(alerts) if event.ts > ctx.now() - DAY],
-        "dead": held.get(DEAD.name, 0),
-        "skills": held.get(ACCOUNTS.stream, 0),
+        "dead": (await streams.extent(ctx.bus, DEAD.name)).messages,
+        "skills": skills,
     }

@@ -20,12 +20,6 @@ site = Site()
 _BY = "the console"
 
 
-def _standing(evolution: Evolution) -> str:
-    if evolution.undone or evolution.success:
-        return "undone" if evolution.undone else "complete"
-    return "queued" if evolution.state == "idle" else evolution.state
-
-
 async def _evolution(ctx: Context, id: str) -> Evolution:
     return found(await ctx.find(EVOLUTIONS, id), "evolution")
 
@@ -34,9 +28,10 @@ async def _evolution(ctx: Context, id: str) -> Evolution:
 async def evolutions(ctx: Context, query: Form) -> Values:
     rows = sorted(await ctx.scan(EVOLUTIONS), key=lambda it: -it.request.created)
     return {
-        "list": listing(rows, query, lambda it: f"{it.id} {it.request.name} {it.request.need}", _standing),
+        "list": listing(
+            rows, query, lambda it: f"{it.id} {it.request.name} {it.request.need}", lambda it: it.status
+        ),
         "suggestions": [it for desk in await ctx.scan(DESKS) for it in desk.suggestions if not it.evolution],
-        "standing_of": _standing,
     }
 
 
@@ -44,7 +39,7 @@ async def evolutions(ctx: Context, query: Form) -> Values:
 async def evolution(ctx: Context, _: Form, id: str) -> Values:
     stored = await _evolution(ctx, id)
     runs = {phase: [gate for gate in stored.gates if gate.phase == phase] for phase in PHASES}
-    return {"evolution": stored, "state": _standing(stored), "runs": runs}
+    return {"evolution": stored, "state": stored.status, "runs": runs}
 
 
 @site.action("/evolutions/{id}/approve")

@@ -49,7 +49,7 @@ async def fleet(ctx: Context, query: Form) -> Values:
 @site.page("/dead")
 async def dead(ctx: Context, query: Form) -> Values:
     letters = list((await graveyard.letters(ctx.bus, _LETTERS_SEARCHED)).values())[::-1]
-    older = (await ctx.bus.jetstream(f"STREAM.INFO.{DEAD.name}"))["state"]["messages"] - len(letters)
+    older = (await streams.extent(ctx.bus, DEAD.name)).messages - len(letters)
     shown = listing(letters, query, lambda it: f"{it.subject} {it.reason}", lambda it: it.worker)
     return {"list": shown, "can_retry": graveyard.can_retry, "older": max(older, 0)}
 
