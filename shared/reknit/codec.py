@@ -14,6 +14,7 @@ from reknit.errors import Rejected
 T = TypeVar("T")
 
 encode = msgspec.json.Encoder().encode
+canonical = msgspec.json.Encoder(order="sorted").encode
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")

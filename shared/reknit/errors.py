@@ -4,13 +4,19 @@
 class ReknitError(Exception):
     """The base of every error that reknit raises on purpose."""
 
+    status = 500  # as HTTP and NATS services number it
+
 
 class Rejected(ReknitError):
     """The input is at fault, so trying again cannot help: a dead letter, or an error reply."""
 
+    status = 400
+
 
 class NotFound(Rejected):
     """Nothing has the name or id that was asked for."""
+
+    status = 404
 
 
 class SettingsError(ReknitError):
@@ -19,6 +25,8 @@ class SettingsError(ReknitError):
 
 class Stalled(ReknitError):
     """The input is fine but cannot be handled now. The work is kept and tried again."""
+
+    status = 503
 
 
 class BusUnavailable(Stalled):

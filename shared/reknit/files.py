@@ -1,9 +1,13 @@
 """Reading files as people save them, and writing files that are never seen half done."""
 
+import fcntl
 import json
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, BinaryIO
 
 from reknit.errors import Rejected
 from reknit.names import new_id
@@ -23,13 +27,19 @@ def decode_text(data: bytes, source: str) -> str:
 
 
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
+    with replacing(path, private=private) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """Replace a file in one step, keeping its permissions. A symbolic link is written through."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{new_id()}.tmp")
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600 if private else 0o666), "wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if not private and path.exists():
@@ -37,6 +47,15 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def try_lock(file: IO[str]) -> bool:
+    """The lock lasts until the file is closed, which the kernel sees to if its holder is killed."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def secret(path: Path) -> str:

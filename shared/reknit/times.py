@@ -33,6 +33,10 @@ def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def date(seconds: float) -> str:
+    return iso(seconds)[:10]
+
+
 def ago(instant: float) -> str:
     seconds = time.time() - instant
     size, unit = next(

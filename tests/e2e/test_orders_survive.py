@@ -1,6 +1,7 @@
 """An order finishes exactly once, whatever dies on the way."""
 
 import asyncio
+import json
 from functools import partial
 
 import pytest

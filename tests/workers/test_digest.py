@@ -4,6 +4,7 @@ import time
 import pytest
 import skills_ref
 
+from reknit import times
 from reknit.bus import Reader, buckets, streams
 from reknit.errors import NotFound, Rejected
 from reknit.model.daily import DOCUMENT_HISTORY, ROLL_BACK, RUN_DIGEST, DigestRequest, DocumentRequest
@@ -30,7 +31,7 @@ async def document(fleet):
 
 async def test_missed_days_are_caught_up_from_all_of_their_outcomes(fleet):
     now = time.time()
-    first, busy, yesterday = (days.date_of(now - back * DAY) for back in (3, 2, 1))
+    first, busy, yesterday = (times.date(now - back * DAY) for back in (3, 2, 1))
     await fleet.start("lessons")
     for i in range(60):
         await report(fleet, f"ok{i}", "completed", ts=now - 2 * DAY)

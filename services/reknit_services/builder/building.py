@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from reknit.model.change import Change
-from reknit.model.jobs import Job
+from reknit.model.jobs import Job, complaint
 from reknit.runtime import Context
 from reknit.settings.building import Gate
 from reknit.staging import gates
@@ -58,7 +58,7 @@ async def check(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     stage, iteration = await Stage.of(ctx.workspace, ctx.settings, folder), job.iterations[-1]
     await _run_gates(ctx, job, stage, job.draft)
     iteration.gates = job.gates
-    if why := course.complaint(job.gates):
+    if why := complaint(job.gates):
         return course.refused(job, why, [gate.name for gate in job.gates if not gate.passed], ctx.now())
 
     await stage.fill(job.draft)  # without what the gates left behind
@@ -73,7 +73,7 @@ async def review(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     assert job.base and job.head
     stage = await Stage.of(ctx.workspace, ctx.settings, folder)
     await _run_gates(ctx, job, stage, job.head)
-    if why := course.complaint(job.gates):
+    if why := complaint(job.gates):
         return course.ended(job, "blocked", ctx.now(), f"in the last run, {why}")
     job.criteria = judging.weigh(job.criteria, await stage.repository.edits(job.base, job.head))
     if ctx.settings.research.provider and (again := course.reconsidered(job, ctx.now())):

@@ -9,7 +9,7 @@ from reknit.model.jobs import Job
 from reknit.runtime import Context
 from reknit.scrub import shortener
 from reknit.staging.stage import Stage
-from reknit.times import iso
+from reknit.times import date
 from reknit_services.builder import coders
 from reknit_services.builder.rules import budget, documents, judging
 
@@ -20,7 +20,7 @@ class Hopeless(ReknitError):
 
 async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | None:
     """Have the coder work on the stage. Returns how it failed, if it did."""
-    today = ctx.workspace_id, iso(ctx.now())[:10]
+    today = ctx.workspace_id, date(ctx.now())
     spent = await ctx.get(budget.SPENDING, today)
     dollars, broke = budget.dollars_left(job, spent.dollars if spent else 0, ctx.settings.coder)
     if dollars <= 0:

@@ -35,6 +35,7 @@ worker = Worker(
     owns=[JOBS, budget.LEASES, budget.SPENDING],
     local=True,
 )
+worker.forgets(JOBS, budget.SPENDING)
 
 worker.drives(JOBS, when=lambda ctx, job: job.workspace == ctx.workspace_id and course.is_runnable(job))(
     stepping.advance
@@ -95,16 +96,6 @@ async def cancel(ctx: Context, request: OfJob) -> Job:
         async with scratch(f"{job.id}-cancelled") as folder:
             await building.sign_off(ctx, job, folder)
     return job
-
-
-@worker.on_due(JOBS)
-async def forget(ctx: Context, job: Job) -> None:
-    await ctx.delete(JOBS, job.id)
-
-
-@worker.on_due(budget.SPENDING)
-async def forget_spending(ctx: Context, spent: budget.Spending) -> None:
-    await ctx.delete(budget.SPENDING, (spent.workspace, spent.day))
 
 
 async def _find(ctx: Context, request: OfJob) -> Job:

@@ -1,6 +1,5 @@
 """All that reknit keeps on a bus, as one zip file: a snapshot of each stream, and a manifest."""
 
-import os
 import time
 import zipfile
 import zlib
@@ -12,7 +11,7 @@ from typing import Any
 import msgspec
 
 import reknit
-from reknit import codec, locate, names, settings
+from reknit import codec, files, locate, names, settings
 from reknit.bus import Bus, Unheard, snapshots, streams
 from reknit.errors import BusUnavailable, Rejected, ReknitError
 from reknit.model.streams import SETTINGS
@@ -74,19 +73,11 @@ async def write(bus: Bus, path: Path) -> Manifest:
         raise Rejected("the bus holds nothing of reknit's to back up")
     found.sort(key=lambda name: (name != CHECKPOINTS.stream, not name.startswith("KV_")))
     manifest = Manifest(_FORMAT, reknit.__version__, iso(time.time()), {}, _server_version(bus))
-    draft = path.with_name(f".{path.name}.{names.new_id()}.tmp")
-    try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for name in found:
-                    with archive.open(name, "w", force_zip64=True) as member:
-                        manifest.streams[name] = await snapshots.save(bus, name, member)
-                archive.writestr(_MANIFEST, codec.pretty(manifest))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with files.replacing(path, private=True) as file, zipfile.ZipFile(file, "w") as archive:
+        for name in found:
+            with archive.open(name, "w", force_zip64=True) as member:
+                manifest.streams[name] = await snapshots.save(bus, name, member)
+        archive.writestr(_MANIFEST, codec.pretty(manifest))
     return manifest
 
 
@@ -115,8 +106,7 @@ async def restore(bus: Bus, path: Path, manifest: Manifest, *, replace: bool, re
     used = [name for name, messages in present.items() if messages and name not in _MADE_BY_STARTING]
     if used and not replace:
         raise Rejected(f"the bus already holds data, in {', '.join(used[:3])}; --replace discards all of it")
-    locate.home().mkdir(mode=0o700, parents=True, exist_ok=True)
-    spare = locate.home() / f"before-restore-{names.new_id()}.zip"
+    spare = locate.private() / f"before-restore-{names.new_id()}.zip"
     before = await write(bus, spare) if used else None
     try:
         await _load(bus, path, manifest, replicas)

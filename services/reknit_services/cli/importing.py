@@ -16,8 +16,6 @@ from reknit.model.calls import Call, named_call
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
-_canonical = msgspec.json.Encoder(order="sorted").encode
-
 
 class _Error(msgspec.Struct):
     error_type: str
@@ -139,7 +137,7 @@ def _from_totals(reading: Reading, skill: str, totals: Any) -> Iterator[Call]:
 def _number(calls: list[Call]) -> None:
     content = sha256()
     for call in calls:
-        content.update(_canonical(call))
+        content.update(codec.canonical(call))
     seen: Counter[str | None] = Counter()
     for call in calls:
         call.imported = True

@@ -12,12 +12,11 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from reknit.discovery import modules
-from reknit.errors import NotFound, Rejected, ReknitError, Stalled
+from reknit.errors import ReknitError
 from reknit.runtime import Host
 from reknit_services.console import access, intake, metrics
 from reknit_services.console.web import context, render
 
-_STATUS: dict[type[ReknitError], int] = {NotFound: 404, Rejected: 400, Stalled: 503, ReknitError: 500}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -63,7 +62,7 @@ async def _ready(request: Request) -> Response:
 
 async def _explain(request: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
-        status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
+        status = error.status if isinstance(error, ReknitError) else 500
         error = HTTPException(status, str(error), {"Retry-After": "2"} if status == 503 else None)
     if request.scope["path"].startswith(("/v1/", "/readyz", "/metrics")):
         return _plainly(request, error)

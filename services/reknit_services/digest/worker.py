@@ -2,6 +2,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
+from reknit import times
 from reknit.errors import Rejected
 from reknit.learning import library, skill_text
 from reknit.model import daily as api
@@ -21,11 +22,11 @@ worker = Worker("digest", "Sums up each day, and publishes skill documents.", ow
 @worker.on_batches(TALLIES)
 async def count(ctx: Context, messages: Sequence[Message[Tally]]) -> None:
     def add(sheet: Sheet | None, new: Sequence[Message[Tally]]) -> Change[Sheet]:
-        return days.count(sheet, days.date_of(new[0].body.ts), new[0].name, (each.body for each in new))
+        return days.count(sheet, times.date(new[0].body.ts), new[0].name, (each.body for each in new))
 
     by_date = defaultdict(list)
     for message in messages:
-        by_date[days.date_of(message.body.ts)].append(message)
+        by_date[times.date(message.body.ts)].append(message)
     for date, group in by_date.items():
         await ctx.fold(SHEETS, (date, group[0].name), group, add)
         await ctx.update(DAYS, date, partial(days.touch, date=date, now=ctx.now()))
@@ -33,7 +34,7 @@ async def count(ctx: Context, messages: Sequence[Message[Tally]]) -> None:
 
 @worker.every(HOUR)
 async def open_today(ctx: Context) -> None:
-    await _open(ctx, days.date_of(ctx.now()))
+    await _open(ctx, times.date(ctx.now()))
 
 
 @worker.on_due(DAYS)
@@ -44,7 +45,7 @@ async def close_day(ctx: Context, day: Day) -> None:
         await ctx.update(DAYS, day.date, days.forget)
         return
     if day.opens_next:
-        await _open(ctx, days.date_of(days.end_of(day.date)))
+        await _open(ctx, times.date(days.end_of(day.date)))
     await _revise_documents(ctx)
     await _write(ctx, day.date)
 
@@ -65,12 +66,11 @@ async def withdraw(ctx: Context, message: Message[LessonEvent]) -> None:
 
 @worker.serve(api.RUN_DIGEST)
 async def run(ctx: Context, request: DigestRequest) -> Daily:
-    today = days.date_of(ctx.now())
+    today = times.date(ctx.now())
     date = request.date.isoformat() if request.date else today
     if not "1970-01-01" <= date <= today:
         raise Rejected(f"{date} is not a day between 1970 and today, which is {today} in UTC.")
-    for stream in (REPORTS, INTERNAL):
-        await ctx.caught_up(stream, "lessons", "reflection", ctx.worker)
+    await ctx.caught_up((REPORTS, INTERNAL), "lessons", "reflection", ctx.worker)
     await _revise_documents(ctx)
     await ctx.caught_up(INTERNAL, "lessons", "reflection")
     return await _write(ctx, date)

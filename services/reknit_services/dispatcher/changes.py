@@ -15,18 +15,16 @@ Rule = Callable[[OrderState], Change[OrderState] | None]
 async def advance(ctx: Context, seen: OrderState, rule: Rule) -> OrderState | None:
     """Apply a rule unless the order has moved on since it was seen."""
 
-    def if_unmoved(order: OrderState | None) -> Change[OrderState] | None:
-        return rule(order) if order and (order.number, order.phase) == (seen.number, seen.phase) else None
+    def if_unmoved(order: OrderState) -> Change[OrderState] | None:
+        return rule(order) if (order.number, order.phase) == (seen.number, seen.phase) else None
 
-    return await ctx.update(ORDERS, seen.orderId, if_unmoved)
+    return await ctx.amend(ORDERS, seen.orderId, if_unmoved)
 
 
 async def give_up(ctx: Context, order_id: str, node: str, attempt: int, rule: Rule) -> None:
     """End an attempt for want of a report, unless one is still waiting to be read."""
     await ctx.caught_up(REPORTS, ctx.worker)
-    await ctx.update(
-        ORDERS, order_id, lambda order: rule(order) if order and order.is_with(node, attempt) else None
-    )
+    await ctx.amend(ORDERS, order_id, lambda order: rule(order) if order.is_with(node, attempt) else None)
 
 
 def safe(ctx: Context, text: str) -> str:

@@ -39,11 +39,12 @@ from reknit.times import HOUR
 from reknit_services.dispatcher import attendance, placement
 from reknit_services.dispatcher.changes import safe
 from reknit_services.dispatcher.rules import nodes, orders, verdicts
-from reknit_services.dispatcher.rules.nodes import ROLES, Role
+from reknit_services.dispatcher.rules.nodes import ROLES
 
 _RESULT_BYTES_IN_RECORD = 16 * KIB
 
 worker = Worker("dispatcher", "Registers nodes and sees orders through.", owns=[ORDERS, NODES, ROLES])
+worker.forgets(ROLES)
 worker.buckets.add(orders.QUEUE)
 
 _listening_since: WeakKeyDictionary[Session, float] = WeakKeyDictionary()
@@ -74,11 +75,6 @@ async def register(ctx: Context, name: str, beat: Heartbeat) -> None:
 async def notice_silence(ctx: Context, node: NodeState) -> None:
     if _listened_for(ctx) >= ctx.settings.orders.offline_seconds:
         await ctx.update(NODES, node.nodeId, partial(nodes.lapse, now=ctx.now()))
-
-
-@worker.on_due(ROLES)
-async def forget_gap(ctx: Context, role: Role) -> None:
-    await ctx.update(ROLES, role.name, nodes.forget_gap)
 
 
 @worker.on_due(ORDERS)
@@ -179,10 +175,10 @@ async def list_orders(ctx: Context, query: OrderQuery) -> list[OrderView]:
 
 @worker.serve(CANCEL_ORDER)
 async def cancel(ctx: Context, asked: OrderRef) -> OrderView:
-    def if_unfinished(order: OrderState | None) -> Change[OrderState] | None:
-        return orders.cancel(order, ctx.now()) if order and not order.finished else None
+    def if_unfinished(order: OrderState) -> Change[OrderState] | None:
+        return None if order.finished else orders.cancel(order, ctx.now())
 
-    order = _found(await ctx.update(ORDERS, asked.orderId, if_unfinished), asked.orderId)
+    order = _found(await ctx.amend(ORDERS, asked.orderId, if_unfinished), asked.orderId)
     if order.status != "cancelled":
         raise Rejected(f"order {order.orderId} has already {order.status}")
     return order.view()

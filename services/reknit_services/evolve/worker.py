@@ -27,6 +27,7 @@ from reknit_services.evolve.rules.machine import Verdict
 worker = Worker(
     "evolve", "Takes a need through six gates to an artifact.", owns=[EVOLUTIONS, DESKS], local=True
 )
+worker.forgets(EVOLUTIONS)
 
 _TRIGGERS: Topic[triggers.Trigger] = events(GapFound, ArtifactRefused, PatternFound, IncidentRecurred)
 _LOOK_AGAIN = 0.1
@@ -67,11 +68,6 @@ async def suggest(ctx: Context, message: Message[triggers.Trigger]) -> None:
     limit = triggers.rate_limit(ctx.settings.evolve, os.environ)
     rule = partial(triggers.suggest, new=new, limit=limit, workspace=here, id=_new_id(), now=ctx.now())
     await ctx.update(DESKS, here, rule, once=message.position)
-
-
-@worker.on_due(EVOLUTIONS)
-async def forget(ctx: Context, evolution: Evolution) -> None:
-    await ctx.delete(EVOLUTIONS, (evolution.workspace, evolution.id))
 
 
 @worker.serve(api.START_EVOLUTION)

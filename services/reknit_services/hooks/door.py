@@ -1,7 +1,6 @@
 """The socket that `reknit-hook` knocks on. Of a user's hooks workers, one holds it and the others wait."""
 
 import asyncio
-import fcntl
 import os
 import socket
 import time
@@ -10,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from reknit import tasks
+from reknit import files, tasks
 from reknit.errors import SettingsError
 from reknit.learning import library, recalling
 from reknit.runtime import Context
@@ -30,20 +29,13 @@ class Door:
 
     async def run(self, ctx: Context, started: Started) -> None:
         with (presence.folder() / "lock").open("w") as lock:
-            while not _take(lock.fileno()):
+            while not files.try_lock(lock):
                 started()
                 await asyncio.sleep(_LOOK_AGAIN)
             desk, informed = Desk(ctx), asyncio.Event()
             await tasks.race(
                 _follow_lessons(desk, informed), _study(desk), _send(desk), _serve(desk, informed, started)
             )
-
-
-def _take(lock: int) -> bool:
-    with suppress(BlockingIOError):
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False
 
 
 async def _follow_lessons(desk: Desk, informed: asyncio.Event) -> None:

@@ -7,10 +7,7 @@ from reknit import locate
 
 
 def folder() -> Path:
-    """Created if need be, for this user alone."""
-    locate.home().mkdir(mode=0o700, parents=True, exist_ok=True)
-    (path := locate.home() / "hooks").mkdir(mode=0o700, exist_ok=True)
-    return path
+    return locate.private("hooks")
 
 
 def note(runtime: str) -> None:

@@ -27,11 +27,12 @@ from reknit.model.streams import CALLS
 from reknit.runtime import Context, Worker
 from reknit_services.ledger import intake
 from reknit_services.ledger.rules import errors, occurrences
-from reknit_services.ledger.rules.receipts import ARCHIVE, Archived
+from reknit_services.ledger.rules.receipts import ARCHIVE
 
 worker = Worker(
     "ledger", "Classifies, fingerprints and counts calls.", owns=[ACCOUNTS, EVIDENCE, SAMPLES, ARCHIVE]
 )
+worker.forgets(ARCHIVE)
 
 
 @worker.on_batches(SKILL_CALLS)
@@ -54,11 +55,6 @@ async def check_evidence(ctx: Context, evidence: Evidence) -> None:
     later = ctx.now() + errors.retention(account, ctx.settings)
     key = evidence.skill, evidence.fingerprint
     await ctx.amend(EVIDENCE, key, lambda kept: Change(replace(kept, check_at=later)))
-
-
-@worker.on_due(ARCHIVE)
-async def forget_receipts(ctx: Context, page: Archived) -> None:
-    await ctx.update(ARCHIVE, page.key, lambda stored: Change(None) if stored == page else None)
 
 
 @worker.serve(HEALTH)

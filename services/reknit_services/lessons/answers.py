@@ -76,8 +76,7 @@ async def revoke(ctx: Context, wanted: LessonId) -> Lesson:
 
 async def _up_to_date(ctx: Context, patience: float = 2) -> list[Lesson]:
     """Every lesson, with those of the reports and feedback that are still on their way."""
-    for stream in (REPORTS, INTERNAL):
-        await ctx.caught_up(stream, ctx.worker, "reflection", patience=patience)
+    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker, "reflection", patience=patience)
     return await _known(ctx)
 
 

@@ -32,8 +32,7 @@ async def _warn(ctx: Context, message: Message[TicketChanged]) -> None:
 
 async def _retire(ctx: Context, event: TicketResolved) -> None:
     """With the ticket's own lesson go those of the orders that failed with its error."""
-    for stream in (REPORTS, INTERNAL):
-        await ctx.caught_up(stream, ctx.worker)
+    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
     lessons = (await library.current(ctx.bus)).lessons
     if bug := lessons.get(bug_id(event.ticket_id)):
         for lesson in lessons.values():

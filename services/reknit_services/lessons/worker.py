@@ -18,6 +18,7 @@ from reknit_services.lessons import answers, bugs, listing, teaching, upkeep
 from reknit_services.lessons.rules import drawing, intake, life, shelves
 
 worker = Worker("lessons", "Turns outcomes into lessons.", owns=[LESSONS, intake.RECEIPTS, shelves.SHELVES])
+worker.forgets(intake.RECEIPTS)
 
 worker.serve(BRIEF)(answers.brief)
 worker.serve(api.LIST_LESSONS)(answers.find)
@@ -80,8 +81,7 @@ async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
 @worker.on(events(OrderRecovered))
 async def note_remedy(ctx: Context, message: Message[OrderRecovered]) -> None:
     recovered = message.body
-    for stream in (REPORTS, INTERNAL):
-        await ctx.caught_up(stream, ctx.worker)
+    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
     remedy = drawing.remedy(recovered.level)
     add = partial(life.add_remedy, remedy=remedy, cause=recovered.id, order=recovered.orderId)
     for receipt in await ctx.scan(intake.RECEIPTS, intake.of_order(recovered.orderId)):
@@ -113,8 +113,3 @@ async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:
 @worker.on_due(LESSONS)
 async def expire(ctx: Context, lesson: Lesson) -> None:
     await ctx.update(LESSONS, lesson.id, partial(life.expire, now=ctx.now()))
-
-
-@worker.on_due(intake.RECEIPTS)
-async def forget(ctx: Context, receipt: intake.Receipt) -> None:
-    await ctx.delete(intake.RECEIPTS, receipt.key)

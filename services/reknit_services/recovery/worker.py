@@ -11,7 +11,6 @@ from reknit.model.experience import (
     LIST_PATTERNS,
     PATTERNS,
     RECOVERY_STATS,
-    AgentRecord,
     AgentView,
     Pattern,
     PatternEdit,
@@ -33,7 +32,7 @@ from reknit.model.incidents import (
 from reknit.model.nodes import NODES
 from reknit.model.orders import ORDERS, OrderCancelled
 from reknit.model.outcomes import AttemptEnded
-from reknit.model.places import Nothing, R, Table
+from reknit.model.places import Nothing
 from reknit.model.streams import EVENTS, INTERNAL
 from reknit.runtime import Context, Worker
 from reknit_services.recovery import attempts
@@ -43,6 +42,7 @@ from reknit_services.recovery.rules.budget import BUDGET
 worker = Worker(
     "recovery", "Decides who tries a failed order next.", owns=[INCIDENTS, PATTERNS, AGENTS, BUDGET]
 )
+worker.forgets(INCIDENTS, PATTERNS, AGENTS)
 
 
 @worker.on(events(AttemptEnded, OrderCancelled))
@@ -113,25 +113,6 @@ async def edit_pattern(ctx: Context, asked: PatternEdit) -> PatternView:
     return patterns.view(edited, ctx.settings.recovery)
 
 
-@worker.on_due(INCIDENTS)
-async def forget_incident(ctx: Context, incident: Incident) -> None:
-    await _forget(ctx, INCIDENTS, incident.incident_id, incident)
-
-
-@worker.on_due(PATTERNS)
-async def forget_pattern(ctx: Context, pattern: Pattern) -> None:
-    await _forget(ctx, PATTERNS, pattern.pattern_id, pattern)
-
-
-@worker.on_due(AGENTS)
-async def forget_agent(ctx: Context, agent: AgentRecord) -> None:
-    await _forget(ctx, AGENTS, agent.agent, agent)
-
-
-async def _forget(ctx: Context, table: Table[R], key: str, seen: R) -> None:
-    await ctx.update(table, key, lambda record: Change(None) if record == seen else None)
-
-
 async def _find(ctx: Context, name: str) -> Incident:
     await ctx.caught_up(EVENTS, ctx.worker)
     if incident := await ctx.get(INCIDENTS, name):
@@ -147,6 +128,6 @@ async def _step_in(
 ) -> Incident:
     """Apply a person's decision, and answer once the order shows it."""
     found = await _find(ctx, asked.incident_id)
-    changed = await ctx.update(INCIDENTS, found.incident_id, lambda it: rule(it) if it else None)
+    changed = await ctx.amend(INCIDENTS, found.incident_id, rule)
     await ctx.caught_up(INTERNAL, "dispatcher")
     return changed or found

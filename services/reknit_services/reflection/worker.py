@@ -20,6 +20,7 @@ from reknit_services.reflection.rules import proposals
 worker = Worker(
     "reflection", "Turns learning signals into lessons and proposals.", owns=[REFLECTIONS, PROPOSALS]
 )
+worker.forgets(REFLECTIONS)
 
 
 @worker.on(FEEDBACK)
@@ -76,11 +77,6 @@ async def lapse(ctx: Context, proposal: Proposal) -> None:
     await ctx.update(PROPOSALS, proposal.id, partial(proposals.lapse, now=ctx.now()))
 
 
-@worker.on_due(REFLECTIONS)
-async def forget(ctx: Context, reflection: Reflection) -> None:
-    await ctx.delete(REFLECTIONS, reflection.id)
-
-
 @worker.serve(api.REFLECT)
 async def run(ctx: Context, experience: Experience) -> Reflection:
     return await reflect(ctx, names.new_id(), experience, ctx.now())
@@ -115,8 +111,7 @@ async def show_proposal(ctx: Context, wanted: ById) -> Proposal:
 async def approve(ctx: Context, wanted: api.Approval) -> Proposal:
     rule = partial(proposals.approve, keep_both=wanted.keep_both, now=ctx.now())
     approved = proposals.existing(await ctx.update(PROPOSALS, wanted.id, rule))
-    for stream in (INTERNAL, EVENTS):
-        await ctx.caught_up(stream, "lessons")
+    await ctx.caught_up((INTERNAL, EVENTS), "lessons")
     return approved
 
 
@@ -128,5 +123,4 @@ async def reject(ctx: Context, wanted: ById) -> Proposal:
 
 
 async def _catch_up(ctx: Context) -> None:
-    for stream in (REPORTS, INTERNAL):
-        await ctx.caught_up(stream, ctx.worker, patience=2)
+    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker, patience=2)

@@ -12,6 +12,7 @@ from reknit.times import DAY
 from reknit_services.research.rules import specification
 
 worker = Worker("research", "Researches tasks, and checks every citation.", owns=[RESEARCH], local=True)
+worker.forgets(RESEARCH)
 
 _KEEP = 30 * DAY
 _INQUIRY_BYTES = 96 * limits.KIB  # the outcome repeats it, and must fit in a record
@@ -58,8 +59,3 @@ async def carry_out(ctx: Context, research: Research) -> None:
     await ctx.amend(
         RESEARCH, research.id, lambda now: Change(research, finished) if now.status == "running" else None
     )
-
-
-@worker.on_due(RESEARCH)
-async def forget(ctx: Context, research: Research) -> None:
-    await ctx.delete(RESEARCH, research.id)

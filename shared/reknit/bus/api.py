@@ -14,7 +14,7 @@ from reknit.text import one_line
 _MORE = "Reknit-More"
 _ERROR = "Nats-Service-Error"
 _ERROR_CODE = "Nats-Service-Error-Code"
-_CODES: dict[str, type[ReknitError]] = {"404": NotFound, "400": Rejected, "503": Stalled, "500": ReknitError}
+_CODES = {str(kind.status): kind for kind in (NotFound, Rejected, Stalled)}
 
 
 def is_inbox(subject: str) -> bool:
@@ -66,5 +66,4 @@ def reply_parts(reply: object) -> list[tuple[bytes, dict[str, str] | None]]:
 
 def error_reply(error: ReknitError) -> tuple[str, str, bytes]:
     """The code, header text and body that carry an error to the requester."""
-    code = next(code for code, kind in _CODES.items() if isinstance(error, kind))
-    return code, ascii(one_line(str(error)))[1:-1], codec.encode({"error": str(error)})
+    return str(error.status), ascii(one_line(str(error)))[1:-1], codec.encode({"error": str(error)})

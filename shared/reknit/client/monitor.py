@@ -96,7 +96,7 @@ class SkillMonitor:
 
     def watch(self, skill_name: str, source: Path | None = None) -> Watch:
         """For reknit's own use: record a skill that runs outside this process, with keywords as input."""
-        return Watch(dict, self._skills.meter_for_program(skill_name, source))
+        return Watch(dict, self._skills.meter_at(skill_name, source))
 
     def is_quarantined(self, skill_name: str) -> bool:
         """Answered from memory. False once the cooldown is over, so a caller who asks first can probe."""
@@ -192,13 +192,10 @@ class _Skills:
         if afresh or not (meter := self._loaded.get(key)):
             if len(self._loaded) >= _LOADED_KEPT:
                 self._loaded.clear()
-            meter = self._loaded[key] = self._meter(skill, Path(code.co_filename) if code else None)
+            meter = self._loaded[key] = self.meter_at(skill, Path(code.co_filename) if code else None)
         return meter
 
-    def meter_for_program(self, skill: str, source: Path | None) -> Meter:
-        return self._meter(skill, source)
-
-    def _meter(self, skill: str, module: Path | None) -> Meter:
+    def meter_at(self, skill: str, module: Path | None) -> Meter:
         own = self._local.skills.get(skill)
         path = self._workspace / own.path if own and own.path else module
         return self.tracker(skill).meter(sources.version(path) if path else None)

@@ -33,7 +33,7 @@ def line(lesson: Lesson) -> str:
     node = f" on {markdown(lesson.nodeId)}" if lesson.nodeId else ""
     role = f", for the role {markdown(lesson.role)}" if lesson.role != GENERAL else ""
     source = f"{lesson.source}{node}{role}; lesson {lesson.id}"
-    return f"- **{times.iso(lesson.ts)[:10]}:** {wording(lesson)} *Source: {source}*"
+    return f"- **{times.date(lesson.ts)}:** {wording(lesson)} *Source: {source}*"
 
 
 def diff(new: Lesson, replaced: Iterable[Lesson] = ()) -> str:

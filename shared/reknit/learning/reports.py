@@ -24,7 +24,7 @@ _ACTIONS: dict[Action, str] = {
 
 def render(reflection: Reflection) -> str:
     lines = [
-        f"# Reflection Report: {times.iso(reflection.ts)[:10]}",
+        f"# Reflection Report: {times.date(reflection.ts)}",
         "",
         "## Session Summary",
         "",

@@ -1,5 +1,6 @@
 """The builder's jobs: builds that people ask for, and commissions from other workers."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import msgspec
@@ -53,6 +54,10 @@ class GateResult(msgspec.Struct, kw_only=True):
     reason: str = ""  # why it did not pass
     output: str = ""  # redacted and shortened
     sandboxed: bool = False
+
+
+def complaint(gates: Iterable[GateResult]) -> str:
+    return "; ".join(f"the gate {gate.name} {gate.reason}" for gate in gates if not gate.passed)
 
 
 class Iteration(msgspec.Struct, kw_only=True):

@@ -52,6 +52,9 @@ class Bucket:
     def subject(self, key: Key) -> str:
         return self.prefix + ".".join(map(names.escape, (key,) if isinstance(key, str) else key))
 
+    def key_in(self, subject: str) -> tuple[str, ...]:
+        return tuple(map(names.unescape, subject.removeprefix(self.prefix).split(".")))
+
 
 class Record(msgspec.Struct, kw_only=True):
     """State that one worker owns and any may read."""

@@ -4,8 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection
 
-from reknit import names
-from reknit.bus import Bus, streams
+from reknit.bus import Bus, Entry, streams
 from reknit.model.change import Change
 from reknit.model.places import Record, Stream, Table
 from reknit.runtime.store import Store
@@ -35,21 +34,25 @@ def advance(stored: Checkpoint | None, mine: Checkpoint) -> Change[Checkpoint] |
     return Change(stored)
 
 
-async def first_unhandled(bus: Bus, checkpoint: Checkpoint, epoch: int) -> int | None:
+async def keys(bus: Bus, stream: Stream | None = None) -> list[tuple[str, ...]]:
+    """Each is a stream's name, a group and a subscription."""
+    under = f"{CHECKPOINTS.subject(stream.name)}." if stream else CHECKPOINTS.prefix
+    return list(map(CHECKPOINTS.key_in, await streams.subjects(bus, CHECKPOINTS.stream, f"{under}>")))
+
+
+async def first_unhandled(bus: Bus, checkpoint: Checkpoint, epoch: int) -> Entry | None:
     done = min(checkpoint.done) if checkpoint.epoch == epoch else 0
-    entry = await streams.following(bus, checkpoint.stream, done, checkpoint.subject)
-    return entry.seq if entry else None
+    return await streams.following(bus, checkpoint.stream, done, checkpoint.subject)
 
 
 async def caught_up(bus: Bus, stream: Stream, groups: Collection[str], every: float = 0.005) -> None:
     """Wait until these workers have handled all that the stream holds now."""
     held = await streams.extent(bus, stream.name)
     store = Store(bus, CHECKPOINTS)
-    for subject in await streams.subjects(bus, CHECKPOINTS.stream, f"{CHECKPOINTS.subject(stream.name)}.>"):
-        key = tuple(map(names.unescape, subject.removeprefix(CHECKPOINTS.prefix).split(".")))
+    for key in await keys(bus, stream):
         while key[1] in groups and (checkpoint := await store.get(key)):
             waiting = await first_unhandled(bus, checkpoint, held.epoch)
-            if waiting is None or waiting > held.last:
+            if waiting is None or waiting.seq > held.last:
                 break
             await asyncio.sleep(every)
 
@@ -65,5 +68,6 @@ async def purge_handled(bus: Bus, stream: Stream) -> None:
         if not any(reader.subject == subject for reader in readers):
             readers.append(Checkpoint(stream.name, subject, held.epoch, [0], holds=True))
     for reader in readers:
-        before = min(before, await first_unhandled(bus, reader, held.epoch) or before)
+        if waiting := await first_unhandled(bus, reader, held.epoch):
+            before = min(before, waiting.seq)
     await streams.purge(bus, stream.name, before)

@@ -149,12 +149,15 @@ class Context:
     async def call(self, endpoint: Endpoint[Request, Reply], request: Request, timeout: float = 15) -> Reply:
         return await api.call(self.bus, endpoint, request, timeout)
 
-    async def caught_up(self, stream: Stream, *workers: str, patience: float = 5) -> None:
-        """Give those of `workers` that are running time to handle all that `stream` holds now."""
+    async def caught_up(
+        self, streams: Stream | tuple[Stream, ...], *workers: str, patience: float = 5
+    ) -> None:
+        """Give those of `workers` that are running time to handle all that each stream holds, in turn."""
         alive = [worker for worker in workers if self.session.peers.is_alive(worker)]
-        with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                await checkpoints.caught_up(self.bus, stream, alive)
+        for stream in streams if isinstance(streams, tuple) else [streams]:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await checkpoints.caught_up(self.bus, stream, alive)
 
     def _own(self, table: Table[R]) -> Store[R]:
         if table not in self.tables:

@@ -4,14 +4,13 @@ A step may be cut off at any line, and is then run again from the stored record.
 """
 
 import asyncio
-import fcntl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Generic
 
-from reknit import locate, tasks
+from reknit import files, locate, tasks
 from reknit.backoff import Backoff
 from reknit.bus import Reader
 from reknit.errors import Stalled
@@ -79,14 +78,8 @@ class Errands(Generic[R]):
 
 @asynccontextmanager
 async def _alone(subject: str) -> AsyncIterator[None]:
-    """Keeps out this machine's other replicas. The kernel frees the lock when its holder is killed."""
-    path = locate.home() / "locks" / sha256(subject.encode()).hexdigest()[:4]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as file:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(_LOOK_AGAIN)
+    """Keeps out this machine's other replicas."""
+    with (locate.private("locks") / sha256(subject.encode()).hexdigest()[:4]).open("w") as lock:
+        while not files.try_lock(lock):
+            await asyncio.sleep(_LOOK_AGAIN)
         yield

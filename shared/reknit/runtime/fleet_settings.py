@@ -11,6 +11,11 @@ from reknit.runtime.job import Started
 from reknit.settings import FLEET_KEY, FleetSettings, Settings
 
 
+async def current(bus: Bus) -> FleetSettings | None:
+    data = await buckets.get(bus, SETTINGS, FLEET_KEY)
+    return codec.decode(data, FleetSettings) if data else None
+
+
 async def offer(bus: Bus, settings: Settings, workspace_id: str, *, insist: bool = False) -> Settings:
     """Publish a workspace's settings, unless another's are in force. Return those to work by.
 
@@ -19,10 +24,10 @@ async def offer(bus: Bus, settings: Settings, workspace_id: str, *, insist: bool
     mine = FleetSettings(workspace_id, settings.fleet_wide())
     subject = SETTINGS.subject(FLEET_KEY)
     entry = await streams.last(bus, SETTINGS.stream, subject)
-    current = codec.decode(entry.data, FleetSettings) if entry and not entry.deleted else None
-    if current and not (insist or current.workspace == workspace_id or (mine.values and not current.values)):
-        return settings.under(current)
-    if current == mine:  # so that workers can start on a store that is full
+    theirs = codec.decode(entry.data, FleetSettings) if entry and not entry.deleted else None
+    if theirs and not (insist or theirs.workspace == workspace_id or (mine.values and not theirs.values)):
+        return settings.under(theirs)
+    if theirs == mine:  # so that workers can start on a store that is full
         return settings
     try:
         await bus.compare_and_set(subject, entry.seq if entry else 0, codec.encode(mine), {})
@@ -42,12 +47,10 @@ class Follow:
             if data := values.get(FLEET_KEY):
                 fleet = codec.decode(data, FleetSettings)
                 ctx.session.use(self.local.under(fleet))
-                if mine and fleet.values != mine:
+                if sections := fleet.differences(mine):
                     ctx.log.warning(
                         "this workspace's reknit.toml differs from the fleet's settings, which apply; "
                         "`reknit settings publish` replaces them",
-                        sections=sorted(
-                            key for key in mine | fleet.values if mine.get(key) != fleet.values.get(key)
-                        ),
+                        sections=sections,
                     )
             started()

@@ -6,9 +6,8 @@ from contextlib import suppress
 
 import msgspec
 
-from reknit import names
 from reknit.bus import Bus, Missing, streams
-from reknit.runtime.checkpoints import CHECKPOINTS
+from reknit.runtime.checkpoints import CHECKPOINTS, first_unhandled, keys
 from reknit.runtime.store import Store
 
 
@@ -40,11 +39,10 @@ async def roster(bus: Bus, replicas: Mapping[str, int], expected: Collection[str
 
 async def _lags(bus: Bus) -> dict[str, float]:
     lags: dict[str, float] = {}
-    for subject in await streams.subjects(bus, CHECKPOINTS.stream, f"{CHECKPOINTS.prefix}>"):
-        key = tuple(map(names.unescape, subject.removeprefix(CHECKPOINTS.prefix).split(".")))
+    for key in await keys(bus):
         if checkpoint := await Store(bus, CHECKPOINTS).get(key):
-            is_current = checkpoint.epoch == (await streams.extent(bus, checkpoint.stream)).epoch
-            done = min(checkpoint.done) if is_current else 0
-            waiting = await streams.following(bus, checkpoint.stream, done, checkpoint.subject)
+            waiting = await first_unhandled(
+                bus, checkpoint, (await streams.extent(bus, checkpoint.stream)).epoch
+            )
             lags[key[1]] = max(lags.get(key[1], 0), round(time.time() - waiting.ts, 3) if waiting else 0)
     return lags

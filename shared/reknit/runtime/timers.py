@@ -14,7 +14,7 @@ from reknit import tasks
 from reknit.backoff import Backoff
 from reknit.bus import Entry, Reader
 from reknit.errors import Stalled
-from reknit.model.places import R, Table
+from reknit.model.places import Key, R, Table
 from reknit.runtime.context import Context
 from reknit.runtime.job import Started
 from reknit.runtime.store import DUE_HEADER, Store
@@ -27,7 +27,7 @@ _LOOK_AGAIN = 1.0
 @dataclass(frozen=True)
 class Timers(Generic[R]):
     table: Table[R]
-    handler: Callable[[Context, R], Awaitable[None]] | None = None
+    handler: Callable[[Context, Key, R], Awaitable[None]] | None = None
 
     @property
     def name(self) -> str:
@@ -113,6 +113,6 @@ class _Clock(Generic[R]):
             if record is None or due is None or self._timers.handler is None:
                 return
             if due <= time.time():
-                await self._timers.handler(self._ctx, record)
+                await self._timers.handler(self._ctx, self._timers.table.key_in(subject), record)
             if subject not in self._alarms:  # if nothing was written, no header will set the alarm again
                 self._set(subject, max(due - time.time(), _LOOK_AGAIN))

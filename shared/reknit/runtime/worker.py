@@ -12,10 +12,11 @@ handler's name, so that name is part of the stored format.
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from reknit.model.change import Message
-from reknit.model.places import Bucket, Endpoint, R, Reply, Request, Table, Topic
+from reknit.model.change import Change, Message
+from reknit.model.places import Bucket, Endpoint, Key, R, Reply, Request, Table, Topic
 from reknit.runtime.context import Context
 from reknit.runtime.errands import Errands
 from reknit.runtime.job import Job
@@ -73,12 +74,12 @@ class Worker:
 
     def on_due(self, table: Table[R]) -> Register[Handler[R]]:
         """Handle a record when its `due()` has come, and again each second until that moves on."""
+        return lambda handler: self._time(Timers(table, lambda ctx, _key, record: handler(ctx, record)))
 
-        def register(handler: Handler[R]) -> None:
-            timers = Timers(table, handler)
-            self._jobs[timers.name] = timers
-
-        return register
+    def forgets(self, *tables: Table[Any]) -> None:
+        """Delete each of these tables' records when its `due()` has come, unless it changes first."""
+        for table in tables:
+            self._time(Timers(table, partial(_forget, table)))
 
     def drives(self, table: Table[R], when: Callable[[Context, R], bool]) -> Register[Handler[R]]:
         """Run one long step after another on each record while `when` holds, and cut it off once not."""
@@ -119,6 +120,13 @@ class Worker:
             raise TypeError(f"no stream holds {topic.filter}; use `hear`")
         self._add(Subscription(name, topic.stream, topic, handler, by_name))
 
+    def _time(self, timers: Timers[Any]) -> None:
+        self._jobs[timers.name] = timers
+
     def _add(self, job: Job) -> None:
         if self._jobs.setdefault(job.name, job) is not job:
             raise TypeError(f"{self.name} has two handlers named {job.name}")
+
+
+async def _forget(table: Table[R], ctx: Context, key: Key, seen: R) -> None:
+    await ctx.amend(table, key, lambda record: Change(None) if record == seen else None)

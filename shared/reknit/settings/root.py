@@ -27,6 +27,10 @@ class FleetSettings(msgspec.Struct):
     values: dict[str, Any]
     format: int = 1
 
+    def differences(self, mine: Mapping[str, Any]) -> list[str]:
+        """The sections in which a workspace that sets anything differs."""
+        return sorted(key for key in {*mine, *self.values} if mine and mine.get(key) != self.values.get(key))
+
 
 class Settings(Section):
     monitor: MonitorConfig = Field(default_factory=MonitorConfig)

@@ -8,7 +8,6 @@ from reknit.errors import Rejected
 from reknit.model.change import Change, Effect, Send
 from reknit.model.jobs import (
     Criterion,
-    GateResult,
     Item,
     Iteration,
     Job,
@@ -128,10 +127,6 @@ def refused(job: Job, why: str, failed: Sequence[str], now: float) -> Change[Job
     iteration.retries.append(why)
     job.step = "code"
     return Change(job, announce(job, f"refused an attempt: {why}"))
-
-
-def complaint(gates: Sequence[GateResult]) -> str:
-    return "; ".join(f"the gate {gate.name} {gate.reason}" for gate in gates if not gate.passed)
 
 
 def passed(job: Job, changed: list[str], edited_plan: str) -> None:

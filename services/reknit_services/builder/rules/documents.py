@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from reknit.model.jobs import Build, GateResult, Item, Iteration, Job
 from reknit.model.research import Specification
 from reknit.text import fenced, markdown, one_line
-from reknit.times import iso
+from reknit.times import date, iso
 
 SPECIFICATION, PLAN, PROGRESS = "SPECIFICATION.md", "IMPLEMENTATION_PLAN.md", "PROGRESS.md"
 ALL = (SPECIFICATION, PLAN, PROGRESS)
@@ -29,7 +29,7 @@ def brief(build: Build, why: str, now: float) -> Specification:
     """A specification that holds only what the request says."""
     criteria = [*build.criteria, GATES_PASS]
     sections = [
-        f"# {SPECIFICATION}\n*Generated: {iso(now)[:10]} | Sources: 0 | Confidence: Low*",
+        f"# {SPECIFICATION}\n*Generated: {date(now)} | Sources: 0 | Confidence: Low*",
         f"No research was done: {why}.",
         f"## Objective\n{build.task}",
         "## Requirements\n### Functional",

@@ -1,9 +1,7 @@
 from cyclopts import App
 
-from reknit import codec, locate, settings
-from reknit.bus import buckets
+from reknit import settings
 from reknit.diagnosis import Redactor
-from reknit.model.streams import SETTINGS
 from reknit.runtime import fleet_settings
 from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options, Where
@@ -15,8 +13,8 @@ command = App(name="settings", help="Show the settings in force, or make this wo
 async def show(*, options: Options = DEFAULTS) -> None:
     in_force = settings.load(options.folder)
     async with await options.connect() as bus:
-        if data := await buckets.get(bus, SETTINGS, settings.FLEET_KEY):
-            in_force = in_force.under(codec.decode(data, settings.FleetSettings))
+        if fleet := await fleet_settings.current(bus):
+            in_force = in_force.under(fleet)
     options.show(
         Redactor().value(in_force.model_dump(mode="json", exclude={"notify": {"urls"}})),
         lambda values: table(
@@ -31,5 +29,5 @@ async def publish(*, where: Where = DEFAULTS) -> None:
     """Apply this workspace's reknit.toml to the whole fleet, without a restart."""
     mine = settings.load(where.folder)
     async with await where.connect() as bus:
-        await fleet_settings.offer(bus, mine, locate.workspace_id(where.folder), insist=True)
+        await fleet_settings.offer(bus, mine, where.workspace_id, insist=True)
     say("The fleet now uses this workspace's settings.")

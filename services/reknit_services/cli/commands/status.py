@@ -5,7 +5,6 @@ from reknit_services.cli.display import say, standing, table
 from reknit_services.cli.options import DEFAULTS, Options
 
 _SHOWN = 40
-_WORST_FIRST = ("quarantined", "degraded", "healthy")
 
 
 async def command(*, all: bool = False, options: Options = DEFAULTS) -> None:
@@ -24,9 +23,7 @@ def _show(report: ReliabilityReport, limit: int | None) -> None:
         f"{plural(report.total_skills, 'skill')}: {report.healthy:,} healthy, {report.degraded:,} degraded, "
         f"{report.quarantined:,} quarantined. {plural(report.pending_tickets, 'repair ticket')} pending.\n"
     )
-    skills = sorted(
-        report.skills.items(), key=lambda it: (_WORST_FIRST.index(it[1].status), -it[1].failure_rate)
-    )
+    skills = sorted(report.skills.items(), key=lambda it: it[1].urgency)
     table(
         ("Skill", "Status", "Calls", "Failures", "Rate", "Tickets"),
         (

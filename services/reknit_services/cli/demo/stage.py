@@ -70,9 +70,6 @@ class Stage:
         self.children.append(child)
         return child
 
-    async def reknit(self, *arguments: str, node: str) -> asyncio.subprocess.Process:
-        return await self.python("-m", "reknit_services.cli", *arguments, node=node)
-
     async def hear(self, child: asyncio.subprocess.Process, prompt: str | None = None) -> str:
         """The next line that a process prints, after giving it `prompt` as a line of input."""
         assert child.stdin and child.stdout

@@ -4,16 +4,15 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from reknit import codec, locate
-from reknit.bus import Bus, Missing, api, buckets
+from reknit import locate
+from reknit.bus import Bus, Missing, api
 from reknit.bus.connection import START_HINT, Unheard, without_credentials
 from reknit.errors import BusUnavailable, NotFound
 from reknit.model.health import HEALTH
 from reknit.model.ledger import OfSkill
-from reknit.model.streams import SETTINGS
-from reknit.runtime import peers
+from reknit.runtime import fleet_settings, peers
 from reknit.runtime.roster import WorkerState, roster
-from reknit.settings import FLEET_KEY, FleetSettings, Settings
+from reknit.settings import Settings
 from reknit.text import plural
 from reknit_services.cli import workers
 from reknit_services.cli.doctor.findings import Finding
@@ -84,10 +83,10 @@ async def _seen_by_an_agent(bus: Bus) -> Finding:
 
 async def _fleet_settings(bus: Bus, settings: Settings) -> list[Finding]:
     with suppress(Missing, Unheard):
-        if (mine := settings.fleet_wide()) and (data := await buckets.get(bus, SETTINGS, FLEET_KEY)):
-            fleet = codec.decode(data, FleetSettings).values
-            if sections := sorted(key for key in mine | fleet if mine.get(key) != fleet.get(key)):
-                detail = f"The fleet's apply, and differ from this workspace's in: {', '.join(sections)}"
-                remedy = "`reknit settings publish` makes this workspace's the fleet's."
-                return [Finding("fleet settings", "warning", detail, remedy)]
+        mine = settings.fleet_wide()
+        fleet = await fleet_settings.current(bus) if mine else None
+        if fleet and (sections := fleet.differences(mine)):
+            detail = f"The fleet's apply, and differ from this workspace's in: {', '.join(sections)}"
+            remedy = "`reknit settings publish` makes this workspace's the fleet's."
+            return [Finding("fleet settings", "warning", detail, remedy)]
     return []

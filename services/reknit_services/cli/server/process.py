@@ -1,7 +1,6 @@
 """Running nats-server, on loopback unless told otherwise, and starting it again if it dies."""
 
 import asyncio
-import fcntl
 import json
 import os
 import re
@@ -121,15 +120,12 @@ async def embedded(
 
 @contextmanager
 def _only_one() -> Iterator[None]:
-    locate.home().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (locate.home() / "up.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+    with (locate.private() / "up.lock").open("w") as lock:
+        if not files.try_lock(lock):
             raise AlreadyUp(
                 f"`reknit up` is already running for {locate.home()}. Stop it first, or add replicas with "
                 "`reknit run WORKER`, or set REKNIT_HOME for a separate fleet."
-            ) from None
+            )
         yield
 
 

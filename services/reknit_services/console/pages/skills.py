@@ -23,15 +23,12 @@ from reknit_services.console.web import Form, Site, Values, listing
 
 site = Site()
 
-_WORST_FIRST = ("quarantined", "degraded", "healthy")
 _HOURS = 48
 
 
 @site.page("/skills")
 async def skills(ctx: Context, query: Form) -> Values:
-    rows = sorted(
-        await views.summaries(ctx), key=lambda it: (_WORST_FIRST.index(it[1].status), -it[1].failure_rate)
-    )
+    rows = sorted(await views.summaries(ctx), key=lambda it: it[1].urgency)
     return {"list": listing(rows, query, lambda it: it[0].skill, lambda it: it[1].status)}
 
 

@@ -47,10 +47,6 @@ SHEETS = Table("day-sheets", Sheet)
 DAYS = Table("days", Day)
 
 
-def date_of(instant: float) -> str:
-    return times.iso(instant)[:10]
-
-
 def end_of(date: str) -> float:
     return times.parse(date) + DAY
 

@@ -108,7 +108,3 @@ def ask_for(role: Role | None, order: OrderSubmitted, now: float) -> Change[Role
         task=order.task,
     )
     return Change(Role(order.role, now), gap)
-
-
-def forget_gap(role: Role | None) -> Change[Role] | None:
-    return Change(None) if role and role.announced is not None else None

@@ -226,7 +226,7 @@ def _settle(order: OrderState, status: Status, now: float) -> None:
 
 def _incident_id(order: OrderState, now: float) -> str:
     digest = sha256(f"{order.orderId}/{order.submitted}".encode()).hexdigest()
-    return f"{times.iso(now)[:10]}-{digest[:10]}"
+    return f"{times.date(now)}-{digest[:10]}"
 
 
 def _event(order: OrderState, kind: type[Event], summary: str, **fields: Any) -> Event:

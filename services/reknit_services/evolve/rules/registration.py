@@ -44,7 +44,7 @@ def listings(evolution: Evolution) -> list[Listing]:
     tables = [(kinds.CATALOG, Section(f"{request.type}s", f"## {request.type.title()}s", _ROOM))]
     tables += [(kinds.ROUTING, _ROUTES[request.type])] if request.type in _ROUTES else []
     lead, mark = (
-        f"- {times.iso(request.created)[:10]}, {request.type} `{request.name}`:",
+        f"- {times.date(request.created)}, {request.type} `{request.name}`:",
         f" ({evolution.id})",
     )
     sources = plural(len(findings.pages), "source")

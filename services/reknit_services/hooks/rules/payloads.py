@@ -1,6 +1,5 @@
 """What runtimes send and accept. Codex, and our OpenClaw plugin, use the shapes of Claude Code."""
 
-import json
 from typing import Any
 
 import msgspec
@@ -47,9 +46,7 @@ def read(request: bytes) -> Payload | None:
     *heading, body = request.split(b"\0", 4)
     try:
         runtime, evolve, role, fail_open = (part.decode() for part in heading)
-        # JavaScript writes half of a surrogate pair when it cuts a string, which only `json` reads.
-        whole = json.dumps(json.loads(body.decode("utf-8-sig", "replace")), ensure_ascii=False)
-        payload = codec.convert(codec.loads(whole.encode(errors="replace")), Payload)
+        payload = codec.convert(codec.loads(body.decode("utf-8-sig", "replace")), Payload)
         payload.role = names.check(role) if role else None
     except (ValueError, RecursionError, Rejected):
         return None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from reknit.diagnosis import Diagnosis, advise, diagnose, fingerprint, parse_error
+from reknit.learning.errors import Error
 from reknit.model.incidents import PERSON, FailurePoint, Trouble
 from reknit.model.outcomes import AttemptEnded
 from reknit.settings import Settings
@@ -106,8 +107,7 @@ def recognise(failure: AttemptEnded, settings: Settings) -> Trouble:
 
 def headline(error: str | None) -> str:
     """The line of an error that says most."""
-    error_type, message, _ = parse_error(error or "")
-    return one_line(": ".join(filter(None, (error_type, message))) or error or "no error was given", 160)
+    return one_line(Error.read(error or "").headline or error or "no error was given", 160)
 
 
 def predefined(settings: RecoverySettings) -> Iterator[Trouble]:

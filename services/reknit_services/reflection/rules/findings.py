@@ -132,6 +132,6 @@ class _Judge:
         proposal = proposing.proposal("conflict" if rivals else "lesson", lesson, why, self.now, rivals)
         proposal.checks, proposal.diff, proposal.cause = passed, diff, self.cause
         if self.trusted and lesson.from_a_person and not passed.failed:
-            proposal.occasions = [self.experience.occasion or times.iso(self.now)[:10]]
+            proposal.occasions = [self.experience.occasion or times.date(self.now)]
         self.effects.append(Send(SUBMISSIONS, lesson.role, proposal))
         return proposal.id

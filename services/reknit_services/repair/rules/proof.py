@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from reknit.model.jobs import GateResult
+from reknit.model.jobs import GateResult, complaint
 from reknit.model.repairs import Check
 from reknit.settings import SkillSettings
 from reknit.settings.building import Gate
@@ -121,8 +121,8 @@ def not_swallowed(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Ba
 
 
 def gates_pass(results: Sequence[GateResult], how: str = "") -> Check:
-    if failed := [f"the gate {gate.name} {gate.reason}" for gate in results if not gate.passed]:
-        return Check("gates", False, "; ".join(failed) + how)
+    if failed := complaint(results):
+        return Check("gates", False, failed + how)
     return Check("gates", True, f"{', '.join(gate.name for gate in results)} passed")
 
 

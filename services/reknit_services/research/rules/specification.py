@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from reknit import times
-from reknit.learning.citing import link, quoted
+from reknit.citing import link, quoted
 from reknit.model.research import Claim, Decision, Findings, Inquiry, Source, Specification
 from reknit.text import printable
 
@@ -66,9 +66,7 @@ def write(
             for url, source in findings.pages.items()
         ],
     }
-    facts = (
-        f"Generated: {times.iso(now)[:10]} | Sources: {len(numbers)} | Confidence: {_confidence(findings)}"
-    )
+    facts = f"Generated: {times.date(now)} | Sources: {len(numbers)} | Confidence: {_confidence(findings)}"
     body = (f"{title}\n\n" + "\n".join(lines or ["None."]).strip() for title, lines in sections.items())
     markdown = "\n\n".join(["# SPECIFICATION.md", f"*{facts}*", quoted(note), *body]) + "\n"
     return Specification(markdown=markdown, tasks=findings.tasks, criteria=criteria, claims=findings.claims)

@@ -85,7 +85,7 @@ def _log_entry(lesson: Lesson) -> str:
     happened = f"{lesson.source}{where}, role {lesson.role}, count {lesson.count:,}; lesson {lesson.id}"
     applied = ", ".join(pages.targets(lesson)) if lesson.approved else "agents' context"
     return (
-        f'## {times.iso(lesson.ts)[:10]}: "{markdown(title, 80).replace(chr(34), chr(39))}"\n\n'
+        f'## {times.date(lesson.ts)}: "{markdown(title, 80).replace(chr(34), chr(39))}"\n\n'
         f"- **What happened:** {markdown(happened, 400)}\n"
         f"- **Lesson:** {pages.wording(lesson)}\n"
         f"- **Applied to:** {applied if lesson.status == 'active' else 'logged only'}\n"
