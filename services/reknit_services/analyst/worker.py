@@ -21,6 +21,12 @@ async def analyse(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
         await ctx.fold(ANALYSES, skill, telling, partial(rules.absorb, account=account, now=ctx.now()))
 
 
+@worker.every(60)
+async def stay_informed(ctx: Context) -> None:
+    """So that a report has only the latest changes to read."""
+    await views.fleet(ctx)
+
+
 @worker.serve(REPORT)
 async def report(ctx: Context, _: Nothing) -> ReliabilityReport:
     await views.settle(ctx)

@@ -4,7 +4,7 @@ from functools import partial
 
 from reknit import times
 from reknit.errors import Rejected
-from reknit.learning import library, skill_text
+from reknit.learning import skill_text
 from reknit.model import daily as api
 from reknit.model.change import Change, Message
 from reknit.model.daily import DOCUMENTS, Daily, DigestRequest, DocumentRequest, Version
@@ -101,7 +101,7 @@ async def _write(ctx: Context, date: str) -> Daily:
     before, began = await ctx.get(DAYS, date), ctx.now()
     sheets = await ctx.scan(SHEETS, date)
     await ctx.caught_up(INTERNAL, "lessons")  # so that every lesson that they count is known
-    daily, mentions = days.summarise(date, sheets, (await library.current(ctx.bus)).lessons)
+    daily, mentions = days.summarise(date, sheets, await ctx.mirrored(LESSONS))
     touches = before.touches if before else 0
     await ctx.update(
         DAYS, date, partial(days.write, daily=daily, mentions=mentions, touches=touches, now=began)
@@ -110,9 +110,9 @@ async def _write(ctx: Context, date: str) -> Daily:
 
 
 async def _revise_documents(ctx: Context) -> None:
-    lessons = (await library.current(ctx.bus)).lessons.values()
+    lessons = (await ctx.mirrored(LESSONS)).values()
     for role in {lesson.role for lesson in lessons if documents.belongs(lesson)}:
-        fresh = (await library.current(ctx.bus)).lessons.values()  # one may have been revoked meanwhile
+        fresh = (await ctx.mirrored(LESSONS)).values()  # one may have been revoked meanwhile
         rule = partial(
             documents.revise, role=role, lessons=fresh, settings=ctx.settings.lessons, now=ctx.now()
         )

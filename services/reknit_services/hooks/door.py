@@ -11,8 +11,9 @@ from functools import partial
 
 from reknit import files, tasks
 from reknit.errors import SettingsError
-from reknit.learning import library, recalling
-from reknit.runtime import Context
+from reknit.learning import recalling
+from reknit.model.lessons import LESSONS
+from reknit.runtime import Context, mirror
 from reknit.runtime.job import Started
 from reknit_services.hooks import hook, presence, projects, tray
 from reknit_services.hooks.desk import Desk
@@ -39,7 +40,7 @@ class Door:
 
 
 async def _follow_lessons(desk: Desk, informed: asyncio.Event) -> None:
-    async for lessons in library.watch(desk.ctx.bus):
+    async for lessons in mirror.watch(desk.ctx.bus, LESSONS):
         desk.lessons = lessons
         informed.set()
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from reknit.errors import NotFound
-from reknit.learning import briefing, effect, library, ranking, recalling
+from reknit.learning import briefing, effect, ranking, recalling
 from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLesson
 from reknit.model.outcomes import Briefing, BriefingRequest
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
@@ -81,4 +81,4 @@ async def _up_to_date(ctx: Context, patience: float = 2) -> list[Lesson]:
 
 
 async def _known(ctx: Context) -> list[Lesson]:
-    return list((await library.current(ctx.bus)).lessons.values())
+    return list((await ctx.mirrored(LESSONS)).values())

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from reknit.learning import library
 from reknit.learning.errors import Error, bug_id, known_bug
 from reknit.model.change import Message
 from reknit.model.lessons import LESSONS, Teaching
@@ -33,7 +32,7 @@ async def _warn(ctx: Context, message: Message[TicketChanged]) -> None:
 async def _retire(ctx: Context, event: TicketResolved) -> None:
     """With the ticket's own lesson go those of the orders that failed with its error."""
     await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
-    lessons = (await library.current(ctx.bus)).lessons
+    lessons = await ctx.mirrored(LESSONS)
     if bug := lessons.get(bug_id(event.ticket_id)):
         for lesson in lessons.values():
             if lesson.signature == bug.signature and lesson.ticket in (None, event.ticket_id):
@@ -44,6 +43,6 @@ async def _retire(ctx: Context, event: TicketResolved) -> None:
 
 async def _bring_back(ctx: Context, event: TicketRegressed) -> None:
     regress = partial(life.regress, cause=event.id, settings=ctx.settings.lessons, now=ctx.now())
-    for lesson in (await library.current(ctx.bus)).lessons.values():
+    for lesson in (await ctx.mirrored(LESSONS)).values():
         if lesson.ticket == event.ticket_id:
             await ctx.update(LESSONS, lesson.id, regress)

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from reknit import tasks
-from reknit.learning import library
 from reknit.model.change import Change
-from reknit.model.lessons import Lesson
+from reknit.model.lessons import LESSONS, Lesson
 from reknit.runtime import Context
 from reknit_services.lessons.rules import shelves
 from reknit_services.lessons.rules.shelves import SHELVES, Place, Shelf
@@ -22,10 +21,10 @@ async def _restock(ctx: Context, place: Place, successes: Sequence[Lesson]) -> N
     def stock(shelf: Shelf | None) -> Change[Shelf] | None:
         nonlocal is_behind  # of another replica, whose newer list must not be overwritten
         is_behind = shelf is not None and shelf.as_of > known.as_of
-        return None if is_behind else shelves.stock(shelf, place, known.lessons, known.as_of, entries)
+        return None if is_behind else shelves.stock(shelf, place, known.records, known.as_of, entries)
 
     while is_behind:
-        known = await library.current(ctx.bus)
+        known = await ctx.mirror(LESSONS)
         await ctx.update(SHELVES, place, stock)
 
 

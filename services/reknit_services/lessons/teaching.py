@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from reknit import limits
-from reknit.learning import circumstances, instructions, library
+from reknit.learning import circumstances, instructions
 from reknit.model.change import Message
 from reknit.model.lessons import LESSONS, Lesson
 from reknit.model.orders import as_text
@@ -49,7 +49,7 @@ async def supersede(ctx: Context, new: Lesson | None, also: Iterable[str] = ()) 
     """Retire the instructions that a new one contradicts, and those that a person chose it over."""
     if new is None or new.status != "active" or not new.from_a_person:
         return
-    known = (await library.current(ctx.bus)).lessons.values()
+    known = (await ctx.mirrored(LESSONS)).values()
     retire = partial(life.retire, status="superseded", why=f"superseded by {new.id}", cause=new.cause)
     for old in {*also, *(lesson.id for lesson in instructions.superseded_by(new, known))}:
         await ctx.update(LESSONS, old, retire)

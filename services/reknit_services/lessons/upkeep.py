@@ -4,7 +4,7 @@ from functools import partial
 
 from reknit import llm
 from reknit.errors import SettingsError
-from reknit.learning import library, recalling
+from reknit.learning import recalling
 from reknit.model.lessons import LESSONS
 from reknit.runtime import Context
 from reknit.times import DAY
@@ -17,14 +17,14 @@ _INSTRUCTIONS = (
 
 
 async def study(ctx: Context) -> None:
-    recalling.prepare(ctx, (await library.current(ctx.bus)).lessons.values())
+    recalling.prepare(ctx, (await ctx.mirrored(LESSONS)).values())
 
 
 async def reword(ctx: Context) -> None:
     """Ask the model once about each mistake, the most repeated first."""
     if ctx.settings.model.name is None:
         return
-    lessons = (await library.current(ctx.bus)).lessons.values()
+    lessons = (await ctx.mirrored(LESSONS)).values()
     spent = sum((lesson.reworded_at or 0) > ctx.now() - DAY for lesson in lessons)
     waiting = sorted(filter(life.needs_rewording, lessons), key=lambda lesson: -lesson.count)
     for lesson in waiting[: max(ctx.settings.lessons.rewordings_per_day - spent, 0)]:
@@ -37,6 +37,6 @@ async def reword(ctx: Context) -> None:
 
 
 async def make_room(ctx: Context) -> None:
-    lessons = (await library.current(ctx.bus)).lessons.values()
+    lessons = (await ctx.mirrored(LESSONS)).values()
     for lesson in life.surplus(lessons, ctx.settings.lessons, ctx.now()):
         await ctx.update(LESSONS, lesson.id, life.discard)

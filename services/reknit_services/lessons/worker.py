@@ -3,7 +3,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from reknit import tasks
-from reknit.learning import library
 from reknit.learning.errors import Error
 from reknit.model import lessons as api
 from reknit.model.change import Change, Message
@@ -56,7 +55,7 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
 
 @worker.on_batches(LESSON_EVENTS)
 async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent]]) -> None:
-    known = (await library.current(ctx.bus)).lessons
+    known = await ctx.mirrored(LESSONS)
     changed = {message.body.lesson for message in messages}
     await listing.restock(
         ctx, (place for id in changed & known.keys() for place in shelves.places(known[id]))

@@ -5,7 +5,7 @@ from functools import partial
 import msgspec
 
 from reknit import limits, locate, names
-from reknit.learning import library
+from reknit.model.lessons import LESSONS
 from reknit.model.reflection import REFLECTIONS, Experience, Reflection
 from reknit.model.streams import INTERNAL
 from reknit.runtime import Context
@@ -18,7 +18,7 @@ async def reflect(ctx: Context, id: str, experience: Experience, when: float) ->
     trusted = ctx.settings.reflection.trusted
     is_trusted = experience.node in ([locate.node()] if trusted is None else trusted)
     await ctx.caught_up(INTERNAL, "lessons")  # so that it is weighed against the correction just before it
-    lessons = (await library.current(ctx.bus)).lessons
+    lessons = await ctx.mirrored(LESSONS)
     change = findings.reflect(id, _redacted(ctx, experience), lessons, trusted=is_trusted, now=when)
     reflection = await ctx.update(REFLECTIONS, id, lambda known: None if known else change)
     assert reflection is not None

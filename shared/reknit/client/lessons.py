@@ -14,8 +14,9 @@ import msgspec
 from reknit import codec, files, locate, names, settings
 from reknit.bus import Bus, persevere
 from reknit.client import background
-from reknit.learning import briefing, library, meanings
-from reknit.model.lessons import Lesson, identity
+from reknit.learning import briefing, meanings
+from reknit.model.lessons import LESSONS, Lesson, identity
+from reknit.runtime import mirror
 from reknit.settings.lessons import LessonSettings
 
 _BUDGET = LessonSettings().budget
@@ -117,7 +118,7 @@ class _Copy:
         self._tried.set()
 
     async def _watch(self, bus: Bus) -> None:
-        async for everything in library.watch(bus):
+        async for everything in mirror.watch(bus, LESSONS):
             began = time.monotonic()
             mine = [
                 lesson

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Collection
 
-from reknit.learning import briefing, library, meanings
+from reknit.learning import briefing, meanings
 from reknit.learning.meanings import BRIEFLY, Meanings
-from reknit.model.lessons import Lesson
+from reknit.model.lessons import LESSONS, Lesson
 from reknit.runtime import Context
 
 
@@ -29,7 +29,7 @@ async def for_task(
     among: Collection[Lesson] | None = None,
     patience: float = BRIEFLY,
 ) -> list[Lesson]:
-    lessons = (await library.current(ctx.bus)).lessons.values() if among is None else among
+    lessons = (await ctx.mirrored(LESSONS)).values() if among is None else among
     return await asyncio.to_thread(
         briefing.choose,
         lessons,

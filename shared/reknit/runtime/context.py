@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 from structlog.typing import FilteringBoundLogger
 
 from reknit import locate
-from reknit.bus import Bus, api
+from reknit.bus import Bus, Missing, api
 from reknit.diagnosis import Redactor
 from reknit.model.change import Change, Message, Position
 from reknit.model.events import Event
 from reknit.model.places import Endpoint, Key, R, Reply, Request, Stream, Table
 from reknit.runtime import checkpoints
+from reknit.runtime.mirror import Mirror
 from reknit.runtime.outbox import post, seal
 from reknit.runtime.peers import Peers
 from reknit.runtime.store import Decision, Store
@@ -26,12 +27,13 @@ T = TypeVar("T")
 
 
 class Session:
-    """What the workers of one host share for as long as one connection lasts."""
+    """What the workers of one host share until the connection is lost, or they are paused."""
 
     def __init__(self, bus: Bus, peers: Peers, workspace: Path, settings: Settings) -> None:
         self.bus = bus
         self.peers = peers
         self.workspace = workspace
+        self.mirrors: dict[str, Mirror[Any]] = {}
         self.use(settings)
         self._in_hand = 0
         self._idle = asyncio.Event()
@@ -100,6 +102,16 @@ class Context:
     async def scan(self, table: Table[R], under: Key | None = None) -> list[R]:
         """Every record, or those whose keys start with the names in `under`."""
         return await Store(self.bus, table).scan(under)
+
+    async def mirrored(self, table: Table[R]) -> Mapping[str, R]:
+        """Like `scan`, for a table that is read often. The records stay in memory, shared: change none."""
+        return (await self.mirror(table)).records
+
+    async def mirror(self, table: Table[R]) -> Mirror[R]:
+        mirror = self.session.mirrors.setdefault(table.name, Mirror(table))
+        with suppress(Missing):  # its worker has never run
+            await mirror.refresh(self.bus)
+        return mirror
 
     async def find(self, table: Table[R], name: str) -> R | None:
         """The record whose two-part key ends with a name."""

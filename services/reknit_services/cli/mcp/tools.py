@@ -10,16 +10,19 @@ from dataclasses import dataclass
 from functools import partial
 
 from reknit import codec, limits, locate, names, settings
+from reknit.bus import Missing
 from reknit.client.orders import Orders
 from reknit.diagnosis import Redactor
 from reknit.errors import NotFound
-from reknit.learning import briefing, library, meanings
+from reknit.learning import briefing, meanings
 from reknit.model.health import HEALTH
 from reknit.model.ledger import OfSkill
+from reknit.model.lessons import LESSONS, Lesson
 from reknit.model.orders import OrderView
 from reknit.model.outcomes import NODE_REPORTS, Outcome, Report
 from reknit.model.payload import describe
 from reknit.model.tickets import LIST_TICKETS, SHOW_TICKET, OfTicket, TicketQuery
+from reknit.runtime.store import Store
 from reknit.scrub import shortener
 from reknit.settings import Settings
 from reknit.text import one_line
@@ -36,8 +39,10 @@ class Tools:
 
     async def read_lessons(self, task: str = "", role: str | None = None) -> str:
         """The fleet's standing rules, and the lessons most relevant to a task. Call it before you start."""
+        lessons: list[Lesson] = []
         async with await self.where.connect() as bus:
-            lessons = (await library.current(bus)).lessons.values()
+            with suppress(Missing):  # the lessons worker has never run
+                lessons = await Store(bus, LESSONS).scan()
         own = self._settings().lessons
         model = meanings.chosen(own.embeddings, self.where.folder)
         choose = partial(briefing.choose, role=self._role(role), node=locate.node(), now=time.time())

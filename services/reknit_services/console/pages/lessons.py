@@ -1,6 +1,6 @@
 """Lessons, and the proposals that wait to become some."""
 
-from reknit.learning import effect, library
+from reknit.learning import effect
 from reknit.model.lessons import LESSONS, REVOKE_LESSON, LessonId
 from reknit.model.reflection import APPROVE_PROPOSAL, PROPOSALS, REJECT_PROPOSAL, Approval, ById
 from reknit.runtime import Context
@@ -11,9 +11,7 @@ site = Site()
 
 @site.page("/lessons")
 async def lessons(ctx: Context, query: Form) -> Values:
-    rows = sorted(
-        (await library.current(ctx.bus)).lessons.values(), key=lambda it: (it.status != "active", -it.ts)
-    )
+    rows = sorted((await ctx.mirrored(LESSONS)).values(), key=lambda it: (it.status != "active", -it.ts))
     shown = listing(rows, query, lambda it: f"{it.id} {it.role} {it.summary}", lambda it: it.status)
     return {"list": shown, "measure": effect.measure}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reknit import times
 from reknit.errors import Rejected
-from reknit.learning import library, pages
+from reknit.learning import pages
 from reknit.model.lessons import LESSONS, Lesson
 from reknit.runtime import Context, Worker
 from reknit.sections import Section
@@ -37,7 +37,7 @@ def register(worker: Worker) -> None:
 
 async def _write(ctx: Context) -> None:
     # Nothing is awaited after this, so the two jobs cannot write an older state over a newer one.
-    lessons = (await library.current(ctx.bus)).lessons.values()
+    lessons = (await ctx.mirrored(LESSONS)).values()
     for path, section, entries in _contents(ctx, lessons):
         try:
             section.write(path, entries)
