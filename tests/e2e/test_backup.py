@@ -36,6 +36,7 @@ async def test_a_backup_holds_everything_and_restores_under_running_workers(flee
 
     await host.ready.wait()
     await send(fleet, ok(), skill="later")
+    assert list((await processes.json("status"))["skills"]) == ["later", "parse"]
     refused = await processes.run("restore", "running.zip")
     assert refused.code == 1 and "--replace" in refused.err
     await processes.json("restore", "running.zip", "--replace")
