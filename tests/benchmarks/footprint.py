@@ -10,6 +10,7 @@ from statistics import median
 import psutil
 from harness import REKNIT, fleet, show
 from intake import counted, fill
+from scaling import learn
 
 
 def seconds(action, rounds=5):
@@ -56,9 +57,21 @@ def main():
             )
         address, token = (up.folder / "console.url").read_text().split("/?token=")
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        for path in ("/", "/skills"):
+        for path in ("/", "/skills", "/metrics"):
             request = urllib.request.Request(address + path, headers={"Authorization": f"Bearer {token}"})
             show(f"  the console's {path}", f"{seconds(lambda it=request: direct.open(it).read()):.2f} s")
+
+    with fleet() as up:
+        process = psutil.Process(up.process.pid)
+        asyncio.run(learn(100))
+        run(*REKNIT, "lessons", "search", "a missing library")()
+        time.sleep(3)
+        show(
+            "With 100 lessons and the embedding model, CPU at rest",
+            f"{process.cpu_percent(20):.1f}% of a core",
+            "2%",
+        )
+        show("  memory at rest", f"{process.memory_info().rss / 1e6:.0f} MB", "150 MB")
 
 
 if __name__ == "__main__":

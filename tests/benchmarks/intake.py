@@ -14,7 +14,7 @@ from statistics import median
 import psutil
 from harness import REKNIT, fleet, running, show
 
-from reknit import codec
+from reknit import codec, tasks
 from reknit.bus import Bus, Reader, streams
 from reknit.model.calls import decode_calls
 from reknit.model.ledger import ACCOUNTS
@@ -58,14 +58,20 @@ async def counted(calls):
 
 
 def ledger(calls, per_message, failures=0.0, skills=200, replicas=1, others=()):
-    """Calls a second, and the worker's memory in MB at the end."""
+    """Calls a second, and the worker's memory in MB along the way."""
     with fleet(workers=False), ExitStack() as stack:
         asyncio.run(fill(calls, per_message, failures, skills))
         workers = [stack.enter_context(running(*REKNIT, "run", "ledger", *others))]
         began = time.perf_counter()
         workers += [stack.enter_context(running(*REKNIT, "run", "ledger")) for _ in range(replicas - 1)]
-        seconds = asyncio.run(counted(calls)) - began
-        return calls / seconds, psutil.Process(workers[0].pid).memory_info().rss / 1e6
+        process, memory = psutil.Process(workers[0].pid), []
+
+        async def sample():
+            while True:
+                memory.append(process.memory_info().rss / 1e6)
+                await asyncio.sleep(0.1)
+
+        return calls / (asyncio.run(tasks.race(counted(calls), sample())) - began), memory
 
 
 def peer(name, calls, per_message, failures=0.0):

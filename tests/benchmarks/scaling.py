@@ -13,7 +13,7 @@ from reknit.model.lessons import LIST_LESSONS, LessonQuery
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
 from reknit.runtime import checkpoints
 
-ROUNDS = 1  # the largest runs take minutes
+ROUNDS = 3
 
 
 def spelled(number):
@@ -57,18 +57,23 @@ def under_up(load):
 
 def main():
     loads = {
-        "calls": (200_000, lambda count: count / ledger(count, 100, 0.01)[0]),
+        "calls": (100_000, lambda count: count / ledger(count, 100, 0.01)[0]),
         "skills": (1000, lambda count: 20 * count / ledger(20 * count, 20, 0.01, skills=count)[0]),
         "lessons": (300, under_up(learn)),
-        "orders": (200, under_up(work)),
+        "orders": (100, under_up(work)),
     }
     for name, (count, seconds) in loads.items():
         small, large = (median(seconds(size) for _ in range(ROUNDS)) for size in (count, 10 * count))
         show(
             f"{10 * count:,} {name} against {count:,}", f"{large:.1f} s, {large / small:.1f}x", "at most 12x"
         )
-    small, large = (ledger(count, 100, 0.01)[1] for count in (500_000, 5_000_000))
-    show("The ledger's memory after 500,000 and 5,000,000 calls", f"{small:.0f} and {large:.0f} MB")
+    memory = ledger(5_000_000, 100, 0.01)[1]
+    fifths = [median(memory[len(memory) * n // 5 : len(memory) * (n + 1) // 5]) for n in range(5)]
+    show(
+        "The ledger's memory in each fifth of 5,000,000 calls",
+        f"{', '.join(f'{it:.0f}' for it in fifths)} MB; {max(memory):.0f} at most",
+        "no growth",
+    )
 
 
 if __name__ == "__main__":
