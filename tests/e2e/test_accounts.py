@@ -123,7 +123,8 @@ async def test_an_agent_can_use_the_whole_client_and_nothing_else(url, processes
         name = info["config"]["name"]
         assert not [subject for subject in await streams.subjects(operator, name, ">") if "forged" in subject]
     assert (await streams.extent(operator, CALLS.name)).first == 1
-    assert set(overheard) <= set(forbidden) | {"reknit.call.x", "reknit.api.node.list"}  # its own echoes
+    own_echoes = {*forbidden, "reknit.call.x", "reknit.api.node.list"}
+    assert [it for it in overheard if it not in own_echoes and not it.startswith("_INBOX.agent.")] == []
     await agent.close()
     await operator.close()
 

@@ -21,8 +21,6 @@ INPUTS_KEPT = 5
 _SAMPLES_KEPT = 20
 _SAMPLES_BYTES = 128 * limits.KIB
 
-_canonical = msgspec.json.Encoder(order="sorted").encode
-
 
 @dataclass(frozen=True)
 class Occurrence:
@@ -57,7 +55,7 @@ def resolve(account: Account, found: str) -> str:
 
 
 def input_digest(args: Any, version: str | None) -> str:
-    return sha256(_canonical([version, args])).hexdigest()[:10]
+    return sha256(codec.canonical([version, args])).hexdigest()[:10]
 
 
 def keep_evidence(
@@ -134,5 +132,5 @@ def inputs_of(calls: Iterable[Call]) -> list[Input]:
 def _distinct(inputs: Iterable[Input]) -> list[Input]:
     distinct: dict[bytes, Input] = {}
     for each in inputs:
-        distinct.setdefault(_canonical(each.args), each)
+        distinct.setdefault(codec.canonical(each.args), each)
     return list(distinct.values())
