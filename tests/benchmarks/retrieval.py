@@ -87,4 +87,5 @@ def show(name, meanings):
 if __name__ == "__main__":
     model = chosen(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL, Path.cwd())
     show("retrieval", model)
+    show("retrieval-same-job", model)
     show("retrieval-other-job", model)
