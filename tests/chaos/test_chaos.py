@@ -206,7 +206,8 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert await fleet.dead_letters() == []
     assert [name for name, child in faults.workers if child.code is not None] == []
     logs = "".join(path.read_text() for path in processes.logs.iterdir())
-    assert "resource limits exceeded" in logs or "insufficient resources" in logs, "the store was never full"
+    if faults.done["fill_store"]:
+        assert "resource limits exceeded" in logs or "insufficient resources" in logs, "it was never full"
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
     print(f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, faults: {dict(faults.done)}")

@@ -111,6 +111,12 @@ async def test_the_workers_die_after_every_single_write(fleet, mesh, monkeypatch
             doomed.clear()
             host = await start()
 
+    async def submitted():
+        """Again and again, since a host can die of another write before it has stored the order."""
+        order = b'{"orderId": "o", "role": "coding", "payload": "x"}'
+        await (await fleet.bus()).publish("reknit.api.order.submit", order, reply="_INBOX.x")
+        return any(subject.startswith("$KV.reknit-orders.") for subject, _ in written)
+
     start = partial(fleet.start, "dispatcher", "recovery", recovery={"retry_delay_seconds": 0})
     host = await start()
     await mesh.node("a", work, capacity=2)
@@ -118,9 +124,7 @@ async def test_the_workers_die_after_every_single_write(fleet, mesh, monkeypatch
     monkeypatch.setattr(Bus, "request", write_and_die)
     reaper = asyncio.create_task(keep_restarting(host))
     try:
-        await (await fleet.bus()).publish(
-            "reknit.api.order.submit", b'{"orderId": "o", "role": "coding", "payload": "x"}', reply="_INBOX.x"
-        )
+        await eventually(submitted, every=0.2)
         await eventually(partial(each_ended_once, fleet, ["o"]), timeout=120)
     finally:
         reaper.cancel()

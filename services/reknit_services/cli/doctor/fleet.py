@@ -28,7 +28,8 @@ async def examine(url: str | None, workspace: Path, settings: Settings | None) -
         async with await Bus.connect(url, name="reknit doctor") as bus:
             if not bus.server_info.get("jetstream"):
                 return [Finding("server", "failed", "It has no JetStream.", "Start it with --jetstream.")]
-            found = [server(str(bus.server_info["version"]), locate.bus_url(url) or "")]
+            version, address = str(bus.server_info["version"]), locate.bus_url(url) or ""
+            found = [server(version, address, clustered="cluster" in bus.server_info)]
             try:
                 await bus.jetstream("INFO")
             except Unheard:
@@ -40,11 +41,15 @@ async def examine(url: str | None, workspace: Path, settings: Settings | None) -
         return [Finding("server", "failed", str(error).removesuffix(START_HINT).strip(), START_HINT)]
 
 
-def server(version: str, address: str) -> Finding:
+def server(version: str, address: str, *, clustered: bool = False) -> Finding:
     detail = f"NATS {version} at {without_credentials(address)}"
-    if tuple(map(int, re.findall(r"\d+", version)[:3])) < OLDEST_SERVER:
+    release = tuple(map(int, re.findall(r"\d+", version)[:3]))
+    if release < OLDEST_SERVER:
         oldest = ".".join(map(str, OLDEST_SERVER))
         return Finding("server", "failed", detail, f"Upgrade nats-server to {oldest} or later.")
+    if clustered and release < (2, 10):
+        risk = f"{detail}. A 2.9 cluster whose store fills can lose messages that it acknowledged"
+        return Finding("server", "warning", risk, "Upgrade the cluster to a current nats-server.")
     return Finding("server", "ok", detail)
 
 
