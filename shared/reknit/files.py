@@ -26,6 +26,11 @@ def decode_text(data: bytes, source: str) -> str:
         raise Rejected(f"{source}: line {line} is not UTF-8; save the file as UTF-8") from None
 
 
+def as_text(data: bytes) -> str:
+    """Like `decode_text`, for text that is of use even if some of it cannot be read."""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     with replacing(path, private=private) as file:
         file.write(data)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from reknit import limits, sources
+from reknit import files, limits, sources
 from reknit.diagnosis import Redactor
 from reknit.model.jobs import GateResult
 from reknit.sandbox import Outcome
@@ -85,7 +85,7 @@ def _go(project: Path) -> dict[str, str]:
 
 
 def _text(file: Path) -> str:
-    return file.read_text(errors="replace") if file.is_file() else ""
+    return files.as_text(file.read_bytes()) if file.is_file() else ""
 
 
 def with_scripts(gates: Iterable[Gate], stage: Stage) -> list[Gate]:

@@ -161,4 +161,4 @@ class Repository:
         if mode == _NOTHING:
             return None
         is_file = mode.startswith("1") and mode != "160000"  # that is a submodule
-        return await self.git("cat-file", "blob", blob) if is_file else blob
+        return (await self.git("cat-file", "blob", blob)).removeprefix("\ufeff") if is_file else blob

@@ -15,6 +15,7 @@ from typing import Self
 
 from reknit import locate, sandbox, sources
 from reknit.errors import Rejected
+from reknit.files import as_text
 from reknit.settings import Settings
 from reknit.staging.git import Repository, git
 
@@ -97,7 +98,7 @@ class Stage:
     def read(self, path: str) -> str | None:
         file = self.workspace / path
         is_own = file.is_file() and file.resolve().is_relative_to(self.root)
-        return file.read_text(errors="replace") if is_own else None
+        return as_text(file.read_bytes()) if is_own else None
 
     def write(self, files: Mapping[str, str]) -> None:
         for path, text in files.items():

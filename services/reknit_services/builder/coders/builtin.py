@@ -46,7 +46,9 @@ class Files:
 
     def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace text that occurs exactly once in a file."""
-        text = self._inside(path).read_text()
+        text = self._inside(path).read_bytes().decode()
+        if "\r\n" in text and old.replace("\n", "\r\n") in text:  # `read_file` shows every break as \n
+            old, new = old.replace("\n", "\r\n"), new.replace("\r\n", "\n").replace("\n", "\r\n")
         if text.count(old) != 1:
             raise ValueError(f"`old` occurs {text.count(old)} times; it must occur once")
         return self.write_file(path, text.replace(old, new))

@@ -4,6 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 from rich.prompt import Confirm
 
+from reknit import files
 from reknit.model.jobs import APPROVE_JOB, BUILD, Build, Limits, OfJob
 from reknit_services.cli.display import say
 from reknit_services.cli.following import Budget
@@ -46,7 +47,7 @@ async def command(
         For the whole job.
     """
     request = Build(
-        task=sys.stdin.read() if task == "-" else task,
+        task=files.as_text(sys.stdin.buffer.read()) if task == "-" else task,
         criteria=criterion or [],
         research=research,
         approved=yes,

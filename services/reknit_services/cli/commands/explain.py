@@ -1,6 +1,6 @@
 import sys
 
-from reknit import settings
+from reknit import files, settings
 from reknit.diagnosis import Redactor, explain, parse_error
 from reknit.model.health import EXPLAIN
 from reknit.model.ledger import OfError
@@ -32,7 +32,7 @@ async def command(
         if explained.merged and not options.json:
             say(f"\nMerged into it: {', '.join(explained.merged)}")
         return
-    text = "" if sys.stdin.isatty() else sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    text = "" if sys.stdin.isatty() else files.as_text(sys.stdin.buffer.read())
     if not text.strip():
         raise UsageError("give a fingerprint, or an error on stdin")
     local = settings.load(options.folder)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from reknit import files
 from reknit.client.orders import Orders
 from reknit.errors import ReknitError
 from reknit.model.orders import LIST_ORDERS, OrderQuery, OrderView, Status, as_text
@@ -60,7 +61,7 @@ async def submit(
     """
     async with Orders(options.url) as orders:
         order = await orders.submit(
-            sys.stdin.buffer.read().decode(errors="replace") if task == "-" else task,
+            files.as_text(sys.stdin.buffer.read()) if task == "-" else task,
             role=role,
             order_id=order_id,
             node=node,

@@ -84,7 +84,7 @@ def uninstall(runtime: Runtime) -> Plan:
 
 
 def mentions_reknit(runtime: Runtime) -> bool:
-    return b"reknit-hook" in (_bytes(runtime.file) or b"")
+    return "reknit-hook" in files.as_text(_bytes(runtime.file) or b"")
 
 
 def installed_command(runtime: Runtime) -> list[str] | None:
@@ -96,7 +96,7 @@ def read(path: Path) -> Json:
     text = files.read_text(path) if path.exists() else ""
     try:
         settings = json.loads(text) if text.strip() else {}
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Rejected(f"{path} is not plain JSON ({error}), so it was left alone") from None
     if not isinstance(settings, dict):
         raise Rejected(f"{path} does not hold a JSON object, so it was left alone")
@@ -129,4 +129,4 @@ def _bytes(path: Path) -> bytes | None:
 
 
 def _lines(data: bytes | None) -> list[str]:
-    return (data or b"").decode(errors="replace").splitlines()
+    return files.as_text(data or b"").splitlines()

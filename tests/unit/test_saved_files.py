@@ -1,0 +1,44 @@
+"""Files as Windows and its editors save them are read like clean ones."""
+
+import json
+
+from reknit.staging import gates
+from reknit.staging.git import Repository
+from reknit_services.builder.coders.builtin import Files
+from reknit_services.hooks.installing import plans, runtimes
+from reknit_services.repair.rules import handlers
+from support.processes import REKNIT
+from support.projects import Project
+
+
+def test_a_package_with_a_byte_order_mark_keeps_its_gates(workspace):
+    (workspace / "package.json").write_text('{"scripts": {"test": "jest", "lint": "x"}}', "utf-8-sig")
+    assert [gate.command for gate in gates.detect(workspace).values()] == ["npm run test", "npm run lint"]
+
+
+async def test_a_swallowed_error_is_seen_behind_a_byte_order_mark(workspace):
+    project = Project(workspace, {"a.py": "\ufeffrun()\n"})
+    project.commit({"a.py": "\ufefftry:\n    run()\nexcept Exception:\n    pass\n"})
+    [edit] = await (await Repository.of(workspace)).edits("HEAD~", "HEAD")
+    assert handlers.added(edit) == {"gives up"}
+
+
+def test_the_built_in_coder_keeps_line_endings(workspace):
+    (workspace / "a.py").write_bytes(b"a = 1\r\nb = 2\r\nc = 3\r\n")
+    tools = Files(workspace)
+    tools.edit_file("a.py", tools.read_file("a.py", 2), "b = 4\nc = 5\n")
+    tools.edit_file("a.py", "a = 1", "a = 1\nz = 0")
+    assert (workspace / "a.py").read_bytes() == b"a = 1\r\nz = 0\r\nb = 4\r\nc = 5\r\n"
+
+
+def test_hooks_are_found_in_settings_that_were_saved_as_utf_16(workspace):
+    runtime = runtimes.find("claude-code", workspace)
+    plans.install(runtime, ["reknit-hook", "claude-code"]).apply()
+    runtime.file.write_text(runtime.file.read_text(), "utf-16")
+    assert plans.mentions_reknit(runtime)
+
+
+async def test_an_error_on_stdin_may_be_utf_16(processes, workspace):
+    (workspace / "error.txt").write_text("TimeoutError: timed out\r\n", "utf-16")
+    done = await processes.spawn("sh", "-c", '"$@" explain --json < error.txt', "sh", *REKNIT).wait()
+    assert json.loads(done.out)["diagnosis"]["kind"] == "timeout"
