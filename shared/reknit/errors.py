@@ -1,5 +1,8 @@
 """The ways in which reknit says no. Each message is written for a person to read."""
 
+UNPARSABLE = (ValueError, SyntaxError, OverflowError, RecursionError, MemoryError)
+"""What Python's own parsers raise. `ast` says MemoryError of code that is nested too deep."""
+
 
 class ReknitError(Exception):
     """The base of every error that reknit raises on purpose."""

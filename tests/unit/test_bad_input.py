@@ -1,15 +1,11 @@
-"""Every parser gives a value or a refusal that says why, whatever it is given.
-
-`FUZZ_EXAMPLES=5000 tests/run tests/unit/test_bad_input.py` searches for longer, from a new seed.
-"""
+"""Each parser of what agents and operators send gives a value, or a refusal that says why."""
 
 import json
-import os
 from contextlib import suppress
 
 import msgspec
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reknit import codec, limits, names, times
@@ -26,40 +22,7 @@ from reknit.settings import Settings, load
 from reknit_services.cli import importing
 from reknit_services.hooks.rules import endings, payloads, shell
 from reknit_services.ledger.rules import counting
-
-EXAMPLES = os.environ.get("FUZZ_EXAMPLES")
-fuzz = settings(max_examples=int(EXAMPLES or 20), derandomize=not EXAMPLES, database=None)
-
-NOW = 1.8e9
-DEEP = "[" * 100_000
-
-
-def glued(pieces):
-    """Text made mostly of a format's own pieces, which are separated by `|`."""
-    piece = st.sampled_from([*pieces.split("|"), "\n", " ", "\0", "\u2028", "\u0130", "9" * 5000])
-    return st.lists(st.one_of(piece, piece, piece, st.text(max_size=3)), max_size=25).map("".join)
-
-
-SCALARS = st.one_of(
-    st.sampled_from([None, True, False, 0, 1, -1, 1e300, -1e300, 2**64, 10**400, NOW, "", "\ud83d", "a"]),
-    st.sampled_from(["0001-01-01T00:00+23:00", "9999-12-31", "completed", "transient", "correction"]),
-    st.floats(),
-    st.text(max_size=8),
-)
-KEYS = st.sampled_from(["command", "file_path", "stdout", "exit_code", "name", "value", "fail_threshold", ""])
-VALUES = st.recursive(
-    SCALARS, lambda it: st.lists(it, max_size=3) | st.dictionaries(KEYS, it, max_size=3), max_leaves=5
-)
-
-
-def like(kind, **valid):
-    """A valid object with a few of its fields spoilt."""
-    fields = st.sampled_from(kind.__struct_fields__)
-    return st.dictionaries(fields, SCALARS | VALUES, max_size=3).map(lambda spoilt: valid | spoilt)
-
-
-def dumped(values):
-    return values.map(lambda value: json.dumps(value).encode())
+from support.fuzzing import DEEP, FRONT_MATTER, NOW, VALUES, dumped, fuzz, glued, like
 
 
 def decode(data):
@@ -156,10 +119,6 @@ def test_any_trace_is_explained(text):
     assert found.diagnosis.retry_after is None or 0 <= found.diagnosis.retry_after < float("inf")
 
 
-FRONT_MATTER = glued(
-    "name: |description: |tools: |- |[|]|{|}|&a |*a |<<: |? |: |!!timestamp |!!int |!!bool |!!float |"
-    "!!binary |!!set |=|2026-13-45|0x|1:|'|\"|\\U99999999|\n---\n|@event |/*|*/"
-)
 SCHEMAS = dumped(st.dictionaries(st.sampled_from(["$schema", "$ref", "type", "pattern", "items"]), VALUES))
 
 

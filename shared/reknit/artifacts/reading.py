@@ -10,6 +10,7 @@ import yaml
 from yaml import CollectionEndEvent, CollectionStartEvent
 
 from reknit.artifacts.kinds import Kind
+from reknit.errors import UNPARSABLE, Rejected
 from reknit.limits import JSON_DEPTH
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -75,17 +76,26 @@ def read(kind: Kind, text: str) -> Document:
 def _schema(text: str) -> Document:
     try:
         value = json.loads(text)
-    except (ValueError, RecursionError) as error:
+    except UNPARSABLE as error:
         return Document("schema", text, fault=f"it is not JSON: {error}")
     if not isinstance(value, dict):
         return Document("schema", text, fault="it is not a JSON object")
     return Document("schema", text, value)
 
 
+def load_yaml(text: str) -> Any:
+    try:
+        if _is_too_deep(text):
+            raise Rejected(f"the YAML is nested more than {JSON_DEPTH} deep")
+        return yaml.load(text, _LOADER)
+    except (yaml.YAMLError, LookupError, AttributeError, *UNPARSABLE) as error:
+        raise Rejected(f"not YAML: {error}") from None
+
+
 def _yaml(text: str) -> object:
     try:
-        return None if _is_too_deep(text) else yaml.load(text, _LOADER)
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError, RecursionError):
+        return load_yaml(text)
+    except Rejected:
         return None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from reknit import files
-from reknit.errors import Rejected, SettingsError
+from reknit.errors import UNPARSABLE, Rejected, SettingsError
 from reknit.settings.root import Settings, merge
 
 FILE_NAME = "reknit.toml"
@@ -34,14 +34,14 @@ def _read(path: Path) -> dict[str, Any]:
         return {}
     except Rejected as error:
         raise SettingsError(str(error)) from None
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, *UNPARSABLE) as error:
         raise SettingsError(f"{path}: {error}") from None
 
 
 def _nested(variable: str, text: str) -> dict[str, Any]:
     value: Any = text
     if text.startswith(("[", "{")):
-        with suppress(ValueError):
+        with suppress(*UNPARSABLE):
             value = json.loads(text)
     for key in reversed(variable.removeprefix("REKNIT_").lower().split("__")):
         value = {key: value}

@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from reknit import files, limits, sources
 from reknit.diagnosis import Redactor
+from reknit.errors import UNPARSABLE
 from reknit.model.jobs import GateResult
 from reknit.sandbox import Outcome
 from reknit.scrub import shortener
@@ -69,12 +69,15 @@ def _node(project: Path) -> dict[str, str]:
     gates = {"test": "node --test"}
     if (project / "tsconfig.json").exists():
         gates["typecheck"] = "tsc --noEmit"
-    with suppress(ValueError, AttributeError, TypeError):
-        scripts = json.loads(_text(project / "package.json")).get("scripts", {})
-        gates |= {
-            name: f"npm run {name}" for name in ("test", "lint", "typecheck", "build") if name in scripts
-        }
-    return gates
+    scripts = _scripts(_text(project / "package.json"))
+    return gates | {it: f"npm run {it}" for it in ("test", "lint", "typecheck", "build") if it in scripts}
+
+
+def _scripts(package: str) -> dict[str, str]:
+    try:
+        return {name: line for name, line in json.loads(package)["scripts"].items() if isinstance(line, str)}
+    except (KeyError, AttributeError, TypeError, *UNPARSABLE):
+        return {}
 
 
 def _go(project: Path) -> dict[str, str]:
@@ -92,9 +95,8 @@ def with_scripts(gates: Iterable[Gate], stage: Stage) -> list[Gate]:
     """The gates, and the test scripts of package.json that they may run."""
     found = list(gates)
     if any(re.search(r"\b(?:npm|yarn|pnpm)\b", gate.command) for gate in found):
-        with suppress(ValueError, AttributeError):
-            scripts = json.loads(stage.read("package.json") or "").get("scripts", {})
-            found += [Gate(command=line) for name, line in scripts.items() if runs_tests(name)]
+        scripts = _scripts(stage.read("package.json") or "")
+        found += [Gate(command=line) for name, line in scripts.items() if line.strip() and runs_tests(name)]
     return found
 
 

@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Iterable
 from typing import Any
 
+from reknit.errors import UNPARSABLE
 from reknit.settings.building import Gate
 from reknit.staging.git import Edit
 
@@ -63,5 +64,5 @@ def _tool_settings(name: str, text: str | None) -> dict[str, Any]:
         manifest = json.loads(text or "{}")
         tools = {key: manifest[key] for key in ("jest", "mocha", "ava", "eslintConfig") if key in manifest}
         return tools | {f"script {key}": line for key, line in manifest.get("scripts", {}).items()}
-    except (ValueError, AttributeError, TypeError):
+    except (AttributeError, TypeError, *UNPARSABLE):
         return {"unreadable": text}

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from reknit import sandbox
-from reknit.errors import SettingsError
+from reknit.errors import UNPARSABLE, SettingsError
 from reknit.sandbox import Outcome
 from reknit.settings.building import NO_CODER, CoderSettings
 from reknit.text import one_line
@@ -159,9 +159,9 @@ def _objects(text: str) -> list[dict[str, Any]]:
     try:
         whole = json.loads(text)
         values = whole if isinstance(whole, list) else [whole]
-    except ValueError:
+    except UNPARSABLE:
         for line in text.splitlines():
-            with suppress(ValueError):
+            with suppress(*UNPARSABLE):
                 values.append(json.loads(line))
     return [value for value in values if isinstance(value, dict)]
 

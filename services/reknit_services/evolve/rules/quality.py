@@ -14,6 +14,7 @@ from reknit.artifacts import checking, kinds, placeholders
 from reknit.artifacts.catalog import Entry
 from reknit.artifacts.reading import Document
 from reknit.diagnosis import REDACTED
+from reknit.errors import UNPARSABLE
 from reknit.settings.evolve import EvolveSettings
 from reknit_services.evolve.rules.drafting import section
 
@@ -155,7 +156,7 @@ def _examples(document: Document) -> Iterator[tuple[str, str, str, bool]]:
 def _parse_error(language: str, source: str) -> str | None:
     try:
         _PARSERS.get(language, str)(source)
-    except (SyntaxError, ValueError, yaml.YAMLError, RecursionError, MemoryError) as error:
+    except (yaml.YAMLError, *UNPARSABLE) as error:
         return str(error)
     return None
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reknit import files, locate
-from reknit.errors import Rejected
+from reknit.errors import UNPARSABLE, Rejected
 from reknit.model.lessons import identity
 from reknit_services.hooks import presence
 from reknit_services.hooks.installing.runtimes import Json, Runtime
@@ -96,7 +96,7 @@ def read(path: Path) -> Json:
     text = files.read_text(path) if path.exists() else ""
     try:
         settings = json.loads(text) if text.strip() else {}
-    except (ValueError, RecursionError) as error:
+    except UNPARSABLE as error:
         raise Rejected(f"{path} is not plain JSON ({error}), so it was left alone") from None
     if not isinstance(settings, dict):
         raise Rejected(f"{path} does not hold a JSON object, so it was left alone")

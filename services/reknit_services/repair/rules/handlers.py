@@ -4,8 +4,10 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
+from reknit.errors import UNPARSABLE
 from reknit.staging.git import Edit
 
 Handler = Literal[
@@ -61,16 +63,21 @@ def _block(code: str) -> str:
 def _python(source: str) -> Iterator[Handler]:
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
+    except UNPARSABLE:
         return
     for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("suppress"):
-            yield "gives up" if _BROAD.search(ast.unparse(node)) else "catches"
-        elif isinstance(node, ast.Return) and ast.unparse(node) in ("return", "return None", "return {}"):
-            yield "mutes"
-        elif isinstance(node, ast.Try):
-            for handler in node.handlers:
-                yield from _python_handler(handler, tried=_names(*node.body))
+        with suppress(*UNPARSABLE):  # an expression that is too long to spell out hides nothing else
+            yield from _python_node(node)
+
+
+def _python_node(node: ast.AST) -> Iterator[Handler]:
+    if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("suppress"):
+        yield "gives up" if _BROAD.search(ast.unparse(node)) else "catches"
+    elif isinstance(node, ast.Return) and ast.unparse(node) in ("return", "return None", "return {}"):
+        yield "mutes"
+    elif isinstance(node, ast.Try):
+        for handler in node.handlers:
+            yield from _python_handler(handler, tried=_names(*node.body))
 
 
 def _python_handler(handler: ast.ExceptHandler, tried: set[str]) -> Iterator[Handler]:

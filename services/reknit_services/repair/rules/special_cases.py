@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from reknit.errors import UNPARSABLE
 from reknit.staging.git import Edit
 from reknit_services.repair.rules.inputs import Baseline, leaves
 
@@ -35,7 +36,7 @@ def _values(args: Any) -> set[str]:
     values = set()
     for leaf in leaves(args):
         values.add(str(leaf).strip())
-        with suppress(ValueError, TypeError):  # stdin often holds JSON
+        with suppress(TypeError, *UNPARSABLE):  # stdin often holds JSON
             values.update(map(str, leaves(json.loads(leaf))))
     return {value for value in values if len(value) >= _SHORTEST} - {"None", "True", "False"}
 
@@ -55,7 +56,7 @@ def _code(files: Iterable[tuple[str, str | None]]) -> str:
 def _constants(source: str) -> str:
     try:
         nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError):
-        return ""
-    prose = {node.value for node in nodes if isinstance(node, ast.Expr)}
-    return "\n".join(ast.unparse(it) for it in nodes if isinstance(it, ast.Constant) and it not in prose)
+        prose = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        return "\n".join(ast.unparse(it) for it in nodes if isinstance(it, ast.Constant) and it not in prose)
+    except UNPARSABLE:
+        return source

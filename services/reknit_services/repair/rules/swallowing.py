@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from reknit.errors import UNPARSABLE
 from reknit.staging.git import Edit
 from reknit_services.repair.rules import handlers
 from reknit_services.repair.rules.inputs import Answer, Baseline, leaves
@@ -48,7 +49,7 @@ def objection(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Baseli
 
 def _is_empty(answer: Answer) -> bool:
     value = (answer.value or "").strip()
-    with suppress(ValueError):
+    with suppress(*UNPARSABLE):
         if set(leaves(json.loads(value))) == {None}:
             return True
     return value in _NOTHING or bool(_AN_ERROR.search(value))

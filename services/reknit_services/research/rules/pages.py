@@ -40,7 +40,7 @@ def read(url: str, text: str, *, html: bool) -> Page:
     if not html:
         return Page(url, "", "\n".join(" ".join(part.split()) for part in re.split(r"\n\s*\n", text)))
     reader = _Reader()
-    with suppress(AssertionError):  # how the parser gives up on a broken declaration
+    with suppress(AssertionError, ValueError):  # how the parser gives up on a declaration, or a reference
         reader.feed(text)
         reader.close()
     lines = (" ".join(line.split()) for line in "".join(reader.parts).split("\0"))
