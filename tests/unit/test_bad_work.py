@@ -8,15 +8,16 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reknit import codec, signals
-from reknit.artifacts import kinds, reading
+from reknit.artifacts import kinds, reading, writes
 from reknit.errors import Rejected
 from reknit.model.evolution import Request
 from reknit.model.research import Findings
+from reknit.sandbox import Outcome
 from reknit.settings.building import Gate
 from reknit.settings.evolve import EvolveSettings
 from reknit.staging import gates, tampering
 from reknit.staging.git import Edit
-from reknit_services.builder.rules import judging
+from reknit_services.builder.rules import documents, judging
 from reknit_services.cli.handing_in import read_findings
 from reknit_services.evolve.rules import drafting, quality
 from reknit_services.hooks import transcripts
@@ -171,3 +172,17 @@ def test_a_runtimes_settings_take_the_hooks_or_are_left_alone(tmp_path_factory, 
     with suppress(Rejected):
         after = plans.install(runtime, ["reknit-hook", name]).changes[runtime.file]
         assert runtime.command(json.loads(after)) == ["reknit-hook", name]
+
+
+def test_a_long_run_of_one_thing_is_read_in_one_pass():
+    """Read again from each line or tag, any of these would outlast the suite's time limit."""
+    blank = "\n" * 500_000
+    assert gates.objection("test", Outcome(0, f"a{blank}no tests ran", "", True)) == gates.RAN_NO_TEST
+    assert handlers.added(Edit("a.js", "", f"{blank}try {{}} catch {{}}")) == {"catches", "gives up"}
+    assert documents.tasks_in(f"- one{blank}end") == ["one"]
+    assert writes.of_tool("Bash", {"command": f"cat <<EOF{blank}a\nEOF"}, "/w", "/w") == []
+    assert pages.read("u", "<p>Text</p>" + "<a " * 300_000, html=True).text == "Text"
+
+
+def test_a_page_keeps_its_last_words():
+    assert pages.read("u", "<p>Ask AT&T", html=True).text == "Ask AT&T"

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from reknit.artifacts import kinds
 
 _EDITORS = {"write", "edit", "multiedit", "notebookedit"}
-_PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.M)
-_HERE_DOCUMENT = re.compile(r"(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?\n\s*\2[ \t]*(?=\n|\Z)", re.S)
+_PATCHED = re.compile(r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.M)
+_HERE_DOCUMENT = re.compile(r"(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?\n[ \t]*\2[ \t]*(?=\n|\Z)", re.S)
 _GUARDED = (*map(kinds.folder, kinds.KINDS), kinds.STATE_FILE, kinds.DRAFTS)
 
 

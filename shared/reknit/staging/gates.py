@@ -25,12 +25,13 @@ _OUTPUT_BYTES = 6 * limits.KIB
 _CANNOT_RUN = re.compile(r"^\S*python[\d.]*: No module named \w+|Missing script:", re.MULTILINE)
 _RAN_NOTHING = re.compile(
     r"no tests? (?:ran|(?:files? )?found|to run|specified)|no test files|\bRan 0 tests|collected 0 items"
-    r"|^\W*(?:tests|pass) 0$|^\s*0 passing|^1\.\.0|^\W*(?:\d+ (?:skipped|deselected|warnings?),? )+in \d"
+    r"|^[^\w\n]*(?:tests|pass) 0$|^[ \t]*0 passing|^1\.\.0"
+    r"|^[^\w\n]*(?:\d+ (?:skipped|deselected|warnings?),? )+in \d"
     r"|Ran (\d+) tests? in .*\s+OK \(skipped=\1\)",
     re.MULTILINE | re.IGNORECASE,
 )
 _RAN_SOMETHING = re.compile(
-    r"\b[1-9]\d* pass(?:ed|ing)|^\W*pass [1-9]|^ok\s(?!.*(?:no tests|# SKIP))", re.MULTILINE
+    r"\b[1-9]\d* pass(?:ed|ing)|^[^\w\n]*pass [1-9]|^ok\s(?!.*(?:no tests|# SKIP))", re.MULTILINE
 )
 
 

@@ -13,7 +13,7 @@ ALL = (SPECIFICATION, PLAN, PROGRESS)
 GATES_PASS = "Every gate passes."
 
 _MOST_TASKS = 100
-_LISTED = re.compile(r"^\s*(?:[-*]|\d+[.)])\s+(?:\[ \]\s+)?(\S.*)", re.MULTILINE)
+_LISTED = re.compile(r"^[ \t]*(?:[-*]|\d+[.)])\s+(?:\[ \]\s+)?(\S.*)", re.MULTILINE)
 _OPEN_TASK = re.compile(r"^- \[ \] (\S.*)", re.MULTILINE)
 
 

@@ -40,7 +40,7 @@ def added(edit: Edit) -> set[Handler]:
 
 
 def _others(source: str) -> Iterator[Handler]:
-    code = re.sub(r"(?m)^\s*(?:#|//).*", "", source)
+    code = re.sub(r"(?m)^[ \t]*(?:#|//).*", "", source)
     for handler, sign in _SIGNS.items():
         yield from [handler] * len(sign.findall(code))
     for opening in _JS_CATCH.finditer(code):  # which takes every error

@@ -41,8 +41,7 @@ def read(url: str, text: str, *, html: bool) -> Page:
         return Page(url, "", "\n".join(" ".join(part.split()) for part in re.split(r"\n\s*\n", text)))
     reader = _Reader()
     with suppress(AssertionError, ValueError):  # how the parser gives up on a declaration, or a reference
-        reader.feed(text)
-        reader.close()
+        reader.feed(f"{text}\n")  # not closed: that would read the rest again for each tag left open
     lines = (" ".join(line.split()) for line in "".join(reader.parts).split("\0"))
     return Page(url, " ".join(reader.title.split())[:200], "\n".join(filter(None, lines)))
 
