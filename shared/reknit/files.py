@@ -50,6 +50,10 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
         if not private and path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
+    except OSError as error:
+        if error.filename == str(draft):  # a name that means nothing to the user
+            error.filename, error.filename2 = str(path), None
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -4,6 +4,7 @@ import dataclasses
 import json
 from contextlib import suppress
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -50,6 +51,20 @@ def test_findings_are_read_or_refused_by_their_file(tmp_path_factory, text):
         assert codec.encode(read_findings(path))
     except Rejected as refusal:
         assert "findings.yaml" in str(refusal)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("query: [a]", "findings have queries, .*; not query"),
+        ("claims: [{text: a, source: []}]", "claims have text, sources, .*; not source"),
+        ("risks: [{text: a, sources: [{url: u, qoute: q}]}]", "sources have url, title, quote; not qoute"),
+    ],
+)
+def test_a_misspelt_key_in_findings_is_named(tmp_path, text, reason):
+    (tmp_path / "findings.yaml").write_text(f"gaps:\n{text}")
+    with pytest.raises(Rejected, match=reason):
+        read_findings(tmp_path / "findings.yaml")
 
 
 @fuzz

@@ -1,7 +1,11 @@
-"""Files as Windows and its editors save them are read like clean ones."""
+"""Files as Windows and its editors save them are read like clean ones, and those at fault are named."""
 
 import json
+from pathlib import Path
 
+import pytest
+
+from reknit import files
 from reknit.staging import gates
 from reknit.staging.git import Repository
 from reknit_services.builder.coders.builtin import Files
@@ -42,3 +46,16 @@ async def test_an_error_on_stdin_may_be_utf_16(processes, workspace):
     (workspace / "error.txt").write_text("TimeoutError: timed out\r\n", "utf-16")
     done = await processes.spawn("sh", "-c", '"$@" explain --json < error.txt', "sh", *REKNIT).wait()
     assert json.loads(done.out)["diagnosis"]["kind"] == "timeout"
+
+
+async def test_a_file_that_cannot_be_read_is_named(processes):
+    done = await processes.spawn(*REKNIT, "import", "missing.jsonl").wait()
+    assert (done.code, done.err) == (1, "reknit: missing.jsonl: No such file or directory\n")
+
+
+def test_a_file_that_cannot_be_written_is_named_and_not_its_draft(workspace):
+    (workspace / "taken").mkdir()
+    with pytest.raises(IsADirectoryError) as refusal:
+        files.write_atomically(workspace / "taken", b"")
+    assert Path(refusal.value.filename).name == "taken"
+    assert not list(workspace.glob(".taken*"))
