@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import zipfile
 from contextlib import suppress
+from itertools import product
 
 import pytest
 from hypothesis import example, given
@@ -19,6 +21,7 @@ from reknit.settings.evolve import EvolveSettings
 from reknit.staging import gates, tampering
 from reknit.staging.git import Edit
 from reknit_services.builder.rules import documents, judging
+from reknit_services.cli import archive
 from reknit_services.cli.handing_in import read_findings
 from reknit_services.evolve.rules import drafting, quality
 from reknit_services.hooks import transcripts
@@ -187,6 +190,23 @@ def test_a_runtimes_settings_take_the_hooks_or_are_left_alone(tmp_path_factory, 
     with suppress(Rejected):
         after = plans.install(runtime, ["reknit-hook", name]).changes[runtime.file]
         assert runtime.command(json.loads(after)) == ["reknit-hook", name]
+
+
+def test_a_backup_with_any_byte_damaged_is_refused_or_still_whole(tmp_path):
+    path, about = tmp_path / "backup.zip", {"config": {"name": "REKNIT_CALLS"}}
+    manifest = archive.Manifest(1, "1.0", "today", {"REKNIT_CALLS": about})
+    with zipfile.ZipFile(path, "w") as backup:
+        backup.writestr("REKNIT_CALLS", b"calls")
+        backup.writestr("manifest.json", codec.encode(manifest))
+    whole = path.read_bytes()
+    for place, flip in product(range(len(whole)), (1, 8, 12, 14, 255)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ flip]) + whole[place + 1 :])
+        try:
+            assert archive.verify(path) == manifest
+            with zipfile.ZipFile(path) as backup:
+                assert backup.read("REKNIT_CALLS") == b"calls"
+        except Rejected as refusal:
+            assert "backup.zip" in str(refusal)
 
 
 def test_a_long_run_of_one_thing_is_read_in_one_pass():

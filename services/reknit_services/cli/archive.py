@@ -2,7 +2,6 @@
 
 import time
 import zipfile
-import zlib
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -82,8 +81,9 @@ async def write(bus: Bus, path: Path) -> Manifest:
 
 
 def verify(path: Path) -> Manifest:
+    file = path.open("rb")
     try:
-        with zipfile.ZipFile(path) as archive:
+        with file, zipfile.ZipFile(file) as archive:
             fields = codec.loads(archive.read(_MANIFEST))
             if fields["format"] > _FORMAT:
                 raise Rejected(f"it is in format {fields['format']}, from a later release; upgrade reknit")
@@ -95,7 +95,7 @@ def verify(path: Path) -> Manifest:
                     raise Rejected(f"{name} is not one of reknit's streams")
     except Rejected as problem:
         raise Rejected(f"cannot restore {path}: {problem}") from None
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError):
+    except Exception:  # by where the damage is, zipfile and its decompressors raise a dozen kinds
         raise Rejected(f"{path} is not a whole reknit backup") from None
     return manifest
 
