@@ -1,4 +1,4 @@
-"""Making untrusted text safe to store and to show."""
+"""Reading untrusted text, and making it safe to store and to show."""
 
 import re
 
@@ -7,6 +7,7 @@ TRIMMED = " ...[trimmed]... "
 # Control characters but tab and newline, and the marks that reorder text on a screen.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&#~]|(?<!\w)_|_(?!\w)")
+_LIST_ITEM = re.compile(r"^[ \t]*(?:[-*]|\d+[.)])[ \t]+(?:\[.\][ \t]+)?(\S.*)", re.MULTILINE)
 
 
 def trim(text: str, limit: int) -> str:
@@ -39,6 +40,11 @@ def fenced(text: str, language: str = "text") -> str:
     """A Markdown code block that its content cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+
+
+def list_items(text: str) -> list[str]:
+    """The items of a text's Markdown lists, without their check boxes."""
+    return [item.rstrip() for item in _LIST_ITEM.findall(text)]
 
 
 def plural(count: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from reknit.model.jobs import Build, GateResult, Item, Iteration, Job
 from reknit.model.research import Specification
-from reknit.text import fenced, markdown, one_line
+from reknit.text import fenced, list_items, markdown, one_line
 from reknit.times import date, iso
 
 SPECIFICATION, PLAN, PROGRESS = "SPECIFICATION.md", "IMPLEMENTATION_PLAN.md", "PROGRESS.md"
@@ -13,12 +13,11 @@ ALL = (SPECIFICATION, PLAN, PROGRESS)
 GATES_PASS = "Every gate passes."
 
 _MOST_TASKS = 100
-_LISTED = re.compile(r"^[ \t]*(?:[-*]|\d+[.)])\s+(?:\[ \]\s+)?(\S.*)", re.MULTILINE)
 _OPEN_TASK = re.compile(r"^- \[ \] (\S.*)", re.MULTILINE)
 
 
 def tasks_in(task: str) -> list[str]:
-    return _LISTED.findall(task) or [task]
+    return list_items(task) or [task]
 
 
 def plan_of(tasks: Iterable[str]) -> list[Item]:

@@ -6,17 +6,16 @@ from collections.abc import Iterable, Sequence
 from reknit import times
 from reknit.citing import link, quoted
 from reknit.model.research import Claim, Decision, Findings, Inquiry, Source, Specification
-from reknit.text import printable
+from reknit.text import list_items, printable
 
 _QUALITY = re.compile(r"\b(?:secur|perform|latenc|memory|scal|timeout|limit|privacy|reliab|encrypt)", re.I)
-_LISTED = re.compile(r"^\s*(?:[-*]|\d+[.)])\s+(?:\[.\]\s*)?(.+?)\s*$", re.M)
 
 
 def write(
     inquiry: Inquiry, findings: Findings, local: Sequence[Source], note: str, now: float
 ) -> Specification:
     numbers = {url: number for number, url in enumerate(findings.pages, start=1)}
-    criteria = [*inquiry.criteria, *findings.criteria] or _LISTED.findall(inquiry.task)[:30]
+    criteria = [*inquiry.criteria, *findings.criteria] or list_items(inquiry.task)[:30]
 
     def cite(sources: Iterable[Source]) -> str:
         return ", ".join(f"[{numbers[source.url]}]" for source in sources)
