@@ -26,6 +26,11 @@ def decode_text(data: bytes, source: str) -> str:
         raise Rejected(f"{source}: line {line} is not UTF-8; save the file as UTF-8") from None
 
 
+def as_text(data: bytes) -> str:
+    """Like `decode_text`, for text that is of use even if some of it cannot be read."""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     with replacing(path, private=private) as file:
         file.write(data)
@@ -45,6 +50,10 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
         if not private and path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
+    except OSError as error:
+        if error.filename == str(draft):  # a name that means nothing to the user
+            error.filename, error.filename2 = str(path), None
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

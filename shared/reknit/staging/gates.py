@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
-from reknit import limits, sources
+from reknit import files, limits, sources
 from reknit.diagnosis import Redactor
+from reknit.errors import UNPARSABLE
 from reknit.model.jobs import GateResult
 from reknit.sandbox import Outcome
 from reknit.scrub import shortener
@@ -25,12 +25,13 @@ _OUTPUT_BYTES = 6 * limits.KIB
 _CANNOT_RUN = re.compile(r"^\S*python[\d.]*: No module named \w+|Missing script:", re.MULTILINE)
 _RAN_NOTHING = re.compile(
     r"no tests? (?:ran|(?:files? )?found|to run|specified)|no test files|\bRan 0 tests|collected 0 items"
-    r"|^\W*(?:tests|pass) 0$|^\s*0 passing|^1\.\.0|^\W*(?:\d+ (?:skipped|deselected|warnings?),? )+in \d"
+    r"|^[^\w\n]*(?:tests|pass) 0$|^[ \t]*0 passing|^1\.\.0"
+    r"|^[^\w\n]*(?:\d+ (?:skipped|deselected|warnings?),? )+in \d"
     r"|Ran (\d+) tests? in .*\s+OK \(skipped=\1\)",
     re.MULTILINE | re.IGNORECASE,
 )
 _RAN_SOMETHING = re.compile(
-    r"\b[1-9]\d* pass(?:ed|ing)|^\W*pass [1-9]|^ok\s(?!.*(?:no tests|# SKIP))", re.MULTILINE
+    r"\b[1-9]\d* pass(?:ed|ing)|^[^\w\n]*pass [1-9]|^ok\s(?!.*(?:no tests|# SKIP))", re.MULTILINE
 )
 
 
@@ -69,12 +70,15 @@ def _node(project: Path) -> dict[str, str]:
     gates = {"test": "node --test"}
     if (project / "tsconfig.json").exists():
         gates["typecheck"] = "tsc --noEmit"
-    with suppress(ValueError, AttributeError, TypeError):
-        scripts = json.loads(_text(project / "package.json")).get("scripts", {})
-        gates |= {
-            name: f"npm run {name}" for name in ("test", "lint", "typecheck", "build") if name in scripts
-        }
-    return gates
+    scripts = _scripts(_text(project / "package.json"))
+    return gates | {it: f"npm run {it}" for it in ("test", "lint", "typecheck", "build") if it in scripts}
+
+
+def _scripts(package: str) -> dict[str, str]:
+    try:
+        return {name: line for name, line in json.loads(package)["scripts"].items() if isinstance(line, str)}
+    except (KeyError, AttributeError, TypeError, *UNPARSABLE):
+        return {}
 
 
 def _go(project: Path) -> dict[str, str]:
@@ -85,16 +89,15 @@ def _go(project: Path) -> dict[str, str]:
 
 
 def _text(file: Path) -> str:
-    return file.read_text(errors="replace") if file.is_file() else ""
+    return files.as_text(file.read_bytes()) if file.is_file() else ""
 
 
 def with_scripts(gates: Iterable[Gate], stage: Stage) -> list[Gate]:
     """The gates, and the test scripts of package.json that they may run."""
     found = list(gates)
     if any(re.search(r"\b(?:npm|yarn|pnpm)\b", gate.command) for gate in found):
-        with suppress(ValueError, AttributeError):
-            scripts = json.loads(stage.read("package.json") or "").get("scripts", {})
-            found += [Gate(command=line) for name, line in scripts.items() if runs_tests(name)]
+        scripts = _scripts(stage.read("package.json") or "")
+        found += [Gate(command=line) for name, line in scripts.items() if line.strip() and runs_tests(name)]
     return found
 
 
