@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks import retrieval
 from reknit import Lessons, locate
-from reknit.learning import embedding, meanings
+from reknit.learning import embedding, meanings, model_files
 from reknit.model.lessons import REVOKE_LESSON, SHOW_LESSON, LessonId
 from reknit.story import story
 from reknit_services.cli.mcp.tools import Tools
@@ -32,7 +32,7 @@ def model(monkeypatch):
     """The default, which is downloaded once."""
     monkeypatch.delenv("REKNIT_LESSONS__EMBEDDINGS")
     try:
-        embedding.fetch(embedding.DEFAULT_MODEL)
+        model_files.fetch(embedding.DEFAULT_MODEL)
     except OSError as error:
         pytest.skip(f"the model cannot be downloaded: {error}")
     return meanings.chosen(True, locate.workspace())
@@ -111,3 +111,13 @@ def test_another_process_reuses_the_vectors_and_survives_their_loss(model, home,
         assert afresh() == first
     (home / "lessons/vectors.db").write_bytes(b"damaged" * 100)
     assert afresh() == first
+    monkeypatch.delattr(embedding.Model, "embed")
+    assert afresh() == first
+
+
+def test_a_model_that_fails_on_the_task_leaves_the_ranking_to_words(model, monkeypatch, caplog):
+    known, own = [retrieval.lesson("Reserve a hotel", "ValueError: no", 0)], meanings.Meanings(model.name)
+    assert own.closeness(known, TASK, patience=60)
+    monkeypatch.delattr(embedding.Model, "embed")
+    assert own.closeness(known, TASK) == own.closeness(known, TASK) == {}
+    assert caplog.text.count("by their words alone") == 1

@@ -6,12 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from reknit import locate
-
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 INSTALL_HINT = "Run `pip install '.[embeddings]'` in reknit's folder."
 
-_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
 _TOKENS = 128
 _CHARACTERS = 2000
 
@@ -21,25 +18,6 @@ Vector = Any
 @cache
 def is_installed() -> bool:
     return all(map(find_spec, ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")))
-
-
-def fetch(model: str) -> tuple[Path, Path]:
-    """The weights and the tokenizer of a Hugging Face repository, or of a folder laid out as one."""
-    return _file(model, *_WEIGHTS), _file(model, "tokenizer.json")
-
-
-def _file(model: str, *names: str) -> Path:
-    is_own = Path(model).is_dir()
-    folder = Path(model) if is_own else locate.cache() / "models" / model
-    if found := next((folder / name for name in names if (folder / name).is_file()), None):
-        return found
-    for name in () if is_own else names:
-        hub = import_module("huggingface_hub")
-        try:
-            return Path(hub.hf_hub_download(model, name, local_dir=folder))
-        except hub.errors.RemoteEntryNotFoundError:
-            continue
-    raise FileNotFoundError(f"found no {' or '.join(names)}")
 
 
 class Model:

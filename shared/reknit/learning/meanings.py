@@ -15,7 +15,7 @@ from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 
-from reknit.learning import embedding
+from reknit.learning import embedding, model_files
 from reknit.learning.embedding import Model, Vector
 from reknit.learning.ranking import Closeness, subject_matter
 from reknit.learning.vectors import Vectors
@@ -27,7 +27,7 @@ BRIEFLY = 0.05
 
 _AT_ONCE = 8
 _SPARE_VECTORS = 20_000
-_RETRY_SECONDS = 600
+_RETRY_SECONDS = 60
 _COMMON_SHARE = 0.7  # of the lessons' mean, which says that they are errors at work and not what about
 _TYPICAL_FROM = 20  # lessons; the mean of fewer is mostly their own meaning
 
@@ -70,7 +70,11 @@ class Meanings:
         if not (self._loaded and vectors and task.strip()):
             return {}
         numpy = import_module("numpy")
-        rows = numpy.array([*vectors.values(), self._loaded[0].embed(task)], "float32")
+        try:
+            rows = numpy.array([*vectors.values(), self._loaded[0].embed(task)], "float32")
+        except Exception as error:  # the libraries raise plain exceptions
+            self._complain(error)
+            return {}
         rows -= _COMMON_SHARE * rows[:-1].sum(axis=0) / (len(vectors) + _TYPICAL_FROM)
         rows /= numpy.linalg.norm(rows, axis=1, keepdims=True)
         return dict(zip(vectors, (rows[:-1] * rows[-1]).sum(axis=1).tolist(), strict=True))
@@ -81,15 +85,19 @@ class Meanings:
             while texts := self._take():
                 self._embed(texts, *self._loaded)
         except Exception as error:  # the libraries raise plain exceptions
-            why = embedding.INSTALL_HINT if isinstance(error, ImportError) else one_line(str(error), 300)
-            self.fault = f"the embedding model {self.name} cannot be used: {why}"
-            _log.warning("Lessons are ranked by their words alone, since %s", self.fault)
+            self._complain(error)
             with self._lock:
                 self._waiting, self._retry_at = {}, time.monotonic() + _RETRY_SECONDS
                 self._idle.set()
 
+    def _complain(self, error: Exception) -> None:
+        why = embedding.INSTALL_HINT if isinstance(error, ImportError) else one_line(str(error), 300)
+        is_news, self.fault = self.fault is None, f"the embedding model {self.name} cannot be used: {why}"
+        if is_news:
+            _log.warning("Lessons are ranked by their words alone, since %s", self.fault)
+
     def _load(self) -> tuple[Model, Vectors]:
-        weights, tokenizer = embedding.fetch(self.name)
+        weights, tokenizer = model_files.fetch(self.name, insist=False)
         with self._in_native_code:
             loaded, self.fault = (Model(weights, tokenizer), Vectors(weights)), None
         return loaded

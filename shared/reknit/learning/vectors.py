@@ -38,6 +38,12 @@ class Vectors:
 
 @contextmanager
 def _database() -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(locate.private("lessons") / "vectors.db", timeout=1)) as database, database:
-        database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
-        yield database
+    path = locate.private("lessons") / "vectors.db"
+    try:
+        with closing(sqlite3.connect(path, timeout=1)) as database, database:
+            database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
+            yield database
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            path.unlink(missing_ok=True)
+        raise

@@ -12,7 +12,7 @@ from pathlib import Path
 from reknit import llm, locate, sandbox
 from reknit.client.spool import Spool
 from reknit.errors import Rejected, SettingsError
-from reknit.learning import embedding, meanings
+from reknit.learning import embedding, meanings, model_files
 from reknit.settings import Settings
 from reknit.settings.building import NO_CODER
 from reknit.settings.loader import FILE_NAME
@@ -74,7 +74,7 @@ def embeddings(workspace: Path, settings: Settings) -> Finding:
     if model is None:
         return Finding("lessons", "warning", f"{by_words}, which misses some", embedding.INSTALL_HINT)
     try:
-        embedding.Model(*embedding.fetch(model.name))
+        embedding.Model(*model_files.fetch(model.name))
     except Exception as error:  # the libraries raise plain exceptions
         remedy = "Under [lessons], set `embeddings` to a folder that holds a model, or to false."
         return Finding("lessons", "warning", f"{by_words}: {one_line(str(error))}", remedy)
