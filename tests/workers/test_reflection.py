@@ -63,6 +63,22 @@ async def test_an_untrusted_correction_stays_on_its_node_and_displaces_nothing(f
         await fleet.ask(api.REJECT_PROPOSAL, ById(proposal.id))
 
 
+async def test_a_node_can_be_told_to_go_back_to_its_roles_rule(fleet):
+    for node, word in (("laptop", "Always"), ("a", "Never"), ("a", "Always")):
+        await feedback(fleet, node, f"{word} use tabs.")
+    assert await briefing(fleet, "a") == "Standing rules:\n- Always use tabs."
+    assert await pending(fleet) == []
+    await gone_everywhere(fleet, "Never use tabs")
+
+
+async def test_what_one_node_is_told_does_not_undo_a_correction_on_another(fleet):
+    for node, word in (("a", "Always"), ("b", "Always"), ("a", "Never"), ("b", "Always")):
+        await feedback(fleet, node, f"{word} use docker.")
+    for node, rule in (("a", "Never use docker."), ("b", "Always use docker.")):
+        assert await briefing(fleet, node) == f"Standing rules:\n- {rule}"
+        assert [each["summary"] for each in await listed(fleet, f"node.{node}.lessons")] == [rule]
+
+
 async def test_a_clear_contradiction_supersedes_and_an_unclear_one_goes_to_a_person(fleet):
     for text in ("Always use npm.", "Always use pnpm.", "Never use mocks.", "Always use mocks for payments."):
         await feedback(fleet, "laptop", text)

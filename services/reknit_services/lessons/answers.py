@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from reknit.errors import NotFound
 from reknit.learning import briefing, effect, ranking, recalling
-from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLesson
+from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLesson, Teaching
 from reknit.model.outcomes import Briefing, BriefingRequest
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
 from reknit.runtime import Context
@@ -61,7 +61,7 @@ async def add(ctx: Context, new: NewLesson) -> Lesson:
     stored = await ctx.update(
         LESSONS, lesson.id, lambda known: life.add(known, lesson, others, ctx.settings.lessons, ctx.now())
     )
-    await teaching.supersede(ctx, stored)
+    await teaching.supersede(ctx, Teaching(lesson=lesson))
     await ctx.caught_up(EVENTS, ctx.worker)
     return stored or lesson
 

@@ -1,17 +1,17 @@
 """The way from an outcome to a stored lesson."""
 
-from collections.abc import Iterable
 from functools import partial
 
 from reknit import limits
 from reknit.learning import circumstances, instructions
 from reknit.model.change import Message
-from reknit.model.lessons import LESSONS, Lesson
+from reknit.model.lessons import LESSONS, Teaching
 from reknit.model.orders import as_text
 from reknit.model.outcomes import Report, spelled_out
 from reknit.runtime import Context
 from reknit.text import trim
-from reknit_services.lessons.rules import drawing, intake, life
+from reknit_services.lessons import listing
+from reknit_services.lessons.rules import drawing, intake, life, shelves
 from reknit_services.lessons.rules.drawing import Happening
 
 
@@ -45,14 +45,19 @@ async def take(ctx: Context, happening: Happening, cause: str | None = None) -> 
     await ctx.update(intake.RECEIPTS, intake.key(happening, lesson), admit)
 
 
-async def supersede(ctx: Context, new: Lesson | None, also: Iterable[str] = ()) -> None:
-    """Retire the instructions that a new one contradicts, and those that a person chose it over."""
-    if new is None or new.status != "active" or not new.from_a_person:
+async def supersede(ctx: Context, teaching: Teaching) -> None:
+    """End the instructions that a stored teaching contradicts, and those that a person chose it over."""
+    stored = await ctx.get(LESSONS, teaching.lesson.id)
+    if stored is None or stored.status != "active":
         return
+    # One node's word counts there, and from now, whoever else has said the same and when.
+    new = stored if teaching.lesson.shared or teaching.approval else teaching.lesson
     known = (await ctx.mirrored(LESSONS)).values()
-    retire = partial(life.retire, status="superseded", why=f"superseded by {new.id}", cause=new.cause)
-    for old in {*also, *(lesson.id for lesson in instructions.superseded_by(new, known))}:
-        await ctx.update(LESSONS, old, retire)
+    ended = {*teaching.replaces, *(lesson.id for lesson in instructions.superseded_by(new, known))}
+    for old in ended:
+        await ctx.update(LESSONS, old, partial(life.give_way, new=new, cause=stored.cause))
+    if not new.shared:  # an older one that lives on elsewhere no longer names these keys
+        await listing.restock(ctx, shelves.places(new))
 
 
 def _text(ctx: Context, value: object) -> str:

@@ -45,10 +45,9 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
             by_lesson[message.body.lesson.id].append(message)
     folds = (ctx.fold(LESSONS, id, group, take_in) for id, group in by_lesson.items())
     await tasks.each(folds, min(len(by_lesson), 64))
-    for id, group in by_lesson.items():
-        if group[0].body.lesson.from_a_person:
-            replaced = [old for message in group for old in message.body.replaces]
-            await teaching.supersede(ctx, await ctx.get(LESSONS, id), replaced)
+    for message in messages:
+        if message.body.lesson.from_a_person:
+            await teaching.supersede(ctx, message.body)
     successes = [message.body.lesson for message in messages if message.body.lesson.is_plain_success]
     await listing.restock(ctx, (place for each in successes for place in shelves.places(each)), successes)
 

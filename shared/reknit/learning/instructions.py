@@ -31,11 +31,9 @@ def clashes(new: Lesson, lessons: Iterable[Lesson], how: Clash) -> list[Lesson]:
 
 
 def superseded_by(new: Lesson, lessons: Iterable[Lesson]) -> list[Lesson]:
-    """The older ones that it clearly contradicts, and that reach nobody whom it does not reach."""
+    """The older ones that it clearly contradicts, and that end wherever it applies."""
     return [
         old
         for old in clashes(new, lessons, "clear")
-        if old.ts < new.ts
-        and new.role in (old.role, GENERAL)
-        and (new.shared or (not old.shared and old.nodes == new.nodes))
+        if old.ts < new.ts and new.role in (old.role, GENERAL) and (new.shared or not old.shared)
     ]

@@ -186,7 +186,7 @@ class LessonRepeated(LessonEvent, tag="lesson.repeated"):
 
 
 class LessonRevised(LessonEvent, tag="lesson.revised"):
-    """It was approved, reworded, or given what recovered its order."""
+    """It was approved, reworded, given what recovered its order, or superseded on one of its nodes."""
 
 
 class LessonRetired(LessonEvent, tag="lesson.retired"):

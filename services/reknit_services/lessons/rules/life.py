@@ -127,6 +127,19 @@ def retire(lesson: Lesson | None, status: Status, why: str, cause: str | None = 
     return _announced(lesson, LessonRetired, f"Retired ({why})", cause)
 
 
+def give_way(lesson: Lesson | None, new: Lesson, cause: str | None) -> Step:
+    """An instruction that holds only for some nodes ends another only on those."""
+    if lesson is None or (lesson.shared and not new.shared):
+        return None
+    others = [node for node in lesson.nodes if node not in new.nodes]
+    if new.shared or not others:
+        return retire(lesson, "superseded", f"superseded by {new.id}", cause)
+    if others == lesson.nodes:
+        return None
+    lesson.nodes = others
+    return _announced(lesson, LessonRevised, f"Superseded on {one_line(', '.join(new.nodes))}", cause)
+
+
 def expire(lesson: Lesson | None, now: float) -> Step:
     if lesson is None or lesson.expires_at is None or now < lesson.expires_at:
         return None
