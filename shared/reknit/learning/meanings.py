@@ -125,7 +125,7 @@ class Meanings:
 def chosen(setting: bool | str, workspace: Path) -> Meanings | None:
     """The process's one copy of the model that `[lessons] embeddings` asks for."""
     if isinstance(setting, str):
-        folder = workspace / Path(setting).expanduser()
+        folder = workspace / os.path.expanduser(setting)  # noqa: PTH111, which raises for an unknown user
         return _shared(str(folder) if folder.is_dir() else setting, os.getpid())
     return _shared(embedding.DEFAULT_MODEL, os.getpid()) if setting and embedding.is_installed() else None
 
