@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import random
+import re
 import shlex
 import subprocess
 import sys
@@ -27,6 +28,8 @@ from reknit.model.jobs import JOBS
 from reknit.model.ledger import ACCOUNTS
 from reknit.model.orders import ORDERS, SUBMIT_ORDER, Submission
 from reknit.model.repairs import REPAIRS
+from reknit.model.streams import CIRCUITS, STREAMS
+from reknit.runtime import checkpoints
 from reknit.runtime.store import Store
 from reknit_services.cli import workers
 from support import evolving
@@ -44,6 +47,8 @@ SIZE = SIZES[os.environ.get("CHAOS", "short")]
 SECONDS = 25 * SIZE.rounds  # about as long as the faults last
 AGENTS = Path(__file__).parents[1] / "support/chaos_agents.py"
 SHOPS = [f"cents-{number}" for number in range(SIZE.jobs)]
+SKILLS = [f"skill-{number}" for number in range(10)]
+WATCHED_FILES = {"memory/skill-errors.json", "memory/lessons.md", ".claude/context/evolution-state.json"}
 CODER = """
 import pathlib, re, sys
 prompt = sys.stdin.read()
@@ -60,6 +65,7 @@ else:
 def furnish(workspace, web):
     settings = {
         "monitor": {"fail_threshold": 1000},
+        "skills.moody": {"fail_threshold": 5, "fail_rate": 0, "cooldown_seconds": 1, "probe_seconds": 3},
         "recovery": {"retry_delay_seconds": 0, "retries_per_minute": 10_000},
         "research": web.settings,
         "coder": {"command": [sys.executable, "-S", "-c", CODER]},
@@ -111,12 +117,14 @@ async def start_evolutions(fleet):
         await insist(fleet, endpoint, start)
 
 
-async def read_files(workspace):
+async def read_files(workspace, read):
     """Whenever a file is there, it is whole."""
     while True:
-        for name in ("memory/skill-errors.json", ".claude/context/evolution-state.json"):
+        for name in WATCHED_FILES:
             with suppress(FileNotFoundError):
-                json.loads((workspace / name).read_bytes())
+                text = (workspace / name).read_text()
+                assert text.endswith(":end -->\n") or isinstance(json.loads(text), dict)
+                read.add(name)
         await asyncio.sleep(0.1)
 
 
@@ -154,8 +162,8 @@ async def test_nothing_is_lost_doubled_or_stuck(
         callers.append(agent("resender", share, SECONDS, node="resender"))
         for number in range(2):
             agent("node", node=f"node-{number}")
-        shopper = agent("shopper", *SHOPS, node="shopper")
-        reading = asyncio.create_task(read_files(workspace))
+        shopper, moody = agent("shopper", *SHOPS, node="shopper"), agent("moody", node="moody")
+        reading = asyncio.create_task(read_files(workspace, files_read := set()))
         asking = asyncio.gather(submit_orders(fleet), start_evolutions(fleet))
         await faults.inflict(SIZE.rounds)
         (home / "calm").touch()
@@ -164,10 +172,17 @@ async def test_nothing_is_lost_doubled_or_stuck(
             assert (await caller.wait(SIZE.patience)).code == 0, caller.err
 
         async def calls():
-            accounts = [account for account in await records(ACCOUNTS) if account.skill not in SHOPS]
-            counted = sum(it.calls for it in accounts), sum(it.failures for it in accounts)
-            assert counted == (SIZE.calls, 3 * share // 100)
+            for stream in STREAMS * 2:  # so that a late duplicate shows
+                await checkpoints.caught_up(await fleet.bus(), stream, workers.names(), every=0.1)
+            counts = {it.skill: (it.calls, it.failures) for it in await records(ACCOUNTS)}
+            made = dict.fromkeys(SKILLS, (3 * share // 10, 3 * share // 1000)) | {"resent": (share, 0)}
+            assert {skill: counts[skill] for skill in made} == made
             return True
+
+        async def circuit():
+            assert moody.code is None, moody.err
+            view = await fleet.value(CIRCUITS, "moody")
+            return view is None or (view["state"], view["nodes"]) == ("closed", {})
 
         async def orders():
             """One whose every attempt met a fault rightly ends with a person."""
@@ -188,7 +203,9 @@ async def test_nothing_is_lost_doubled_or_stuck(
             return all(job.ended for job in await records(JOBS))
 
         await settled(jobs)
+        await settled(circuit)
         await shopper.kill()
+        await moody.kill()
         outcomes = await settled(orders)
         await settled(calls)
         events = await settled(fleet.events)
@@ -198,16 +215,19 @@ async def test_nothing_is_lost_doubled_or_stuck(
 
     assert not reading.done(), reading.exception()
     reading.cancel()
+    assert files_read == WATCHED_FILES
     assert len({event["id"] for event in events}) == len(events)
     endings = counted("order.completed", "orderId") + counted("order.escalated", "orderId")
     assert endings == dict.fromkeys(map(str, range(SIZE.orders)), 1)
     assert outcomes["completed"] >= 0.9 * SIZE.orders
-    assert counted("ticket.opened", "skill") == dict.fromkeys([*SHOPS, *(f"skill-{n}" for n in range(10))], 1)
+    assert counted("ticket.opened", "skill") == dict.fromkeys([*SHOPS, *SKILLS], 1)
+    turns = [it["type"] for it in events if it.get("skill") == "moody" and not it.get("again")]
+    assert turns.count("circuit.opened") == turns.count("circuit.closed") > 0
     assert await fleet.dead_letters() == []
     assert [name for name, child in faults.workers if child.code is not None] == []
     logs = "".join(path.read_text() for path in processes.logs.iterdir())
     if faults.done["fill_store"]:
-        assert "resource limits exceeded" in logs or "insufficient resources" in logs, "it was never full"
+        assert re.search(r'^\{.*"insufficient resources', logs, re.MULTILINE), "no worker met the full store"
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
     print(f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, faults: {dict(faults.done)}")

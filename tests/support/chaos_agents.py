@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 CALM = Path(os.environ["REKNIT_HOME"], "calm")
@@ -48,6 +49,25 @@ def shopper(*skills):
             for price in ("3.50", "1,200.00", "2,500.00", "3,999.99"):
                 monitor.execute_subprocess(skill, [sys.executable, "-S", f"skills/{skill}.py", price])
         time.sleep(1 + len(skills) / 2)
+
+
+def moody():
+    """Uses a skill that is down whenever a probe has not just found it up, until all is calm."""
+    from reknit import SkillMonitor, SkillQuarantined
+
+    def reach(is_up):
+        if not (is_up or CALM.exists()):
+            raise ConnectionError("connection refused")
+
+    monitor, was_refused = SkillMonitor(), False
+    while True:
+        try:
+            with suppress(ConnectionError):
+                monitor.execute("moody", reach, (was_refused,))
+            was_refused = False
+        except SkillQuarantined:
+            was_refused = True
+        time.sleep(0.1)
 
 
 async def resend(calls, seconds):

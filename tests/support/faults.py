@@ -73,9 +73,10 @@ class Faults:
                     num_replicas=len(self.cluster.names),
                 )
             )
-            with pytest.raises(Full):
-                while True:
-                    await bus.store("filler", bytes(bus.max_payload), timeout=60)
+            for size in (bus.max_payload, 30_000, 1000, 0):  # so that no small write fits either
+                with pytest.raises(Full):
+                    while True:
+                        await bus.store("filler", bytes(size), timeout=60)
             await asyncio.sleep(1.5)
             with suppress(Missing):
                 while True:  # a full cluster's leaders keep stepping down, and may not answer
