@@ -8,7 +8,9 @@ import random
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import ExitStack
+from itertools import count
 from statistics import median
 
 import psutil
@@ -28,8 +30,9 @@ TRACE = (
 )
 
 
-def call(chance, failures):
-    common = {"node": f"node-{chance.randrange(20)}", "version": "0a1628b3721e76b0", "ts": time.time()}
+def call(chance, failures, node, seq):
+    """As the client sends it, with the numbers by which the ledger knows a repeat."""
+    common = {"node": node, "producer": node, "seq": seq, "version": "0a1628b3721e76b0", "ts": time.time()}
     common["duration_ms"] = round(chance.uniform(1, 900), 3)
     if chance.random() >= failures:
         return {"ok": True, **common}
@@ -38,15 +41,14 @@ def call(chance, failures):
 
 
 async def fill(calls, per_message, failures, skills):
-    chance = random.Random(1)
+    chance, numbers = random.Random(1), defaultdict(count)
     async with await Bus.connect() as bus:
         await streams.ensure(bus, CALLS)
         for number in range(1, calls // per_message + 1):
-            batch = [call(chance, failures) for _ in range(per_message)]
+            node, skill = f"node-{chance.randrange(20)}", f"skill-{number % skills}"
+            batch = [call(chance, failures, node, next(numbers[node, skill])) for _ in range(per_message)]
             send = bus.publish if number % 200 and number < calls // per_message else bus.store
-            await send(
-                f"reknit.call.skill-{number % skills}", codec.encode(batch if per_message > 1 else batch[0])
-            )
+            await send(f"reknit.call.{skill}", codec.encode(batch if per_message > 1 else batch[0]))
 
 
 async def counted(calls):
