@@ -18,6 +18,7 @@ from reknit.learning.terms import terms
 from reknit_services.lessons.rules.drawing import Happening, from_outcome
 
 SEEDS = range(5)
+SETS = ("retrieval", "retrieval-same-job", "retrieval-other-job")
 CHORES = (
     "Archive,Audit,Count,Export,Import,List,Merge,Publish,Review,Schedule,Send,Sort,Update,Validate,Check"
 )
@@ -31,8 +32,9 @@ FAULTS = "is missing,is empty,has the wrong type,is not unique,is too long,is ou
 FIELDS = "owner,date,name,status,amount,address,version,region,title,email,number,category"
 
 
-def cases(name):
-    lines = (Path(__file__).parent / f"data/{name}.txt").read_text().splitlines()
+def cases(*names):
+    files = [Path(__file__).parent / f"data/{name}.txt" for name in names]
+    lines = [line for file in files for line in file.read_text().splitlines()]
     return [line.split(" | ") for line in lines if not line.startswith("#")]
 
 
@@ -50,10 +52,10 @@ def lesson(task, error, ts):
     return from_outcome(failed)
 
 
-def measure(seed, name="retrieval", meanings=None):
+def measure(seed, *names, meanings=None):
     """The share of tasks served by ranking, and by the last 5 and the last 50 lessons."""
     draw = random.Random(seed)
-    sought = [(lesson(task, error, draw.random()), later) for task, error, later in cases(name)]
+    sought = [(lesson(task, error, draw.random()), later) for task, error, later in cases(*names)]
     known = {each.id: each for each, _ in sought}
     while len(known) < 500:
         extra = lesson(*decoy(draw), draw.random())
@@ -77,7 +79,7 @@ def show(name, meanings):
     words = mean(len(set(terms(later))) for *_, later in cases(name))
     print(f"{name}: {len(shared)} tasks of {words:.1f} words share {mean(shared):.1f} with their lesson")
     print(f"  {shared.count(0)} share none")
-    ranked, *latest = zip(*(measure(seed, name, meanings) for seed in SEEDS), strict=True)
+    ranked, *latest = zip(*(measure(seed, name, meanings=meanings) for seed in SEEDS), strict=True)
     by_words = [measure(seed, name)[0] for seed in SEEDS]
     methods = ("top 5", "top 5, by words alone", "last 5", "last 50")
     for method, shares in zip(methods, (ranked, by_words, *latest), strict=True):
@@ -86,6 +88,7 @@ def show(name, meanings):
 
 if __name__ == "__main__":
     model = chosen(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL, Path.cwd())
-    show("retrieval", model)
-    show("retrieval-same-job", model)
-    show("retrieval-other-job", model)
+    for name in SETS:
+        show(name, model)
+    pooled = measure(0, *SETS, meanings=model)[0]
+    print(f"All sets as each other's decoys, with few generated ones: {pooled:.1%}")

@@ -94,8 +94,25 @@ async def test_every_reader_finds_a_lesson_by_its_meaning_by_default(fleet, work
     assert [reader for reader, text in texts.items() if "hotel" not in text.splitlines()[1]] == []
 
 
+async def test_a_forked_child_waits_for_its_own_model(fleet, processes, model):
+    await fleet.start("lessons")
+    await fail_at_a_hotel_and_then_much_else(fleet)
+    agent = """
+        import os, sys
+        from reknit import Lessons
+
+        lessons = Lessons("coding", wait=60)
+        lessons.context(sys.argv[1])
+        if os.fork() == 0:
+            print(lessons.for_task(sys.argv[1])[0].orderId, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert (await processes.python(agent, TASK).wait()).out == "o1\n"
+
+
 def test_the_relevant_lesson_among_500_is_in_the_top_five(model):
-    ranked, _, last_fifty = retrieval.measure(0, "retrieval", model)
+    ranked, _, last_fifty = retrieval.measure(0, "retrieval", meanings=model)
     assert ranked >= 0.9 > 0.2 > last_fifty
 
 

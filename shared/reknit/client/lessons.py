@@ -46,7 +46,8 @@ class Lessons:
     ) -> None:
         self.role = None if role is None else names.check(role)
         self.node = names.check(locate.node(node))
-        self._workspace, self._patience = locate.workspace(workspace), wait
+        self._workspace, self._wait = locate.workspace(workspace), wait
+        self._waited_in: int | None = None  # a process id, since a forked child loads the model anew
         self._embeddings = (
             settings.load(self._workspace).lessons.embeddings if embeddings is None else embeddings
         )
@@ -65,7 +66,8 @@ class Lessons:
     def for_task(self, task: str = "") -> list[Lesson]:
         """The lessons that `context` would tell, given room."""
         known, model = self._copy.read(), meanings.chosen(self._embeddings, self._workspace)
-        patience, self._patience = self._patience, meanings.BRIEFLY
+        patience = meanings.BRIEFLY if self._waited_in == os.getpid() else self._wait
+        self._waited_in = os.getpid()
         return briefing.choose(
             known, task, role=self.role, node=self.node, now=time.time(), meanings=model, patience=patience
         )
