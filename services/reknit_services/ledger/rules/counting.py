@@ -1,7 +1,9 @@
 """Entering calls into a skill's account, and summing them up for the other workers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter, mul
 
 from msgspec.structs import replace
 
@@ -25,6 +27,8 @@ _MESSAGE_BYTES = 500
 _EAGER_SAMPLES = 200
 _SAMPLES_AT_ONCE = 25
 _SAMPLE_SECONDS = 10
+
+_COUNT, _DURATION, _TS = map(attrgetter, ("count", "duration_ms", "ts"))
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ def _to_sample(account: Account, calls: Sequence[Call], now: float) -> list[Call
 def count(account: Account, calls: Sequence[Call], batch: Batch, settings: Settings) -> Change[Account]:
     """Each call's `ts` is by now a number, no later than its arrival."""
     entry = _Entry(account, batch)
-    for call in calls:
+    for call in _merged(calls):
         entry.add(call)
     if calls and not calls[-1].imported:
         account.version = calls[-1].version or account.version
@@ -70,6 +74,26 @@ def count(account: Account, calls: Sequence[Call], batch: Batch, settings: Setti
     account.hours = {number: hour for number, hour in account.hours.items() if number > oldest}
     errors.bound(account, settings)
     return Change(account, *entry.effects())
+
+
+def _merged(calls: Sequence[Call]) -> Iterator[Call]:
+    """Plain successes in a row, from one node in one second, as one call: most of the work is per call."""
+    for likeness, group in groupby(calls, _likeness):
+        alike = list(group)
+        if likeness is None or len(alike) == 1:
+            yield from alike
+            continue
+        total = sum(map(_COUNT, alike))
+        is_timed = alike[0].duration_ms is not None
+        mean = sum(map(mul, map(_DURATION, alike), map(_COUNT, alike))) / total if is_timed else None
+        yield replace(max(alike, key=_TS), count=total, duration_ms=mean)
+
+
+def _likeness(call: Call) -> object:
+    if not call.ok or call.input_args is not None:
+        return None
+    second = call.ts // 1  # type: ignore[operator]
+    return second, call.node, call.version, call.probe, call.imported, call.duration_ms is None
 
 
 @dataclass

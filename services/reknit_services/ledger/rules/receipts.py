@@ -4,7 +4,7 @@ The numbers seen are bits, in pages. An account holds the pages in use, so that 
 receipt are stored in one step. Other pages are archived: copied first, then dropped from the account.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import sha256
 
@@ -43,17 +43,32 @@ def unseen(account: Account, calls: list[Call], archived: Mapping[str, str]) -> 
     """The calls that have no receipt yet. They get one."""
     pages: dict[str, int] = {}
     fresh = []
-    for call in calls:
-        if call.producer is not None and (page := page_of(call)):
+    for series in _series(calls):
+        seen = 0
+        if page := page_of(series[0]):
             if page not in pages:
                 pages[page] = int(account.receipts.pop(page, "0"), 16) | int(archived.get(page, "0"), 16)
-            bit = 1 << (call.seq or 0) % _PAGE
-            if pages[page] & bit:
-                continue
-            pages[page] |= bit
-        fresh.append(call)
+            first, ones = (series[0].seq or 0) % _PAGE, (1 << len(series)) - 1
+            seen = pages[page] >> first & ones
+            pages[page] |= ones << first
+        fresh += [call for place, call in enumerate(series) if not seen >> place & 1] if seen else series
     account.receipts.update((page, f"{bits:x}") for page, bits in pages.items())  # the most recent last
     return fresh
+
+
+def _series(calls: list[Call]) -> Iterator[list[Call]]:
+    """Calls that one producer numbered in a row on one page, or that have no number."""
+    series: list[Call] = []
+    producer = following = None
+    for call in calls:
+        seq = call.seq
+        if series and (seq != following or call.producer != producer or (seq and not seq % _PAGE)):
+            yield series
+            series = []
+        series.append(call)
+        producer, following = call.producer, None if seq is None else seq + 1
+    if series:
+        yield series
 
 
 def surplus(account: Account) -> dict[str, str]:
