@@ -1,7 +1,9 @@
 """Waiting longer after each failure."""
 
-import random
 import time
+from random import SystemRandom
+
+_random = SystemRandom()  # an agent may have seeded the shared one, and must get its own numbers
 
 
 class Backoff:
@@ -17,4 +19,4 @@ class Backoff:
         if now - self._failed_at > 3 * self._longest:
             self._next = self._first
         delay, self._next, self._failed_at = self._next, min(2 * self._next, self._longest), now
-        return delay * random.uniform(0.75, 1.0)
+        return delay * _random.uniform(0.75, 1.0)

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import os
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ from reknit import (
     monitor_skill,
     sources,
 )
+from reknit.backoff import Backoff
 from reknit.client import spool
 from reknit.model.calls import Call
 from reknit.snapshot import snapshot
@@ -309,3 +311,9 @@ def test_a_full_spool_drops_successes_before_failures_and_counts_them(home):
         small.append([failure] * 10)
     assert small.size() <= 40_000
     assert small.take_dropped()["failures"] > 0 and not small.dropped()
+
+
+def test_backing_off_leaves_an_agents_random_numbers_alone():
+    before = random.getstate()
+    assert 0.75 <= Backoff(first=1).delay() <= 1
+    assert random.getstate() == before
