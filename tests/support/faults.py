@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from reknit.bus import Bus, Missing
+from reknit.bus import Bus, Missing, Unheard
 from reknit.errors import Full, ReknitError
 from reknit.model.streams import CALLS
 from support.processes import REKNIT
@@ -76,7 +76,8 @@ class Faults:
             for size in (bus.max_payload, 30_000, 1000, 0):  # so that no small write fits either
                 with pytest.raises(Full):
                     while True:
-                        await bus.store("filler", bytes(size), timeout=60)
+                        with suppress(Unheard):  # the filler has no leader just now
+                            await bus.store("filler", bytes(size), timeout=60)
             await asyncio.sleep(1.5)
             with suppress(Missing):
                 while True:  # a full cluster's leaders keep stepping down, and may not answer
