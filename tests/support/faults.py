@@ -29,22 +29,12 @@ class Faults:
         return child
 
     async def inflict(self, rounds):
-        each_round = [self.kill_worker] * 5 + [
-            self.pause_worker,
-            self.fill_store if await self._survives_a_full_store() else self.kill_leader,
-            self.kill_leader,
-            self.restart_all,
-        ]
+        each_round = [self.kill_worker] * 5 + [self.pause_worker, self.fill_store, self.kill_leader, self.restart_all]
         for _ in range(rounds):
             for fault in self.chance.sample(each_round, len(each_round)):
                 await asyncio.sleep(self.chance.uniform(0.1, 1.5))
                 await fault()
                 self.done[fault.__name__] += 1
-
-    async def _survives_a_full_store(self):
-        """In a full 2.9 cluster, the replicas themselves come to disagree on what they acknowledged."""
-        async with await Bus.connect() as bus:
-            return len(self.cluster.names) == 1 or not bus.server_info["version"].startswith("2.9.")
 
     def _victim(self):
         weights = [5 if name in BUSIEST else 1 for name, _ in self.workers]

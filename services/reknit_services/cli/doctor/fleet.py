@@ -48,7 +48,7 @@ def server(version: str, address: str, *, clustered: bool = False) -> Finding:
         oldest = ".".join(map(str, OLDEST_SERVER))
         return Finding("server", "failed", detail, f"Upgrade nats-server to {oldest} or later.")
     if clustered and release < (2, 10):
-        risk = f"{detail}. A 2.9 cluster whose store fills can lose messages that it acknowledged"
+        risk = f"{detail}. A 2.9 cluster that loses its leader can skip messages that it acknowledged"
         return Finding("server", "warning", risk, "Upgrade the cluster to a current nats-server.")
     return Finding("server", "ok", detail)
 
