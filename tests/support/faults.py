@@ -29,7 +29,12 @@ class Faults:
         return child
 
     async def inflict(self, rounds):
-        each_round = [self.kill_worker] * 5 + [self.pause_worker, self.fill_store, self.kill_leader, self.restart_all]
+        each_round = [self.kill_worker] * 5 + [
+            self.pause_worker,
+            self.fill_store,
+            self.kill_leader,
+            self.restart_all,
+        ]
         for _ in range(rounds):
             for fault in self.chance.sample(each_round, len(each_round)):
                 await asyncio.sleep(self.chance.uniform(0.1, 1.5))
