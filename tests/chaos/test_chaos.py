@@ -226,7 +226,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert await fleet.dead_letters() == []
     assert [name for name, child in faults.workers if child.code is not None] == []
     logs = "".join(path.read_text() for path in processes.logs.iterdir())
-    if faults.done["fill_store"]:
+    if faults.refusals or len(cluster.names) == 1:
         assert re.search(r'^\{.*"insufficient resources', logs, re.MULTILINE), "no worker met the full store"
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs

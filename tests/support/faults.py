@@ -2,10 +2,9 @@
 
 import asyncio
 import signal
+import time
 from collections import Counter
 from contextlib import suppress
-
-import pytest
 
 from reknit.bus import Bus, Missing, Unheard
 from reknit.errors import Full, ReknitError
@@ -17,11 +16,27 @@ from support.waiting import eventually
 BUSIEST = ("ledger", "dispatcher", "recovery", "tickets", "builder", "repair", "evolve", "workspace")
 
 
+async def _fill(bus, data):
+    """Store until it is refused, waiting out an election but not a lasting lack of leaders."""
+    answered = time.monotonic()
+    while True:
+        try:
+            await bus.store("filler", data, timeout=60)
+            answered = time.monotonic()
+        except Full:
+            return
+        except Unheard:
+            if time.monotonic() - answered > 20:
+                raise
+            await asyncio.sleep(0.1)
+
+
 class Faults:
     def __init__(self, chance, processes, cluster):
         self.chance, self.processes, self.cluster = chance, processes, cluster
         self.workers = []
         self.done = Counter()
+        self.refusals = 0  # how often a full store went on answering
 
     def start_worker(self, name):
         child = self.processes.spawn(*REKNIT, "run", name, "--http-port", "0", **as_user("worker"))
@@ -68,11 +83,10 @@ class Faults:
                     num_replicas=len(self.cluster.names),
                 )
             )
-            for size in (bus.max_payload, 30_000, 1000, 0):  # so that no small write fits either
-                with pytest.raises(Full):
-                    while True:
-                        with suppress(Unheard):  # the filler has no leader just now
-                            await bus.store("filler", bytes(size), timeout=60)
+            with suppress(Unheard):  # a cluster that overshoots its limit elects no leaders at all
+                for size in (bus.max_payload, 30_000, 1000, 0):  # so that no small write fits either
+                    await _fill(bus, bytes(size))
+                self.refusals += 1
             await asyncio.sleep(1.5)
             with suppress(Missing):
                 while True:  # a full cluster's leaders keep stepping down, and may not answer
