@@ -6,8 +6,10 @@ from functools import partial
 from hashlib import sha256
 
 import nkeys
+import pytest
 
 from reknit.bus import Bus, streams
+from reknit.errors import BusUnavailable
 from reknit.model.change import Change
 from reknit.model.places import Record, Table
 from reknit.model.streams import CALLS
@@ -89,6 +91,23 @@ async def test_racing_writes_to_a_replicated_record_lose_nothing(
         await eventually(is_ready, 90, every=0.2)
         await asyncio.gather(*(add(Store(bus, totals)) for _ in range(5)))
         assert await Store(bus, totals).get("one") == Total(100)
+        twins = (bus.store(totals.subject("two"), b"{}", headers={"Nats-Msg-Id": "same"}) for _ in range(20))
+        assert len(set(await asyncio.gather(*twins))) == 1
+
+
+async def test_a_repeat_waits_for_its_twin_to_be_stored_but_not_for_ever(fleet):
+    """The answers are scripted, since only newer clusters give them."""
+    busy = {"error": {"code": 409, "err_code": 10158, "description": "duplicate message id is in process"}}
+    answers = iter([busy, busy, {"seq": 7, "duplicate": True}])
+
+    async def answer(message):
+        await message.respond(json.dumps(next(answers, busy)).encode())
+
+    bus = await fleet.bus()
+    async with bus.subscription("replicated", answer):
+        assert await bus.store("replicated", b"") == 7
+        with pytest.raises(BusUnavailable, match="in process"):
+            await bus.store("replicated", b"")
 
 
 def identity(prefix):

@@ -22,6 +22,7 @@ from reknit.errors import BusUnavailable, Full, Rejected
 HEADER_ROOM = 4096
 START_HINT = "Start it with `reknit up`, or give its address in REKNIT_URL."
 
+_TWIN_PAUSES = (0.005, 0.02, 0.1, 0.5)
 
 _log = logging.getLogger("reknit")
 
@@ -38,6 +39,10 @@ class Unheard(BusUnavailable):
     """Nothing listens on the subject."""
 
 
+class _TwinUnderWay(BusUnavailable):
+    """A cluster has not finished storing a message with the same id, so it cannot yet call this a repeat."""
+
+
 _JETSTREAM_ERRORS: dict[int, type[Exception]] = {
     10002: Full,  # the account
     10023: Full,  # the server
@@ -48,6 +53,7 @@ _JETSTREAM_ERRORS: dict[int, type[Exception]] = {
     10059: Missing,  # stream
     10071: Conflict,
     10077: Full,
+    10158: _TwinUnderWay,
     10164: Conflict,  # as a cluster reports it
 }
 
@@ -153,7 +159,15 @@ class Bus:
         self, subject: str, data: bytes, *, headers: dict[str, str] | None = None, timeout: float = 5
     ) -> int:
         """Append to the stream that holds `subject`, and return the message's sequence number."""
-        return int(checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
+
+        async def attempt() -> int:
+            return int(checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
+
+        for pause in _TWIN_PAUSES:
+            with suppress(_TwinUnderWay):
+                return await attempt()
+            await asyncio.sleep(pause)
+        return await attempt()
 
     async def compare_and_set(
         self, subject: str, revision: int, data: bytes, headers: Mapping[str, str]
