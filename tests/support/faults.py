@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from reknit.bus import Bus, Missing, Unheard
-from reknit.errors import Full, ReknitError
+from reknit.bus import Bus, Missing
+from reknit.errors import BusUnavailable, Full, ReknitError
 from reknit.model.streams import CALLS
 from support.processes import REKNIT
 from support.servers import as_user
@@ -21,11 +21,11 @@ async def _fill(bus, data):
     answered = time.monotonic()
     while True:
         try:
-            await bus.store("filler", data, timeout=60)
+            await bus.store("filler", data, timeout=10)
             answered = time.monotonic()
         except Full:
             return
-        except Unheard:
+        except BusUnavailable:
             if time.monotonic() - answered > 20:
                 raise
             await asyncio.sleep(0.1)
@@ -83,7 +83,7 @@ class Faults:
                     num_replicas=len(self.cluster.names),
                 )
             )
-            with suppress(Unheard):  # a cluster that overshoots its limit elects no leaders at all
+            with suppress(BusUnavailable):  # a cluster that overshoots its limit elects no leaders at all
                 for size in (bus.max_payload, 30_000, 1000, 0):  # so that no small write fits either
                     await _fill(bus, bytes(size))
                 self.refusals += 1

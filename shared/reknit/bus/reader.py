@@ -201,5 +201,5 @@ class Reader:
         elif status and status.startswith("503") and not self._delivered and self._pulls <= _EARLY_PULLS:
             self._is_early = True  # a cluster has confirmed the consumer before this server knows of it
         elif "MaxBytes" not in description and "Batch Completed" not in description:
-            self._fault = f"{status} {description}"
+            self._fault = f"{status} {description}".splitlines()[0]  # nats-py may attach a further header
         self._owed = 0
