@@ -4,6 +4,7 @@ A step may be cut off at any line, and is then run again from the stored record.
 """
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -78,8 +79,15 @@ class Errands(Generic[R]):
 
 @asynccontextmanager
 async def _alone(subject: str) -> AsyncIterator[None]:
-    """Keeps out this machine's other replicas."""
-    with (locate.private("locks") / sha256(subject.encode()).hexdigest()[:4]).open("w") as lock:
-        while not files.try_lock(lock):
-            await asyncio.sleep(_LOOK_AGAIN)
-        yield
+    """Keeps out this machine's other replicas. Records never share a lock: one may wait for another."""
+    path = locate.private("locks") / sha256(subject.encode()).hexdigest()
+    while True:
+        with path.open("w") as lock:
+            while not files.try_lock(lock):
+                await asyncio.sleep(_LOOK_AGAIN)
+            if os.fstat(lock.fileno()).st_nlink:  # otherwise its last holder has removed it
+                try:
+                    yield
+                finally:
+                    path.unlink(missing_ok=True)
+                return
