@@ -1,6 +1,6 @@
 """How often the one lesson that a task needs, among 500, is in the first five that it is told.
 
-Lessons are drawn from a file in data/, and each is sought with a later task in other words.
+Lessons are drawn from a file in data/retrieval/, and each is sought with a later task in other words.
 The others are decoys, generated from everyday office words that those tasks also use. Ages are shuffled.
 
     python tests/benchmarks/retrieval.py [EMBEDDING_MODEL]
@@ -18,7 +18,8 @@ from reknit.learning.terms import terms
 from reknit_services.lessons.rules.drawing import Happening, from_outcome
 
 SEEDS = range(5)
-SETS = ("retrieval", "retrieval-same-job", "retrieval-other-job")
+DATA = Path(__file__).parent / "data/retrieval"
+TUNING, HELD_OUT = (sorted(it.stem for it in DATA.glob(f"{use}-*.txt")) for use in ("tuning", "held-out"))
 CHORES = (
     "Archive,Audit,Count,Export,Import,List,Merge,Publish,Review,Schedule,Send,Sort,Update,Validate,Check"
 )
@@ -33,8 +34,7 @@ FIELDS = "owner,date,name,status,amount,address,version,region,title,email,numbe
 
 
 def cases(*names):
-    files = [Path(__file__).parent / f"data/{name}.txt" for name in names]
-    lines = [line for file in files for line in file.read_text().splitlines()]
+    lines = [line for name in names for line in (DATA / f"{name}.txt").read_text().splitlines()]
     return [line.split(" | ") for line in lines if not line.startswith("#")]
 
 
@@ -62,7 +62,7 @@ def measure(seed, *names, meanings=None):
         known[extra.id] = extra
     newest = sorted(known.values(), key=lambda each: -each.ts)
     if meanings:
-        assert len(meanings.study(newest, patience=600)) == len(known), meanings.fault
+        assert len(meanings.study(newest, patience=600)) == len(known), meanings.embedder.fault
 
     def told(task):
         return choose(newest, task, role="r", node="b", now=1, meanings=meanings)[:5]
@@ -88,7 +88,9 @@ def show(name, meanings):
 
 if __name__ == "__main__":
     model = chosen(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL, Path.cwd())
-    for name in SETS:
+    for name in HELD_OUT:
         show(name, model)
-    pooled = measure(0, *SETS, meanings=model)[0]
-    print(f"All sets as each other's decoys, with few generated ones: {pooled:.1%}")
+    pooled = measure(0, *HELD_OUT, meanings=model)[0]
+    print(f"Held-out sets as each other's decoys, with few generated ones: {pooled:.1%}")
+    for name in TUNING:
+        print(f"{name}: {len(cases(name))} tasks, top 5 {measure(0, name, meanings=model)[0]:.1%}")

@@ -11,7 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from reknit import locate
+from reknit.learning.embedding import Model
 from reknit.learning.model_files import fetch
+from support.embeddings import tiny_modernbert
 from support.waiting import eventually
 
 MODEL = "some/model"
@@ -21,13 +23,13 @@ FILES = {"onnx/model.onnx": b"weights", "tokenizer.json": b"{}"}
 class Answer(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.asked += 1
-        data = FILES.get(self.path.partition("/resolve/main/")[2])
+        data = self.server.files.get(self.path.partition("/resolve/main/")[2])
         self.send_response(403 if self.server.refuses else 200 if data else 404)
         self.send_header("X-Repo-Commit", "a" * 40)
         self.send_header("Content-Length", str(len(data or b"")))
         if data:
             self.send_header("ETag", sha256(data).hexdigest())
-        elif not self.server.refuses:
+        elif self.server.explains and not self.server.refuses:
             self.send_header("X-Error-Code", "EntryNotFound")
         self.end_headers()
         return data or b""
@@ -45,6 +47,7 @@ class Answer(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Answer) as server:
         server.asked, server.sent, server.refuses, server.may_send = 0, 0, False, threading.Event()
+        server.files, server.explains = FILES, True
         server.may_send.set()
         for name in [
             name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")
@@ -108,3 +111,40 @@ def test_a_mistyped_folder_is_not_sought_on_the_hub(hub):
     with pytest.raises(FileNotFoundError, match="neither a folder nor"):
         fetch("../models/mine")
     assert hub.asked == 0
+
+
+@pytest.mark.parametrize("explains", [True, False], ids=["hub", "mirror"])
+def test_a_model_without_onnx_is_converted_and_mended_without_harm_to_its_readers(hub, explains):
+    hub.files, hub.explains = tiny_modernbert(), explains
+    weights, _ = files = fetch(MODEL)
+    reader = Model(*files)
+    hotel = reader.embed("a hotel")
+    assert hotel != reader.embed("a kernel")
+    assert not list(locate.cache().rglob("*.safetensors"))
+
+    with weights.with_suffix(".onnx_data").open("ab", buffering=0) as data:
+        data.write(b"damage")
+        assert Model(*fetch(MODEL)).embed("a hotel") == reader.embed("a hotel") == hotel
+        assert os.fstat(data.fileno()).st_nlink == 0
+
+
+def test_a_folder_is_converted_elsewhere_and_again_when_it_changes(hub, tmp_path):
+    folder = tmp_path / "mine"
+    (folder / "1_Pooling").mkdir(parents=True)
+    for name, data in tiny_modernbert().items():
+        (folder / name).write_bytes(data)
+    before, first = set(folder.rglob("*")), fetch(str(folder))
+    assert Model(*first).embed("a hotel").whole and fetch(str(folder)) == first
+    assert set(folder.rglob("*")) == before and hub.asked == 0
+
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(OSError, match="its conversion failed"):
+        fetch(str(folder))
+
+
+@pytest.mark.parametrize("change", [{"model_type": "bert"}, {"mlp_bias": True}])
+def test_a_model_that_cannot_be_converted_is_refused(hub, change):
+    hub.files = tiny_modernbert(**change)
+    with pytest.raises(OSError, match="only a standard ModernBERT"):
+        fetch(MODEL)
+    assert hub.sent == len(hub.files) - 1  # all but the weights

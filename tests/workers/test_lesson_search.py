@@ -1,13 +1,13 @@
 import httpx2 as httpx
 import pytest
 
-from benchmarks import retrieval
 from reknit import Lessons, locate
-from reknit.learning import embedding, meanings, model_files
+from reknit.learning.embedding import DEFAULT_MODEL
 from reknit.model.lessons import REVOKE_LESSON, SHOW_LESSON, LessonId
 from reknit.story import story
 from reknit_services.cli.mcp.tools import Tools
 from reknit_services.cli.options import Where
+from support.embeddings import downloaded
 from support.hooks import Agent
 from support.learning import briefing, everything_public, lessons, listed, report
 from support.waiting import eventually
@@ -29,13 +29,8 @@ TASK = "Arrange somewhere to stay"
 
 @pytest.fixture
 def model(monkeypatch):
-    """The default, which is downloaded once."""
     monkeypatch.delenv("REKNIT_LESSONS__EMBEDDINGS")
-    try:
-        model_files.fetch(embedding.DEFAULT_MODEL)
-    except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
-    return meanings.chosen(True, locate.workspace())
+    downloaded(DEFAULT_MODEL)
 
 
 async def fail_at_a_hotel_and_then_much_else(fleet):
@@ -109,32 +104,3 @@ async def test_a_forked_child_waits_for_its_own_model(fleet, processes, model):
         os.wait()
     """
     assert (await processes.python(agent, TASK).wait()).out == "o1\n"
-
-
-def test_the_relevant_lesson_among_500_is_in_the_top_five(model):
-    ranked, _, last_fifty = retrieval.measure(0, "retrieval", meanings=model)
-    assert ranked >= 0.9 > 0.2 > last_fifty
-
-
-def test_another_process_reuses_the_vectors_and_survives_their_loss(model, home, monkeypatch):
-    known = [retrieval.lesson("Reserve a hotel", "ValueError: no", 0)]
-
-    def afresh():
-        return meanings.Meanings(model.name).study(known, patience=60)[known[0].id].tolist()
-
-    first = afresh()
-    with monkeypatch.context() as patch:
-        patch.delattr(embedding.Model, "embed")
-        assert afresh() == first
-    (home / "lessons/vectors.db").write_bytes(b"damaged" * 100)
-    assert afresh() == first
-    monkeypatch.delattr(embedding.Model, "embed")
-    assert afresh() == first
-
-
-def test_a_model_that_fails_on_the_task_leaves_the_ranking_to_words(model, monkeypatch, caplog):
-    known, own = [retrieval.lesson("Reserve a hotel", "ValueError: no", 0)], meanings.Meanings(model.name)
-    assert own.closeness(known, TASK, patience=60)
-    monkeypatch.delattr(embedding.Model, "embed")
-    assert own.closeness(known, TASK) == own.closeness(known, TASK) == {}
-    assert caplog.text.count("by their words alone") == 1

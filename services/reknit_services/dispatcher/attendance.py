@@ -16,7 +16,7 @@ from reknit_services.dispatcher.changes import advance, give_up
 from reknit_services.dispatcher.rules import orders, verdicts
 from reknit_services.dispatcher.rules.nodes import ROLES
 
-_BRIEFING_SECONDS = 0.5
+_BRIEFING_SECONDS = 1.5
 _REPLY_SECONDS = 1.0
 
 

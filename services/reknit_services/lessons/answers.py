@@ -1,12 +1,11 @@
 """The requests that the lessons worker answers."""
 
-import asyncio
-
 import msgspec
 from msgspec.structs import replace
 
 from reknit.errors import NotFound
 from reknit.learning import briefing, effect, ranking, recalling
+from reknit.learning.meanings import BRIEFLY
 from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLesson, Teaching
 from reknit.model.outcomes import Briefing, BriefingRequest
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
@@ -14,15 +13,22 @@ from reknit.runtime import Context
 from reknit_services.lessons import listing, teaching
 from reknit_services.lessons.rules import drawing, life
 
-_ORDER_CAN_WAIT = 0.1  # for each of two streams; the dispatcher gives up after half a second
+_ORDER_CAN_WAIT = 0.1  # for each of two streams; the dispatcher gives up after a second and a half
 _SEARCH_CAN_WAIT = 5
 
 
 async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
     # A retry is told of its own failure by the dispatcher, so it need not wait for the lesson.
-    lessons = await _up_to_date(ctx, _ORDER_CAN_WAIT) if order.attempt <= 1 else await _known(ctx)
-    settings = ctx.settings.lessons
-    chosen = await recalling.for_task(ctx, order.task, role=order.role, node=order.nodeId, among=lessons)
+    is_retry, settings = order.attempt > 1, ctx.settings.lessons
+    lessons = await (_known(ctx) if is_retry else _up_to_date(ctx, _ORDER_CAN_WAIT))
+    chosen = await recalling.for_task(
+        ctx,
+        order.task,
+        role=order.role,
+        node=order.nodeId,
+        among=lessons,
+        patience=0 if is_retry else BRIEFLY,
+    )
     _, fitting = briefing.render(chosen, settings.budget)
     withheld = [
         lesson.id for lesson in fitting if effect.is_withheld(lesson, order.orderId, settings.holdout)
@@ -41,9 +47,7 @@ async def find(ctx: Context, query: LessonQuery) -> list[Lesson]:
         and query.role in (None, lesson.role)
         and (query.node is None or query.node in lesson.nodes)
     ]
-    closeness = None
-    if query.text and (model := recalling.model(ctx)):
-        closeness = await asyncio.to_thread(model.closeness, found, query.text, _SEARCH_CAN_WAIT)
+    closeness = await recalling.closeness(ctx, found, query.text or "", _SEARCH_CAN_WAIT)
     relevant, by_age = ranking.rank(found, query.text or "", closeness)
     return (by_age if query.text is None else relevant)[: query.limit]
 

@@ -4,15 +4,21 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_MODEL = "ibm-granite/granite-embedding-english-r2"
 INSTALL_HINT = "Run `pip install '.[embeddings]'` in reknit's folder."
 
-_TOKENS = 128
-_CHARACTERS = 2000
+CHARACTERS, TOKENS = 2000, 128
+"""How much of a text is read."""
 
-Vector = Any
+POOLED = "sentence_embedding"
+"""The output by which a model stands for a whole text. Without it, the mean of the tokens does."""
+
+
+class Embedding(NamedTuple):
+    whole: bytes  # a vector of length one, in half precision
+    tokens: bytes  # a bit for each dimension of each token: its sign
 
 
 @cache
@@ -22,24 +28,38 @@ def is_installed() -> bool:
 
 class Model:
     def __init__(self, weights: Path, tokenizer: Path) -> None:
-        self._numpy, onnx, tokenizers = map(import_module, ("numpy", "onnxruntime", "tokenizers"))
-        onnx.disable_telemetry_events()
-        options = onnx.SessionOptions()
-        options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
-        options.add_session_config_entry("session.disable_prepacking", "1")  # a second copy of the weights
-        self._session = onnx.InferenceSession(weights, options)
+        self._numpy, self._onnx, tokenizers = map(import_module, ("numpy", "onnxruntime", "tokenizers"))
+        self._onnx.disable_telemetry_events()
+        self._weights = weights
+        self._session: Any = self._open()
         splitter = tokenizers.Tokenizer.from_file(str(tokenizer))
-        splitter.padding, splitter.truncation = None, tokenizers.Truncation(_TOKENS)
+        splitter.padding, splitter.truncation = None, tokenizers.Truncation(TOKENS)
         self._tokenizer = splitter.compile()
 
-    def embed(self, text: str) -> Vector:
-        """Of length one, in half precision."""
-        tokens = self._tokenizer.encode(text[:_CHARACTERS].encode(errors="replace").decode())
+    def embed(self, text: str) -> Embedding:
+        numpy, self._session = self._numpy, self._session or self._open()
+        tokens = self._tokenizer.encode(text[:CHARACTERS].encode(errors="replace").decode())
         given = {
             "input_ids": tokens.ids,
             "attention_mask": tokens.attention_mask,
             "token_type_ids": tokens.type_ids,
         }
-        inputs = {it.name: self._numpy.array([given[it.name]], "int64") for it in self._session.get_inputs()}
-        vector = self._session.run(None, inputs)[0][0].mean(axis=0)
-        return (vector / self._numpy.linalg.norm(vector)).astype("float16")
+        inputs = {it.name: numpy.array([given[it.name]], "int64") for it in self._session.get_inputs()}
+        names = [it.name for it in self._session.get_outputs()]
+        outputs = [batch[0] for batch in self._session.run(None, inputs)]
+        whole = outputs[names.index(POOLED)] if POOLED in names else outputs[0].mean(axis=0)
+        states = outputs[0][1:-1] if len(outputs[0]) > 2 else outputs[0]  # without the marks at its ends
+        return Embedding(
+            (whole / numpy.linalg.norm(whole)).astype("float16").tobytes(),
+            numpy.packbits(states > 0, axis=1).tobytes(),
+        )
+
+    def rest(self) -> None:
+        """Give the weights' memory back until the next text."""
+        self._session = None
+
+    def _open(self) -> Any:
+        options = self._onnx.SessionOptions()
+        options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
+        options.add_session_config_entry("session.disable_prepacking", "1")  # a second copy of the weights
+        return self._onnx.InferenceSession(self._weights, options)

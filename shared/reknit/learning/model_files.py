@@ -2,11 +2,13 @@
 
 A process of its own does the download. A short-lived agent would otherwise start it afresh on every run,
 never finish it, and have the hub client's retries on its stderr.
+That process also converts a model that has no ONNX file.
 """
 
 import fcntl
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,9 +20,12 @@ from importlib import import_module
 from pathlib import Path
 
 from reknit import files, locate
+from reknit.model.lessons import identity
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
-_TOKENIZER = ("tokenizer.json",)
+_TOKENIZER = "tokenizer.json"
+_CONFIGS, _ORIGINAL = ("config.json", "1_Pooling/config.json"), "model.safetensors"
+_CONVERTER = "reknit.learning.modernbert"
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _DOWNLOAD_SECONDS = 1800
 _RETRY_SECONDS = 300
@@ -34,11 +39,14 @@ def fetch(model: str, *, insist: bool = True) -> Files:
 
     Without `insist`, a download that has failed before is not waited for, and only now and then tried again.
     """
-    if Path(model).is_dir():
-        return _files_in(Path(model))
-    if not _REPOSITORY.fullmatch(model):
+    if (folder := Path(model)).is_dir():
+        if _weights_in(folder) or not (original := folder / _ORIGINAL).is_file():
+            return _files_in(folder)
+        status = original.stat()
+        name = f".converted/{identity(original.resolve(), status.st_size, status.st_mtime_ns)}"
+    elif not _REPOSITORY.fullmatch(name := model):
         raise FileNotFoundError("it is neither a folder nor the name of a repository")
-    download = _Download(model, locate.cache() / "models" / model)
+    download = _Download(model, locate.cache() / "models" / name)
     if found := download.result():
         return found
     if insist or not download.failed_at():
@@ -47,16 +55,19 @@ def fetch(model: str, *, insist: bool = True) -> Files:
         threading.Thread(target=download.start().wait, name="reknit download", daemon=True).start()
     if found := download.result():
         return found
-    raise OSError(f"its download failed: {download.failure()}")
+    raise OSError(download.failure())
+
+
+def _weights_in(folder: Path) -> Path | None:
+    return next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
 
 
 def _files_in(folder: Path) -> Files:
-    def first(names: tuple[str, ...]) -> Path:
-        if found := [folder / name for name in names if (folder / name).is_file()]:
-            return found[0]
-        raise FileNotFoundError(f"found no {' or '.join(names)}")
-
-    return first(_WEIGHTS), first(_TOKENIZER)
+    if not (weights := _weights_in(folder)):
+        raise FileNotFoundError(f"found no {', '.join(_WEIGHTS)} or {_ORIGINAL}")
+    if not (folder / _TOKENIZER).is_file():
+        raise FileNotFoundError(f"found no {_TOKENIZER}")
+    return weights, folder / _TOKENIZER
 
 
 def _checksums(folder: Path) -> bytes:
@@ -64,12 +75,13 @@ def _checksums(folder: Path) -> bytes:
         with path.open("rb") as file:
             return file_digest(file, "sha256").hexdigest().encode()
 
-    return b"\n".join(map(of, _files_in(folder)))
+    return b"\n".join(map(of, [*_files_in(folder), *sorted(folder.glob("onnx/*.onnx_data"))]))
 
 
 class _Download:
     def __init__(self, model: str, folder: Path) -> None:
         self._model, self._folder = model, folder
+        self._stage = "download"
         self._lock, self._done, self._failed = (
             folder / f"download.{it}" for it in ("lock", "done", "failed")
         )
@@ -89,7 +101,7 @@ class _Download:
     def failure(self) -> str:
         with suppress(FileNotFoundError):
             return self._failed.read_text(errors="replace")
-        return "it was cut short"
+        return "its download was cut short"
 
     def finish(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -126,21 +138,42 @@ class _Download:
             try:
                 for abandoned in self._folder.rglob("*.incomplete"):
                     abandoned.unlink()
-                self._get(_WEIGHTS)
-                self._get(_TOKENIZER)
+                self._done.unlink(missing_ok=True)
+                self._obtain()
                 files.write_atomically(self._done, _checksums(self._folder))
                 self._failed.unlink(missing_ok=True)
             except Exception as error:  # the library raises plain exceptions
                 why = error.__cause__ or error
-                files.write_atomically(self._failed, (str(why) or repr(why)).encode(errors="replace"))
+                said = f"its {self._stage} failed: {str(why) or repr(why)}"
+                files.write_atomically(self._failed, said.encode(errors="replace"))
 
-    def _get(self, names: tuple[str, ...]) -> None:
+    def _obtain(self) -> None:
+        if (given := Path(self._model)).is_dir():
+            self._convert(given)
+            shutil.copyfile(given / _TOKENIZER, self._folder / _TOKENIZER)
+        elif self._get(_TOKENIZER) and not any(map(self._get, _WEIGHTS)) and all(map(self._get, _CONFIGS)):
+            import_module(_CONVERTER).configs(self._folder)  # refuses before the weights are sent
+            try:
+                if self._get(_ORIGINAL):
+                    self._convert(self._folder)
+            finally:
+                (self._folder / _ORIGINAL).unlink(missing_ok=True)
+
+    def _convert(self, source: Path) -> None:
+        self._stage = "conversion"
+        import_module(_CONVERTER).convert(source, self._folder / _WEIGHTS[0])
+
+    def _get(self, name: str) -> bool:
         hub, errors = map(import_module, ("huggingface_hub", "huggingface_hub.errors"))
-        for name in names:
-            (self._folder / name).unlink(missing_ok=True)  # or the library would keep a damaged one
-            with suppress(errors.RemoteEntryNotFoundError):
-                hub.hf_hub_download(self._model, name, local_dir=self._folder)
-                return
+        (self._folder / name).unlink(missing_ok=True)  # or the library would keep a damaged one
+        try:
+            return bool(hub.hf_hub_download(self._model, name, local_dir=self._folder))
+        except errors.RemoteEntryNotFoundError:
+            return False
+        except errors.LocalEntryNotFoundError as error:  # also a mirror's 404, if it does not say of what
+            if getattr(getattr(error.__cause__, "response", None), "status_code", None) == 404:
+                return False
+            raise
 
 
 if __name__ == "__main__":

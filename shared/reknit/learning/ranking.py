@@ -18,10 +18,11 @@ _TASK_CHARACTERS = 4000
 _FADE = 0.5
 _VARIED = 10  # places that are filled one by one
 _CANDIDATES = 300  # for those places
-_UNRELATED = 0.15  # a cosine that any two texts may have
-_MEANING_WEIGHT = 40
+_UNRELATED = 0.25  # nine in ten unrelated lessons are less close
+_MEANING_WEIGHT = 100
+_UNMEASURED_WEIGHT = 8  # of the words of a lesson that the model has yet to see, in place of its meaning
 
-Closeness = Mapping[str, float]  # from a lesson's id to the cosine between it and the task
+Closeness = Mapping[str, float]  # from a lesson's id to how close it is to the task, from about 0 to 1
 Match = dict[str, float]  # what each word of the task adds to a lesson's score
 
 
@@ -31,7 +32,9 @@ def rank(
     """The lessons that share words or meaning with the task, best first; and the others, newest first."""
     matched = list(zip(_matches(lessons, task), lessons, strict=True))
     for match, lesson in matched:
-        if closeness and (excess := closeness.get(lesson.id, 0) - _UNRELATED) > 0:
+        if closeness and lesson.id not in closeness:
+            match.update({term: _UNMEASURED_WEIGHT * score for term, score in match.items()})
+        elif closeness and (excess := closeness[lesson.id] - _UNRELATED) > 0:
             match[f"~{lesson.id}"] = _MEANING_WEIGHT * excess
     ordered = sorted(matched, key=lambda pair: (math.fsum(pair[0].values()), pair[1].ts), reverse=True)
     return _varied([pair for pair in ordered if pair[0]]), [lesson for match, lesson in ordered if not match]

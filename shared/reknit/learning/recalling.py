@@ -1,12 +1,22 @@
 """A worker's way to the lessons for a task, by the workspace's settings."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
 
 from reknit.learning import briefing, meanings
+from reknit.learning.embedder import WAITERS
 from reknit.learning.meanings import BRIEFLY, Meanings
+from reknit.learning.ranking import Closeness
 from reknit.model.lessons import LESSONS, Lesson
 from reknit.runtime import Context
+
+T = TypeVar("T")
+
+# Threads apart from the loop's own, since those that wait for the model would hold up other work.
+_THREADS = ThreadPoolExecutor(WAITERS + 2, "reknit recalling")
 
 
 def model(ctx: Context) -> Meanings | None:
@@ -30,13 +40,14 @@ async def for_task(
     patience: float = BRIEFLY,
 ) -> list[Lesson]:
     lessons = (await ctx.mirrored(LESSONS)).values() if among is None else among
-    return await asyncio.to_thread(
-        briefing.choose,
-        lessons,
-        task,
-        role=role,
-        node=node,
-        now=ctx.now(),
-        meanings=model(ctx),
-        patience=patience,
-    )
+    choose = partial(briefing.choose, role=role, node=node, now=ctx.now(), patience=patience)
+    return await _aside(partial(choose, lessons, task, meanings=model(ctx)))
+
+
+async def closeness(ctx: Context, lessons: Collection[Lesson], text: str, patience: float) -> Closeness:
+    known = model(ctx)
+    return await _aside(partial(known.closeness, lessons, text, patience)) if known and text else {}
+
+
+async def _aside(work: Callable[[], T]) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, work)

@@ -6,9 +6,10 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from reknit import locate
+from reknit.learning.embedding import Embedding
 from reknit.model.lessons import identity
 
-_KEPT = 100_000
+_KEPT = 30_000
 
 
 class Vectors:
@@ -16,21 +17,21 @@ class Vectors:
         status = weights.stat()
         self._model = identity(weights, status.st_size, status.st_mtime_ns)
 
-    def load(self, texts: Iterable[str]) -> dict[str, bytes]:
+    def load(self, texts: Iterable[str]) -> dict[str, Embedding]:
         found = {}
         with suppress(OSError, sqlite3.Error), _database() as database:
             for text in texts:
-                for row in database.execute("SELECT vector FROM vectors WHERE key = ?", [self._key(text)]):
-                    found[text] = row[0]
+                for row in database.execute(
+                    "SELECT whole, tokens FROM texts WHERE key = ?", [self._key(text)]
+                ):
+                    found[text] = Embedding(*row)
         return found
 
-    def save(self, vectors: Mapping[str, bytes]) -> None:
-        rows = [(self._key(text), vector) for text, vector in vectors.items()]
+    def save(self, embedded: Mapping[str, Embedding]) -> None:
+        rows = [(self._key(text), *each) for text, each in embedded.items()]
         with suppress(OSError, sqlite3.Error), _database() as database:
-            database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-            database.execute(
-                "DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM vectors) - ?", [_KEPT]
-            )
+            database.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", rows)
+            database.execute("DELETE FROM texts WHERE rowid <= (SELECT max(rowid) FROM texts) - ?", [_KEPT])
 
     def _key(self, text: str) -> str:
         return identity(self._model, text)
@@ -41,7 +42,7 @@ def _database() -> Iterator[sqlite3.Connection]:
     path = locate.private("lessons") / "vectors.db"
     try:
         with closing(sqlite3.connect(path, timeout=1)) as database, database:
-            database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
+            database.execute("CREATE TABLE IF NOT EXISTS texts (key TEXT PRIMARY KEY, whole, tokens)")
             yield database
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):

@@ -1,0 +1,130 @@
+"""Ranking by meaning, with real models. The small one stands in where the model does not matter."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.retrieval import lesson, measure
+from reknit.learning import embedder
+from reknit.learning.embedding import DEFAULT_MODEL, Model
+from reknit.learning.meanings import Meanings
+from reknit.learning.ranking import rank
+from support.embeddings import SMALL, downloaded
+from support.waiting import eventually
+
+TASK = "Arrange somewhere to stay"
+HOTEL, KERNEL = lesson("Reserve a hotel", "ValueError: no", 0), lesson("Build the kernel", "OSError: no", 1)
+
+
+@pytest.fixture
+def small():
+    downloaded(SMALL)
+    return Meanings(SMALL)
+
+
+@pytest.fixture
+def held(small, monkeypatch):
+    """Holds the model at each text until `held.go` is set, and lists the texts in `held.texts`."""
+    small.study([HOTEL], patience=60)
+    embed = Model.embed
+
+    def slowly(model, text):
+        slowly.texts.append(text.splitlines()[0])
+        slowly.go.wait(60)
+        return embed(model, text)
+
+    slowly.texts, slowly.go = [], threading.Event()
+    monkeypatch.setattr(Model, "embed", slowly)
+    yield slowly
+    slowly.go.set()
+
+
+def test_the_converted_default_gives_the_vectors_of_the_original():
+    """The file has their first 96 dimensions, in thousandths, as sentence-transformers gives them."""
+    model = Model(*downloaded(DEFAULT_MODEL))
+    originals = json.loads((Path(__file__).parents[1] / "data/default-embeddings.json").read_bytes())
+    for text, original in originals.items():
+        ours = np.frombuffer(model.embed(text).whole, "float16")[:96].astype(float) * 1000
+        assert np.linalg.norm(ours - original) < 0.13 * np.linalg.norm(original), text
+
+
+@pytest.mark.parametrize("task", ["?", "\ud800", "\0", "宿を予約する", "hotel " * 100_000], ids=range(5))
+def test_any_task_can_be_measured(small, task):
+    assert np.isfinite(small.closeness([HOTEL], task, patience=60)[HOTEL.id])
+
+
+def test_the_relevant_lesson_among_500_is_in_the_top_five(small):
+    ranked, _, last_fifty = measure(0, "tuning-short", meanings=small)
+    assert ranked >= 0.9 > 0.2 > last_fifty
+
+
+def test_a_lesson_that_is_not_embedded_yet_holds_its_own_by_its_words():
+    others = [lesson(f"Build the {part}", f"OSError: {part}", 1) for part in ("linker", "driver", "shell")]
+    closeness = {each.id: 0.3 for each in others}
+    assert rank([HOTEL, *others], "Reserve a hotel", closeness)[0][0] == HOTEL
+    assert rank([HOTEL, *others], "Reserve a hotel", closeness | {HOTEL.id: 0})[0][-1] == HOTEL
+
+
+def test_another_process_reuses_the_vectors_and_survives_their_loss(small, home, monkeypatch):
+    def afresh():
+        return embedder.Embedder(SMALL).embed({"key": "Reserve a hotel"}, "", patience=60)[0]["key"]
+
+    first = afresh()
+    with monkeypatch.context() as patch:
+        patch.delattr(Model, "embed")
+        assert afresh() == first
+    (home / "lessons/vectors.db").write_bytes(b"damaged" * 100)
+    assert afresh() == first
+    monkeypatch.delattr(Model, "embed")
+    assert afresh() == first
+
+
+def test_a_model_that_fails_on_a_task_leaves_the_ranking_to_words(small, monkeypatch, caplog):
+    assert small.closeness([HOTEL], TASK, patience=60)
+    monkeypatch.delattr(Model, "embed")
+    assert small.closeness([HOTEL], "Find a bed", patience=60) == small.closeness([HOTEL], TASK) == {}
+    assert caplog.text.count("by their words alone") == 1
+
+
+async def test_a_task_goes_before_waiting_lessons_and_is_embedded_once(small, held):
+    known = [HOTEL, KERNEL, *(lesson(part, f"OSError: {part}", ts) for ts, part in enumerate("xy", 2))]
+    small.study(known)
+    await eventually(lambda: held.texts)
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(small.closeness, known, TASK, 60)
+        await eventually(lambda: small.embedder._asked)
+        held.go.set()
+    assert asking.result() == small.closeness(known, TASK) != {}
+    assert held.texts == ["y", TASK, "x", "Build the kernel"]
+
+
+async def test_in_a_burst_those_who_find_no_room_go_by_words(small, held):
+    with ThreadPoolExecutor(embedder.WAITERS) as pool:
+        waiting = [pool.submit(small.closeness, [HOTEL], f"Stay {n}", 60) for n in range(embedder.WAITERS)]
+        await eventually(lambda: len(small.embedder._asked) == embedder.WAITERS)
+        assert small.closeness([HOTEL], TASK, patience=600) == {}
+        held.go.set()
+    assert all(each.result() for each in waiting) and TASK not in held.texts
+
+
+def test_a_lesson_that_changes_keeps_its_old_meaning_until_it_has_a_new_one(small, held):
+    changed = lesson("Compile the kernel", "ValueError: no", 2)
+    assert changed.id == HOTEL.id
+    held.go.set()
+    before = small.closeness([HOTEL], TASK, patience=60)
+    held.go.clear()
+    assert small.closeness([changed], TASK, patience=0) == before
+    held.go.set()
+    assert small.closeness([changed], TASK, patience=60)[HOTEL.id] < before[HOTEL.id]
+
+
+async def test_an_idle_model_gives_its_memory_back_and_wakes_for_the_next_task(small, monkeypatch):
+    monkeypatch.setattr(embedder, "_REST_AFTER_SECONDS", 0.05)
+    assert small.closeness([HOTEL], TASK, patience=60)
+    await eventually(lambda: not small.embedder._is_working)
+    assert small.embedder._loaded[0]._session is None
+    assert small.closeness([HOTEL], "Find a bed", patience=60)
