@@ -15,6 +15,6 @@ COPY services /src/services
 RUN pip install --no-cache-dir --no-deps /src
 
 USER reknit
-ENV REKNIT_HOME=/state REKNIT_WORKSPACE=/workspace
+ENV REKNIT_HOME=/state XDG_CACHE_HOME=/state/cache REKNIT_WORKSPACE=/workspace
 WORKDIR /workspace
 ENTRYPOINT ["reknit"]

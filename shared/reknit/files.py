@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import file_digest
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -29,6 +30,11 @@ def decode_text(data: bytes, source: str) -> str:
 def as_text(data: bytes) -> str:
     """Like `decode_text`, for text that is of use even if some of it cannot be read."""
     return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:

@@ -12,6 +12,8 @@ from harness import REKNIT, fleet, show
 from intake import counted, fill
 from scaling import learn
 
+from reknit.learning import embedding, model_files
+
 
 def seconds(action, rounds=5):
     def once():
@@ -61,17 +63,20 @@ def main():
             request = urllib.request.Request(address + path, headers={"Authorization": f"Bearer {token}"})
             show(f"  the console's {path}", f"{seconds(lambda it=request: direct.open(it).read()):.2f} s")
 
+    model_files.fetch(embedding.DEFAULT_MODEL)
     with fleet() as up:
         process = psutil.Process(up.process.pid)
         asyncio.run(learn(100))
         run(*REKNIT, "lessons", "search", "a missing library")()
-        time.sleep(3)
+        while process.cpu_percent(1) > 10:
+            pass
+        memory = process.memory_info()
         show(
-            "With 100 lessons and the embedding model, CPU at rest",
-            f"{process.cpu_percent(20):.1f}% of a core",
-            "2%",
+            "With 100 lessons and the embedding model in use, memory",
+            f"{memory.rss / 1e6:.0f} MB, of which {memory.shared / 1e6:.0f} MB is mapped files",
         )
-        show("  memory at rest", f"{process.memory_info().rss / 1e6:.0f} MB", "150 MB")
+        show("  CPU at rest, over a minute", f"{process.cpu_percent(65):.1f}% of a core", "2%")
+        show("  memory at rest, after that minute", f"{process.memory_info().rss / 1e6:.0f} MB", "150 MB")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """How often the one lesson that a task needs, among 500, is in the first five that it is told.
 
-Lessons are drawn from a file in data/retrieval/, and each is sought with a later task in other words.
+Lessons are drawn from a held-out file in data/retrieval/, and each is sought with a later task.
 The others are decoys, generated from everyday office words that those tasks also use. Ages are shuffled.
 
     python tests/benchmarks/retrieval.py [EMBEDDING_MODEL]
@@ -19,7 +19,7 @@ from reknit_services.lessons.rules.drawing import Happening, from_outcome
 
 SEEDS = range(5)
 DATA = Path(__file__).parent / "data/retrieval"
-TUNING, HELD_OUT = (sorted(it.stem for it in DATA.glob(f"{use}-*.txt")) for use in ("tuning", "held-out"))
+TRAINING, HELD_OUT = (sorted(it.stem for it in DATA.glob(f"{use}-*.txt")) for use in ("training", "held-out"))
 CHORES = (
     "Archive,Audit,Count,Export,Import,List,Merge,Publish,Review,Schedule,Send,Sort,Update,Validate,Check"
 )
@@ -84,13 +84,12 @@ def show(name, meanings):
     methods = ("top 5", "top 5, by words alone", "last 5", "last 50")
     for method, shares in zip(methods, (ranked, by_words, *latest), strict=True):
         print(f"  {method:23}{mean(shares):5.1%} ({min(shares):.1%} to {max(shares):.1%} by seed)")
+    return mean(ranked)
 
 
 if __name__ == "__main__":
     model = chosen(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL, Path.cwd())
-    for name in HELD_OUT:
-        show(name, model)
+    served = sum(show(name, model) * len(cases(name)) for name in HELD_OUT) / len(cases(*HELD_OUT))
+    print(f"All {len(cases(*HELD_OUT))} held-out tasks: {served:.1%} in the top 5 (target: 90%)")
     pooled = measure(0, *HELD_OUT, meanings=model)[0]
-    print(f"Held-out sets as each other's decoys, with few generated ones: {pooled:.1%}")
-    for name in TUNING:
-        print(f"{name}: {len(cases(name))} tasks, top 5 {measure(0, name, meanings=model)[0]:.1%}")
+    print(f"  with the sets as each other's decoys, and no generated ones: {pooled:.1%}")

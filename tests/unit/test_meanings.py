@@ -58,7 +58,7 @@ def test_any_task_can_be_measured(small, task):
 
 
 def test_the_relevant_lesson_among_500_is_in_the_top_five(small):
-    ranked, _, last_fifty = measure(0, "tuning-short", meanings=small)
+    ranked, _, last_fifty = measure(0, "training-short", meanings=small)
     assert ranked >= 0.9 > 0.2 > last_fifty
 
 

@@ -7,6 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-english-r2"
+DEFAULT_REVISION = "47ea694b257b703fee9253d75c2b1f2985180498"
+ADAPTER = Path(__file__).with_name("adapter.safetensors")
+"""Small changes to the default's weights, which bring a task closer to the failures that it may repeat."""
+
 INSTALL_HINT = "Run `pip install '.[embeddings]'` in reknit's folder."
 
 CHARACTERS, TOKENS = 2000, 128
@@ -57,6 +61,8 @@ class Model:
     def rest(self) -> None:
         """Give the weights' memory back until the next text."""
         self._session = None
+        if trim := getattr(import_module("ctypes").CDLL(None), "malloc_trim", None):
+            trim(0)  # glibc would keep what is freed
 
     def _open(self) -> Any:
         options = self._onnx.SessionOptions()

@@ -15,11 +15,11 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from hashlib import file_digest
 from importlib import import_module
 from pathlib import Path
 
 from reknit import files, locate
+from reknit.learning.embedding import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION
 from reknit.model.lessons import identity
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
@@ -71,11 +71,10 @@ def _files_in(folder: Path) -> Files:
 
 
 def _checksums(folder: Path) -> bytes:
-    def of(path: Path) -> bytes:
-        with path.open("rb") as file:
-            return file_digest(file, "sha256").hexdigest().encode()
-
-    return b"\n".join(map(of, [*_files_in(folder), *sorted(folder.glob("onnx/*.onnx_data"))]))
+    """A converted model is also out of date when the adapter changes."""
+    converted = sorted(folder.glob("onnx/*.onnx_data"))
+    parts = [*_files_in(folder), *converted, *([ADAPTER] if converted else [])]
+    return "\n".join(map(files.sha256, parts)).encode()
 
 
 class _Download:
@@ -166,8 +165,9 @@ class _Download:
     def _get(self, name: str) -> bool:
         hub, errors = map(import_module, ("huggingface_hub", "huggingface_hub.errors"))
         (self._folder / name).unlink(missing_ok=True)  # or the library would keep a damaged one
+        revision = DEFAULT_REVISION if self._model == DEFAULT_MODEL else None
         try:
-            return bool(hub.hf_hub_download(self._model, name, local_dir=self._folder))
+            return bool(hub.hf_hub_download(self._model, name, revision=revision, local_dir=self._folder))
         except errors.RemoteEntryNotFoundError:
             return False
         except errors.LocalEntryNotFoundError as error:  # also a mirror's 404, if it does not say of what

@@ -5,6 +5,7 @@ it, so a model opens quickly, and all processes on a machine share one copy.
 """
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,7 +15,8 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 from safetensors import safe_open
 
-from reknit.learning.embedding import POOLED, TOKENS
+from reknit import files
+from reknit.learning.embedding import ADAPTER, POOLED, TOKENS
 
 _CONTRIB = "com.microsoft"  # onnxruntime's own operators
 _ALIGNMENT = 2**14  # a mapping starts on a page
@@ -41,7 +43,8 @@ def convert(source: Path, target: Path) -> None:
     data = target.with_suffix(".onnx_data")
     target.parent.mkdir(parents=True, exist_ok=True)
     data.unlink(missing_ok=True)  # another process may have it mapped
-    with safe_open(source / "model.safetensors", "numpy") as weights, data.open("wb") as file:
+    weights = _reader(source / "model.safetensors")
+    with data.open("wb") as file:
         graph = _Graph(file)
         words, last = _Encoder(graph, config, weights).encode("input_ids")
         if pooling.get("pooling_mode_cls_token"):
@@ -49,6 +52,21 @@ def convert(source: Path, target: Path) -> None:
         else:
             whole = graph.add("ReduceMean", last, axes=[1], keepdims=0)
         onnx.save(graph.model("input_ids", {"token_embeddings": words, POOLED: whole}), target)
+
+
+def _reader(path: Path) -> Callable[[str], Any]:
+    """Gives a layer's weights, with the adapter's changes if it was trained on this very model."""
+    base: Any = safe_open(path, "numpy")
+    adapter: Any = safe_open(ADAPTER, "numpy")
+    adapted = adapter.keys() if adapter.metadata()["base_sha256"] == files.sha256(path) else ()
+
+    def read(name: str) -> Any:
+        weight = base.get_tensor(f"{name}.weight").astype("float32")
+        if f"{name}.up" in adapted:
+            weight += adapter.get_tensor(f"{name}.up").astype("float32") @ adapter.get_tensor(f"{name}.down")
+        return weight
+
+    return read
 
 
 class _Graph:
@@ -95,8 +113,8 @@ class _Graph:
 class _Encoder:
     """The network for one text, so with no padding."""
 
-    def __init__(self, graph: _Graph, config: dict[str, Any], weights: Any) -> None:
-        self._add, self._split, self._config, self._weights = graph.add, graph.split, config, weights
+    def __init__(self, graph: _Graph, config: dict[str, Any], weight: Callable[[str], Any]) -> None:
+        self._add, self._split, self._config, self._weight = graph.add, graph.split, config, weight
         self._heads = config["num_attention_heads"]
         self._head_size = config["hidden_size"] // self._heads
 
@@ -109,7 +127,7 @@ class _Encoder:
         window = add("Where", is_far, np.float32(-1e9), np.float32(0))
         wide, narrow = (self._turns(places, config[f"{it}_rope_theta"]) for it in ("global", "local"))
 
-        rows = add("Gather", self._weight("embeddings.tok_embeddings", "float16"), ids)
+        rows = add("Gather", self._weight("embeddings.tok_embeddings").astype("float16"), ids)
         states = self._norm(add("Cast", rows, to=TensorProto.FLOAT), "embeddings.norm")
         depths = []
         for number in range(config["num_hidden_layers"]):
@@ -160,6 +178,3 @@ class _Encoder:
 
     def _norm(self, states: Value, name: str) -> Value:
         return self._add("LayerNormalization", states, self._weight(name), epsilon=self._config["norm_eps"])
-
-    def _weight(self, name: str, precision: str = "float32") -> Any:
-        return self._weights.get_tensor(f"{name}.weight").astype(precision)

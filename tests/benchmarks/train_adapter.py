@@ -1,0 +1,79 @@
+"""Trains the default embedding model's adapter, on the training sets of the retrieval benchmark alone.
+
+Each later task is drawn toward its own lesson, and away from the others of its batch. It also rewrites the
+vectors against which the tests check the conversion to ONNX.
+
+    pip install -e . torch transformers peft && python tests/benchmarks/train_adapter.py
+"""
+
+import json
+import random
+from pathlib import Path
+
+import torch
+from huggingface_hub import hf_hub_download
+from peft import LoraConfig, get_peft_model
+from peft.tuners.lora import LoraLayer
+from retrieval import TRAINING, cases, lesson
+from safetensors.torch import save_file
+from torch.nn.functional import cross_entropy, normalize
+from transformers import AutoModel, AutoTokenizer
+
+from reknit import files
+from reknit.learning.embedding import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS
+from reknit.learning.ranking import subject_matter
+
+LORA = LoraConfig(r=4, lora_alpha=8, target_modules=r"layers\.(1[2-9]|2\d)\.attn\.(Wqkv|Wo)")
+EPOCHS, BATCH, RATE, TEMPERATURE = 3, 44, 2e-3, 0.02
+EXPECTED = Path(__file__).parents[1] / "data/default-embeddings.json"
+
+
+def train(model, embed):
+    pairs = [(subject_matter(lesson(task, error, 0)), later) for task, error, later in cases(*TRAINING)]
+    optimizer = torch.optim.AdamW([it for it in model.parameters() if it.requires_grad], RATE)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.1, EPOCHS * len(pairs) // BATCH)
+    for epoch in range(EPOCHS):
+        random.shuffle(pairs)
+        for start in range(0, len(pairs), BATCH):
+            lessons, tasks = map(embed, zip(*pairs[start : start + BATCH], strict=True))
+            scores, own = tasks @ lessons.T / TEMPERATURE, torch.arange(len(tasks))
+            loss = cross_entropy(scores, own) + cross_entropy(scores.T, own)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+            print(f"epoch {epoch + 1}, pair {start}: loss {loss.item():.2f}", flush=True)
+
+
+def save(model):
+    factors = {}
+    for name, layer in model.base_model.model.named_modules():
+        if isinstance(layer, LoraLayer):
+            factors[f"{name}.down"] = layer.lora_A["default"].weight.half()
+            factors[f"{name}.up"] = (layer.lora_B["default"].weight * layer.scaling["default"]).half()
+    base = hf_hub_download(DEFAULT_MODEL, "model.safetensors", revision=DEFAULT_REVISION)
+    save_file(factors, ADAPTER, {"base_sha256": files.sha256(Path(base))})
+
+
+def main():
+    random.seed(0)
+    torch.manual_seed(0)
+    tokenize = AutoTokenizer.from_pretrained(DEFAULT_MODEL, revision=DEFAULT_REVISION)
+    base = AutoModel.from_pretrained(DEFAULT_MODEL, revision=DEFAULT_REVISION).float()
+    model = get_peft_model(base, LORA).eval()
+
+    def embed(texts):
+        batch = tokenize(list(texts), padding=True, truncation=True, max_length=TOKENS, return_tensors="pt")
+        return normalize(model(**batch).last_hidden_state[:, 0])
+
+    train(model, embed)
+    with torch.no_grad():
+        save(model)
+        texts = json.loads(EXPECTED.read_bytes())
+        vectors = (1000 * embed(texts)[:, :96]).round().int().tolist()
+    lines = [f" {json.dumps(text)}:\n  {vector}" for text, vector in zip(texts, vectors, strict=True)]
+    EXPECTED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
