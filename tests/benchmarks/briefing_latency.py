@@ -9,13 +9,13 @@ from statistics import median, quantiles
 
 import psutil
 from harness import fleet, show
-from retrieval import TRAINING, cases
+from retrieval import cases
 
 from reknit import Node, Orders, codec, tasks
 from reknit.bus import Bus
 from reknit.learning import embedding, model_files
 
-CASES = cases(*TRAINING)[:500]
+CASES = cases("training-same-job-1", "training-same-job-2", "training-other-job-1")[:500]
 TASKS = [later for *_, later in CASES]
 BURST = 200
 

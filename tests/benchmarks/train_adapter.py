@@ -24,25 +24,34 @@ from reknit.learning.embedding import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, 
 from reknit.learning.ranking import subject_matter
 
 LORA = LoraConfig(r=4, lora_alpha=8, target_modules=r"layers\.(1[2-9]|2\d)\.attn\.(Wqkv|Wo)")
-EPOCHS, BATCH, RATE, TEMPERATURE = 3, 44, 2e-3, 0.02
+EPOCHS, BATCH, RATE, TEMPERATURE = 3, 50, 2e-3, 0.02
 EXPECTED = Path(__file__).parents[1] / "data/default-embeddings.json"
 
 
-def train(model, embed):
-    pairs = [(subject_matter(lesson(task, error, 0)), later) for task, error, later in cases(*TRAINING)]
-    optimizer = torch.optim.AdamW([it for it in model.parameters() if it.requires_grad], RATE)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.1, EPOCHS * len(pairs) // BATCH)
-    for epoch in range(EPOCHS):
+def batches():
+    """Each from one set, so that a company's lessons must be told from each other."""
+    found = []
+    for name in TRAINING:
+        pairs = [(subject_matter(lesson(task, error, 0)), later) for task, error, later in cases(name)]
         random.shuffle(pairs)
-        for start in range(0, len(pairs), BATCH):
-            lessons, tasks = map(embed, zip(*pairs[start : start + BATCH], strict=True))
-            scores, own = tasks @ lessons.T / TEMPERATURE, torch.arange(len(tasks))
-            loss = cross_entropy(scores, own) + cross_entropy(scores.T, own)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            schedule.step()
-            print(f"epoch {epoch + 1}, pair {start}: loss {loss.item():.2f}", flush=True)
+        found += [pairs[start : start + BATCH] for start in range(0, len(pairs), BATCH)]
+    random.shuffle(found)
+    return found
+
+
+def train(model, embed):
+    steps = [batch for _ in range(EPOCHS) for batch in batches()]
+    optimizer = torch.optim.AdamW([it for it in model.parameters() if it.requires_grad], RATE)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.1, len(steps))
+    for step, batch in enumerate(steps, 1):
+        lessons, tasks = map(embed, zip(*batch, strict=True))
+        scores, own = tasks @ lessons.T / TEMPERATURE, torch.arange(len(tasks))
+        loss = cross_entropy(scores, own) + cross_entropy(scores.T, own)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+        print(f"step {step} of {len(steps)}: loss {loss.item():.2f}", flush=True)
 
 
 def save(model):
@@ -62,14 +71,20 @@ def main():
     base = AutoModel.from_pretrained(DEFAULT_MODEL, revision=DEFAULT_REVISION).float()
     model = get_peft_model(base, LORA).eval()
 
-    def embed(texts):
-        batch = tokenize(list(texts), padding=True, truncation=True, max_length=TOKENS, return_tensors="pt")
+    def encode(texts):
+        batch = tokenize(texts, padding=True, truncation=True, max_length=TOKENS, return_tensors="pt")
         return normalize(model(**batch).last_hidden_state[:, 0])
+
+    def embed(texts):
+        """In groups of about one length, which saves padding."""
+        order = torch.tensor([len(text) for text in texts]).argsort()
+        vectors = torch.cat([encode([texts[place] for place in group]) for group in order.split(10)])
+        return vectors[order.argsort()]
 
     train(model, embed)
     with torch.no_grad():
         save(model)
-        texts = json.loads(EXPECTED.read_bytes())
+        texts = list(json.loads(EXPECTED.read_bytes()))
         vectors = (1000 * embed(texts)[:, :96]).round().int().tolist()
     lines = [f" {json.dumps(text)}:\n  {vector}" for text, vector in zip(texts, vectors, strict=True)]
     EXPECTED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
