@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit_services.cli.options import DEFAULTS
 
@@ -19,7 +21,7 @@ RUN = {"tool_name": "Bash", "tool_input": {"command": "python3 skills/weather/ru
 EVENTS = {
     "before a skill": RUN | {"hook_event_name": "PreToolUse"},
     "after a skill": RUN | {"hook_event_name": "PostToolUse", "tool_response": {"stdout": "sunny"}},
-    "a prompt": {"hook_event_name": "UserPromptSubmit", "prompt": "Send the invoice to Oslo"},
+    "a prompt": {"hook_event_name": "UserPromptSubmit", "prompt": "Send the invoice NUMBER to Oslo"},
 }
 LESSONS = 200
 
@@ -36,9 +38,9 @@ def measure(state, rounds):
         pairs = [
             (
                 seconds([sys.executable, "-c", "pass"]),
-                seconds([PROGRAMS / "reknit-hook", "claude-code"], payload),
+                seconds([PROGRAMS / "reknit-hook", "claude-code"], payload.replace(b"NUMBER", b"%d" % n)),
             )
-            for _ in range(rounds)
+            for n in range(rounds)
         ]
         python, hook = (statistics.median(times) * 1000 for times in zip(*pairs, strict=True))
         print(f"worker {state:<5} {event:<17} {hook:6.1f} ms  python {python:5.1f} ms  {hook / python:5.2f}x")
@@ -58,6 +60,8 @@ if __name__ == "__main__":
             try:
                 next(line for line in workers.stdout if line.startswith("reknit ready"))
                 asyncio.run(teach())
+                while psutil.Process(workers.pid).cpu_percent(1) > 10:  # the lessons are being embedded
+                    pass
                 measure("up", ROUNDS)
             finally:
                 workers.terminate()

@@ -65,7 +65,7 @@ def measure(seed, *names, meanings=None):
         assert len(meanings.study(newest, patience=600)) == len(known), meanings.embedder.fault
 
     def told(task):
-        return choose(newest, task, role="r", node="b", now=1, meanings=meanings)[:5]
+        return choose(newest, task, role="r", node="b", now=1, meanings=meanings, patience=600)[:5]
 
     return (
         mean(each in told(later) for each, later in sought),

@@ -1,6 +1,7 @@
 """Ranking by meaning, with real models. The small one stands in where the model does not matter."""
 
 import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -102,6 +103,17 @@ async def test_a_task_goes_before_waiting_lessons_and_is_embedded_once(small, he
     assert held.texts == ["y", TASK, "x", "Build the kernel"]
 
 
+async def test_a_stream_of_tasks_does_not_starve_a_new_lesson(small, held):
+    with ThreadPoolExecutor() as pool:
+        for number in range(4):
+            pool.submit(small.closeness, [HOTEL], f"Stay {number}", 60)
+        await eventually(lambda: len(small.embedder._asked) == 4 and held.texts)
+        small.study([HOTEL, KERNEL])
+        held.go.set()
+    small.study([HOTEL, KERNEL], patience=60)
+    assert held.texts.index("Build the kernel") == 1
+
+
 async def test_in_a_burst_those_who_find_no_room_go_by_words(small, held):
     with ThreadPoolExecutor(embedder.WAITERS) as pool:
         waiting = [pool.submit(small.closeness, [HOTEL], f"Stay {n}", 60) for n in range(embedder.WAITERS)]
@@ -128,3 +140,17 @@ async def test_an_idle_model_gives_its_memory_back_and_wakes_for_the_next_task(s
     await eventually(lambda: not small.embedder._is_working)
     assert small.embedder._loaded[0]._session is None
     assert small.closeness([HOTEL], "Find a bed", patience=60)
+
+
+async def test_a_model_that_is_lost_during_its_rest_is_loaded_anew(tmp_path, monkeypatch, caplog):
+    original, folder = downloaded(SMALL)[1].parent, tmp_path / "model"
+    monkeypatch.setattr(embedder, "_REST_AFTER_SECONDS", 0.05)
+    monkeypatch.setattr(embedder, "_RETRY_SECONDS", 0)
+    own = Meanings(str(shutil.copytree(original, folder)))
+    before = own.closeness([HOTEL], TASK, patience=60)
+    await eventually(lambda: not own.embedder._is_working)
+    shutil.rmtree(folder)
+    assert [own.closeness([HOTEL], "Find a bed", patience=60) for _ in range(3)] == [{}] * 3
+    assert caplog.text.count("by their words alone") == 1
+    shutil.copytree(original, folder, copy_function=shutil.copy)
+    assert own.closeness([HOTEL], TASK, patience=60) == before != {}

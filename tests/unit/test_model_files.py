@@ -100,7 +100,7 @@ async def test_after_a_failure_readers_do_not_wait_and_it_is_tried_again_later(h
     assert "403" in attempt() and hub.asked == asked
 
     hub.may_send.clear()
-    os.utime(locate.cache() / "models" / MODEL / "download.failed", (1, 1))
+    os.utime(next(locate.cache().rglob("download.failed")), (1, 1))
     assert "403" in attempt()
     hub.may_send.set()
     await eventually(lambda: attempt() == list(FILES.values()))
@@ -148,3 +148,17 @@ def test_a_model_that_cannot_be_converted_is_refused(hub, change):
     with pytest.raises(OSError, match="only a standard ModernBERT"):
         fetch(MODEL)
     assert hub.sent == len(hub.files) - 1  # all but the weights
+
+
+async def test_a_download_that_is_killed_counts_as_failed(hub, monkeypatch):
+    started, start = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
+    hub.may_send.clear()
+    with ThreadPoolExecutor() as pool:
+        fetching = pool.submit(contents)
+        await eventually(lambda: hub.sent)
+        started[0].kill()
+    for attempt in (fetching.result, contents):
+        with pytest.raises(OSError, match="status -9"):
+            attempt()
+    assert hub.sent == 1

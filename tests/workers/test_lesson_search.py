@@ -69,7 +69,15 @@ async def test_every_reader_finds_a_lesson_by_its_meaning_by_default(fleet, work
         console={"port": 0, "intake_token": token},
     )
     await fail_at_a_hotel_and_then_much_else(fleet)
-    assert [each.orderId for each in await eventually(lambda: lessons(fleet, text=TASK))] == ["o1"]
+
+    async def found(text):
+        return [each.orderId for each in await lessons(fleet, text=text)]
+
+    async def only_the_hotel_is_found():
+        return await found(TASK) == ["o1"]
+
+    await eventually(only_the_hotel_is_found, timeout=90)
+    assert [await found(text) for text in ("zxqv", "yes", "?")] == [[], [], []]
 
     async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
         over_http = await client.get(

@@ -1,6 +1,6 @@
 """The one thread of a process that fetches, loads and runs an embedding model.
 
-A task goes before any lesson, and a newer lesson before an older one.
+Tasks and lessons take turns, so that neither starves, and a newer lesson goes before an older one.
 """
 
 import atexit
@@ -43,7 +43,7 @@ class Embedder:
         self._unsought: set[str] = set()  # waiting, and perhaps on disk
         self._asked: list[str] = []  # a task for each waiter, or ""
         self._tasks: dict[str, Embedding] = {}
-        self._is_working = False
+        self._is_working = self._last_did_task = False
         self._changed = threading.Condition()
         self._in_native_code = threading.Lock()
         self._pid = os.getpid()
@@ -112,11 +112,11 @@ class Embedder:
             while self._await_work(self._loaded[0]):
                 with self._in_native_code:
                     self._step(*self._loaded)
-                self.fault = None
         except Exception as error:  # the libraries raise plain exceptions
             self._complain(error)
             with self._changed:
                 self._forget()
+                self._loaded, self._tasks = None, {}
                 self._is_working, self._retry_at = False, time.monotonic() + _RETRY_SECONDS
                 self._changed.notify_all()
 
@@ -143,12 +143,16 @@ class Embedder:
             task = self._next_task()
         if unsought:
             self._keep(unsought, stored.load(unsought.values()))
-        elif task:
+            return
+        self._last_did_task = bool(task and not (self._last_did_task and newest))
+        if task and self._last_did_task:
             self._remember(task, model.embed(task))
-        else:
-            if not (found := stored.load(newest.values())):  # another process may have done it since
-                stored.save(found := {text: model.embed(text) for text in newest.values()})
+        elif found := stored.load(newest.values()):  # another process has done it since
             self._keep(newest, found)
+        else:
+            stored.save(found := {text: model.embed(text) for text in newest.values()})
+            self._keep(newest, found)
+        self.fault = None
 
     def _keep(self, texts: Mapping[str, str], found: Mapping[str, Embedding]) -> None:
         with self._changed:

@@ -27,14 +27,16 @@ class Embedding(NamedTuple):
 
 @cache
 def is_installed() -> bool:
-    return all(map(find_spec, ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")))
+    return all(
+        map(find_spec, ("huggingface_hub", "numpy", "onnx", "onnxruntime", "safetensors", "tokenizers"))
+    )
 
 
 class Model:
     def __init__(self, weights: Path, tokenizer: Path) -> None:
         self._numpy, self._onnx, tokenizers = map(import_module, ("numpy", "onnxruntime", "tokenizers"))
         self._onnx.disable_telemetry_events()
-        self._weights = weights
+        self._weights, self._written = weights, weights.stat().st_mtime_ns
         self._session: Any = self._open()
         splitter = tokenizers.Tokenizer.from_file(str(tokenizer))
         splitter.padding, splitter.truncation = None, tokenizers.Truncation(TOKENS)
@@ -65,6 +67,8 @@ class Model:
             trim(0)  # glibc would keep what is freed
 
     def _open(self) -> Any:
+        if self._weights.stat().st_mtime_ns != self._written:
+            raise OSError("its weights were replaced")  # and their vectors would not match the earlier ones
         options = self._onnx.SessionOptions()
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
         options.add_session_config_entry("session.disable_prepacking", "1")  # a second copy of the weights

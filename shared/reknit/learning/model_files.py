@@ -19,13 +19,13 @@ from importlib import import_module
 from pathlib import Path
 
 from reknit import files, locate
-from reknit.learning.embedding import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION
+from reknit.learning.embedding import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS
 from reknit.model.lessons import identity
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
 _TOKENIZER = "tokenizer.json"
 _CONFIGS, _ORIGINAL = ("config.json", "1_Pooling/config.json"), "model.safetensors"
-_CONVERTER = "reknit.learning.modernbert"
+_CONVERTER, _CONVERTER_VERSION = "reknit.learning.modernbert", 1
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _DOWNLOAD_SECONDS = 1800
 _RETRY_SECONDS = 300
@@ -46,7 +46,7 @@ def fetch(model: str, *, insist: bool = True) -> Files:
         name = f".converted/{identity(original.resolve(), status.st_size, status.st_mtime_ns)}"
     elif not _REPOSITORY.fullmatch(name := model):
         raise FileNotFoundError("it is neither a folder nor the name of a repository")
-    download = _Download(model, locate.cache() / "models" / name)
+    download = _Download(model, locate.cache() / "models" / name / _recipe())
     if found := download.result():
         return found
     if insist or not download.failed_at():
@@ -56,6 +56,11 @@ def fetch(model: str, *, insist: bool = True) -> Files:
     if found := download.result():
         return found
     raise OSError(download.failure())
+
+
+def _recipe() -> str:
+    """Releases that would store a model differently each have a folder of their own."""
+    return identity(_CONVERTER_VERSION, TOKENS, DEFAULT_REVISION, files.sha256(ADAPTER))
 
 
 def _weights_in(folder: Path) -> Path | None:
@@ -71,9 +76,7 @@ def _files_in(folder: Path) -> Files:
 
 
 def _checksums(folder: Path) -> bytes:
-    """A converted model is also out of date when the adapter changes."""
-    converted = sorted(folder.glob("onnx/*.onnx_data"))
-    parts = [*_files_in(folder), *converted, *([ADAPTER] if converted else [])]
+    parts = [*_files_in(folder), *folder.glob("onnx/*.onnx_data")]
     return "\n".join(map(files.sha256, parts)).encode()
 
 
@@ -104,8 +107,8 @@ class _Download:
 
     def finish(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        if not self._is_running():
-            self.start().wait()
+        if not self._is_running() and (code := self.start().wait()):
+            files.write_atomically(self._failed, f"its download ended with status {code}".encode())
         while self._is_running():
             time.sleep(_LOOK_AGAIN)
 
@@ -151,7 +154,9 @@ class _Download:
             self._convert(given)
             shutil.copyfile(given / _TOKENIZER, self._folder / _TOKENIZER)
         elif self._get(_TOKENIZER) and not any(map(self._get, _WEIGHTS)) and all(map(self._get, _CONFIGS)):
+            self._stage = "conversion"
             import_module(_CONVERTER).configs(self._folder)  # refuses before the weights are sent
+            self._stage = "download"
             try:
                 if self._get(_ORIGINAL):
                     self._convert(self._folder)
@@ -176,6 +181,11 @@ class _Download:
             raise
 
 
+def _give_up(*_: object) -> None:
+    raise RuntimeError("it took too long")  # the library would retry after a TimeoutError
+
+
 if __name__ == "__main__":
+    signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_DOWNLOAD_SECONDS)
     _Download(sys.argv[1], Path(sys.argv[2])).run()

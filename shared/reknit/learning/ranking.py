@@ -33,7 +33,8 @@ def rank(
     matched = list(zip(_matches(lessons, task), lessons, strict=True))
     for match, lesson in matched:
         if closeness and lesson.id not in closeness:
-            match.update({term: _UNMEASURED_WEIGHT * score for term, score in match.items()})
+            if len(match) > 1:  # one word may be chance
+                match.update({term: _UNMEASURED_WEIGHT * score for term, score in match.items()})
         elif closeness and (excess := closeness[lesson.id] - _UNRELATED) > 0:
             match[f"~{lesson.id}"] = _MEANING_WEIGHT * excess
     ordered = sorted(matched, key=lambda pair: (math.fsum(pair[0].values()), pair[1].ts), reverse=True)

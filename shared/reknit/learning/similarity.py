@@ -20,6 +20,7 @@ _AROUND = 500  # texts among which the candidates' neighbours are sought
 _NEIGHBOURS = 10
 _CROWDING_WEIGHT = 0.4
 _TOKEN_WEIGHT = 0.115
+_FEWEST_TOKENS = 10  # a shorter task counts as if padded, since a word or two match something by chance
 
 
 def closeness(task: Embedding, texts: Sequence[Embedding]) -> list[float]:
@@ -55,7 +56,8 @@ def _crowding(rows: Any, around: Any) -> Any:
 def _shared_detail(task: Embedding, texts: Sequence[Embedding]) -> Any:
     """How much better than the others each text matches the task's tokens, in standard deviations."""
     distances = np.array([_distances(task, text) for text in texts])
-    return ((distances.mean(axis=0) - distances) / distances.std(axis=0).clip(min=1)).mean(axis=1)
+    leads = (distances.mean(axis=0) - distances) / distances.std(axis=0).clip(min=1)
+    return leads.sum(axis=1) / max(leads.shape[1], _FEWEST_TOKENS)
 
 
 def _distances(task: Embedding, text: Embedding) -> Any:
