@@ -3,7 +3,9 @@
 Lessons are drawn from a held-out file in data/retrieval/, and each is sought with a later task.
 The others are decoys, generated from everyday office words that those tasks also use. Ages are shuffled.
 
-    python tests/benchmarks/retrieval.py [EMBEDDING_MODEL]
+    python tests/benchmarks/retrieval.py [EMBEDDING_MODEL [SET...]]
+
+To change the ranking, name the tuning sets, and leave the held-out ones for the end.
 """
 
 import random
@@ -89,7 +91,8 @@ def show(name, meanings):
 
 if __name__ == "__main__":
     model = chosen(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL, Path.cwd())
-    served = sum(show(name, model) * len(cases(name)) for name in HELD_OUT) / len(cases(*HELD_OUT))
-    print(f"All {len(cases(*HELD_OUT))} held-out tasks: {served:.1%} in the top 5 (target: 90%)")
-    pooled = measure(0, *HELD_OUT, meanings=model)[0]
-    print(f"  with the sets as each other's decoys, and no generated ones: {pooled:.1%}")
+    sets = sys.argv[2:] or HELD_OUT
+    served = sum(show(name, model) * len(cases(name)) for name in sets) / len(cases(*sets))
+    print(f"All {len(cases(*sets))} tasks: {served:.1%} in the top 5 (target: 90%)")
+    pooled = measure(0, *sets, meanings=model)[0]
+    print(f"  with the sets as each other's decoys: {pooled:.1%}")

@@ -19,8 +19,8 @@ _FADE = 0.5
 _VARIED = 10  # places that are filled one by one
 _CANDIDATES = 300  # for those places
 _UNRELATED = 0.25  # nine in ten unrelated lessons are less close
-_MEANING_WEIGHT = 100
-_UNMEASURED_WEIGHT = 8  # of the words of a lesson that the model has yet to see, in place of its meaning
+_MEANING_WEIGHT = 200
+_UNMEASURED_WEIGHT = 12  # of the words of a lesson that the model has yet to see, in place of its meaning
 
 Closeness = Mapping[str, float]  # from a lesson's id to how close it is to the task, from about 0 to 1
 Match = dict[str, float]  # what each word of the task adds to a lesson's score

@@ -19,7 +19,7 @@ _CANDIDATES = 100
 _AROUND = 500  # texts among which the candidates' neighbours are sought
 _NEIGHBOURS = 10
 _CROWDING_WEIGHT = 0.4
-_TOKEN_WEIGHT = 0.115
+_TOKEN_WEIGHT = 0.06
 _FEWEST_TOKENS = 10  # a shorter task counts as if padded, since a word or two match something by chance
 
 
