@@ -50,7 +50,7 @@ def test_a_lesson_that_does_nothing_is_rarely_retired_though_it_is_judged_after_
 
 
 def test_words_alone_find_most_relevant_lessons_among_500():
-    ranked, _, last_fifty = retrieval.measure(0, "retrieval")
+    ranked, _, last_fifty = retrieval.measure(0, "training-short")
     assert ranked >= 0.7 > last_fifty
 
 
