@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
 
 from reknit import limits
+from reknit.files import sha256 as file_sha256
 from reknit.text import trim
 
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules")
@@ -43,8 +44,7 @@ def _stamp(file: Path) -> tuple[int, ...]:
 
 @lru_cache(maxsize=4096)
 def _digest(file: Path, _stamp: tuple[int, ...]) -> str:
-    with file.open("rb") as content:
-        return file_digest(content, "sha256").hexdigest()
+    return file_sha256(file)
 
 
 def text(path: Path) -> str | None:

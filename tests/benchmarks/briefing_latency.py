@@ -7,8 +7,7 @@ import asyncio
 import time
 from statistics import median, quantiles
 
-import psutil
-from harness import fleet, show
+from harness import fleet, show, until_idle
 from retrieval import cases
 
 from reknit import Node, Orders, codec, tasks
@@ -32,8 +31,7 @@ async def teach(process):
             }
             await bus.store("reknit.report.teacher", codec.encode(report))
     began = time.perf_counter()
-    while psutil.Process(process.pid).cpu_percent(2) > 10:
-        pass
+    until_idle(process, 2)
     return time.perf_counter() - began - 2
 
 

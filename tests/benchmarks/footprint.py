@@ -8,7 +8,7 @@ import urllib.request
 from statistics import median
 
 import psutil
-from harness import REKNIT, fleet, show
+from harness import REKNIT, fleet, show, until_idle
 from intake import counted, fill
 from scaling import learn
 
@@ -48,8 +48,7 @@ def main():
 
         asyncio.run(fill(50_000, 10, 0.01, skills=5000))
         asyncio.run(counted(50_000))
-        while process.cpu_percent(1) > 10:
-            pass
+        until_idle(process)
         for flags in ((), ("--json",)):
             took = seconds(run(*REKNIT, "status", *flags))
             show(
@@ -68,8 +67,7 @@ def main():
         process = psutil.Process(up.process.pid)
         asyncio.run(learn(100))
         run(*REKNIT, "lessons", "search", "a missing library")()
-        while process.cpu_percent(1) > 10:
-            pass
+        until_idle(process)
         memory = process.memory_info()
         show(
             "With 100 lessons and the embedding model in use, memory",

@@ -11,6 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
+import psutil
+
 from reknit import locate, settings
 from reknit_services.cli.server import embedded
 
@@ -42,6 +44,12 @@ def fleet(toml="", *, workers=True):
         Path(folder, "reknit.toml").write_text(toml)
         with running(*command) as process:
             yield SimpleNamespace(url=Path(folder, "url").read_text(), process=process, folder=Path(folder))
+
+
+def until_idle(process, seconds=1):
+    """Returns once the process has used a tenth of a core at most, for that long."""
+    while psutil.Process(process.pid).cpu_percent(seconds) > 10:
+        pass
 
 
 def show(what, figure, target=""):

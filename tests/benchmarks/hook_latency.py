@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
+from harness import until_idle
 
 from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit_services.cli.options import DEFAULTS
@@ -60,8 +60,7 @@ if __name__ == "__main__":
             try:
                 next(line for line in workers.stdout if line.startswith("reknit ready"))
                 asyncio.run(teach())
-                while psutil.Process(workers.pid).cpu_percent(1) > 10:  # the lessons are being embedded
-                    pass
+                until_idle(workers)  # the lessons are being embedded
                 measure("up", ROUNDS)
             finally:
                 workers.terminate()

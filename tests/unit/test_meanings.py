@@ -45,7 +45,7 @@ def held(small, monkeypatch):
 
 
 def test_the_converted_default_gives_the_vectors_of_the_original():
-    """The file has their first 96 dimensions, in thousandths, as sentence-transformers gives them."""
+    """The file has their first 96 dimensions, in thousandths, from PyTorch with the adapter."""
     model = Model(*downloaded(DEFAULT_MODEL))
     originals = json.loads((Path(__file__).parents[1] / "data/default-embeddings.json").read_bytes())
     for text, original in originals.items():

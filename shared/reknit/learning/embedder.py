@@ -79,8 +79,8 @@ class Embedder:
 
     @contextmanager
     def _turn(self, task: str) -> Iterator[bool]:
-        may_wait = len(self._asked) < WAITERS
-        self._asked += [task] * may_wait
+        if may_wait := len(self._asked) < WAITERS:
+            self._asked.append(task)
         try:
             if self._has_work() and not self._is_working:
                 threading.Thread(target=self._work, name="reknit embedder", daemon=True).start()
@@ -144,13 +144,14 @@ class Embedder:
         if unsought:
             self._keep(unsought, stored.load(unsought.values()))
             return
-        self._last_did_task = bool(task and not (self._last_did_task and newest))
-        if task and self._last_did_task:
+        if task and not (self._last_did_task and newest):
+            self._last_did_task = True
             self._remember(task, model.embed(task))
-        elif found := stored.load(newest.values()):  # another process has done it since
-            self._keep(newest, found)
         else:
-            stored.save(found := {text: model.embed(text) for text in newest.values()})
+            self._last_did_task = False
+            if not (found := stored.load(newest.values())):  # another process may have done it since
+                found = {text: model.embed(text) for text in newest.values()}
+                stored.save(found)
             self._keep(newest, found)
         self.fault = None
 

@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from reknit.model.lessons import identity
+
 DEFAULT_MODEL = "ibm-granite/granite-embedding-english-r2"
 DEFAULT_REVISION = "47ea694b257b703fee9253d75c2b1f2985180498"
 ADAPTER = Path(__file__).with_name("adapter.safetensors")
@@ -32,18 +34,25 @@ def is_installed() -> bool:
     )
 
 
+def edition(weights: Path) -> str:
+    """Changes when the file is replaced, without reading it."""
+    status = weights.stat()
+    return identity(weights, status.st_size, status.st_mtime_ns)
+
+
 class Model:
     def __init__(self, weights: Path, tokenizer: Path) -> None:
         self._numpy, self._onnx, tokenizers = map(import_module, ("numpy", "onnxruntime", "tokenizers"))
         self._onnx.disable_telemetry_events()
-        self._weights, self._written = weights, weights.stat().st_mtime_ns
+        self._weights, self._edition = weights, edition(weights)
         self._session: Any = self._open()
         splitter = tokenizers.Tokenizer.from_file(str(tokenizer))
         splitter.padding, splitter.truncation = None, tokenizers.Truncation(TOKENS)
         self._tokenizer = splitter.compile()
 
     def embed(self, text: str) -> Embedding:
-        numpy, self._session = self._numpy, self._session or self._open()
+        numpy = self._numpy
+        self._session = self._session or self._open()
         tokens = self._tokenizer.encode(text[:CHARACTERS].encode(errors="replace").decode())
         given = {
             "input_ids": tokens.ids,
@@ -67,7 +76,7 @@ class Model:
             trim(0)  # glibc would keep what is freed
 
     def _open(self) -> Any:
-        if self._weights.stat().st_mtime_ns != self._written:
+        if edition(self._weights) != self._edition:
             raise OSError("its weights were replaced")  # and their vectors would not match the earlier ones
         options = self._onnx.SessionOptions()
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False

@@ -19,7 +19,7 @@ from importlib import import_module
 from pathlib import Path
 
 from reknit import files, locate
-from reknit.learning.embedding import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS
+from reknit.learning.embedding import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS, edition
 from reknit.model.lessons import identity
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
@@ -42,8 +42,7 @@ def fetch(model: str, *, insist: bool = True) -> Files:
     if (folder := Path(model)).is_dir():
         if _weights_in(folder) or not (original := folder / _ORIGINAL).is_file():
             return _files_in(folder)
-        status = original.stat()
-        name = f".converted/{identity(original.resolve(), status.st_size, status.st_mtime_ns)}"
+        name = f".converted/{edition(original.resolve())}"
     elif not _REPOSITORY.fullmatch(name := model):
         raise FileNotFoundError("it is neither a folder nor the name of a repository")
     download = _Download(model, locate.cache() / "models" / name / _recipe())

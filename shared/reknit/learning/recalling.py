@@ -40,8 +40,17 @@ async def for_task(
     patience: float = BRIEFLY,
 ) -> list[Lesson]:
     lessons = (await ctx.mirrored(LESSONS)).values() if among is None else among
-    choose = partial(briefing.choose, role=role, node=node, now=ctx.now(), patience=patience)
-    return await _aside(partial(choose, lessons, task, meanings=model(ctx)))
+    choose = partial(
+        briefing.choose,
+        lessons,
+        task,
+        role=role,
+        node=node,
+        now=ctx.now(),
+        meanings=model(ctx),
+        patience=patience,
+    )
+    return await _aside(choose)
 
 
 async def closeness(ctx: Context, lessons: Collection[Lesson], text: str, patience: float) -> Closeness:

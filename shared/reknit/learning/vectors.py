@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from reknit import locate
-from reknit.learning.embedding import Embedding
+from reknit.learning.embedding import Embedding, edition
 from reknit.model.lessons import identity
 
 _KEPT = 30_000
@@ -14,8 +14,7 @@ _KEPT = 30_000
 
 class Vectors:
     def __init__(self, weights: Path) -> None:
-        status = weights.stat()
-        self._model = identity(weights, status.st_size, status.st_mtime_ns)
+        self._model = edition(weights)
 
     def load(self, texts: Iterable[str]) -> dict[str, Embedding]:
         found = {}
