@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +80,9 @@ def test_another_process_reuses_the_vectors_and_survives_their_loss(small, home,
     with monkeypatch.context() as patch:
         patch.delattr(Model, "embed")
         assert afresh() == first
+    with closing(sqlite3.connect(home / "lessons/vectors.db")) as database, database:
+        database.execute("UPDATE texts SET tokens = substr(tokens, 2)")
+    assert afresh() == first
     (home / "lessons/vectors.db").write_bytes(b"damaged" * 100)
     assert afresh() == first
     monkeypatch.delattr(Model, "embed")

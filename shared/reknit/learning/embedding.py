@@ -1,5 +1,6 @@
 """A sentence-embedding model that runs on this machine. Its libraries are an extra, loaded when needed."""
 
+import math
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -25,6 +26,17 @@ POOLED = "sentence_embedding"
 class Embedding(NamedTuple):
     whole: bytes  # a vector of length one, in half precision
     tokens: bytes  # a bit for each dimension of each token: its sign
+
+    @property
+    def token_size(self) -> int:
+        return math.ceil(len(self.whole) / 2 / 8)
+
+    @property
+    def is_well_formed(self) -> bool:
+        return (
+            bool(self.whole and self.tokens)
+            and len(self.whole) % 2 == len(self.tokens) % self.token_size == 0
+        )
 
 
 @cache

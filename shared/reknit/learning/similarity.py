@@ -62,7 +62,7 @@ def _shared_detail(task: Embedding, texts: Sequence[Embedding]) -> Any:
 
 def _distances(task: Embedding, text: Embedding) -> Any:
     """For each token of the task, the bits in which the nearest one of the text differs."""
-    size = math.ceil(len(task.whole) / 2 / 8)
+    size = task.token_size
     unit = f"u{math.gcd(size, 8)}"
     ours, theirs = (np.frombuffer(it.tokens, "u1").reshape(-1, size).view(unit) for it in (task, text))
     return np.bitwise_count(ours[:, None] ^ theirs).sum(axis=2, dtype="int32").min(axis=1)

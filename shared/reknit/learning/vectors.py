@@ -23,13 +23,14 @@ class Vectors:
                 for row in database.execute(
                     "SELECT whole, tokens FROM texts WHERE key = ?", [self._key(text)]
                 ):
-                    found[text] = Embedding(*row)
+                    if (embedded := Embedding(*row)).is_well_formed:
+                        found[text] = embedded
         return found
 
     def save(self, embedded: Mapping[str, Embedding]) -> None:
         rows = [(self._key(text), *each) for text, each in embedded.items()]
         with suppress(OSError, sqlite3.Error), _database() as database:
-            database.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", rows)
+            database.executemany("INSERT OR REPLACE INTO texts VALUES (?, ?, ?)", rows)
             database.execute("DELETE FROM texts WHERE rowid <= (SELECT max(rowid) FROM texts) - ?", [_KEPT])
 
     def _key(self, text: str) -> str:
