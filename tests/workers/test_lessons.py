@@ -8,11 +8,12 @@ from reknit import Lessons, codec
 from reknit.bus import streams
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change
-from reknit.model.ledger import DIGESTS, Digest, Failure
+from reknit.model.ledger import DIGESTS, RECLASSIFY, Digest, Failure, Reclassify
 from reknit.model.lessons import ADD_LESSON, LESSONS, REVOKE_LESSON, LessonId, NewLesson
 from reknit.model.outcomes import BRIEF, AttemptEnded, BriefingRequest, OrderRecovered
 from reknit.model.tickets import TICKETS, Ticket, TicketOpened, TicketRegressed, TicketResolved
 from reknit.runtime.store import Store
+from support.calls import bug, health, send
 from support.learning import briefing, gone_everywhere, lessons, listed, report
 from support.waiting import eventually
 
@@ -81,6 +82,30 @@ async def test_a_passing_fault_expires_and_a_lasting_one_stays(fleet):
     await eventually(lambda: fleet.events("lesson.retired"))
     await listed(fleet, "node.a.lessons", lambda value: [each["orderId"] for each in value] == ["o2"])
     assert {each.status for each in await lessons(fleet, all=True)} == {"active", "expired"}
+
+
+async def test_an_error_that_is_ruled_transient_leaves_no_lasting_lesson(fleet):
+    await fleet.start("lessons", "ledger")
+    await send(fleet, bug("currency"))
+    await report(fleet, "before", error=KEY_ERROR)
+    assert [each.transient for each in await lessons(fleet)] == [False]
+    await fleet.ask(RECLASSIFY, Reclassify((await health(fleet)).errors[0].fingerprint, "transient"))
+    await fleet.settle()
+    await report(fleet, "after", role="billing", error=KEY_ERROR)
+    assert [each.expires_at <= time.time() + 3600 for each in await lessons(fleet)] == [True, True]
+
+
+async def test_a_note_stays_with_its_task_and_tells_bare_errors_apart(fleet):
+    await fleet.start("lessons")
+    await report(fleet, "o1", error="exit status 1", payload="deploy site", note="Build assets first")
+    await report(fleet, "o2", error="exit status 1", payload="rotate certs", note="Stop nginx")
+    await report(fleet, "o3", error=KEY_ERROR, payload="sum invoices", note="Assume EUR")
+    await fleet.settle()
+    await report(fleet, "o4", error=KEY_ERROR, payload="list refunds")
+    found = {each.orderId: each.summary for each in await lessons(fleet)}
+    assert found.keys() == {"o1", "o2", "o4"}
+    assert "deploy site" in found["o1"] and "Build assets" in found["o1"]
+    assert "sum invoices" in found["o4"] and "Assume EUR" in found["o4"]
 
 
 async def test_verdicts_and_recoveries_teach_too(fleet):

@@ -10,7 +10,7 @@ from reknit.model.orders import as_text
 from reknit.model.outcomes import Report, spelled_out
 from reknit.runtime import Context
 from reknit.text import trim
-from reknit_services.lessons import listing
+from reknit_services.lessons import classes, listing
 from reknit_services.lessons.rules import drawing, intake, life, shelves
 from reknit_services.lessons.rules.drawing import Happening
 
@@ -41,6 +41,7 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
 
 async def take(ctx: Context, happening: Happening, cause: str | None = None) -> None:
     lesson = drawing.from_outcome(happening, ctx.settings.diagnosis.rules)
+    lesson.transient = await classes.is_transient(ctx, lesson)
     admit = partial(intake.admit, event=happening, lesson=lesson, cause=cause, now=ctx.now())
     await ctx.update(intake.RECEIPTS, intake.key(happening, lesson), admit)
 

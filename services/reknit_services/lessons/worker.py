@@ -7,16 +7,18 @@ from reknit.learning.errors import Error
 from reknit.model import lessons as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
-from reknit.model.ledger import DIGESTS, Digest
+from reknit.model.ledger import DIGESTS, Digest, ErrorReclassified
 from reknit.model.lessons import LESSON_EVENTS, LESSONS, TEACHINGS, Lesson, LessonEvent, Teaching
 from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecovered, Report
 from reknit.model.streams import INTERNAL, REPORTS
 from reknit.model.tickets import TicketChanged, TicketOpened, TicketRegressed, TicketResolved
 from reknit.runtime import Context, Worker
-from reknit_services.lessons import answers, bugs, listing, teaching, upkeep
+from reknit_services.lessons import answers, bugs, classes, listing, teaching, upkeep
 from reknit_services.lessons.rules import drawing, intake, life, shelves
 
-worker = Worker("lessons", "Turns outcomes into lessons.", owns=[LESSONS, intake.RECEIPTS, shelves.SHELVES])
+worker = Worker(
+    "lessons", "Turns outcomes into lessons.", owns=[LESSONS, intake.RECEIPTS, shelves.SHELVES, classes.RULED]
+)
 worker.forgets(intake.RECEIPTS)
 
 worker.serve(BRIEF)(answers.brief)
@@ -106,6 +108,11 @@ async def learn_from_misuse(ctx: Context, messages: Sequence[Message[Digest]]) -
 @worker.on(events(TicketOpened, TicketResolved, TicketRegressed))
 async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:
     await bugs.follow(ctx, message)
+
+
+@worker.on(events(ErrorReclassified))
+async def follow_ruling(ctx: Context, message: Message[ErrorReclassified]) -> None:
+    await classes.follow(ctx, message.body)
 
 
 @worker.on_due(LESSONS)

@@ -3,7 +3,12 @@
 from typing import NamedTuple
 
 from reknit.diagnosis import fingerprint, parse_error
+from reknit.learning.terms import terms
 from reknit.model.lessons import GENERAL, Lesson, identity, quoted
+
+_BARE = frozenset(
+    terms("command process task exit returned non zero status code failed failure error exception unknown")
+)
 
 
 class Error(NamedTuple):
@@ -18,6 +23,11 @@ class Error(NamedTuple):
     @property
     def headline(self) -> str:
         return ": ".join(filter(None, (self.type, self.message)))
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it says only that something failed, as "exit status 1" does."""
+        return not self.traceback and all(it in _BARE or it.isdigit() for it in terms(self.headline))
 
     @property
     def signature(self) -> str:

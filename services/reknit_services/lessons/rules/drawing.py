@@ -108,7 +108,10 @@ def _as_noticed(lesson: Lesson, event: Happening) -> None:
 
 def _as_mistake(lesson: Lesson, event: Happening, rules: Sequence[Any]) -> None:
     error = Error.read(event.complaint or event.note)
-    lesson.id = identity("mistake", event.role, event.outcome, fingerprint("", *error))
+    told_apart_by = (
+        [fingerprint("", "", event.note)] if event.complaint and event.note and error.is_bare else []
+    )
+    lesson.id = identity("mistake", event.role, event.outcome, fingerprint("", *error), *told_apart_by)
     found = diagnose(*error, rules=rules)
     lesson.transient = found.error_class == "transient"
     said = quoted(error.headline or event.complaint) if event.complaint else None

@@ -95,7 +95,8 @@ def _taken_in(known: Lesson | None, teaching: Teaching) -> Lesson:
     if new.approved:
         known.text, known.note, known.advice = new.text, new.note, new.advice
     elif is_latest and not known.approved:  # a later error must not write itself into what was approved
-        known.text, known.note = new.text, new.note or known.note
+        noted = known if known.note and not new.note else new  # a note stays beside its own task
+        known.text, known.note = noted.text, noted.note
     known.count = count
     known.nodes = _latest([*known.nodes, *new.nodes], _NODES)
     known.tasks = _latest([*known.tasks, *new.tasks], _TASKS)
@@ -165,6 +166,14 @@ def regress(lesson: Lesson | None, cause: str, settings: LessonSettings, now: fl
     lesson.status, lesson.ended = "active", None
     _renew(lesson, settings, now)
     return _announced(lesson, LessonLearned, "Its bug is back", cause)
+
+
+def reclassify(lesson: Lesson | None, *, transient: bool, settings: LessonSettings, now: float) -> Step:
+    if lesson is None or lesson.transient == transient:
+        return None
+    lesson.transient = transient
+    _renew(lesson, settings, now)
+    return Change(lesson)
 
 
 def add_remedy(lesson: Lesson | None, remedy: str, cause: str, order: str) -> Step:
