@@ -2,10 +2,12 @@
 
 A message is read a sentence at a time, and only a sentence's opening words can make it a rule:
 "never log tokens" is one, "I never got the mail" is not. What may be meant for this one task, has a
-verb that is not listed here, or is said with a hedge, is MEDIUM, so that a person is asked first.
+verb that is not listed here, is said with a hedge, or may be somebody else's text, is MEDIUM, so that
+a person is asked first.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from reknit.model.outcomes import FeedbackKind
@@ -26,7 +28,11 @@ def _any(*phrases: str) -> re.Pattern[str]:
 
 
 _PASTED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|\n")
+_PARAGRAPH_END = re.compile(r"(?<![:\s])[ \t]*+\n[ \t]*+\n")
+_EXCEPTION = (
+    r"(?i:\(?(?:unless|except|(?:but )?only (?:if|when)|apart from|other than|the (?:only )?exception)\b)"
+)
+_SENTENCE_END = re.compile(rf"(?:(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s|\n)\s*+(?!{_EXCEPTION})")
 
 _COMMANDS = """
 accept access add address allow alter answer apologi[sz]e append apply approve archive ask assume attach
@@ -71,6 +77,9 @@ _IDIOM = _any(
 _LASTING = _any(
     r"\b(?:from now on|from here on|going forward|in (?:the )?future|next time|every time|henceforth)\b",
     r"^(?:whenever (?!you're|you are|you can|you like|you get a)|as a rule\b)",
+)
+_OWN_LIST = _any(
+    _LASTING.pattern, r"^\W*(?:\w+ ){0,3}(?:rules|corrections|feedback|things|notes|reminders):$"
 )
 _THIS_ONCE = _any(
     r"\b(?:for now|this time|this once|yet|today|tonight|right now|for the moment|for this (?:one|task))\b"
@@ -129,14 +138,30 @@ _APPROVAL = _any(
 
 def detect(text: str) -> list[Signal]:
     """Every signal in a message, in the order in which it was said."""
-    said = _PASTED.sub("\n", text[:_LONGEST].replace("\u2019", "'"))
+    said = text[:_LONGEST].replace("\u2019", "'").replace("\r\n", "\n")
     signals = []
     refused = False  # whether the sentence before said no, as in "No. Use tabs."
-    for sentence in filter(None, map(str.strip, _SENTENCE_END.split(said))):
-        if not sentence.endswith("?"):
-            signals += _signals_in(sentence, refused)
-        refused = bool(_REFUSAL.fullmatch(sentence) or _REJECTION.search(sentence))
+    for passage in _PASTED.split(said):
+        lead = ""  # a line such as "Translate this:", after which the words may not be the speaker's
+        for sentence in sentences(passage):
+            heard = [] if sentence.endswith("?") else _signals_in(sentence, refused)
+            signals += [_doubted(signal, lead) for signal in heard]
+            refused = bool(_REFUSAL.fullmatch(sentence) or _REJECTION.search(sentence))
+            if not (lead or heard or refused) and _introduces(sentence):
+                lead = sentence
     return signals
+
+
+def sentences(text: str) -> Iterator[str]:
+    """Each with the exception that follows it, and a correction with the list that it introduces."""
+    for paragraph in _PARAGRAPH_END.split(text):
+        rest = paragraph.strip()
+        while rest:
+            sentence, *later = map(str.strip, _SENTENCE_END.split(rest, maxsplit=1))
+            if sentence.endswith(":") and any(it.kind == "correction" for it in _signals_in(sentence, False)):
+                sentence, later = rest, []
+            yield sentence
+            rest = "".join(later)
 
 
 def kind_of(text: str) -> FeedbackKind | None:
@@ -144,6 +169,17 @@ def kind_of(text: str) -> FeedbackKind | None:
     kinds = {signal.kind for signal in detect(text)}
     by_weight: tuple[FeedbackKind, ...] = ("rejection", "correction", "approval")
     return next((kind for kind in by_weight if kind in kinds), None)
+
+
+def _introduces(sentence: str) -> bool:
+    return _after(_FILLER, sentence).endswith(":") and not _OWN_LIST.search(sentence)
+
+
+def _doubted(signal: Signal, lead: str) -> Signal:
+    """It keeps its lead-in, for the person who is asked."""
+    if lead and signal.confidence == "HIGH":
+        return Signal(signal.kind, "MEDIUM", f"{lead}\n{signal.text}")
+    return signal
 
 
 def _signals_in(sentence: str, refused: bool) -> list[Signal]:
@@ -172,7 +208,7 @@ def _as_correction(body: str, refused: bool) -> Confidence | None:
     contrasts = is_order and bool(_CONTRAST.search(core))
     overrules = refused and is_order and (contrasts or bool(_GENERAL.match(core)))
     if _RULE.match(core) or (is_order and lasting) or overrules:
-        sure = not _HEDGE.search(body)
+        sure = not (_HEDGE.search(body) or body.endswith(":"))  # what it introduces was pasted
     elif contrasts or (refused and is_order) or _WISH.match(core):
         sure = False
     else:

@@ -90,6 +90,27 @@ async def test_a_clear_contradiction_supersedes_and_an_unclear_one_goes_to_a_per
     assert (await briefing(fleet, "b")).count("mocks") == 2
 
 
+async def test_superseding_one_instruction_keeps_those_that_came_with_it(fleet):
+    await feedback(fleet, "laptop", "Always use tabs. Never log tokens.", kind="correction")
+    await feedback(fleet, "laptop", "Always validate input and never print keys.")
+    await feedback(fleet, "laptop", "Never use tabs.")
+    await feedback(fleet, "laptop", "Never validate input.")
+    assert set((await briefing(fleet, "b")).splitlines()[1:]) == {
+        "- Never use tabs.",
+        "- Never log tokens.",
+        "- Always validate input and never print keys.",
+    }
+    assert [each.kind for each in await pending(fleet)] == ["conflict"]
+
+
+async def test_a_node_with_two_roles_keeps_their_rules_apart(fleet):
+    await feedback(fleet, "laptop", "Always use pnpm.", role="web")
+    await feedback(fleet, "laptop", "Always use yarn.", role="mobile")
+    assert await briefing(fleet, "laptop", role="web") == "Standing rules:\n- Always use pnpm."
+    assert await briefing(fleet, "laptop", role="billing") == ""
+    await listed(fleet, "node.laptop.lessons", lambda value: len(value) == 2)
+
+
 async def test_medium_waits_unless_a_trusted_person_keeps_saying_it(fleet):
     for order in ("o1", "o2", "o2"):
         await feedback(fleet, "laptop", "I prefer short answers.", orderId=order)

@@ -24,7 +24,7 @@ def clashes(new: Lesson, lessons: Iterable[Lesson], how: Clash) -> list[Lesson]:
         if old.from_a_person
         and old.status == "active"
         and old.id != new.id
-        and (old.role == new.role or GENERAL in (old.role, new.role))
+        and old.shares_a_role_with(new)
         and (new.shared or old.shared or set(old.nodes) & set(new.nodes))
         and clash(new.text, old.text) == how
     ]

@@ -120,7 +120,13 @@ class Lesson(Record, kw_only=True, omit_defaults=True):
         return self.status == "active" and (self.expires_at is None or now < self.expires_at)
 
     def applies_to(self, role: str | None, node: str | None) -> bool:
-        return node in self.nodes or (self.shared and (role is None or self.role in (role, GENERAL)))
+        """A node recalls its own experience in any role, but an instruction holds only for its role."""
+        if role is None or self.role in (role, GENERAL):
+            return self.shared or node in self.nodes
+        return node in self.nodes and not (self.standing or self.from_a_person)
+
+    def shares_a_role_with(self, other: "Lesson") -> bool:
+        return self.role == other.role or GENERAL in (self.role, other.role)
 
     @property
     def from_a_person(self) -> bool:

@@ -50,12 +50,16 @@ def _sightings(experience: Experience, now: float) -> Iterator[Sighting]:
 
 def _signals(message: str, experience: Experience) -> list[Signal]:
     """A publisher's word on what a message is wins over detection."""
-    heard = signals.detect(message)
+    corrections = [signal for signal in signals.detect(message) if signal.kind == "correction"]
     if experience.said_as == "correction":
-        return [Signal("correction", "HIGH", message)]
+        parts = list(signals.sentences(message))
+        return [
+            Signal("correction", "HIGH", it)
+            for it in (parts if len(parts) == len(corrections) else [message])
+        ]
     if experience.said_as == "approval":
         return [Signal("approval", "MEDIUM", message)]
-    if corrections := [signal for signal in heard if signal.kind == "correction"]:
+    if corrections:
         return corrections
     kind = experience.said_as or signals.kind_of(message)
     return [Signal(kind, "MEDIUM", message)] if kind else []
