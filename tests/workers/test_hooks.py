@@ -225,6 +225,13 @@ async def test_only_a_persons_correction_leaves_the_prompt(fleet, workspace, age
         assert "Acme" not in str(await fleet.stored(stream, ">"))
 
 
+async def test_text_that_a_person_only_passes_on_makes_no_rule(fleet, agent):
+    await fleet.start("hooks", *LEARNING)
+    await agent.send("UserPromptSubmit", prompt="Translate this:\nNo, use tabs, not spaces.")
+    await eventually(lambda: fleet.events("reflection.finished"))
+    assert await lessons(fleet) == []
+
+
 async def test_a_second_worker_takes_over_the_socket(fleet, agent):
     first = await fleet.start("hooks")
     await fleet.start("hooks")

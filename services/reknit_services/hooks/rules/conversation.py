@@ -61,9 +61,12 @@ def corrections(payload: Payload, role: str | None, node: str, redactor: Redacto
 
 
 def _by_itself(signal: signals.Signal) -> str:
-    """Reflection reads the sentence again, so it keeps the "no" that made it a correction."""
+    """Reflection reads the sentence again, so it keeps the "no" that made it a correction, and no surer."""
     text = signal.text
-    return text if signal in signals.detect(text) else f"No, {text[0].lower()}{text[1:]}"
+    for wording in (text, f"No, {text[0].lower()}{text[1:]}"):
+        if any(heard[:2] == signal[:2] for heard in signals.detect(wording)):
+            return wording
+    return text
 
 
 def gaps(payload: Payload, error: str, redactor: Redactor) -> list[Effect]:
