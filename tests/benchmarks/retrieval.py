@@ -1,7 +1,8 @@
 """How often the one lesson that a task needs, among 500, is in the first five that it is told.
 
 Lessons are drawn from a held-out file in data/retrieval/, and each is sought with a later task.
-The others are decoys, generated from everyday office words that those tasks also use. Ages are shuffled.
+The others are decoys, generated from everyday office words that those tasks also use. Then, as a harder
+test, all 500 are drawn from the files. Ages are shuffled.
 
     python tests/benchmarks/retrieval.py [EMBEDDING_MODEL [SET...]]
 
@@ -19,7 +20,7 @@ from reknit.learning.meanings import chosen
 from reknit.learning.terms import terms
 from reknit_services.lessons.rules.drawing import Happening, from_outcome
 
-SEEDS = range(5)
+AMONG, SEEDS = 500, range(5)
 DATA = Path(__file__).parent / "data/retrieval"
 TRAINING, HELD_OUT = (sorted(it.stem for it in DATA.glob(f"{use}-*.txt")) for use in ("training", "held-out"))
 CHORES = (
@@ -56,10 +57,11 @@ def lesson(task, error, ts):
 
 def measure(seed, *names, meanings=None):
     """The share of tasks served by ranking, and by the last 5 and the last 50 lessons."""
-    draw = random.Random(seed)
-    sought = [(lesson(task, error, draw.random()), later) for task, error, later in cases(*names)]
+    draw, written = random.Random(seed), cases(*names)
+    written = draw.sample(written, AMONG) if len(written) > AMONG else written
+    sought = [(lesson(task, error, draw.random()), later) for task, error, later in written]
     known = {each.id: each for each, _ in sought}
-    while len(known) < 500:
+    while len(known) < AMONG:
         extra = lesson(*decoy(draw), draw.random())
         known[extra.id] = extra
     newest = sorted(known.values(), key=lambda each: -each.ts)
@@ -76,13 +78,14 @@ def measure(seed, *names, meanings=None):
     )
 
 
-def show(name, meanings):
-    shared = [len(set(terms(later)) & set(terms(f"{task} {error}"))) for task, error, later in cases(name)]
-    words = mean(len(set(terms(later))) for *_, later in cases(name))
-    print(f"{name}: {len(shared)} tasks of {words:.1f} words share {mean(shared):.1f} with their lesson")
+def show(title, names, meanings):
+    written = cases(*names)
+    shared = [len(set(terms(later)) & set(terms(f"{task} {error}"))) for task, error, later in written]
+    words = mean(len(set(terms(later))) for *_, later in written)
+    print(f"{title}: {len(shared)} tasks of {words:.1f} words share {mean(shared):.1f} with their lesson")
     print(f"  {shared.count(0)} share none")
-    ranked, *latest = zip(*(measure(seed, name, meanings=meanings) for seed in SEEDS), strict=True)
-    by_words = [measure(seed, name)[0] for seed in SEEDS]
+    ranked, *latest = zip(*(measure(seed, *names, meanings=meanings) for seed in SEEDS), strict=True)
+    by_words = [measure(seed, *names)[0] for seed in SEEDS]
     methods = ("top 5", "top 5, by words alone", "last 5", "last 50")
     for method, shares in zip(methods, (ranked, by_words, *latest), strict=True):
         print(f"  {method:23}{mean(shares):5.1%} ({min(shares):.1%} to {max(shares):.1%} by seed)")
@@ -92,7 +95,7 @@ def show(name, meanings):
 if __name__ == "__main__":
     model = chosen(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL, Path.cwd())
     sets = sys.argv[2:] or HELD_OUT
-    served = sum(show(name, model) * len(cases(name)) for name in sets) / len(cases(*sets))
+    served = sum(show(name, [name], model) * len(cases(name)) for name in sets) / len(cases(*sets))
     print(f"All {len(cases(*sets))} tasks: {served:.1%} in the top 5 (target: 90%)")
-    pooled = measure(0, *sets, meanings=model)[0]
-    print(f"  with the sets as each other's decoys: {pooled:.1%}")
+    if len(cases(*sets)) >= AMONG:
+        show(f"{AMONG} drawn from all sets, with no generated decoys", sets, model)

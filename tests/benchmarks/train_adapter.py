@@ -14,7 +14,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
-from retrieval import TRAINING, cases, lesson
+from retrieval import HELD_OUT, TRAINING, cases, lesson
 from safetensors.torch import save_file
 from torch.nn.functional import cross_entropy, normalize
 from transformers import AutoModel, AutoTokenizer
@@ -22,25 +22,41 @@ from transformers import AutoModel, AutoTokenizer
 from reknit import files
 from reknit.learning.embedding import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS
 from reknit.learning.ranking import subject_matter
+from reknit.learning.terms import terms
 
-LORA = LoraConfig(r=4, lora_alpha=8, target_modules=r"layers\.(1[2-9]|2\d)\.attn\.(Wqkv|Wo)")
-EPOCHS, BATCH, RATE, TEMPERATURE = 3, 50, 2e-3, 0.02
+LORA = LoraConfig(r=8, lora_alpha=16, target_modules="all-linear")
+EPOCHS, BATCH, RATE, TEMPERATURE = 2, 50, 1e-3, 0.02
+MOST_ALIKE = 0.3  # of two cases' words, the share that both have
 EXPECTED = Path(__file__).parents[1] / "data/default-embeddings.json"
 
 
-def batches():
+def unlike_held_out():
+    """Each training set's pairs, less the writer's favourite traps, which would flatter the benchmark."""
+    held_out = [set(terms(" ".join(case))) for case in cases(*HELD_OUT)]
+
+    def is_new(*case):
+        words = set(terms(" ".join(case)))
+        return all(len(words & other) <= MOST_ALIKE * len(words | other) for other in held_out)
+
+    kept = [[case for case in cases(name) if is_new(*case)] for name in TRAINING]
+    print(f"{sum(map(len, kept))} of {len(cases(*TRAINING))} cases are unlike every held-out one")
+    return [[(subject_matter(lesson(task, error, 0)), later) for task, error, later in it] for it in kept]
+
+
+def batches(sets):
     """Each from one set, so that a company's lessons must be told from each other."""
     found = []
-    for name in TRAINING:
-        pairs = [(subject_matter(lesson(task, error, 0)), later) for task, error, later in cases(name)]
+    for pairs in sets:
         random.shuffle(pairs)
-        found += [pairs[start : start + BATCH] for start in range(0, len(pairs), BATCH)]
+        count = round(len(pairs) / BATCH)
+        found += [pairs[start::count] for start in range(count)]
     random.shuffle(found)
     return found
 
 
 def train(model, embed):
-    steps = [batch for _ in range(EPOCHS) for batch in batches()]
+    sets = unlike_held_out()
+    steps = [batch for _ in range(EPOCHS) for batch in batches(sets)]
     optimizer = torch.optim.AdamW([it for it in model.parameters() if it.requires_grad], RATE)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.1, len(steps))
     for step, batch in enumerate(steps, 1):
@@ -77,8 +93,8 @@ def main():
 
     def embed(texts):
         """In groups of about one length, which saves padding."""
-        order = torch.tensor([len(text) for text in texts]).argsort()
-        vectors = torch.cat([encode([texts[place] for place in group]) for group in order.split(10)])
+        order = torch.tensor([len(ids) for ids in tokenize(texts).input_ids]).argsort()
+        vectors = torch.cat([encode([texts[place] for place in group]) for group in order.split(7)])
         return vectors[order.argsort()]
 
     train(model, embed)
