@@ -60,6 +60,17 @@ def test_any_task_can_be_measured(small, task):
     assert np.isfinite(small.closeness([HOTEL], task, patience=60)[HOTEL.id])
 
 
+@pytest.mark.parametrize("layout", ["{background}{task}", "{task}. {background}"])
+def test_a_long_task_is_understood_from_either_end(small, layout):
+    background = "You are a careful assistant, and you answer in plain words. " * 40
+
+    def lead(task):
+        closeness = small.closeness([HOTEL, KERNEL], layout.format(background=background, task=task), 60)
+        return closeness[HOTEL.id] - closeness[KERNEL.id]
+
+    assert lead(TASK) > 0 > lead("Compile the operating system")
+
+
 def test_the_relevant_lesson_among_500_is_in_the_top_five(small):
     ranked, _, last_fifty = measure(0, "training-short", meanings=small)
     assert ranked >= 0.9 > 0.2 > last_fifty

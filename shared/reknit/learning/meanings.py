@@ -20,6 +20,8 @@ from reknit.model.lessons import Lesson
 BRIEFLY = 0.25
 """Time enough to embed a new lesson or two."""
 
+_END = 280  # characters, of which the model reads about twice as many
+
 # Closeness is measured against what all lessons have in common. A fleet with only a few cannot show that.
 _ORDINARY = (
     "Finish the assignment\nError: it did not work",
@@ -48,7 +50,7 @@ class Meanings:
         return self._embed(lessons, "", patience)[0].keys() - _ORDINARY
 
     def closeness(self, lessons: Collection[Lesson], task: str, patience: float = BRIEFLY) -> Closeness:
-        task = task[: embedding.CHARACTERS].strip()
+        task = _ends(task.strip())
         known, sought = self._embed(lessons, task, patience if task else 0)
         if not sought or len(known) <= len(_ORDINARY):
             return {}
@@ -60,6 +62,13 @@ class Meanings:
     ) -> tuple[dict[str, Embedding], Embedding | None]:
         texts = {lesson.id: subject_matter(lesson) for lesson in sorted(lessons, key=attrgetter("ts"))}
         return self.embedder.embed(texts | {text: text for text in _ORDINARY}, task, patience)
+
+
+def _ends(task: str) -> str:
+    """A long task's start and end, since what it asks may stand before its background or after it."""
+    if len(task) <= 2 * _END:
+        return task
+    return task[:_END].rsplit(" ", 1)[0] + "\n" + task[-_END:].split(" ", 1)[-1]
 
 
 def chosen(setting: bool | str, workspace: Path) -> Meanings | None:

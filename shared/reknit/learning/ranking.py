@@ -18,7 +18,7 @@ _TASK_CHARACTERS = 4000
 _FADE = 0.5
 _VARIED = 10  # places that are filled one by one
 _CANDIDATES = 300  # for those places
-_UNRELATED = 0.25  # nine in ten unrelated lessons are less close
+_UNRELATED = 0.25  # 19 in 20 unrelated lessons are less close
 _MEANING_WEIGHT = 200
 _UNMEASURED_WEIGHT = 12  # of the words of a lesson that the model has yet to see, in place of its meaning
 
