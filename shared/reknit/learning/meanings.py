@@ -20,7 +20,7 @@ from reknit.model.lessons import Lesson
 BRIEFLY = 0.25
 """Time enough to embed a new lesson or two."""
 
-_END = 280  # characters, of which the model reads about twice as many
+_END = 280  # characters from each end of a long task, which together about fill `embedding.TOKENS`
 
 # Closeness is measured against what all lessons have in common. A fleet with only a few cannot show that.
 _ORDINARY = (
@@ -65,7 +65,10 @@ class Meanings:
 
 
 def _ends(task: str) -> str:
-    """A long task's start and end, since what it asks may stand before its background or after it."""
+    """A long task's start and end, since what it asks may stand before its background or after it.
+
+    Unlike `text.trim`, it cuts between words and leaves no mark for the model to read.
+    """
     if len(task) <= 2 * _END:
         return task
     return task[:_END].rsplit(" ", 1)[0] + "\n" + task[-_END:].split(" ", 1)[-1]
