@@ -11,4 +11,6 @@ class AlertRaised(Event, tag="alert.raised", kw_only=True):
         "outage",  # transient errors quarantined a skill
         "persistent",  # a transient error has lasted a day, with no success
         "capacity",  # a stream, a bucket or the disk is full
+        "credentials",  # a key or a token has expired, or was refused
+        "credit",  # an account's credit or quota is used up
     ]
