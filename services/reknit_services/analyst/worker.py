@@ -13,7 +13,7 @@ from reknit_services.analyst.rules import ANALYSES
 worker = Worker("analyst", "Reports on reliability, and raises velocity alerts.", owns=[ANALYSES])
 
 
-@worker.on_batches(DIGESTS)
+@worker.on_batches(DIGESTS, name="analyse")
 async def analyse(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
     skill = digests[0].name
     telling = [digest for digest in digests if digest.body.failures or digest.body.passing]

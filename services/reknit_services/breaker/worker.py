@@ -22,7 +22,7 @@ from reknit_services.breaker.rules import Panel
 worker = Worker("breaker", "Quarantines failing skills, and grants the single probe.", owns=[BREAKERS])
 
 
-@worker.on_batches(DIGESTS)
+@worker.on_batches(DIGESTS, name="observe")
 async def observe(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
     skill = digests[0].name
 

@@ -19,7 +19,7 @@ from reknit_services.digest.rules.days import DAYS, SHEETS, Day, Sheet
 worker = Worker("digest", "Sums up each day, and publishes skill documents.", owns=[DAYS, SHEETS, DOCUMENTS])
 
 
-@worker.on_batches(TALLIES)
+@worker.on_batches(TALLIES, name="count")
 async def count(ctx: Context, messages: Sequence[Message[Tally]]) -> None:
     def add(sheet: Sheet | None, new: Sequence[Message[Tally]]) -> Change[Sheet]:
         return days.count(sheet, times.date(new[0].body.ts), new[0].name, (each.body for each in new))
@@ -50,7 +50,7 @@ async def close_day(ctx: Context, day: Day) -> None:
     await _write(ctx, day.date)
 
 
-@worker.on(events(LessonRetired, LessonRevoked))
+@worker.on(events(LessonRetired, LessonRevoked), name="withdraw")
 async def withdraw(ctx: Context, message: Message[LessonEvent]) -> None:
     lesson = await ctx.get(LESSONS, message.body.lesson)
     if lesson is None or lesson.status == "active":

@@ -87,14 +87,14 @@ async def sweep_queue(ctx: Context) -> None:
     await placement.sweep(ctx)
 
 
-@worker.on(events(OrderSubmitted))
+@worker.on(events(OrderSubmitted), name="schedule")
 async def schedule(ctx: Context, message: Message[OrderSubmitted]) -> None:
     event = message.body
     await ctx.update(ROLES, event.role, partial(nodes.ask_for, order=event, now=ctx.now()))
     await placement.place(ctx, await ctx.get(ORDERS, event.orderId))
 
 
-@worker.on(events(AttemptEnded, OrderCancelled, NodeOffline))
+@worker.on(events(AttemptEnded, OrderCancelled, NodeOffline), name="free_nodes")
 async def free_nodes(ctx: Context, message: Message[Event]) -> None:
     """Apart from `schedule`, so that a burst of new orders does not keep idle nodes looking busy."""
     match event := message.body:
@@ -109,7 +109,7 @@ async def free_nodes(ctx: Context, message: Message[Event]) -> None:
                 await placement.lose(ctx, order_id, event.name, attempt, "the node went offline")
 
 
-@worker.on(NODE_REPORTS)
+@worker.on(NODE_REPORTS, name="take_report")
 async def take_report(ctx: Context, message: Message[Report]) -> None:
     report = message.body
     if len(report.orderId.encode()) > 128:
@@ -132,7 +132,7 @@ def _complaint(report: Report) -> str:
     return as_text(spelled_out(report.error or report.reason or report.note or ""))
 
 
-@worker.on(FEEDBACK)
+@worker.on(FEEDBACK, name="take_feedback")
 async def take_feedback(ctx: Context, message: Message[Feedback]) -> None:
     said = message.body
     if said.orderId and (said.kind or kind_of(said.text)) == "rejection":
@@ -140,7 +140,7 @@ async def take_feedback(ctx: Context, message: Message[Feedback]) -> None:
         await ctx.update(ORDERS, said.orderId, rule, once=message.position)
 
 
-@worker.on(RULINGS)
+@worker.on(RULINGS, name="obey")
 async def obey(ctx: Context, message: Message[Ruling]) -> None:
     await placement.follow_ruling(ctx, message.name, message.body, message.position)
 

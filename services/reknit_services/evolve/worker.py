@@ -59,7 +59,7 @@ async def step(ctx: Context, evolution: Evolution) -> None:
         await ctx.amend(EVOLUTIONS, key, lambda now: machine.judge(now, evolution.turn, verdict, ctx.now()))
 
 
-@worker.on(_TRIGGERS)
+@worker.on(_TRIGGERS, name="suggest")
 async def suggest(ctx: Context, message: Message[triggers.Trigger]) -> None:
     event, here = message.body, ctx.workspace_id
     if isinstance(event, ArtifactRefused) and event.workspace != here:

@@ -35,7 +35,7 @@ worker = Worker(
 worker.forgets(ARCHIVE)
 
 
-@worker.on_batches(SKILL_CALLS)
+@worker.on_batches(SKILL_CALLS, name="count")
 async def count(ctx: Context, messages: Sequence[Message[list[Call]]]) -> None:
     await intake.take(ctx, messages)
 

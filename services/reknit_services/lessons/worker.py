@@ -31,12 +31,12 @@ worker.every(2)(upkeep.reword)
 worker.every(60)(upkeep.make_room)
 
 
-@worker.on_batches(NODE_REPORTS)
+@worker.on_batches(NODE_REPORTS, name="take_reports")
 async def take_reports(ctx: Context, messages: Sequence[Message[Report]]) -> None:
     await tasks.each((teaching.take_report(ctx, message) for message in messages), min(len(messages), 16))
 
 
-@worker.on_batches(TEACHINGS)
+@worker.on_batches(TEACHINGS, name="learn")
 async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
     def take_in(known: Lesson | None, new: Sequence[Message[Teaching]]) -> Change[Lesson] | None:
         return life.learn(known, [message.body for message in new], ctx.settings.lessons, ctx.now())
@@ -54,7 +54,7 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
     await listing.restock(ctx, (place for each in successes for place in shelves.places(each)), successes)
 
 
-@worker.on_batches(LESSON_EVENTS)
+@worker.on_batches(LESSON_EVENTS, name="keep_keys_current")
 async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent]]) -> None:
     known = await ctx.mirrored(LESSONS)
     changed = {message.body.lesson for message in messages}
@@ -66,7 +66,7 @@ async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent
             await listing.unlist(ctx, id)
 
 
-@worker.on(events(AttemptEnded))
+@worker.on(events(AttemptEnded), name="take_verdict")
 async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
     ended = message.body
     if not ended.as_reported:
@@ -78,7 +78,7 @@ async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
             await ctx.update(LESSONS, id, score, once=message.position)
 
 
-@worker.on(events(OrderRecovered))
+@worker.on(events(OrderRecovered), name="note_remedy")
 async def note_remedy(ctx: Context, message: Message[OrderRecovered]) -> None:
     recovered = message.body
     await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
@@ -89,7 +89,7 @@ async def note_remedy(ctx: Context, message: Message[OrderRecovered]) -> None:
             await ctx.update(LESSONS, receipt.lesson, add)
 
 
-@worker.on_batches(DIGESTS)
+@worker.on_batches(DIGESTS, name="learn_from_misuse")
 async def learn_from_misuse(ctx: Context, messages: Sequence[Message[Digest]]) -> None:
     for message in messages:
         by_lesson = defaultdict(list)
@@ -105,12 +105,12 @@ async def learn_from_misuse(ctx: Context, messages: Sequence[Message[Digest]]) -
             await ctx.update(LESSONS, id, take_in, once=message.position)
 
 
-@worker.on(events(TicketOpened, TicketResolved, TicketRegressed))
+@worker.on(events(TicketOpened, TicketResolved, TicketRegressed), name="follow_ticket")
 async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:
     await bugs.follow(ctx, message)
 
 
-@worker.on(events(ErrorReclassified))
+@worker.on(events(ErrorReclassified), name="follow_ruling")
 async def follow_ruling(ctx: Context, message: Message[ErrorReclassified]) -> None:
     await classes.follow(ctx, message.body)
 

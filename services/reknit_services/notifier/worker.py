@@ -20,7 +20,7 @@ async def check_settings(host: Host) -> AsyncIterator[None]:
     yield
 
 
-@worker.on(NEWS)
+@worker.on(NEWS, name="gather")
 async def gather(ctx: Context, message: Message[News]) -> None:
     def add(destination: str, tray: Tray | None) -> Change[Tray] | None:
         return rules.add(tray or Tray(destination), message.body, ctx.settings.notify, ctx.now())

@@ -45,7 +45,7 @@ worker = Worker(
 worker.forgets(INCIDENTS, PATTERNS, AGENTS)
 
 
-@worker.on(events(AttemptEnded, OrderCancelled))
+@worker.on(events(AttemptEnded, OrderCancelled), name="follow_orders")
 async def follow_orders(ctx: Context, message: Message[Event]) -> None:
     match event := message.body:
         case AttemptEnded():

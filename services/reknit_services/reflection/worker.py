@@ -23,7 +23,7 @@ worker = Worker(
 worker.forgets(REFLECTIONS)
 
 
-@worker.on(FEEDBACK)
+@worker.on(FEEDBACK, name="hear_feedback")
 async def hear_feedback(ctx: Context, message: Message[Feedback]) -> None:
     said = message.body
     if not (said.kind or signals.detect(said.text)):
@@ -42,12 +42,12 @@ async def hear_feedback(ctx: Context, message: Message[Feedback]) -> None:
     await reflect(ctx, identity("feedback", message.position.id), experience, message.arrived)
 
 
-@worker.on(api.EXPERIENCES)
+@worker.on(api.EXPERIENCES, name="take_experience")
 async def take_experience(ctx: Context, message: Message[Experience]) -> None:
     await reflect(ctx, identity("experience", message.position.id), message.body, message.arrived)
 
 
-@worker.on(events(TicketOpened))
+@worker.on(events(TicketOpened), name="take_ticket")
 async def take_ticket(ctx: Context, message: Message[TicketOpened]) -> None:
     opened = message.body
     if ticket := await ctx.get(TICKETS, (opened.skill, opened.fingerprint)):
@@ -57,7 +57,7 @@ async def take_ticket(ctx: Context, message: Message[TicketOpened]) -> None:
         await reflect(ctx, identity("ticket", opened.id), experience, message.arrived)
 
 
-@worker.on(api.SUBMISSIONS)
+@worker.on(api.SUBMISSIONS, name="take_proposal")
 async def take_proposal(ctx: Context, message: Message[Proposal]) -> None:
     new, enough = message.body, ctx.settings.reflection.confirmations
     lesson = await ctx.get(LESSONS, new.lesson.id)
@@ -65,7 +65,7 @@ async def take_proposal(ctx: Context, message: Message[Proposal]) -> None:
     await ctx.update(PROPOSALS, new.id, submit, once=message.position)
 
 
-@worker.on(events(LessonRevised, LessonRetired, LessonRevoked))
+@worker.on(events(LessonRevised, LessonRetired, LessonRevoked), name="drop_moot_proposals")
 async def drop_moot_proposals(ctx: Context, message: Message[LessonEvent]) -> None:
     lesson = await ctx.get(LESSONS, message.body.lesson)
     for id in proposing.ids_for(message.body.lesson):

@@ -47,13 +47,13 @@ async def begin_batches(ctx: Context) -> None:
     await _start_what_is_due(ctx)
 
 
-@worker.on(events(TicketOpened))
+@worker.on(events(TicketOpened), name="log_minor_tickets")
 async def log_minor_tickets(ctx: Context, opened: Message[TicketOpened]) -> None:
     if ctx.settings.repair.auto and opened.body.priority == "LOW":
         ctx.log.info("not repaired unasked while it is LOW", ticket=opened.body.ticket_id)
 
 
-@worker.on_batches(DIGESTS)
+@worker.on_batches(DIGESTS, name="watch")
 async def watch(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
     skill = digests[0].name
     if skill not in ctx.settings.skills:

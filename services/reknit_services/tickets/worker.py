@@ -34,14 +34,17 @@ from reknit_services.tickets import rules
 worker = Worker("tickets", "Keeps one repair ticket for each bug.", owns=[TICKETS])
 
 
-@worker.on_batches(DIGESTS)
+@worker.on_batches(DIGESTS, name="follow_failures")
 async def follow_failures(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
     failures = [each for digest in digests for each in digest.body.failures if not each.expected]
     if bugs := {failure.fingerprint for failure in failures if failure.error_class == "deterministic"}:
         await _review(ctx, digests[0].name, bugs, failures=failures)
 
 
-@worker.on(events(CircuitOpened, CircuitClosed, ErrorFlaky, ErrorMerged, ErrorPruned, ErrorReclassified))
+@worker.on(
+    events(CircuitOpened, CircuitClosed, ErrorFlaky, ErrorMerged, ErrorPruned, ErrorReclassified),
+    name="follow_events",
+)
 async def follow_events(ctx: Context, message: Message[Event]) -> None:
     skill, event = message.name, message.body
     if isinstance(event, ErrorMerged | ErrorPruned):

@@ -2,12 +2,13 @@
 
     worker = Worker("greeter", "Counts each node's hellos.", owns=[TALLIES])
 
-    @worker.on(HELLOS)
+    @worker.on(HELLOS, name="count")
     async def count(ctx: Context, hello: Message[Hello]) -> None:
         await ctx.update(TALLIES, hello.name, rules.count, once=hello.position)
 
 Any handler may be killed at any line and run again. A subscription's checkpoint is stored under its
-handler's name, so that name is part of the stored format.
+`name`, so that name is part of the stored format: under a new one, every message is handled again. It
+defaults to the handler's name.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
@@ -60,17 +61,21 @@ class Worker:
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
 
-    def on(self, topic: Topic[T]) -> Register[Handler[Message[T]]]:
+    def on(self, topic: Topic[T], *, name: str | None = None) -> Register[Handler[Message[T]]]:
         """Handle a topic's messages one at a time, in order, on one replica."""
 
         def register(handler: Handler[Message[T]]) -> None:
-            self._subscribe(handler.__name__, topic, lambda ctx, batch: handler(ctx, batch[0]), by_name=False)
+            self._subscribe(
+                name or handler.__name__, topic, lambda ctx, batch: handler(ctx, batch[0]), by_name=False
+            )
 
         return register
 
-    def on_batches(self, topic: Topic[T]) -> Register[Handler[Sequence[Message[T]]]]:
+    def on_batches(
+        self, topic: Topic[T], *, name: str | None = None
+    ) -> Register[Handler[Sequence[Message[T]]]]:
         """Handle each name's messages in order, a batch at a time. Replicas share the names."""
-        return lambda handler: self._subscribe(handler.__name__, topic, handler, by_name=True)
+        return lambda handler: self._subscribe(name or handler.__name__, topic, handler, by_name=True)
 
     def on_due(self, table: Table[R]) -> Register[Handler[R]]:
         """Handle a record when its `due()` has come, and again each second until that moves on."""
