@@ -11,6 +11,7 @@ _BY_KIND: dict[Kind, str] = {
     "contention": "Something else held the lock or changed the data first. Read again and retry.",
     "killed": "The process was ended from outside. Check its memory and time limits, then run it again.",
     "auth": "The credentials were refused. Check that they are set, current and meant for this service.",
+    "billing": "The account has no credit left, or a payment is due. Add credit, or change the plan or key.",
     "permission": "Access was denied. Use a location or operation that is allowed, or ask for the right.",
     "missing_dependency": "Install the missing module or program, or correct its name, and declare it.",
     "not_found": "Check that the file, record or route exists before using it, and handle its absence.",

@@ -17,6 +17,7 @@ Kind = Literal[
     "killed",
     # Usually deterministic.
     "auth",
+    "billing",
     "permission",
     "missing_dependency",
     "not_found",

@@ -68,10 +68,12 @@ CERTAIN = (
 
 # Services report these under any status, 400 and 403 included.
 WHATEVER_THE_STATUS = (
+    Rule("billing", r"""
+        insufficient (?:quota|credits?|balance), credit balance is too low, out of credits, payment required
+    """),
     Rule("resource", r"""
-        insufficient quota, quota (?:\w+ ){0,2}(?:exceeded|exhausted|reached),
-        (?:exceeded|exhausted) (?:\w+ ){0,3}quota, credit balance is too low, (?:out of|insufficient) credits,
-        over quota
+        quota (?:\w+ ){0,2}(?:exceeded|exhausted|reached),
+        (?:exceeded|exhausted) (?:\w+ ){0,3}quota, over quota
     """),
     Rule("rate_limit", r"""
         rate ?limited, rate ?limit(?:s|ing)? (?:\w+ ){0,2}(?:error|exception|exceeded|reached|hit),
