@@ -1,4 +1,4 @@
-"""The examples in docs/integrations, with scripted models. Two are opt-in: `tests/run -m frameworks`."""
+"""The examples in docs/integrations, with scripted models."""
 
 import json
 import runpy
@@ -91,10 +91,7 @@ def openai_agents(monitor):
     return ask
 
 
-@pytest.mark.parametrize(
-    "framework",
-    [pydantic_ai, *(pytest.param(each, marks=pytest.mark.frameworks) for each in (langgraph, openai_agents))],
-)
+@pytest.mark.parametrize("framework", [pydantic_ai, langgraph, openai_agents])
 async def test_schemas_are_unchanged_and_a_quarantine_reaches_the_model(framework, workspace):
     monitor = OfflineMonitor(workspace=workspace)
     ask = framework(monitor)
