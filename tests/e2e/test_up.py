@@ -1,6 +1,7 @@
 """`reknit up`, and finding or fetching its server."""
 
 import io
+import json
 import platform
 import signal
 import socket
@@ -16,7 +17,8 @@ import pytest
 
 from reknit.errors import ReknitError
 from reknit.processes import kill_group
-from reknit_services.cli.server import binary
+from reknit.settings.server import ServerSettings
+from reknit_services.cli.server import Server, binary
 from support.waiting import eventually
 
 UP = ("up", "--port", "0", "--http-port", "0")
@@ -49,6 +51,17 @@ async def test_up_survives_its_server_stops_cleanly_and_keeps_its_state(processe
 
     await processes.start(*UP)
     assert (await processes.json("status"))["skills"]["greet"]["total_calls"] == 1
+
+
+@pytest.mark.parametrize(
+    ("version", "always", "interval"),
+    [("2.9.10", False, None), ("2.10.27", False, "1s"), ("2.15.1", False, "1s"), ("2.15.1", True, "always")],
+)
+def test_the_server_syncs_each_second_where_it_can(tmp_path, version, always, interval):
+    (program := tmp_path / "nats-server").write_text(f"#!/bin/sh\necho nats-server: v{version}\n")
+    program.chmod(0o755)
+    server = Server(program, tmp_path / "server", 0, ServerSettings(sync_always=always))
+    assert json.loads((server.folder / "nats.conf").read_text())["jetstream"].get("sync_interval") == interval
 
 
 async def test_a_taken_port_is_named(processes):

@@ -3,6 +3,7 @@
 import io
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,12 @@ def provide(setting: str | None = None) -> Path:
     folders = [*os.get_exec_path(), "/usr/sbin", str(locate.cache())]
     found = shutil.which(_PROGRAM, path=os.pathsep.join(folders))
     return Path(found) if found else fetch([from_debian, from_release])
+
+
+def version_of(program: Path) -> tuple[int, ...]:
+    """The program's major and minor version, or nothing if it does not say."""
+    said = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=60, check=False)
+    return tuple(map(int, re.findall(r"\d+", said.stdout)[:2]))
 
 
 def fetch(sources: Sequence[Callable[[], bytes]]) -> Path:

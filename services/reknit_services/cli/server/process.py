@@ -19,7 +19,7 @@ from reknit.errors import BusUnavailable, ReknitError
 from reknit.network import address_of, is_loopback, listen
 from reknit.processes import die_with_parent
 from reknit.settings.server import ServerSettings
-from reknit_services.cli.server.binary import provide
+from reknit_services.cli.server.binary import provide, version_of
 
 DEFAULT_PORT = 4222
 
@@ -52,8 +52,7 @@ class Server:
             "host": self._host,
             "port": self.port,
             "authorization": {"token": token},
-            "jetstream": {"store_dir": str(folder)}
-            | ({"sync_interval": "always"} if settings.sync_always else {}),
+            "jetstream": {"store_dir": str(folder), **_syncing(binary, settings)},
         }
         text = json.dumps(configuration, indent=2, ensure_ascii=False) + "\n"
         files.write_atomically(folder / "nats.conf", text.encode(), private=True)
@@ -132,6 +131,13 @@ def _only_one() -> Iterator[None]:
 def free_port() -> int:
     with socket.create_server((_LOOPBACK, 0)) as listener:
         return int(listener.getsockname()[1])
+
+
+def _syncing(binary: Path, settings: ServerSettings) -> dict[str, str]:
+    """The option that says how often to sync to disk. A server before 2.10 refuses to start with it."""
+    if settings.sync_always:
+        return {"sync_interval": "always"}
+    return {"sync_interval": "1s"} if version_of(binary) >= (2, 10) else {}
 
 
 def _chosen_token(host: str) -> str:
