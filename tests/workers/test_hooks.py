@@ -97,7 +97,7 @@ async def test_every_captured_payload_and_garbage_pass_through_the_program(fleet
 async def test_with_the_worker_down_events_are_redacted_and_arrive_later(fleet, home, agent):
     for runtime in ("claude-code", "codex"):
         for payload in [*(json.dumps(each).encode() for each in captured(runtime)), *GARBAGE]:
-            assert offline.answer(f"{runtime}\0\0\0\0".encode() + payload) == b""
+            assert offline.answer(Agent(home, runtime).heading + payload) == b""
     offline.answer(agent.request("UserPromptSubmit", prompt=f"Hello there. Never print {TOKEN} in logs."))
     failure = {
         "hook_event_name": "PostToolUseFailure",

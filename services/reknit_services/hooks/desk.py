@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reknit import locate
 from reknit.client.monitor import SkillMonitor
 from reknit.client.tracker import Attempt
 from reknit.client.wrapping import Watch
@@ -73,7 +72,7 @@ class Desk:
         self.lessons: Mapping[str, Lesson] = {}
         self.has_letters = asyncio.Event()
         self._conversations: OrderedDict[str, Conversation] = OrderedDict()
-        self._monitors: dict[Project, SkillMonitor] = {}
+        self._monitors: dict[tuple[Project, str], SkillMonitor] = {}
 
     async def answer(self, payload: Payload) -> bytes:
         presence.note(payload.runtime)
@@ -96,25 +95,25 @@ class Desk:
                 return await self._after(payload, project, talk)
             case event if event in payloads.BOUNDARIES:
                 role, worked = _role(payload, project), talk.recoveries.values()
-                self._send(conversation.reflection(payload, role, locate.node(), talk.prompts, worked))
+                self._send(conversation.reflection(payload, role, payload.node, talk.prompts, worked))
                 talk.told, talk.prompts, talk.recoveries = {}, 0, {}
         return b""
 
-    async def monitor(self, project: Project) -> SkillMonitor:
-        if project not in self._monitors:
+    async def monitor(self, project: Project, node: str) -> SkillMonitor:
+        if (project, node) not in self._monitors:
             if len(self._monitors) >= _MONITORS:
                 self._monitors.clear()
             client = self.ctx.bus.client  # all the servers that it was given, in an order that never changes
             url = ",".join(sorted(it.geturl() for it in {*client.servers} - {*client.discovered_servers}))
-            created = await asyncio.to_thread(SkillMonitor, workspace=project.root, url=url)
-            self._monitors.setdefault(project, created)
-        return self._monitors[project]
+            created = await asyncio.to_thread(SkillMonitor, workspace=project.root, url=url, node=node)
+            self._monitors.setdefault((project, node), created)
+        return self._monitors[project, node]
 
     async def _before(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
         if refused := guards.before(payload, project, bus_is_up=True):
             self._send(refused.effects)
             return payloads.refusal(refused.reason)
-        monitor, started = await self.monitor(project), []
+        monitor, started = await self.monitor(project, payload.node), []
         try:
             if payload.tool_name == "Skill" and uses.is_a_name(skill := payload.argument("skill")):
                 monitor.watch(skill.rpartition(":")[2] or skill).tracker.gate.check()  # loading is no probe
@@ -138,7 +137,7 @@ class Desk:
     async def _after(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
         running = talk.running.pop(payload.tool_use_id, None)
         if running is None or running.payload.tool_input != payload.tool_input:
-            monitor = await self.monitor(project)
+            monitor = await self.monitor(project, payload.node)
             found = uses.find(payload, project)
             started = [Started(use, monitor.watch(use.skill, use.path)) for use in found]
             running = Running(payload, started, time.time())
@@ -185,17 +184,15 @@ class Desk:
 
     def _hear(self, payload: Payload, project: Project) -> None:
         role, redactor = _role(payload, project), self._redactor(project)
-        self._send(conversation.corrections(payload, role, locate.node(), redactor))
+        self._send(conversation.corrections(payload, role, payload.node, redactor))
 
     async def _brief(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
         known = self._known(payload, project)
-        chosen = await recalling.for_task(
-            self.ctx, payload.prompt, role=None, node=locate.node(), among=known
-        )
+        chosen = await recalling.for_task(self.ctx, payload.prompt, role=None, node=payload.node, among=known)
         return self._tell(payload, project, talk, chosen)
 
     def _known(self, payload: Payload, project: Project) -> list[Lesson]:
-        lessons, node, now = self.lessons.values(), locate.node(), time.time()
+        lessons, node, now = self.lessons.values(), payload.node, time.time()
         role = conversation.role_to_brief(payload, _role(payload, project), lessons)
         return [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
 

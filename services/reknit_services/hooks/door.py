@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from reknit import files, tasks
+from reknit import files, locate, tasks
 from reknit.errors import SettingsError
 from reknit.learning import recalling
 from reknit.model.lessons import LESSONS
@@ -62,11 +62,15 @@ async def _send(desk: Desk) -> None:
 
 async def _serve(desk: Desk, informed: asyncio.Event, started: Started) -> None:
     with suppress(SettingsError):
-        await desk.monitor(projects.find("", desk.ctx.workspace))  # so that the first hook need not wait
+        project = projects.find("", desk.ctx.workspace)
+        await desk.monitor(project, locate.node())  # so that the first hook need not wait
     await informed.wait()
     with _bound() as door, closing(await asyncio.start_unix_server(partial(_receive, desk), sock=door)):
         started()
-        await asyncio.Future()
+        while True:
+            with suppress(OSError):  # a full disk must not stop the worker
+                os.utime(presence.folder() / "socket")
+            await asyncio.sleep(hook.PULSE_SECONDS)
 
 
 @contextmanager

@@ -11,9 +11,11 @@ import time
 
 RUNTIMES = ("claude-code", "codex", "openclaw")
 ANSWERED = b"+"
+PULSE_SECONDS = 0.25  # how often a worker that is able to answer touches its socket
 
 _USAGE = f"usage: reknit-hook {'|'.join(RUNTIMES)} [--evolve] [--home FOLDER] < PAYLOAD"
 _LONGEST_ADDRESS = 100
+_PASSED_ON = ("REKNIT_ROLE", "HOOK_FAIL_OPEN", "REKNIT_NODE", "REKNIT_ORDER")
 
 
 def main() -> int:
@@ -48,6 +50,9 @@ def ask(request: bytes, patience: float) -> bytes | None:
     descriptor = None
     try:
         descriptor = os.open(folder(), os.O_RDONLY)
+        silence = time.time() - os.stat("socket", dir_fd=descriptor).st_mtime
+        if silence > max(patience, 4 * PULSE_SECONDS):  # it is frozen, and would not answer either
+            return None
         line.settimeout(patience)
         line.connect(address(folder(), descriptor))
         line.sendall(b"%f %s" % (time.time() + patience / 2, request))
@@ -63,8 +68,8 @@ def ask(request: bytes, patience: float) -> bytes | None:
 
 
 def _answer(runtime: str, evolve: bool, payload: bytes) -> bytes:
-    role, fail_open = os.environ.get("REKNIT_ROLE", ""), os.environ.get("HOOK_FAIL_OPEN", "")
-    heading = os.fsencode("\0".join([runtime, "evolve" * evolve, role, fail_open]))
+    variables = [os.environ.get(name, "") for name in _PASSED_ON]
+    heading = os.fsencode("\0".join([runtime, "evolve" * evolve, *variables]))
     request = b"%s\0%s" % (heading, payload)
     if (reply := ask(request, float(os.environ.get("REKNIT_HOOK_SECONDS") or 1.5))) is not None:
         return reply

@@ -13,7 +13,7 @@ from reknit_services.hooks.rules.payloads import Payload
 
 def answer(payload: Payload) -> bytes:
     project = projects.find(payload.cwd, locate.workspace())
-    role, node = payload.role or project.settings.hooks.role, locate.node()
+    role, node = payload.role or project.settings.hooks.role, payload.node
     match payload.hook_event_name:
         case "PreToolUse":
             if refused := guards.before(payload, project, bus_is_up=False):
@@ -34,7 +34,7 @@ def _calls(payload: Payload, project: Project) -> list[spool.Line]:
     lines = []
     for use in uses.find(payload, project):
         if call := uses.call(use, transcripts.ending(payload), payload, project.redactor):
-            call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, locate.node()
+            call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, payload.node
             call.producer, call.seq = names.new_id(), 1
             call.version = sources.version(use.path) if use.path else None
             scrub(call, project.redactor, keep_input=project.settings.for_skill(use.skill).capture_inputs)

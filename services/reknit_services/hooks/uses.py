@@ -59,7 +59,9 @@ def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call
         return Call(ok=True)
     secrets = secrets_in([payload.tool_input, shell.named_values(payload.argument("command"))])
     output = redactor.text(ending.output, secrets)
-    if use.run:
+    if ending.timed_out:
+        failure = Call(ok=False, error_type="TimeoutExpired", error_message="The command timed out")
+    elif use.run:
         failure = subprocesses.failure(ending.exit_code or 1, "", output)
         failure.environment = None  # it would be the worker's
     else:
@@ -73,6 +75,8 @@ def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call
 def _went_well(use: Use, ending: Ending) -> bool | None:
     if use.run is None or use.path is None:
         return ending.ok
+    if ending.timed_out:
+        return False if use.run.shows_time else None
     if ending.ok and use.run.shows_success:
         return True
     if ending.ok is False and ending.exit_code is not None and use.run.shows_failure:

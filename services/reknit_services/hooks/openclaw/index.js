@@ -1,15 +1,16 @@
 // Turns OpenClaw's events into payloads for `reknit-hook`, which decides everything.
 // Whatever goes wrong here, the tool runs: OpenClaw would block it if a handler threw or hung.
-import { execFile } from "node:child_process";
+import { execFile, spawnSync } from "node:child_process";
 import { resolve } from "node:path";
 
 const PATIENCE_MS = 5000;
 const REMEMBERED = 1000;
+const COMPLETION = /Exec (?:completed|failed) \(([\w-]{1,8}), code (-?\d+)\)(?: :: (.*))?/g;
 
 /** A tool call under the name and with the arguments that Claude Code would give it, if it matters. */
 function translate(name, params) {
   const file_path = params.path ?? params.file_path;
-  if (name === "exec") return ["Bash", { command: params.command }];
+  if (name === "exec") return ["Bash", { command: params.command, run_in_background: params.background || undefined }];
   if (name === "write") return ["Write", { file_path, content: params.content }];
   if (name === "edit") return ["Edit", { file_path }];
   if (name === "apply_patch") return [name, { command: params.input }];
@@ -25,12 +26,21 @@ function ending(tool, result, error) {
   const success = (tool_response) => ({ hook_event_name: "PostToolUse", tool_response });
   if (tool === "Bash") {
     const output = details.aggregated ?? text;
-    if (!Number.isInteger(details.exitCode)) return success({ interrupted: true });
+    if (details.timedOut) return success({ stdout: output, timedOutAfterMs: details.durationMs || 1 });
+    if (!Number.isInteger(details.exitCode) || details.exitReason === "manual-cancel") return success({ interrupted: true });
     return details.exitCode ? failure(`Exit code ${details.exitCode}\n${output}`) : success({ stdout: output });
   }
   if (details.status === "blocked" || /\baborted\b/i.test(error ?? "")) return success({ interrupted: true });
   if (error || ["error", "forbidden"].includes(details.status)) return failure(details.error ?? error ?? text);
   return success(tool === "Agent" ? { interrupted: true } : {}); // no verdict: `subagent_ended` has it
+}
+
+function isAlive(pid) {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
 }
 
 function remember(map, key, value) {
@@ -39,9 +49,10 @@ function remember(map, key, value) {
 }
 
 // OpenClaw loads this file more than once in a process, and calls the copies for different events.
-const { turns, running } = (globalThis[Symbol.for("reknit")] ??= {
+const { turns, running, background } = (globalThis[Symbol.for("reknit")] ??= {
   turns: new Map(), // by session: its folder, and what was last said in it
   running: new Map(), // by tool call
+  background: new Map(), // by OpenClaw's id for the process: commands whose result is still to come
 });
 
 export default {
@@ -73,15 +84,55 @@ export default {
     };
     const on = (name, handler) => api.on(name, harmless(handler));
 
+    /** Take a command out of the background, and give the fields of the hook that follows it. */
+    const settled = (id, details) => {
+      const { call, began } = background.get(id);
+      background.delete(id);
+      const durationMs = Date.now() - began;
+      return { ...call, duration_ms: durationMs, ...ending("Bash", { details: { ...details, durationMs } }) };
+    };
+
+    /** A `process` call may bring a command's result. One that the agent gives up on has timed out. */
+    const follow = ({ action, sessionId }, { details = {} } = {}, ctx) => {
+      if (!background.has(sessionId) || details.status === "running") return {};
+      const isKilled = ["kill", "remove"].includes(action) && details.status === "completed" && background.get(sessionId).wasAlive;
+      if (isKilled) return ask(ctx, settled(sessionId, { timedOut: true }));
+      const isOver = Number.isInteger(details.exitCode) || details.exitReason || details.timedOut;
+      return isOver ? ask(ctx, settled(sessionId, { aggregated: details.output, ...details })) : {};
+    };
+
+    /** The hooks for commands that still run when their session, or OpenClaw, ends. */
+    const abandoned = (session) =>
+      [...background]
+        .filter(([, { call, pid }]) => (session ?? call.session_id) === call.session_id && isAlive(pid))
+        .map(([id]) => settled(id, { timedOut: true }));
+
+    if (!background.hasExitHandler) {
+      background.hasExitHandler = true;
+      process.prependListener("exit", () => {
+        for (const fields of abandoned()) spawnSync(program, flags, { input: JSON.stringify(fields), timeout: PATIENCE_MS });
+      });
+    }
+
     const finish = async ({ toolCallId, result, error, durationMs }, ctx) => {
       const call = running.get(toolCallId);
       if (!running.delete(toolCallId)) return {};
+      if (call.process) return follow(call.process, result, ctx);
+      const { status, sessionId, pid, startedAt } = result?.details ?? {};
+      if (call.tool_name === "Bash" && status === "running") {
+        remember(background, sessionId, { call, pid, began: startedAt ?? Date.now() - (durationMs ?? 0) });
+        return {};
+      }
       return ask(ctx, { ...call, duration_ms: durationMs, ...ending(call.tool_name, result, error) });
     };
 
     on("before_prompt_build", async (event, ctx) => {
       const prompt = event.currentUserMessage ?? event.prompt;
       remember(turns, ctx.sessionKey ?? ctx.sessionId, { cwd: ctx.workspaceDir, prompt });
+      for (const [, start, code, aggregated = ""] of (event.prompt ?? "").matchAll(COMPLETION)) {
+        const ids = [...background.keys()].filter((id) => id.slice(0, 8) === start);
+        if (ids.length === 1) await ask(ctx, settled(ids[0], { exitCode: Number(code), aggregated }));
+      }
       const reply = await ask(ctx, { hook_event_name: "UserPromptSubmit", prompt, automated: true });
       return reply.additionalContext && { appendContext: reply.additionalContext };
     });
@@ -95,6 +146,11 @@ export default {
     });
 
     on("before_tool_call", async ({ toolName, params, toolCallId }, ctx) => {
+      if (toolName === "process" && background.has(params.sessionId)) {
+        const command = background.get(params.sessionId);
+        command.wasAlive = params.action === "kill" || isAlive(command.pid); // `remove` also takes a finished one
+        return remember(running, toolCallId, { process: params });
+      }
       const [tool_name, tool_input] = translate(toolName, params);
       if (!tool_name) return;
       const session_id = ctx.sessionKey ?? ctx.sessionId;
@@ -122,7 +178,12 @@ export default {
       await ask({ sessionKey: targetSessionKey }, { tool_name: "Agent", tool_input, ...how });
     });
 
-    const boundaries = { agent_end: "Stop", before_compaction: "PreCompact", session_end: "SessionEnd" };
+    on("session_end", async (_event, ctx) => {
+      for (const fields of abandoned(ctx.sessionKey ?? ctx.sessionId ?? "")) await ask(ctx, fields);
+      await ask(ctx, { hook_event_name: "SessionEnd" });
+    });
+
+    const boundaries = { agent_end: "Stop", before_compaction: "PreCompact" };
     for (const [name, hook_event_name] of Object.entries(boundaries)) {
       on(name, async (_event, ctx) => void (await ask(ctx, { hook_event_name })));
     }

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from reknit_services.hooks.rules.payloads import Payload
 
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code:? (-?\d{1,9})\n?")
+_KILLED_AT_LIMIT = re.compile(r"(?:Error: )?(?:Exit code:? -?\d+\n)?Command timed out after ")
 _INTERRUPTED = (130, -2)
 _FRAME = re.compile(r'^\s*(?:File "(.+)", line \d+|at .*?([^\s(]+):\d+:\d+\)?$)', re.MULTILINE)
 _NEVER_STARTED = re.compile(r"^(?:\S+: ){0,2}(?:line \d+: |\d+: ?)?(?:cd|source):", re.MULTILINE)
@@ -21,10 +22,13 @@ class Ending(NamedTuple):
     output: str = ""
     exit_code: int | None = None
     is_cut_short: bool = False  # interrupted, or still running: it says nothing about the skill
+    timed_out: bool = False  # it was still running when the runtime or the agent stopped waiting
 
 
 def of(payload: Payload) -> Ending:
     if payload.hook_event_name == "PostToolUseFailure":
+        if _KILLED_AT_LIMIT.match(payload.error) and not payload.is_interrupt:
+            return Ending(False, payload.error[-_KEPT:], timed_out=True)
         code = _EXIT_CODE.match(payload.error)
         if code and not payload.is_interrupt:
             return exited(int(code[1]), payload.error[code.end() :])
@@ -33,8 +37,10 @@ def of(payload: Payload) -> Ending:
     if not isinstance(response, dict):
         is_silent = payload.runtime == "codex" and payload.tool_name == "Bash"
         return Ending(None if is_silent else True, text_of(response))
-    is_unfinished = response.get("interrupted") or response.get("backgroundTaskId")
-    return Ending(not response.get("isError"), text_of(response), None, bool(is_unfinished))
+    if response.get("timedOutAfterMs") and not payload.runs_in_background:
+        return Ending(False, text_of(response), timed_out=True)
+    is_unfinished = any(map(response.get, ("interrupted", "backgroundTaskId", "timedOutAfterMs")))
+    return Ending(not response.get("isError"), text_of(response), None, is_unfinished)
 
 
 def exited(code: int, output: str) -> Ending:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from reknit import codec, names
+from reknit import codec, locate, names
 from reknit.artifacts import enforcement
 from reknit.errors import Rejected
 
@@ -33,8 +33,15 @@ class Payload(msgspec.Struct, kw_only=True):
     # How the hook was called.
     runtime: str = ""
     role: str | None = None
+    node: str = ""
+    in_order: bool = False  # the agent is a node's command, or was started by one
     evolve: bool = False
     fail_open: bool = False
+
+    @property
+    def runs_in_background(self) -> bool:
+        """Whether the agent itself chose not to wait for the tool."""
+        return isinstance(self.tool_input, dict) and bool(self.tool_input.get("run_in_background"))
 
     def argument(self, name: str) -> str:
         value = self.tool_input.get(name) if isinstance(self.tool_input, dict) else None
@@ -43,14 +50,15 @@ class Payload(msgspec.Struct, kw_only=True):
 
 def read(request: bytes) -> Payload | None:
     """What `reknit-hook` sent, or None if it is no hook's payload."""
-    *heading, body = request.split(b"\0", 4)
+    *heading, body = request.split(b"\0", 6)
     try:
-        runtime, evolve, role, fail_open = (part.decode() for part in heading)
+        runtime, evolve, role, fail_open, node, order = (part.decode() for part in heading)
         payload = codec.convert(codec.loads(body.decode("utf-8-sig", "replace")), Payload)
         payload.role = names.check(role) if role else None
+        payload.node = names.check(locate.node(node))
     except (ValueError, RecursionError, Rejected):
         return None
-    payload.runtime, payload.evolve = runtime, bool(evolve)
+    payload.runtime, payload.evolve, payload.in_order = runtime, bool(evolve), bool(order)
     payload.fail_open = enforcement.fails_open({"HOOK_FAIL_OPEN": fail_open})
     payload.duration_ms = min(max(payload.duration_ms, 0), 1e9)
     return payload

@@ -28,6 +28,7 @@ _RUNNERS = {"uv", "poetry", "pipenv", "pdm", "pipx", "go", "deno", "bun"}  # as 
 _TAKES_A_VALUE = {"--with", "--python", "--project", "--env-file", "--require", "--import", "--loader"}
 _RUNS_NO_SCRIPT = {"-c", "-e", "-p", "-n", "-l", "-", "--check", "--eval", "--print", "--test"}
 _HARMLESS = {"cd", "echo", "printf", "export", "set", "source", ".", "mkdir", "chmod", "true", "sleep", "pwd"}
+_FILTERS = {"tail", "head", "grep", "jq", "tee", "cat", "wc", "sort", "cut", "sed", "awk"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Run:
     shows_success: bool  # the line cannot exit with 0 unless the script did
     shows_failure: bool  # if the line fails, the script is what failed
     is_literal: bool  # `words` are all of its input
+    shows_time: bool = True  # if the line takes long, the script is what does
 
 
 @dataclass
@@ -61,6 +63,7 @@ def runs(line: str, cwd: str, variables: dict[str, str]) -> list[Run]:
                     shows_failure=run.shows_failure
                     and is_final
                     and all(map(_is_harmless, [*_required(steps, place), *later])),
+                    shows_time=run.shows_time and all(_is_quick(it) for it in steps if it is not step),
                 )
             )
     return found
@@ -82,6 +85,12 @@ def _required(steps: list[_Step], place: int) -> Iterator[_Step]:
 
 def _is_harmless(step: _Step) -> bool:
     return all(map(_ASSIGNMENT.match, step.words)) or (step.words[0] in _HARMLESS and step.before != "&")
+
+
+def _is_quick(step: _Step) -> bool:
+    return (
+        step.words[0] in _FILTERS if step.before == "|" else _is_harmless(step) and "sleep" not in step.words
+    )
 
 
 def _steps(line: str, cwd: str, variables: dict[str, str]) -> Iterator[_Step]:
