@@ -103,6 +103,18 @@ async def test_from_the_command_line_to_a_person_and_back(fleet, processes, work
     assert (again.code, "does not need a person" in again.err) == (1, True)
 
 
+async def test_a_command_that_exits_0_with_no_answer_has_failed(fleet, mesh, processes):
+    await fleet.start("dispatcher", "recovery", recovery={"retry_delay_seconds": 0})
+    script = 'case $REKNIT_ATTEMPT in 1) echo "API Error: 400 bad request";; 3) echo done;; esac'
+    await processes.start("node", "--role", "coding", "--", "sh", "-c", script)
+    order = await mesh.run()
+    assert [(it.outcome, it.error) for it in order.attempts] == [
+        ("failed", "API Error: 400 bad request"),
+        ("failed", "the command exited with 0 and printed nothing"),
+        ("completed", None),
+    ]
+
+
 async def test_a_cancelled_command_is_killed_with_what_it_started(fleet, mesh, processes, workspace):
     await fleet.start("dispatcher")
     os.mkfifo(workspace / "held")

@@ -8,8 +8,9 @@ from reknit import recovery_report
 from reknit.errors import Rejected
 from reknit.model.experience import PatternEdit
 from reknit.model.incidents import IncidentRecurred, RecoveryPlanned
+from reknit.model.nodes import Heartbeat
 from reknit.times import DAY
-from reknit_services.dispatcher.rules import verdicts
+from reknit_services.dispatcher.rules import nodes, verdicts
 from reknit_services.recovery.rules import agents, incidents, patterns, stats
 from support.simulation import DIES, TIMEOUT, Simulation, done, failed, node, refused
 
@@ -56,6 +57,16 @@ def give_history(sim, name, successes, failures):
         (failed("there is a design flaw in the schema"), "a0 q3 m3", "execution"),
         (failed("security incident: a token was committed"), "a0 q3 m3", "execution"),
         (refused("The requirements are unclear: which currency?"), "a0", "selection"),
+        (refused("This export needs the data officer's approval."), "a0", "selection"),
+        (refused("I am not allowed to delete customer records"), "a0", "selection"),
+        (refused("Out of scope: company policy forbids sharing salaries"), "a0", "selection"),
+        (refused("Legal has to sign off first"), "a0", "selection"),
+        (failed("PermissionError: refunds over 500 require a manager's sign-off"), "a0", "selection"),
+        (failed("This would violate our data retention policy"), "a0", "selection"),
+        (failed("KeyError: 'approval'"), "a0 a1 a1 b2 q3 m3", "execution"),
+        (failed("new row violates row-level security policy"), "a0 a1 a1 b2 q3 m3", "execution"),
+        (failed("Error code: 401 - Incorrect API key provided"), "a0 b2 q3 m3", "execution"),
+        (failed("Your credit balance is too low to access the API"), "a0 b2 q3 m3", "execution"),
         (OUTAGE, "a0 a1 a1", "execution"),
         (failed("HTTP 503 Service Unavailable"), "a0 a1 a1", "execution"),
     ],
@@ -273,3 +284,10 @@ def test_any_run_of_failures_ends_within_the_caps_and_shuns_barred_nodes(scripts
         if incident := sim.incidents.get(order.incident):
             assert incident.status == {"completed": "recovered", "needs_human": "needs_human"}[order.status]
             assert incident.incident_id in recovery_report.render(incident)
+
+
+def test_of_two_processes_with_one_id_the_newer_keeps_it_until_it_goes_offline():
+    old, new = Heartbeat(roles=["a"], instance="old"), Heartbeat(roles=["b"], instance="new")
+    known = nodes.hear(nodes.hear(None, "twin", old, 0, 15).state, "twin", new, 1, 15).state
+    assert known.roles == ["b"] and nodes.hear(known, "twin", old, 5, 15) is None
+    assert nodes.hear(nodes.lapse(known, 20).state, "twin", old, 21, 15).state.roles == ["a"]

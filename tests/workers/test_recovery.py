@@ -1,9 +1,10 @@
 import asyncio
+import socket
 
 import pytest
 import yaml
 
-from reknit import Refused
+from reknit import Failed, Refused
 from reknit.errors import NotFound
 from reknit.model.experience import EDIT_PATTERN, LIST_PATTERNS, PatternEdit
 from reknit.model.incidents import RESOLVE_INCIDENT, SHOW_INCIDENT, IncidentRef, Resolution
@@ -139,3 +140,30 @@ async def test_the_workspace_gets_its_memory_files(fleet, mesh, workspace):
     await eventually(lambda: load(f"failures/{order.incident}.yaml")["status"] == "recovered")
     report = (memory / f"failures/{order.incident}.md").read_text()
     assert all(text in report for text in ("Auto-Recovered", "the deliverable", "Pattern added"))
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ("API Error: 401 OAuth token has expired", "credentials"),
+        ("Your credit balance is too low to access the API", "credit"),
+    ],
+)
+async def test_a_dead_key_or_account_is_not_retried_and_raises_one_alert(fleet, mesh, error, kind):
+    def unable(order):
+        raise Failed(error)
+
+    await mesh.node("a", unable)
+    for _ in range(2):
+        order = await mesh.run()
+        assert (order.status, path(order)) == ("needs_human", [("a", 0, "failed")])
+    await fleet.settle()
+    [alert] = await fleet.events("alert.raised")
+    assert (alert["kind"], alert["name"]) == (kind, "a") and error in alert["summary"]
+
+
+async def test_nodes_with_no_id_get_one_each_and_only_their_own_orders(mesh):
+    first = await mesh.node(None, lambda order: "from a", roles="a")
+    second = await mesh.node(None, lambda order: "from b", roles="b")
+    assert (first.id, second.id) == (socket.gethostname(), f"{socket.gethostname()}-2")
+    assert [(await mesh.run(role=role)).result for role in "abab"] == ["from a", "from b"] * 2

@@ -129,6 +129,8 @@ async def _assign(ctx: Context, name: str, entry: Entry, order: OrderState) -> N
     number = order.number + 1
     if (node := await _reserve(ctx, name, order.orderId, number)) is None:
         return None
+    if not orders.is_waiting_for(order, node):  # it has restarted with other roles since it was chosen
+        return await release(ctx, name, order.orderId, number)
     after = await advance(ctx, order, partial(orders.assign, node=node, now=ctx.now()))
     await streams.delete(ctx.bus, QUEUE.stream, entry.seq)
     if after and after.is_with(name, number):

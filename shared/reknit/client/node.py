@@ -1,21 +1,24 @@
 """Making a Python function a node of the fleet."""
 
 import asyncio
+import itertools
 import logging
 import signal
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from msgspec.structs import replace
 from nats.aio.msg import Msg
 
-from reknit import codec, locate, names, tasks
+from reknit import codec, files, locate, names, tasks
 from reknit.backoff import Backoff
 from reknit.bus import Bus, api, blobs, persevere
 from reknit.client.work import Handler, Order, perform
 from reknit.errors import Rejected, ReknitError, Stalled
+from reknit.model.lessons import identity
 from reknit.model.nodes import HEARTBEATS, LIST_NODES, Heartbeat, NodeQuery
 from reknit.model.orders import DELIVERIES, RECALLS, Recall
 from reknit.model.outcomes import NODE_REPORTS, Report
@@ -46,7 +49,9 @@ class Node:
         capacity: int = 1,
         url: str | None = None,
     ) -> None:
-        self.id = names.check(locate.node(node))
+        self._claim = ExitStack()
+        weakref.finalize(self, self._claim.close)
+        self.id = names.check(node or _unused_name(self._claim))
         self.ready = asyncio.Event()  # set once the dispatcher has registered it
         self._handler = handler
         self._url = url
@@ -55,6 +60,7 @@ class Node:
             offer | {"agent": agent, "pod": pod, "instance": names.new_id()}, Heartbeat
         )
         self._bus: Bus | None = None
+        self._is_displaced = False
         self._stopping = asyncio.Event()
         self._taken: dict[tuple[str, int], None] = {}
         self._running: dict[tuple[str, int], asyncio.Task[None]] = {}
@@ -85,6 +91,7 @@ class Node:
             await tasks.race(listening, self._leave_when_told())
         finally:
             await tasks.cancel(self._running.values())
+            self._claim.close()
 
     def stop(self) -> None:
         """Take no more orders, give those in hand a few seconds, and hand the rest back."""
@@ -143,7 +150,10 @@ class Node:
             _log.warning("node %s ignored an order: %s", self.id, rejection)
             return
         if order.instance not in (None, self._beat.instance):
-            return  # meant for an earlier process of this name, which may have begun it
+            if self.ready.is_set() and not self._is_displaced:
+                self._is_displaced = True
+                _log.warning("node %s is idle: a newer process has its id, and each needs its own", self.id)
+            return  # meant for another process of this name, which may have begun it
         key = order.orderId, order.attempt
         if key not in self._taken:
             self._taken[key] = None
@@ -178,6 +188,20 @@ class Node:
                 await asyncio.sleep(backoff.delay())
             else:
                 return
+
+
+def _unused_name(claim: ExitStack) -> str:
+    """The default name, or that with the first number that no other node of this user holds."""
+    default = locate.node()
+    with suppress(OSError):  # with no home to write in, there is nobody to share one with
+        for number in itertools.count(1):
+            name = default if number == 1 else f"{default}-{number}"
+            lock = (locate.private("nodes") / f"{identity(name)}.lock").open("w")
+            if files.try_lock(lock):
+                claim.enter_context(lock)
+                return name
+            lock.close()
+    return default
 
 
 async def _fitted(bus: Bus, report: Report) -> Report:

@@ -81,6 +81,7 @@ class AgentRecord(Record):
     agent: str
     jobs: list[Job] = []
     updated: float = 0
+    alerted: dict[str, float] = {}  # when a person was told of its key or its credit
 
     def due(self) -> float:
         return self.updated + _FORGOTTEN_AFTER

@@ -50,6 +50,7 @@ class NodeState(Record, kw_only=True):
     roles: list[str]
     capacity: int
     instance: str | None = None
+    replaced: list[str] = []  # earlier instances, which are not heard while this one is online
     online: bool = True
     seen: float = 0
     offline_at: float = 0

@@ -7,6 +7,7 @@ from reknit import commands
 from reknit.client.node import Node
 from reknit.client.work import Failed, Order, Refused
 from reknit.errors import Rejected
+from reknit_services.cli import command_output
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Where
 
@@ -23,7 +24,8 @@ async def command(
 ) -> None:
     """Make a command a node: `reknit node --role R -- COMMAND...`.
 
-    The prompt goes to its stdin, and its stdout is the result. A non-zero exit is a failure.
+    The prompt goes to its stdin, and its stdout is the result. A non-zero exit is a failure, and so is an
+    output that is empty or only an API's error.
 
     Parameters
     ----------
@@ -32,7 +34,7 @@ async def command(
     role
         A role that it offers. Repeat for more.
     node
-        The node's name. By default REKNIT_NODE, or the host name.
+        The node's name. By default REKNIT_NODE or the host name, numbered if another node here has that.
     agent
         What kind of agent it is; nodes of one agent share a success rate. By default, the node's name.
     pod
@@ -57,6 +59,8 @@ async def command(
             raise Failed(str(error)) from None
         if finished.code:
             raise (Refused if finished.code == refuse_code else Failed)(finished.complaint)
+        if failure := command_output.failure_in(finished):
+            raise Failed(failure)
         return finished.stdout.rstrip("\r\n")
 
     this = Node(handle, roles=role, node=node, agent=agent, pod=pod, capacity=capacity, url=where.url)

@@ -8,6 +8,8 @@ from reknit.model.orders import OrderSubmitted
 from reknit.model.places import Record, Table
 from reknit.times import DAY
 
+_REPLACED_KEPT = 16
+
 
 class Role(Record):
     """A role that some node has offered, or else one whose absence was announced."""
@@ -27,6 +29,9 @@ def hear(
 ) -> Change[NodeState] | None:
     if beat.leaving:
         return leave(known, "left") if known and known.instance == beat.instance else None
+    if known and known.online and beat.instance in known.replaced:
+        return None
+    earlier = [*known.replaced, known.instance] if known else []
     node = NodeState(
         nodeId=name,
         agent=beat.agent or name,
@@ -34,6 +39,7 @@ def hear(
         roles=list(dict.fromkeys(beat.roles)),
         capacity=beat.capacity,
         instance=beat.instance,
+        replaced=[it for it in earlier if it and it != beat.instance][-_REPLACED_KEPT:],
         seen=now,
         offline_at=now + patience,
         last_order_at=known.last_order_at if known else 0,

@@ -3,17 +3,21 @@
 Only recent orders count, so an agent that was passed over gets another chance in time.
 """
 
+from msgspec.structs import replace
+
+from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change
 from reknit.model.experience import AgentRecord, AgentView, Job, Tally
 from reknit.model.incidents import Incident, Trouble
 from reknit.model.outcomes import AttemptEnded
 from reknit.times import DAY
 from reknit_services.recovery.rules.tallies import mean, tally
+from reknit_services.recovery.rules.troubles import headline
 
 _JOBS_KEPT = 100
 _RECENT = 7 * DAY
 _RESCUES_NEEDED = 3
-_BLAMELESS = ("outage", "unclear_requirement", "design_flaw", "security")  # any agent would have failed
+_BLAMELESS = ("outage", "unclear_requirement", "design_flaw", "security", "policy")  # any agent would fail
 
 
 def record(
@@ -22,10 +26,26 @@ def record(
     """An order counts once for an agent, by its latest attempt, so retries do not multiply a failure."""
     if ended.agent is None or (trouble and trouble.kind in _BLAMELESS):
         return None
+    if trouble and trouble.kind in ("credentials", "credit"):
+        return _alert(known or AgentRecord(ended.agent), ended, trouble)
     rescuing = incident.troubles[0].pattern if incident and ended.level > 1 else None
     job = Job(ended.orderId, ended.ts, trouble is None, round(ended.ts - ended.started, 3), rescuing)
     others = [it for it in _recent(known, ended.ts) if it.orderId != job.orderId]
     return Change(AgentRecord(ended.agent, [*others, job][-_JOBS_KEPT:], ended.ts))
+
+
+def _alert(agent: AgentRecord, ended: AttemptEnded, trouble: Trouble) -> Change[AgentRecord] | None:
+    """Tell a person about an agent's account: once a day, until the agent gets past it. Its rate stays."""
+    if ended.ts < agent.alerted.get(trouble.kind, -DAY) + DAY:
+        return None
+    alert = AlertRaised(
+        name=agent.agent,
+        summary=f"{trouble.description} ({agent.agent}, on {ended.nodeId}): {headline(ended.error)}",
+        kind="credit" if trouble.kind == "credit" else "credentials",
+        cause=ended.id,
+        refs=[ended.orderId],
+    )
+    return Change(replace(agent, updated=ended.ts, alerted=agent.alerted | {trouble.kind: ended.ts}), alert)
 
 
 def overall(agent: AgentRecord | None, now: float) -> Tally:

@@ -5,11 +5,14 @@ from reknit.text import plural
 from reknit_services.recovery.rules.patterns import RECURRING
 from reknit_services.recovery.rules.troubles import BUILT_IN, headline
 
-_DECISIVE = ("security", "unclear_requirement", "design_flaw", "outage")  # the gravest first
+_DECISIVE = ("security", "policy", "unclear_requirement", "design_flaw", "outage")  # the gravest first
 
 _FOR_A_PERSON = {
     "security": "Contain the security problem, and rotate whatever it may have exposed.",
     "unclear_requirement": "Answer what is unclear, and pass the answer on with `--note`.",
+    "policy": "Get the approval that the agent asks for and say so with `--note`, or close the order.",
+    "credentials": "Give the agent a valid key.",
+    "credit": "Add credit to the agent's account, or raise its quota.",
     "design_flaw": "Decide how the design should change, and pass that on with `--note`.",
     "outage": "Check the outside service that the error names, and wait until it is back.",
     "unknown_agent": "Check the role and node names with `reknit nodes`, and start a node that can take it.",

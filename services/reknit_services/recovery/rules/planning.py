@@ -137,7 +137,9 @@ class _Planner:
             node.nodeId
             for node in self.usable
             if node.online or even_offline
-            if node.nodeId == first or ((node.agent, node.pod) == (self.agent, self.pod) and self._fits(node))
+            if node.nodeId == first or (node.agent, node.pod) == (self.agent, self.pod)
+            if self._fits(node)
+            or node.nodeId == first == self.incident.terms.node  # its roles may have changed
         ]
         # The first retry is for a passing fault; a later one moves, in case the machine is to blame.
         nodes.sort(key=lambda node: (node == first) == bool(self.retries))

@@ -52,6 +52,12 @@ BUILT_IN = dict([
               "Assess and contain the security problem before any other work."),
     _built_in("unclear_requirement", [], "The requirement is unclear",
               "Follow the clarification that you were given, and state what you still assume.", "selection"),
+    _built_in("policy", [], "The task needs a person's approval, or a rule forbids it",
+              "Do only what the person who stepped in has approved.", "selection"),
+    _built_in("credentials", _OTHERS_ONLY, "The agent's key has expired or was refused",
+              "The last agent's key did not work. Do the task as it is given."),
+    _built_in("credit", _OTHERS_ONLY, "The agent's account has no credit left",
+              "The last agent's account had no credit. Do the task as it is given."),
     _built_in("quality", EVERY_LEVEL, "The result scored too low",
               "Address each remark on the earlier result, and check yours before returning it.", "output"),
     _built_in("rejection", EVERY_LEVEL, "A person rejected the result",
@@ -80,6 +86,35 @@ _BY_DETECTION = {
     "rejection": "rejection",
 }
 _OUTAGES = ("network", "unavailable")
+_BY_ACCOUNT = {"auth": "credentials", "billing": "credit"}
+
+_ASSENT = (
+    r"(approvals?|sign[- ]?offs?|consent|clearance|go-ahead|authori[sz]ation (from|by|of)|permission from)"
+)
+_RULES = r"(polic(y|ies)|regulations?|guidelines|compliance|terms of (use|service)|the law|gdpr|hipaa|nda)"
+_NEEDS_A_PERSON = re.compile(
+    rf"\b(needs?|needed|requir\w+|without|await\w*|wait\w* for|pending|subject to|get|obtain)\b"
+    rf"[^.\n]{{0,60}}\b{_ASSENT}\b"
+    rf"|\b{_ASSENT}\b[^.\n]{{0,60}}\b(required|needed|missing|pending|first|not (been )?(given|granted))\b"
+    r"|\b(must|has to|have to|needs? to)( first)? "
+    r"(be (approved|authori[sz]ed|signed off|cleared by)|approve|sign off)\b"
+    r"|\bnot (been |yet )?(approved|signed off)\b"
+    rf"|\b(against|violat\w+|breach\w*|(forbidden|prohibited|not (allowed|permitted)) (by|under))\b"
+    rf"[^.\n]{{0,40}}\b{_RULES}\b"
+    rf"|\b{_RULES} (violation|forbids?|prohibits?|does not (allow|permit))\b",
+    re.IGNORECASE,
+)
+# In a refusal these suffice, since no other agent should try what one was not allowed to do.
+_FORBIDDEN = re.compile(
+    rf"\b({_ASSENT}|{_RULES}|approv\w+|(un)?authori[sz]\w+|sign(s|ed)? off|forbid\w*|prohibit\w*"
+    r"|illegal|unlawful|unethical|confidential|legal (hold|review)|(human|manual) review|'s permission"
+    r"|(not|\w+n't) (be )?(allowed|permitted)|only an? (human|person)|may not|must not)\b",
+    re.IGNORECASE,
+)
+# A program's policies, which bind no agent.
+_TECHNICAL = re.compile(
+    r"\b(cors|content.security|retry|row.level security|rate.limit\w*) polic", re.IGNORECASE
+)
 
 
 def recognise(failure: AttemptEnded, settings: Settings) -> Trouble:
@@ -123,9 +158,16 @@ def route_from(level: int) -> list[int]:
 
 def _built_in_kind(failure: AttemptEnded, said: str, diagnosis: Diagnosis) -> str | None:
     if failure.as_reported:
+        is_refusal, said = failure.detection == "refusal", said.replace("\u2019", "'")
+        if is_refusal and (_FORBIDDEN.search(said) or _NEEDS_A_PERSON.search(said)):
+            return "policy"
+        if _NEEDS_A_PERSON.search(said) and not _TECHNICAL.search(said):
+            return "policy"
         for kind, words in _BY_WORDS.items():
             if re.search(rf"\b({words})\b", said, re.IGNORECASE):
                 return kind
+        if diagnosis.kind in _BY_ACCOUNT and diagnosis.error_class == "deterministic":
+            return _BY_ACCOUNT[diagnosis.kind]
     if failure.detection == "invalid":
         return "bad_parameters" if failure.agent and "param" in said.lower() else "unknown_agent"
     if failure.detection in _BY_DETECTION:
