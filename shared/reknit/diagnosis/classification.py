@@ -4,13 +4,24 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from re import Pattern
 
-from reknit.diagnosis import codes
+from reknit.diagnosis import allowances, codes, wrappers
 from reknit.diagnosis.kinds import Diagnosis, ErrorClass, Finding, UserRule, usual_class
 from reknit.diagnosis.libraries import is_library
 from reknit.diagnosis.patterns import any_of, compiled
 from reknit.diagnosis.reading import chains
 from reknit.diagnosis.retry_after import retry_after
-from reknit.diagnosis.rules import CERTAIN, HINTS, LASTING, PASSING, TYPES, WHATEVER_THE_STATUS, Rule
+from reknit.diagnosis.rules import (
+    CERTAIN,
+    HINTS,
+    LASTING,
+    LOST_SESSIONS,
+    PASSING,
+    REFUSALS,
+    TYPES,
+    UNAFFORDABLE,
+    WHATEVER_THE_STATUS,
+    Rule,
+)
 from reknit.diagnosis.traces import Chain, Link
 from reknit.diagnosis.wording import spelt_out, without_data
 from reknit.limits import KIB
@@ -35,18 +46,22 @@ def diagnose(
     exit_code: int | None = None,
     *,
     rules: Sequence[UserRule] = (),
+    now: float | None = None,
 ) -> Diagnosis:
-    """The class and kind of an error, with the evidence. The user's `rules` come before all others."""
+    """The class and kind of an error, with the evidence. The user's `rules` come before all others.
+
+    `now` is when it happened. Without it, a wait that is stated as a date is not read.
+    """
     reported = Link(error_type or "", (error_message or "")[-_LONGEST:])
     found = chains(reported.type, error_message or "", traceback or "")
     links = [reported, *(link for chain in found for link in chain)]
     for number, rule in enumerate(rules, 1):
         if any(_meets(rule, link, exit_code) for link in links):
             finding = Finding(rule.kind, f"rule {number} of [diagnosis]")
-            return _diagnosis(rule.error_class or usual_class(rule.kind), finding, links)
+            return _diagnosis(rule.error_class or usual_class(rule.kind), finding, links, now)
     findings = [codes.by_ending(exit_code) or _of_chain(chain, exit_code) for chain in found]
     finding = min(findings, key=_is_passing)  # one lasting member is enough to fail a group again
-    return _diagnosis(usual_class(finding.kind), finding, links)
+    return _diagnosis(usual_class(finding.kind), finding, links, now)
 
 
 def _meets(rule: UserRule, link: Link, exit_code: int | None) -> bool:
@@ -57,8 +72,8 @@ def _meets(rule: UserRule, link: Link, exit_code: int | None) -> bool:
     )
 
 
-def _diagnosis(error_class: ErrorClass, finding: Finding, links: list[Link]) -> Diagnosis:
-    wait = retry_after("\n".join(link.message for link in links)) if error_class == "transient" else None
+def _diagnosis(error_class: ErrorClass, finding: Finding, links: list[Link], now: float | None) -> Diagnosis:
+    wait = retry_after("\n".join(link.message for link in links), now) if error_class == "transient" else None
     return Diagnosis(error_class, finding.kind, finding.evidence, wait)
 
 
@@ -87,31 +102,47 @@ def _of_link(link: Link) -> Finding | None:
     if kind := TYPES.get(link.name):
         return Finding(kind, f"the type {link.name}")
     message = link.message[:_LONGEST] if link.type else compiled(_OUTLIVED).sub("", link.message[-_LONGEST:])
-    return _of_words(link.name, f"{without_data(message)}\n{link.codes}".strip())
+    message = wrappers.stated_error(message)
+    if finding := allowances.never_enough(message):
+        return finding
+    inner, is_own = wrappers.behind_gateway(link.name, message)
+    if inner and (finding := _of_inner(inner)):
+        return finding
+    return _UNEXPLAINED if is_own else _of_words(link.name, f"{without_data(message)}\n{link.codes}".strip())
+
+
+def _of_inner(message: str) -> Finding | None:
+    if compiled(r"'[\w. -]{1,80}'").fullmatch(message):
+        return Finding("logic", "a bare key, which is all that a KeyError says")
+    return _of_words("", without_data(message))
 
 
 @lru_cache(maxsize=1024)
 def _of_words(name: str, text: str) -> Finding | None:
     phrases = spelt_out(f"{name}: {text}")
+    status = codes.by_status(text)
     return (
-        _by_rules(CERTAIN, phrases)
-        or _by_rules(WHATEVER_THE_STATUS, phrases)
+        _by_rules((*REFUSALS, *UNAFFORDABLE), phrases)
+        or (status if status and status.kind == "billing" else None)
+        or _by_rules((*LOST_SESSIONS, *CERTAIN, *WHATEVER_THE_STATUS), phrases)
         or codes.by_code(text)
         or codes.by_reply(name, text)
-        or codes.by_status(text)
-        or _by_rules(PASSING, phrases)
-        or _by_rules(LASTING, phrases)
-        or _by_rules(HINTS, phrases)
+        or status
+        or _by_rules((*PASSING, *LASTING, *HINTS), phrases)
     )
 
 
 def _by_rules(rules: Sequence[Rule], phrases: str) -> Finding | None:
     for rule in rules:
-        if found := _pattern(rule).search(phrases):
+        if not (found := _pattern(rule.phrases).search(phrases)):
+            continue
+        is_excluded = rule.unless and _pattern(rule.unless).search(phrases)
+        if not is_excluded and (not rule.beside or _pattern(rule.beside).search(phrases)):
             return Finding(rule.kind, f'the words "{found[0][:80]}"')
     return None
 
 
 @cache
-def _pattern(rule: Rule) -> Pattern[str]:
-    return compiled(rf"(?m)\b{any_of(rule.phrases)}\b")
+def _pattern(phrases: str) -> Pattern[str]:
+    """Only Latin letters and digits join into a word, since some scripts leave no spaces."""
+    return compiled(rf"(?m)(?<![a-z0-9])(?=\w){any_of(phrases)}(?![a-z0-9])")

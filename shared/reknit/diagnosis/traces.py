@@ -1,6 +1,6 @@
 """An error as a chain of causes, read from what Python, Node, Java, Go, Rust or Ruby printed.
 
-Fingerprints depend on this module: a change to what it returns needs a new algorithm version.
+Algorithm 1 depends on this module, so what it returns never changes. `reading` prepares other layouts for it.
 """
 
 import re

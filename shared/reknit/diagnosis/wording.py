@@ -2,6 +2,7 @@
 
 import re
 
+from reknit.diagnosis.languages import in_western_form
 from reknit.diagnosis.patterns import any_of, compiled
 from reknit.diagnosis.quoting import QUOTED, content, is_speech
 
@@ -26,7 +27,7 @@ _CANNOT = r"\b(?:can't|can not|could ?n[o']t|unable to|failed to)\b"
 def without_data(message: str) -> str:
     """Drops quoted values, addresses, paths, flags, names from the program and echoed source."""
     page = compiled(_ERROR_PAGE).search(message)
-    said = compiled(_NAMES).sub(" ", _unquoted(compiled(_ECHOES).sub("", message), 0))
+    said = compiled(_NAMES).sub(" ", _unquoted(compiled(_ECHOES).sub("", in_western_form(message)), 0))
     return f"{said}\n{page[1]}" if page else said
 
 

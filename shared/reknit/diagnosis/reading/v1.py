@@ -1,7 +1,4 @@
-"""From the fields of a reported error, or from pasted text, to chains of causes.
-
-Fingerprints depend on this module: a change to what `chains` returns needs a new algorithm version.
-"""
+"""From the fields of a reported error, or from pasted text, to chains of causes. Part of algorithm 1."""
 
 from functools import lru_cache
 
@@ -11,15 +8,15 @@ from reknit.diagnosis.quoting import QUOTED
 from reknit.diagnosis.traces import Chain, Link
 from reknit.limits import KIB
 
-_LONGEST = 32 * KIB
+LONGEST = 32 * KIB
 _LONGEST_LINE = 2 * KIB
 _LONGEST_CHAIN = 12
 
 # Types that only say that something failed. What the program printed says what.
 _MUTE_TYPES = words("Error Exception SubprocessError CalledProcessError ProcessError ExitError") | {""}
 
-_ESCAPES = r"\x1b\[[0-9;?]{0,20}[A-Za-z]"
-_CHATTER = (
+ESCAPES = r"\x1b\[[0-9;?]{0,20}[A-Za-z]"
+CHATTER = (
     r"(?:.{0,40}?[\s\[:=\"])?(?:INFO|DEBUG|TRACE|NOTICE|WARN|WARNING)\b|(?i:"
     + any_of(r"""
     (?:npm |\[)?(?:warn|warning|info|debug|notice|note|hint|help|usage|deprecation)\b, .{0,200}\wWarning:,
@@ -42,13 +39,13 @@ _TROUBLE = (
 
 def chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
     """At least one chain, of at least one link."""
-    return _chains(error_type[:256].strip(), _ends(error_message, _LONGEST), _ends(traceback, _LONGEST))
+    return _chains(error_type[:256].strip(), ends(error_message, LONGEST), ends(traceback, LONGEST))
 
 
 @lru_cache(maxsize=64)
 def _chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
-    reported = Link(error_type, _clean(error_message))
-    traceback = _clean(traceback)
+    reported = Link(error_type, clean(error_message))
+    traceback = clean(traceback)
     found = traces.read(traceback) or traces.read(reported.message)
     if reported.name == "TimeoutExpired" and not (found and found[0][0].name == reported.name):
         return ((Link(error_type, ""),),)  # whatever the program had printed by then is beside the point
@@ -62,7 +59,7 @@ def _chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain,
 
 def parse_error(text: str) -> tuple[str, str, str]:
     """The type, message and traceback of an error that was pasted, or that a program printed."""
-    cleaned = _clean(_ends(text, _LONGEST))
+    cleaned = clean(ends(text, LONGEST))
     if (found := traces.read(cleaned)) and found[0][0].type:
         return found[0][0].type, found[0][0].message, text
     typed = r"(?s)([\w.]{0,200}(?:Error|Exception|Timeout|Expired))(?:: (.*))?"
@@ -88,7 +85,7 @@ def _telling_lines(output: str) -> list[str]:
     said = [
         line
         for number, line in enumerate(lines)
-        if number not in pointed_at and not compiled(_CHATTER).match(line)
+        if number not in pointed_at and not compiled(CHATTER).match(line)
     ] or lines
     telling: list[str] = []
     continues = False
@@ -99,10 +96,10 @@ def _telling_lines(output: str) -> list[str]:
     return telling or [line.strip() for line in said[-1:]]
 
 
-def _clean(text: str) -> str:
-    lines = compiled(_ESCAPES).sub("", text).splitlines()
-    return "\n".join(_ends(line, _LONGEST_LINE).rstrip() for line in lines).strip("\n")
+def clean(text: str) -> str:
+    lines = compiled(ESCAPES).sub("", text).splitlines()
+    return "\n".join(ends(line, _LONGEST_LINE).rstrip() for line in lines).strip("\n")
 
 
-def _ends(text: str, limit: int) -> str:
+def ends(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]} {text[-limit // 2 :]}"

@@ -3,11 +3,11 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from reknit.diagnosis.grouping.v1.masking import MASK, Masker, is_constant, is_id
+from reknit.diagnosis.grouping.v1.templates import without_fields
 from reknit.diagnosis.libraries import is_library
-from reknit.diagnosis.masking import MASK, Masker, is_constant, is_id
 from reknit.diagnosis.patterns import compiled, words
-from reknit.diagnosis.reading import chains
-from reknit.diagnosis.templates import without_fields
+from reknit.diagnosis.reading.v1 import chains
 from reknit.diagnosis.traces import Chain, Frame, Link
 
 _LINES = 6
@@ -23,8 +23,11 @@ _SAID_BY_THE_LINE = words("""
 _PARSER = r"(?:Parser?|Scanner|XMLSyntax|TOMLDecode)Error$"
 
 
+Parts = tuple[tuple[str, str], ...]
+
+
 class Identity(NamedTuple):
-    parts: tuple[tuple[str, str], ...]  # what is hashed, each with a label for people
+    parts: Parts  # what is hashed, each with a label for people
     masked: tuple[str, ...]
 
 
@@ -35,13 +38,20 @@ def identify(error_type: str, error_message: str, traceback: str) -> Identity:
 @lru_cache(maxsize=64)
 def _identify(found: tuple[Chain, ...]) -> Identity:
     masker = Masker()
-    members = {_parts(chain, masker) for chain in found}
+    return combine({parts_of(chain, masker) for chain in found}, masker)
+
+
+def combine(members: set[Parts], masker: Masker) -> Identity:
+    """One identity for the members of an exception group, whatever their order and number."""
     parts = tuple(part for member in sorted(members) for part in member)
     return Identity(parts, tuple(dict.fromkeys(masker.masked)))
 
 
-def _parts(chain: Chain, masker: Masker) -> tuple[tuple[str, str], ...]:
-    """Wrappers outside the exception that first reached the skill's code belong to its callers."""
+def parts_of(chain: Chain, masker: Masker) -> Parts:
+    """What is hashed of one chain.
+
+    Wrappers outside the exception that first reached the skill's code belong to its callers.
+    """
     subject, frames = _first_in_own_code(chain)
     parts = [("type", subject.name), ("message", _message(subject, frames, masker))]
     if frames:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from hashlib import sha256
 
-from reknit.diagnosis import identity
-from reknit.diagnosis.identity import Identity
+from reknit.diagnosis.grouping import v2
+from reknit.diagnosis.grouping.v1 import identity as v1
+from reknit.diagnosis.grouping.v1.identity import Identity
 
-ALGORITHMS: dict[int, Callable[[str, str, str], Identity]] = {1: identity.identify}
+ALGORITHMS: dict[int, Callable[[str, str, str], Identity]] = {1: v1.identify, 2: v2.identify}
 """Stored fingerprints outlive releases, so a released algorithm never changes: add the next one beside it."""
 
-ALGORITHM = 1
+ALGORITHM = 2
 
 
 def fingerprint(

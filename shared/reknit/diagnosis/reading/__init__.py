@@ -1,0 +1,48 @@
+"""From the fields of a reported error, or from pasted text, to chains of causes.
+
+This is the reading of algorithm 2. It rewrites what loggers and consoles made of a trace as the plain trace,
+cuts off what was printed after it, and leaves the rest to `v1`.
+"""
+
+from functools import lru_cache
+
+from reknit.diagnosis import traces
+from reknit.diagnosis.patterns import compiled
+from reknit.diagnosis.reading import layouts, logs, tails, v1
+from reknit.diagnosis.traces import Chain
+
+
+def chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
+    """At least one chain, of at least one link."""
+    return _chains(error_type[:256], v1.ends(error_message, v1.LONGEST), v1.ends(traceback, v1.LONGEST))
+
+
+@lru_cache(maxsize=64)
+def _chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
+    if trace := _trace_in(traceback, known=f"{error_type.rpartition('.')[2]}: {error_message}"):
+        return v1.chains(error_type, error_message, trace)
+    return v1.chains(error_type, _trace_in(error_message) or error_message, traceback)
+
+
+def parse_error(text: str) -> tuple[str, str, str]:
+    """The type, message and traceback of an error that was pasted, or that a program printed."""
+    # Stored ids were made from these three by algorithm 1, so they may differ only in what it ignores.
+    error_type, message, traceback = v1.parse_error(text)
+    if not (trace := _trace_in(v1.ends(text, v1.LONGEST))):
+        return error_type, message, traceback
+    if not error_type:
+        return "", message, text
+    same_type, own_message, _ = v1.parse_error(trace)
+    return error_type, own_message if traceback and same_type == error_type else message, traceback
+
+
+def _trace_in(output: str, known: str = "") -> str:
+    """The plain trace that a program's output holds, or nothing. `known` is the error as it was reported."""
+    text = layouts.plain("\n".join(compiled(v1.ESCAPES).sub("", output).splitlines()))
+    if not _has_trace(text) and not (text := logs.trace_in(text, _has_trace)):
+        return ""
+    return tails.without_tail(text, known)
+
+
+def _has_trace(text: str) -> bool:
+    return bool(traces.read(v1.clean(text)))
