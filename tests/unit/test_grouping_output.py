@@ -171,6 +171,22 @@ def test_one_program_with_other_arguments(one, other):
     assert through_a_helper(one) == through_a_helper(other)
 
 
+def test_what_a_program_printed_is_the_cause_of_its_exit():
+    def failed(output, command=("sync", "a")):
+        message = f"{subprocess.CalledProcessError(1, list(command))}\n{output}"
+        return explain(
+            "skill", "CalledProcessError", message, trace(f"subprocess.CalledProcessError: {message}")
+        )
+
+    one = failed("Sending apples\nerror: the report has no title")
+    assert (
+        one.fingerprint == failed("Sending pears\nSending plums\nerror: the report has no title").fingerprint
+    )
+    assert one.fingerprint != failed("Sending apples\nerror: the body is empty").fingerprint
+    assert one.fingerprint != failed("error: the report has no title", ["copy"]).fingerprint
+    assert failed("Sending apples\nerror: connection refused").diagnosis.kind == "network"
+
+
 def test_two_programs_that_are_not_installed():
     def missing(program):
         with pytest.raises(FileNotFoundError) as raised:

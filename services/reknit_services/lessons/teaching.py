@@ -41,6 +41,9 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
 
 async def take(ctx: Context, happening: Happening, cause: str | None = None) -> None:
     lesson = drawing.from_outcome(happening, ctx.settings.diagnosis.rules)
+    former = drawing.from_outcome(happening, ctx.settings.diagnosis.rules, algorithm=1).id
+    if former != lesson.id and await ctx.get(LESSONS, former):  # it keeps its id, and any revocation
+        lesson.id = former
     lesson.transient = await classes.is_transient(ctx, lesson)
     admit = partial(intake.admit, event=happening, lesson=lesson, cause=cause, now=ctx.now())
     await ctx.update(intake.RECEIPTS, intake.key(happening, lesson), admit)

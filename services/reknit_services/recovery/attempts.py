@@ -4,6 +4,7 @@ import asyncio
 import random
 from functools import partial
 
+from reknit.diagnosis import ALGORITHM
 from reknit.model.change import Position
 from reknit.model.experience import AGENTS, PATTERNS, Pattern
 from reknit.model.incidents import INCIDENTS, Incident, Trouble
@@ -21,7 +22,7 @@ _RESULT_BYTES = 2000
 
 
 async def take_in(ctx: Context, ended: AttemptEnded, position: Position) -> None:
-    trouble = None if ended.outcome == "completed" else troubles.recognise(ended, ctx.settings)
+    trouble = None if ended.outcome == "completed" else await _recognise(ctx, ended)
     incident = await _rule(ctx, ended, trouble, position)
     if ended.agent:
         rule = partial(agents.record, ended=ended, trouble=trouble, incident=incident)
@@ -35,6 +36,13 @@ async def take_in(ctx: Context, ended: AttemptEnded, position: Position) -> None
     if incident.status == "recovering":
         spend = partial(budget.spend, per_minute=ctx.settings.recovery.retries_per_minute, now=ctx.now())
         await ctx.update(BUDGET, budget.KEY, spend, once=position)
+
+
+async def _recognise(ctx: Context, ended: AttemptEnded) -> Trouble:
+    """A pattern that algorithm 1 named keeps its id, with its statistics and an operator's edits."""
+    trouble, former = (troubles.recognise(ended, ctx.settings, number) for number in (ALGORITHM, 1))
+    is_stored = former.pattern != trouble.pattern and await ctx.get(PATTERNS, former.pattern)
+    return former if is_stored else trouble
 
 
 def shown(ctx: Context, result: object) -> str:

@@ -8,7 +8,6 @@ import msgspec
 
 from reknit import codec, limits, sandbox, sources, views
 from reknit.bus import blobs
-from reknit.diagnosis import ALGORITHM
 from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.jobs import COMMISSION, JOBS, Commission, Job, Limits
@@ -165,6 +164,5 @@ async def _baseline(ctx: Context, repair: Repair) -> Baseline:
 async def _replayer(ctx: Context, repair: Repair, folder: Path) -> Replayer:
     stage = await Stage.of(ctx.workspace, ctx.settings, folder)
     account = await ctx.get(ACCOUNTS, repair.skill) or Account(repair.skill)
-    tally = account.errors.get(repair.fingerprint)
     skill, error_type = settings_of(ctx, repair.skill), repair.error.partition(": ")[0]
-    return Replayer(ctx, stage, skill, account, error_type, tally.algorithm if tally else ALGORITHM)
+    return Replayer(ctx, stage, skill, account, error_type)

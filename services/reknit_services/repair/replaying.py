@@ -12,7 +12,7 @@ import msgspec
 
 from reknit import codec, limits
 from reknit.client import subprocesses
-from reknit.diagnosis import ALGORITHM, fingerprint, parse_error
+from reknit.diagnosis import ALGORITHMS, fingerprint, parse_error
 from reknit.errors import Rejected
 from reknit.model.calls import Call
 from reknit.model.ledger import Account
@@ -38,7 +38,6 @@ class Replayer:
     skill: SkillSettings
     account: Account
     error_type: str  # the ticket's
-    algorithm: int = ALGORITHM  # the one that made the ticket's fingerprint
 
     async def replay(self, given: Sequence[Any]) -> list[Answer]:
         if self.skill.entry:
@@ -98,7 +97,8 @@ class Replayer:
     def _failed(self, call: Call) -> Answer:
         scrub(call, self.ctx.redactor, keep_input=False)
         error = call.error_type or "Error", call.error_message or "", call.traceback or ""
-        found = {fingerprint(self.account.skill, *it, algorithm=self.algorithm) for it in self._told(*error)}
+        ways = product(self._told(*error), ALGORITHMS)  # any of them may have made the ticket's fingerprint
+        found = {fingerprint(self.account.skill, *it, algorithm=number) for it, number in ways}
         return Answer(
             error=f"{error[0]}: {error[1]}",
             traceback=error[2].replace(f"{self.stage.workspace}/", ""),

@@ -83,7 +83,7 @@ def _of_chain(chain: Chain, exit_code: int | None) -> Finding:
     explained = [(link, finding) for link in reversed(chain) if (finding := _of_link(link))]
     if explained:
         return min(explained, key=lambda pair: _may_be_a_symptom(*pair))[1]
-    message = chain[-1].message
+    message = "\n".join(link.message for link in chain[-1 if chain[-1].type else -2 :])
     exit_code = codes.stated_exit(message) or exit_code
     return codes.by_exit(exit_code, message) or _UNEXPLAINED
 

@@ -31,8 +31,11 @@ class Error(NamedTuple):
 
     @property
     def signature(self) -> str:
-        """Blind to the traceback, which a ticket has and a node's report of the same bug may lack."""
-        return fingerprint("", self.type, self.message)
+        """A hash of the type and message. A node's report of a bug may lack the traceback of its ticket.
+
+        Stored signatures are compared with new ones, so the algorithm is fixed.
+        """
+        return fingerprint("", self.type, self.message, algorithm=1)
 
 
 def bug_id(ticket: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reknit import names
-from reknit.diagnosis import advise, diagnose, fingerprint
+from reknit.diagnosis import ALGORITHM, advise, diagnose, fingerprint
 from reknit.errors import Rejected
 from reknit.learning import instructions
 from reknit.learning.errors import Error
@@ -64,7 +64,7 @@ class Happening:
         )
 
 
-def from_outcome(event: Happening, rules: Sequence[Any] = ()) -> Lesson:
+def from_outcome(event: Happening, rules: Sequence[Any] = (), algorithm: int = ALGORITHM) -> Lesson:
     """`rules` are the operator's own for telling transient errors from lasting ones."""
     lesson = Lesson(
         id="",
@@ -83,9 +83,9 @@ def from_outcome(event: Happening, rules: Sequence[Any] = ()) -> Lesson:
     if event.outcome == "completed":
         _as_success(lesson, event)
     elif event.detection in _NOTICED:
-        _as_noticed(lesson, event)
+        _as_noticed(lesson, event, algorithm)
     else:
-        _as_mistake(lesson, event, rules)
+        _as_mistake(lesson, event, rules, algorithm)
     return lesson
 
 
@@ -97,21 +97,20 @@ def _as_success(lesson: Lesson, event: Happening) -> None:
         lesson.id, lesson.confidence = identity("success", event.order, event.node), "LOW"
 
 
-def _as_noticed(lesson: Lesson, event: Happening) -> None:
+def _as_noticed(lesson: Lesson, event: Happening, algorithm: int) -> None:
     what, lesson.advice, lesson.transient = _NOTICED[event.detection]
     says_more = event.complaint and not lesson.transient
     lesson.text = f"{what}{_about(event)}{f': {quoted(event.complaint)}' if says_more else ''}."
     lesson.error = trim(event.complaint, _ERROR_BYTES) or None
-    detail = fingerprint("", "", event.complaint) if says_more else ""
+    detail = fingerprint("", "", event.complaint, algorithm=algorithm) if says_more else ""
     lesson.id = identity("noticed", event.role, event.detection, detail)
 
 
-def _as_mistake(lesson: Lesson, event: Happening, rules: Sequence[Any]) -> None:
+def _as_mistake(lesson: Lesson, event: Happening, rules: Sequence[Any], algorithm: int) -> None:
     error = Error.read(event.complaint or event.note)
-    told_apart_by = (
-        [fingerprint("", "", event.note)] if event.complaint and event.note and error.is_bare else []
-    )
-    lesson.id = identity("mistake", event.role, event.outcome, fingerprint("", *error), *told_apart_by)
+    told_apart_by = [Error("", event.note)] if event.complaint and event.note and error.is_bare else []
+    hashes = (fingerprint("", *each, algorithm=algorithm) for each in (error, *told_apart_by))
+    lesson.id = identity("mistake", event.role, event.outcome, *hashes)
     found = diagnose(*error, rules=rules)
     lesson.transient = found.error_class == "transient"
     said = quoted(error.headline or event.complaint) if event.complaint else None

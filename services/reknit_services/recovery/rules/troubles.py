@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from reknit.diagnosis import Diagnosis, advise, diagnose, fingerprint, parse_error
+from reknit.diagnosis import ALGORITHM, Diagnosis, advise, diagnose, fingerprint, parse_error
 from reknit.learning.errors import Error
 from reknit.model.incidents import PERSON, FailurePoint, Trouble
 from reknit.model.outcomes import AttemptEnded
@@ -117,7 +117,7 @@ _TECHNICAL = re.compile(
 )
 
 
-def recognise(failure: AttemptEnded, settings: Settings) -> Trouble:
+def recognise(failure: AttemptEnded, settings: Settings, algorithm: int = ALGORITHM) -> Trouble:
     text = failure.error or ""
     error_type, message, traceback = parse_error(text)
     diagnosis = diagnose(error_type, message, traceback, rules=settings.diagnosis.rules)
@@ -126,8 +126,9 @@ def recognise(failure: AttemptEnded, settings: Settings) -> Trouble:
     if kind := _built_in_kind(failure, said if error_type else text, diagnosis):
         trouble = BUILT_IN[kind]
     else:
+        hashed = fingerprint("", error_type, message, traceback, algorithm=algorithm)
         trouble = Trouble(
-            pattern=f"ERR_{fingerprint('', error_type, message, traceback)[:10].upper()}",
+            pattern=f"ERR_{hashed[:10].upper()}",
             kind=diagnosis.kind,
             description=one_line(said),
             route=EVERY_LEVEL,

@@ -30,7 +30,7 @@ _KEPT = 30 * DAY
 def reflect(
     id: str, experience: Experience, lessons: Mapping[str, Lesson], *, trusted: bool, now: float
 ) -> Change[Reflection]:
-    found = sightings.find(experience, now)
+    found = sightings.find(experience, now, lessons)
     finished = Reflected(
         name=experience.role,
         summary=f"Reflected ({experience.trigger}) and found {plural(len(found), 'lesson')}",

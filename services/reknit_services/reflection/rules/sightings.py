@@ -1,10 +1,10 @@
 """The learning signals in an experience, each as the lesson that it would make."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from reknit import signals
-from reknit.diagnosis import fingerprint
+from reknit.diagnosis import ALGORITHM, fingerprint
 from reknit.learning import instructions
 from reknit.learning.errors import Error, known_bug
 from reknit.model.lessons import Category, Confidence, Lesson, identity, quoted
@@ -24,18 +24,18 @@ class Sighting(NamedTuple):
     verified: bool = True
 
 
-def find(experience: Experience, now: float) -> list[Sighting]:
+def find(experience: Experience, now: float, stored: Container[str] = ()) -> list[Sighting]:
     """Each lesson once, the surest first."""
-    found = {sighting.lesson.id: sighting for sighting in _sightings(experience, now)}
+    found = {sighting.lesson.id: sighting for sighting in _sightings(experience, now, stored)}
     by_confidence = ("HIGH", "MEDIUM", "LOW")
     return sorted(found.values(), key=lambda each: by_confidence.index(each.lesson.confidence))[:_MOST]
 
 
-def _sightings(experience: Experience, now: float) -> Iterator[Sighting]:
+def _sightings(experience: Experience, now: float, stored: Container[str]) -> Iterator[Sighting]:
     draft = _Drafts(experience, now)
     for message in experience.said:
         yield from map(draft.from_signal, _signals(message, experience))
-    yield from map(draft.from_gate, experience.gate_failures)
+    yield from (draft.from_gate(failure, stored) for failure in experience.gate_failures)
     if experience.bug:
         yield draft.from_bug(experience.bug)
     for gap in experience.gaps:
@@ -83,9 +83,11 @@ class _Drafts(NamedTuple):
             lesson.source, lesson.standing = "correction", True
         return Sighting(lesson, signal.text, was_said=True)
 
-    def from_gate(self, failure: GateFailure) -> Sighting:
+    def from_gate(self, failure: GateFailure, stored: Container[str]) -> Sighting:
         error = Error.read(failure.output)
-        id = identity("gate", self.experience.role, failure.gate, fingerprint("", *error))
+        hashes = (fingerprint("", *error, algorithm=number) for number in (1, ALGORITHM))
+        former, newest = (identity("gate", self.experience.role, failure.gate, it) for it in hashes)
+        id = former if former in stored else newest  # a stored lesson keeps its id, and any revocation
         text = f"The gate {quoted(failure.gate, 60)} failed with {quoted(error.headline)}."
         lesson = self._lesson(id, "HIGH" if failure.count >= _REPEATED_FAILURES else "LOW", "tool", text)
         lesson.advice = "Run it early, and find the cause before changing more."

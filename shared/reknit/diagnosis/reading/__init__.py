@@ -20,8 +20,17 @@ def chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, 
 @lru_cache(maxsize=64)
 def _chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
     if trace := _trace_in(traceback, known=f"{error_type.rpartition('.')[2]}: {error_message}"):
-        return v1.chains(error_type, error_message, trace)
+        return tuple(map(_with_output_apart, v1.chains(error_type, error_message, trace)))
     return v1.chains(error_type, _trace_in(error_message) or error_message, traceback)
+
+
+def _with_output_apart(chain: Chain) -> Chain:
+    """What a failed program printed, below the error that reports its exit, becomes that error's cause."""
+    ending, _, output = chain[-1].message.partition("\n")
+    if chain[-1].name != "CalledProcessError" or not output.strip():
+        return chain
+    cause = v1.chains("", "", _trace_in(output) or output)[0]
+    return (*chain[:-1], chain[-1]._replace(message=ending), *cause)
 
 
 def parse_error(text: str) -> tuple[str, str, str]:

@@ -30,4 +30,6 @@ def _identify(found: tuple[Chain, ...]) -> Identity:
 
 def _parts(chain: Chain, masker: Masker) -> Parts:
     links, programs = zip(*map(split_off_program, chain), strict=True)
-    return (*parts_of(links, masker), *(("program", program) for program in programs[-1:] if program))
+    # A trace from inside the program tells its bugs apart already.
+    program = "" if links[-1].frames and not programs[-1] else "".join(programs[-2:])
+    return (*parts_of(links, masker), *([("program", program)] if program else []))
