@@ -3,6 +3,7 @@
 Opt in with `REAL_CODERS=1 tests/run tests/coders`. A program that is not on PATH is skipped.
 """
 
+import json
 import os
 import shutil
 
@@ -10,7 +11,9 @@ import pytest
 
 from reknit import locate
 from reknit.model.jobs import COMMISSION, JOBS, Commission
+from support.evolving import put
 from support.models import ScriptedModel
+from support.projects import Project
 from support.waiting import eventually
 
 pytestmark = pytest.mark.skipif(not os.environ.get("REAL_CODERS"), reason="set REAL_CODERS=1 to run these")
@@ -23,7 +26,7 @@ PRICES = {"input_price": 1, "output_price": 10}
 def edit(fleet, workspace, tmp_path, monkeypatch):
     """The coder gets a scratch home and none of the user's keys, and all else it tries goes to the model."""
 
-    async def edit(model, coder, env=None, /, **sections):
+    async def edit(model, coder, env=None, base=None, /, **sections):
         if coder["use"] != "model" and not shutil.which(coder["use"]):
             pytest.skip(f"{coder['use']} is not installed")
         for name in [name for name in os.environ if name != "PATH" and not name.startswith("REKNIT_")]:
@@ -34,6 +37,7 @@ def edit(fleet, workspace, tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
         await fleet.start("builder", coder=coder, **sections)
         wish = Commission(id="edit", task="Edit", brief=f"Change hello in {FILE}", files={FILE: "hello\n"})
+        wish.base = base
         await fleet.ask(COMMISSION.at(locate.workspace_id(workspace)), wish)
 
         async def ended():
@@ -41,7 +45,8 @@ def edit(fleet, workspace, tmp_path, monkeypatch):
             return job if job.ended else None
 
         job = await eventually(ended, 150)
-        assert (job.reason, job.files) == (None, {FILE: "goodbye\n"}), (job.said, str(model.requests)[-1500:])
+        made = {} if base else {FILE: "goodbye\n"}
+        assert (job.reason, job.files) == (None, made), (job.said, str(model.requests)[-1500:])
         return job
 
     return edit
@@ -54,6 +59,21 @@ async def test_claude(edit):
         env = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted"}
         job = await edit(model, {"use": "claude"}, env | {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"})
     assert job.said == "Done." and job.cost > 0
+
+
+async def test_claude_keeps_to_the_projects_deny_rules(edit, workspace):
+    secrets = dict.fromkeys(("secrets/a.txt", "ids.csv", "mine.txt", ".claude/keys.txt"), "a-secret")
+    denied = ["Read(./secrets/**)", f"Read(/{workspace}/ids.csv)", "Read(/.claude/keys.txt)"]
+    settings = {".claude/settings.json": json.dumps({"permissions": {"deny": denied}})}
+    Project(workspace, {**secrets, **settings, "open.txt": "not denied", ".claude/CLAUDE.md": "Be brief."})
+    put(workspace, ".claude/settings.local.json", '{"permissions": {"deny": ["Read(mine.txt)"]}}')
+    paths = [name.replace(".claude", "dot-claude") for name in (*secrets, "open.txt")]
+    turns = [("Read", {"file_path": path}) for path in paths]
+    with ScriptedModel(*turns, ("Grep", {"pattern": "a-s", "output_mode": "content"}), "Done.") as model:
+        env = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted"}
+        await edit(model, {"use": "claude"}, env | {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}, "HEAD")
+    sent = str(model.requests)
+    assert "a-secret" not in sent and "not denied" in sent and "Be brief." in sent
 
 
 async def test_codex(edit):

@@ -114,3 +114,26 @@ async def test_a_copy_borrows_packages_but_keeps_its_own_caches(workspace):
         assert await stage.repository.changed("HEAD", await stage.tree()) == []
         runs = [await stage.run(["sh", "-c", 'mkdir "$GOCACHE/built"'], seconds=60) for _ in range(2)]
         assert [it.code for it in runs] == [0, 1]
+
+
+@pytest.mark.parametrize("layout", ["worktree", "bare", "shared"])
+async def test_a_gate_cannot_read_history_that_is_kept_elsewhere(workspace, tmp_path, layout):
+    if not await sandbox.bubblewrap():
+        pytest.skip("bubblewrap does not work here")
+    project = Project(workspace, {"memory/tickets.md": "an input", "readme": "public"})
+    store, linked = workspace / ".git", tmp_path / "linked"
+    if layout == "shared":
+        project.git("clone", "--quiet", "--shared", ".", str(linked))
+    elif layout == "bare":
+        project.git("clone", "--quiet", "--bare", ".", str(store := tmp_path / "bare"))
+        project.git("-C", str(store), "worktree", "add", "--detach", str(linked := store / "linked"))
+    else:
+        project.git("worktree", "add", "--detach", str(linked))
+    sibling = f"{workspace}/memory/*" if layout == "worktree" else ""
+    look = (
+        f"git --git-dir={store} show HEAD:memory/tickets.md; cat {linked}/readme {linked}/memory/* {sibling}"
+    )
+    async with scratch("copy") as folder:
+        stage = await Stage.of(linked, Settings(), folder)
+        await stage.fill("HEAD")
+        assert (await stage.run(["sh", "-c", look], seconds=60)).stdout == "public"

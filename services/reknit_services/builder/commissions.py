@@ -7,7 +7,6 @@ from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.jobs import Job
 from reknit.runtime import Context
-from reknit.staging.git import Repository
 from reknit.staging.stage import Stage
 from reknit_services.builder import coding
 from reknit_services.builder.rules import course
@@ -18,10 +17,7 @@ _FILES_BYTES = 200 * limits.KIB
 async def carry_out(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     assert job.commission
     base, files = job.commission.base, job.commission.files
-    if base:
-        stage = await Stage.of(ctx.workspace, ctx.settings, folder)
-    else:
-        stage = Stage(await Repository.create(folder / "repository"), folder)
+    stage = await (Stage.of if base else Stage.empty)(ctx.workspace, ctx.settings, folder)
     repository = stage.repository
     await stage.fill(base)
     nothing = await stage.tree()

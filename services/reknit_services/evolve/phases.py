@@ -18,6 +18,7 @@ from reknit.model.jobs import COMMISSION, JOBS, Commission
 from reknit.model.places import Endpoint, Reply, Request
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.runtime import Context
+from reknit.staging.stage import private_places
 from reknit_services.evolve import installing
 from reknit_services.evolve.rules import drafting, machine, need, obtaining, quality, templates
 from reknit_services.evolve.rules.machine import Verdict
@@ -202,6 +203,7 @@ async def _try(ctx: Context, trial: Trial) -> str | None:
             Path(folder),
             seconds=ctx.settings.evolve.example_seconds,
             stdin=trial.stdin.encode(),
+            hidden=await private_places(ctx.workspace, ctx.settings),
         )
     why = trial.objection(outcome.code, outcome.stdout, outcome.stopped or outcome.stderr)
     return why and ctx.redactor.text(why)

@@ -135,7 +135,9 @@ async def _sample(replayer: Replayer, worked: Sequence[Input], baseline: Baselin
 async def _commission(ctx: Context, repair: Repair, folder: Path) -> Job:
     replayer = await _replayer(ctx, repair, folder)
     await replayer.stage.fill(repair.base)
-    source = await asyncio.to_thread(sources.text, replayer.stage.workspace / (replayer.skill.path or ""))
+    source = None
+    if ctx.settings.coder.use != "claude":  # which reads for itself, all but the files that it is denied
+        source = await asyncio.to_thread(sources.text, replayer.stage.workspace / (replayer.skill.path or ""))
     commission = Commission(
         id=repair.job,
         task=f"Repair {repair.skill} ({repair.ticket_id})",

@@ -1,5 +1,6 @@
 """`[gates]`, `[coder]` and `[repair]`."""
 
+import os
 import shlex
 from typing import Annotated, Any, Literal, Self
 
@@ -12,6 +13,8 @@ NO_CODER = (
     'No coder is configured. In reknit.toml, under [coder], set `use = "claude"` (or "codex", "aider", '
     '"mini", or "model" for the one under [model]) or `command = ["PROGRAM", ...]`, and restart reknit.'
 )
+
+_PRICES = ("input_price", "output_price")
 
 ShellLine = Annotated[
     str,
@@ -53,6 +56,10 @@ class CoderSettings(Section):
     def configured(self) -> bool:
         return bool(self.use or self.command)
 
+    @property
+    def is_free(self) -> bool:
+        return self.input_price == self.output_price == 0
+
 
 class RepairSettings(Section):
     auto: bool = False
@@ -70,9 +77,14 @@ class RepairSettings(Section):
 
 
 def named_coder(name: str) -> dict[str, Any]:
-    """The sections that choose a coder named on a command line: a preset, `PROVIDER:MODEL`, or a command."""
+    """The sections that choose a coder named on a command line: a preset, `PROVIDER:MODEL`, or a command.
+
+    Its prices come from the environment. Ollama runs on this machine, and costs nothing.
+    """
+    usual = 0 if name.startswith("ollama:") else None
+    prices = {key: os.environ.get(f"REKNIT_CODER__{key.upper()}", usual) for key in _PRICES}
     if name in ("claude", "codex", "aider", "mini"):
-        return {"coder": {"use": name}}
+        return {"coder": {"use": name, **prices}}
     if name.startswith(("anthropic:", "openai:", "ollama:")):
-        return {"coder": {"use": "model"}, "model": {"name": name}}
+        return {"coder": {"use": "model", **prices}, "model": {"name": name}}
     return {"coder": {"command": ["/bin/sh", "-c", name]}}

@@ -120,6 +120,19 @@ class Repository:
         first = (await self.git("rev-list", "--max-parents=0", "--first-parent", "HEAD")).strip()
         return sha256(f"{first}:{self.prefix}".encode()).hexdigest()[:16]
 
+    async def checkouts(self) -> list[Path]:
+        """This working tree, and every other of the repository."""
+        listed = (await self.git("-c", "core.quotePath=false", "worktree", "list", "--porcelain")).split("\n")
+        others = (Path(line.partition(" ")[2]) for line in listed if line.startswith("worktree "))
+        return list(dict.fromkeys([self.root, *others]))
+
+    async def history_folders(self) -> list[Path]:
+        """Every folder that holds history: this tree's, the one that all trees share, and borrowed ones."""
+        common = (await self.git("rev-parse", "--git-common-dir")).removesuffix("\n")
+        counts = (await self.git("-c", "core.quotePath=false", "count-objects", "-v")).split("\n")
+        borrowed = (line.partition(" ")[2] for line in counts if line.startswith("alternate: "))
+        return [(self.root / folder).resolve() for folder in (self.git_dir, common, *borrowed)]
+
     async def commit(self, tree: str, message: str, *parents: str) -> str:
         """A commit that no branch holds yet."""
         options = [word for parent in parents for word in ("-p", parent)]

@@ -8,7 +8,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -38,15 +38,43 @@ async def scratch(name: str) -> AsyncIterator[Path]:
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
+async def private_places(workspace: Path, settings: Settings) -> list[Path]:
+    """Where captured inputs and keys may be: in the workspace, in its other checkouts, and in its history."""
+    folders, histories = [workspace], []
+    with suppress(Rejected):  # it is in no repository
+        repository = await Repository.of(workspace)
+        folders += [it / within for it in await repository.checkouts() for within in ("", repository.prefix)]
+        for folder in await repository.history_folders():
+            if repository.root.is_relative_to(folder):  # a bare repository may hold its working trees
+                histories += [it for it in folder.iterdir() if not repository.root.is_relative_to(it)]
+            else:
+                histories.append(folder)
+    keys = [file for folder in folders for file in folder.glob(".env?*") if file.is_file()]
+    return [*(folder / path for folder in folders for path in _private(settings)), *keys, *histories]
+
+
+def _private(settings: Settings) -> tuple[str, ...]:
+    return "memory", ".env", settings.monitor.ledger_path
+
+
 @dataclass(frozen=True)
 class Stage:
     repository: Repository
     folder: Path  # from `scratch`
-    private: Sequence[str] = ()  # what no coder or gate may read: captured inputs, and keys
+    private: Sequence[str] = ()  # the paths that the copy leaves out: captured inputs, and keys
+    hidden: Sequence[Path] = ()  # where those are outside the copy, which no coder or gate may read
+    read_only: Sequence[Path] = ()  # what even a coder may not change
 
     @classmethod
     async def of(cls, workspace: Path, settings: Settings, folder: Path) -> Self:
-        return cls(await Repository.of(workspace), folder, ("memory", ".env", settings.monitor.ledger_path))
+        repository, hidden = await Repository.of(workspace), await private_places(workspace, settings)
+        return cls(repository, folder, _private(settings), hidden, await repository.checkouts())
+
+    @classmethod
+    async def empty(cls, workspace: Path, settings: Settings, folder: Path) -> Self:
+        """A stage with a repository of its own, for work that needs none of the workspace's files."""
+        repository = await Repository.create(folder / "repository")
+        return cls(repository, folder, (), await private_places(workspace, settings), [workspace])
 
     @property
     def root(self) -> Path:
@@ -55,11 +83,6 @@ class Stage:
     @property
     def workspace(self) -> Path:
         return self.root / self.repository.prefix
-
-    @property
-    def hidden(self) -> list[Path]:
-        """Where the original keeps what the copy leaves out."""
-        return [*(self.repository.workspace / path for path in self.private), self.repository.git_dir]
 
     async def fill(self, commit: str | None) -> None:
         """Hold exactly this commit, or nothing."""

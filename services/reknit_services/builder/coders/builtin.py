@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ParamSpec
 from reknit import limits, llm, sources
 from reknit.settings import Settings
 from reknit.text import one_line, trim
-from reknit_services.builder.coders.work import MAX_TURNS, Assignment, Report, priced
+from reknit_services.builder.coders.work import MAX_TURNS, Assignment, Report, Unmeasured, priced
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
@@ -116,7 +116,11 @@ async def run(settings: Settings, work: Assignment) -> Report:
 
 
 def _cost(settings: Settings, response: "ModelResponse") -> float:
-    if settings.coder.input_price is None:
+    coder, name, used = settings.coder, str(settings.model.name), response.usage
+    if not (used.input_tokens or used.output_tokens or coder.is_free):
+        remedy = "set `input_price` and `output_price` to 0 if it costs nothing, or choose another coder"
+        raise Unmeasured(f"the server of {name} does not say how many tokens it used", remedy)
+    if coder.input_price is None or coder.output_price is None:
         with suppress(LookupError, AssertionError):  # a model that pydantic-ai has no price for
             return float(response.cost().total_price)
-    return priced(settings.coder, response.usage.input_tokens, response.usage.output_tokens)
+    return priced(coder, name, used.input_tokens, used.output_tokens)

@@ -4,8 +4,8 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,9 +16,10 @@ from reknit.errors import UNPARSABLE, SettingsError
 from reknit.sandbox import Outcome
 from reknit.settings.building import NO_CODER, CoderSettings
 from reknit.text import one_line
-from reknit_services.builder.coders.work import MAX_TURNS, Assignment, Report, priced
+from reknit_services.builder.coders import claude_folder
+from reknit_services.builder.coders.work import MAX_TURNS, Assignment, Report, Unmeasured, priced
 
-_NEUTRAL = "dot-claude"
+_AIDER_TOKENS = re.compile(r"^Tokens: ([\d.]+k?) sent,.*?([\d.]+k?) received", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,13 @@ class Program:
 async def run(settings: CoderSettings, work: Assignment) -> Report:
     stage, is_claude = work.stage, settings.use == "claude"
     if is_claude:
-        work = replace(work, prompt=re.sub(r"(?<![\w/~])\.claude/", f"{_NEUTRAL}/", work.prompt))
+        work = replace(work, prompt=claude_folder.reworded(work.prompt))
     with TemporaryDirectory(prefix="reknit-coder-") as notes:
         program = _PRESETS.get(settings.use or "", _command)(settings, work, Path(notes))
         name = program.command[0]
         if "/" not in name and not shutil.which(name, path=sandbox.search_path()):
             raise SettingsError(f"the coder {name!r} is not installed, or not on the builder's PATH")
-        with _neutral_folder(stage.workspace) if is_claude else nullcontext():
+        with claude_folder.renamed(stage, work.workspace) if is_claude else nullcontext():
             await stage.make_repository()
             outcome = await sandbox.run_trusted(
                 [*program.command, *settings.args],
@@ -46,11 +47,11 @@ async def run(settings: CoderSettings, work: Assignment) -> Report:
                 stdin=work.prompt.encode(errors="replace"),
                 cwd=stage.workspace,
                 env=program.env,
-                read_only=[stage.repository.root],
+                read_only=stage.read_only,
                 hidden=stage.hidden,
             )
         if outcome.code is None:
-            return Report(failure=outcome.stopped)
+            return Report(failure=outcome.stopped, cut_off=not settings.is_free)
         report = program.read(outcome)
     if outcome.code and not report.failure:
         return replace(
@@ -92,12 +93,16 @@ def _claude(_settings: CoderSettings, work: Assignment, _notes: Path) -> Program
 
 
 def _codex(settings: CoderSettings, _work: Assignment, notes: Path) -> Program:
+    if settings.input_price is None or settings.output_price is None:
+        raise Unmeasured("Codex reports tokens, not money")
     answer = notes / "answer"
 
     def read(outcome: Outcome) -> Report:
         events = _objects(outcome.stdout)
         used = [event.get("usage", {}) for event in events if event.get("type") == "turn.completed"]
-        cost = sum(priced(settings, it.get("input_tokens", 0), it.get("output_tokens", 0)) for it in used)
+        cost = sum(
+            priced(settings, "Codex", it.get("input_tokens", 0), it.get("output_tokens", 0)) for it in used
+        )
         errors = [event.get("error") for event in events if event.get("type") == "turn.failed"]
         failure = f"failed: {one_line(str(errors[-1]), 600)}" if errors else None
         return Report(answer.read_text(errors="replace") if answer.exists() else "", cost, failure)
@@ -106,13 +111,20 @@ def _codex(settings: CoderSettings, _work: Assignment, notes: Path) -> Program:
     return Program([*command, "--ephemeral", "-o", str(answer)], read)
 
 
-def _aider(_settings: CoderSettings, work: Assignment, notes: Path) -> Program:
+def _aider(settings: CoderSettings, work: Assignment, notes: Path) -> Program:
     def read(outcome: Outcome) -> Report:
         refusal = re.search(r"^litellm\.\w*Error.*", outcome.stdout, re.MULTILINE)  # it exits 0 all the same
         failure = (
             f"failed: {one_line(refusal[0], 600)}" if refusal and "Tokens:" not in outcome.stdout else None
         )
-        return Report(outcome.stdout, _last_number(r"message,\s+\$", outcome.stdout), failure)
+        cost = _last_number(r"message,\s+\$", outcome.stdout)
+        if "Cost: $" not in outcome.stdout:  # it has no price for this model
+            used = (
+                [float(it.replace("k", "e3")) for it in pair]
+                for pair in _AIDER_TOKENS.findall(outcome.stdout)
+            )
+            cost = sum(priced(settings, "aider's model", *tokens) for tokens in used)
+        return Report(outcome.stdout, cost, failure)
 
     (notes / "prompt").write_text(work.prompt, errors="replace")
     command = [
@@ -139,18 +151,6 @@ def _mini(_settings: CoderSettings, work: Assignment, notes: Path) -> Program:
 
 
 _PRESETS = {"claude": _claude, "codex": _codex, "aider": _aider, "mini": _mini}
-
-
-@contextmanager
-def _neutral_folder(workspace: Path) -> Iterator[None]:
-    """Claude Code refuses to write under `.claude/`, so it sees that folder by another name."""
-    real, neutral = workspace / ".claude", workspace / _NEUTRAL
-    if real.exists():
-        real.rename(neutral)
-    yield
-    if neutral.exists():
-        shutil.rmtree(real, ignore_errors=True)
-        neutral.rename(real)
 
 
 def _objects(text: str) -> list[dict[str, Any]]:

@@ -54,7 +54,8 @@ async def command(*, coder: str | None = None, keep: bool = False) -> None:
 def _keep_apart(home: Path, workspace: Path) -> None:
     """Shut out the user's own fleet and settings."""
     for name in [name for name in os.environ if name.startswith(("REKNIT_", "NATS_"))]:
-        del os.environ[name]
+        if not name.endswith("_PRICE"):  # a real coder may need its prices
+            del os.environ[name]
     os.environ.update(REKNIT_HOME=str(home), REKNIT_WORKSPACE=str(workspace), REKNIT_LOG="warning")
     os.environ["REKNIT_LESSONS__EMBEDDINGS"] = "false"  # the model would be downloaded
 

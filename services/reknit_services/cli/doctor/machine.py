@@ -64,6 +64,9 @@ async def coder(workspace: Path, settings: Settings) -> Finding:
     command = shlex.join(chosen.command or [str(chosen.use)])
     if missing := _missing_program(command, workspace):
         return Finding("coder", "failed", f"{missing} was not found", "Install it, or change [coder].")
+    if chosen.use == "codex" and None in (chosen.input_price, chosen.output_price):
+        remedy = "Under [coder], set `input_price` and `output_price`."
+        return Finding("coder", "failed", "Codex has no prices, so no spending cap can hold", remedy)
     return Finding("coder", "ok", command)
 
 
