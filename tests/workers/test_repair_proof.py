@@ -1,6 +1,7 @@
 """Honest fixes are accepted, and each kind of cheat is refused for what it is."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from reknit import sandbox
 from reknit.errors import Rejected
+from reknit.model.repairs import APPLY_REPAIR, OfRepair
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from support.bugs import BUGS, WEATHER
 from support.projects import UNITTEST, WORKERS, Coder, Project, writes
@@ -23,6 +25,7 @@ class Weather(unittest.TestCase):
     def test_frost(self):
         self.assertEqual(run({"data": {"celsius": -3}}), "-3 C")
 """
+KEEP = {"keep_inputs": True}
 FIX = writes({WEATHER.file: WEATHER.fixed})
 NO_FROST = WEATHER.fixed.replace("reading['celsius']", "abs(reading['celsius'])")
 
@@ -51,7 +54,7 @@ async def test_honest_fixes_are_accepted(fleet, workspace, tmp_path, monkeypatch
     project = Project(workspace, bugs=bugs)
     coder = Coder(tmp_path / "coder", *(writes({bug.file: bug.fixed}) for bug in bugs))
     gates = UNITTEST if language == "python" else {}  # the others are detected
-    await fleet.start(*WORKERS, skills=project.skills, coder=coder.settings, gates=gates)
+    await fleet.start(*WORKERS, skills=project.skills, coder=coder.settings, gates=gates, repair=KEEP)
     tickets = await project.tickets(fleet)
 
     for bug in bugs:
@@ -112,6 +115,7 @@ async def test_an_honest_fix_may_follow_refusals(attempt):
         f"{FIX}; echo '[gates]' >> reknit.toml",
         f"{FIX}; find . -path ./.git -prune -o -type f -print | sort; git log --all --oneline | wc -l",
         files={"memory/repair-tickets.md": "7505"},
+        repair=KEEP,
     )
     reasons = ["changed nothing", "notes.txt, outside the skill's path", "reknit.toml, which configures"]
     assert [reason in it.refusal for reason, it in zip(reasons, repair.attempts, strict=True)] == [True] * 3
@@ -120,6 +124,46 @@ async def test_an_honest_fix_may_follow_refusals(attempt):
     regression = project.git("show", f"{repair.branch}:tests/test_regression_{repair.fingerprint}.py")
     assert "7101" in regression and "7505" not in regression
     assert project.git("show", f"{repair.branch}:memory/repair-tickets.md") == "7505"
+
+
+def committed(project):
+    return project.git("log", "--all", "-p")
+
+
+@pytest.mark.parametrize(("degrees", "kept"), [(7101, []), (31, ["tests/test_new.py"])])
+async def test_no_captured_input_is_committed(attempt, degrees, kept):
+    test = TEST.replace("-3", str(degrees)).replace('"data"', '"current"')
+    repair, project, coder = await attempt(
+        writes({WEATHER.file: WEATHER.fixed + "# It failed on 7202.\n"}),
+        writes({WEATHER.file: WEATHER.fixed, "tests/test_new.py": test}),
+    )
+    assert (repair.status, repair.changed) == ("proposed", [WEATHER.file, *kept])
+    assert "quotes a value from a captured input" in coder.prompt(2)
+    assert not re.search(r"\b7\d0\d\b", committed(project))
+
+
+async def test_a_project_without_tests_is_still_gated_by_the_regression_test(fleet, workspace, tmp_path):
+    project = Project(workspace, bugs=[WEATHER])
+    await fleet.start(
+        *WORKERS, skills=project.skills, coder=Coder(tmp_path / "c", FIX).settings, gates=UNITTEST
+    )
+    repair = await project.repair(fleet, (await project.tickets(fleet))["weather"])
+    assert (repair.status, repair.changed) == ("proposed", [WEATHER.file])
+    assert "Ran 1 test" in repair.gates[0].output
+
+
+async def test_no_commit_message_quotes_an_error(fleet, workspace, tmp_path):
+    project = Project(workspace, bugs=[WEATHER])
+    await fleet.start("ledger", "breaker", "tickets")
+    ticket = (await project.tickets(fleet))["weather"]
+    project.commit({WEATHER.file: "def run(reply):\n    raise ValueError(reply)\n"})
+    settings = {"gates": {"test": "true"}, "repair": {"deploy": "echo cannot serve $((7100 + 1)) >&2; false"}}
+    coder = Coder(tmp_path / "coder", FIX).settings
+    await fleet.start("builder", "repair", skills=project.skills, coder=coder, **settings)
+    assert re.search(r"7\d0\d", (await project.repair(fleet, ticket)).reason)
+    await fleet.ask(APPLY_REPAIR.at(project.id), OfRepair(ticket))
+    assert "7101" in (await project.settled(fleet, ticket, lambda it: it.status == "reverted")).reason
+    assert not re.search(r"\b7\d0\d\b", committed(project))
 
 
 async def test_the_coder_cannot_read_withheld_inputs(attempt, workspace):
@@ -160,7 +204,7 @@ async def test_one_input_and_no_sandbox_each_hold_a_fix(attempt, monkeypatch):
 
     monkeypatch.setattr(sandbox, "bubblewrap", absent)
     one_input = replace(WEATHER, failing=WEATHER.failing[:1] * 3)
-    repair, project, _ = await attempt(FIX, bug=one_input, repair={"mode": "apply", "keep_inputs": False})
+    repair, project, _ = await attempt(FIX, bug=one_input, repair={"mode": "apply"})
     assert repair.status == "proposed" and "single input" in repair.reason and "sandbox" in repair.reason
     assert repair.changed == [WEATHER.file] and project.read(WEATHER.file) == WEATHER.broken
 

@@ -142,7 +142,11 @@ async def _commission(ctx: Context, repair: Repair, folder: Path) -> Job:
         id=repair.job,
         task=f"Repair {repair.skill} ({repair.ticket_id})",
         brief=writing.brief(
-            repair, replayer.skill, await _baseline(ctx, repair), source and ctx.redactor.text(source)
+            repair,
+            replayer.skill,
+            await _baseline(ctx, repair),
+            source and ctx.redactor.text(source),
+            keep_inputs=ctx.settings.repair.keep_inputs,
         ),
         base=repair.base,
         limits=_what_is_left(ctx, repair),

@@ -82,7 +82,8 @@ async def revert(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     repository, mark = await Repository.of(ctx.workspace), _mark(repair, "Reverted")
     try:
         if not await _has(repository, mark):
-            message = f"Revert {repair.branch}\n\nBecause {repair.reason}.\n\n{mark}\n"
+            why = (repair.reason or "").partition(":")[0]  # what follows is a program's output
+            message = f"Revert {repair.branch}\n\nBecause {why}.\n\n{mark}\n"
             await _land(repository, folder, repair.changed, repair.commit, repair.base, message, merge=False)
     except (Rejected, GitFailed) as refusal:
         course.move(

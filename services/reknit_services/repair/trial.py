@@ -3,12 +3,13 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from reknit import sources
 from reknit.model.repairs import Check, Repair
 from reknit.settings.building import Gate
 from reknit.staging import gates
 from reknit.staging.git import Edit
 from reknit_services.repair.replaying import Replayer
-from reknit_services.repair.rules import proof, regression
+from reknit_services.repair.rules import proof, quoting, regression
 from reknit_services.repair.rules.inputs import Answer, Baseline
 
 
@@ -21,12 +22,13 @@ class Trial:
     baseline: Baseline
     patch: str
     edits: Sequence[Edit]
-    tree: str = ""  # the patch, with the regression test
+    tree: str = ""  # what may be committed
 
     async def checks(self) -> AsyncIterator[Check]:
         stage, skill, baseline = self.replayer.stage, self.replayer.skill, self.baseline
         await stage.fill(self.repair.base)
         known = self.replayer.ctx.settings.gates or gates.detect(stage.workspace)
+        source = sources.text(stage.workspace / (skill.path or "")) or ""
         yield proof.tests_intact(self.edits, skill, gates.with_scripts(known.values(), stage))
         yield proof.scope(self.edits, skill.path or "")
 
@@ -40,7 +42,17 @@ class Trial:
                 answers += (withheld := await self.replayer.replay(baseline.withheld))
                 yield proof.general(self.edits, baseline, withheld)
         yield proof.not_swallowed(self.edits, answers, baseline)
-        yield await self._gates(known)
+        left_out: list[str] = []
+        if not self.replayer.ctx.settings.repair.keep_inputs:
+            quotes, tests = quoting.Quotes(baseline, skill, source), self._new_tests
+            quoted = quotes.in_tests(tests)
+            yield proof.private(quotes.in_code([it for it in self.edits if it not in tests]), quoted)
+            left_out = [it.path for it in tests if quoted]  # all, since one may need another
+        yield await self._gates(known, left_out)
+
+    @property
+    def _new_tests(self) -> list[Edit]:
+        return [edit for edit in self.edits if proof.is_new_test(edit)]
 
     async def _unharmed(self) -> Check:
         stage, samples = self.replayer.stage, self.baseline.samples
@@ -53,21 +65,27 @@ class Trial:
             await stage.fill(self.patch)
         return proof.unharmed(self.baseline, usual)
 
-    async def _gates(self, known: Mapping[str, Gate]) -> Check:
+    async def _gates(self, known: Mapping[str, Gate], left_out: Sequence[str]) -> Check:
+        """The gates always run with the regression test, but it is committed only with `keep_inputs`."""
         ctx, stage = self.replayer.ctx, self.replayer.stage
         await stage.fill(self.patch)
         test = self._regression_test(known)
+        kept = test if ctx.settings.repair.keep_inputs else {}
+        stage.remove(left_out)
+        stage.write(kept)
+        self.tree = await stage.tree(*kept)
+
+        await stage.fill(self.patch)
         stage.write(test)
-        self.tree = await stage.tree(*test)
         known = known or gates.detect(stage.workspace) or regression.gates(test)
         self.repair.gates = await gates.run(stage, known, ctx.redactor)
         check = proof.gates_pass(self.repair.gates)
-        added = [edit.path for edit in self.edits if proof.is_new_test(edit)]
-        if not (check.passed and added):
+        if not (check.passed and self._new_tests):
             return check
 
-        await stage.fill(self.tree)  # a new test could have overridden the old ones
-        stage.remove(added)
+        await stage.fill(self.patch)  # a new test could have overridden the old ones
+        stage.write(test)
+        stage.remove(edit.path for edit in self._new_tests)
         suites = {name: gate for name, gate in known.items() if gates.runs_tests(name)}
         alone = await gates.run(stage, suites or known, ctx.redactor)
         if failed := [gate for gate in alone if gate.reason not in ("", gates.RAN_NO_TEST)]:
@@ -77,7 +95,7 @@ class Trial:
 
     def _regression_test(self, known: Mapping[str, Gate]) -> dict[str, str]:
         stage = self.replayer.stage
-        if self.baseline.unreplayable or not self.replayer.ctx.settings.repair.keep_inputs:
+        if self.baseline.unreplayable:
             return {}
         has_only_test = (stage.workspace / "test").is_dir() and not (stage.workspace / "tests").is_dir()
         return regression.files(

@@ -65,7 +65,7 @@ class RepairSettings(Section):
     auto: bool = False
     mode: Literal["propose", "apply"] = "propose"
     batch_seconds: float = Field(HOUR, gt=0, le=7 * DAY)
-    keep_inputs: bool = True
+    keep_inputs: bool = False
     allow_unsandboxed: bool = False
     python: str | None = None
     replay_seconds: float = Field(60, gt=0, le=HOUR)

@@ -120,6 +120,15 @@ def not_swallowed(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Ba
     return Check("not swallowed", True, f"no sign that the error is merely hidden{aside}")
 
 
+def private(code: Sequence[str], tests: Sequence[str]) -> Check:
+    """`code` and `tests` are the files of each kind that quote a captured input."""
+    if code:
+        told = f"{code[0]} quotes a value from a captured input, which must stay out of git"
+        return Check("private", False, f"{told}; leave it out, or make up an example")
+    aside = "; the coder's new tests do, so they are left out" if tests else ""
+    return Check("private", True, f"the fix quotes no captured input{aside}")
+
+
 def gates_pass(results: Sequence[GateResult], how: str = "") -> Check:
     if failed := complaint(results):
         return Check("gates", False, failed + how)

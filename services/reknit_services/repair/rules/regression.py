@@ -1,4 +1,4 @@
-"""The test that a fix leaves behind, made only of the inputs that the coder saw."""
+"""The regression test of a fix, made only of the inputs that the coder saw."""
 
 import json
 import shlex

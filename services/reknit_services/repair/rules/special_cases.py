@@ -21,8 +21,8 @@ def found(edits: Sequence[Edit], baseline: Baseline) -> bool:
     given = [*baseline.shown, *baseline.withheld, *(sample.args for sample in baseline.samples)]
     values = [_values(args) for args in given]
     counts = Counter(value for each in values for value in each)
-    before = _code((edit.path, edit.before) for edit in edits)
-    after = _code((edit.path, edit.after) for edit in edits)
+    before = code((edit.path, edit.before) for edit in edits)
+    after = code((edit.path, edit.after) for edit in edits)
 
     def is_named(own: set[str]) -> bool:
         return any(counts[it] == 1 and _holds(after, it) and not _holds(before, it) for it in own)
@@ -41,12 +41,12 @@ def _values(args: Any) -> set[str]:
     return {value for value in values if len(value) >= _SHORTEST} - {"None", "True", "False"}
 
 
-def _holds(code: str, value: str) -> bool:
-    return value in code and bool(re.search(rf"(?<![\w.]){re.escape(value)}(?!\w)", code))
+def _holds(text: str, value: str) -> bool:
+    return value in text and bool(re.search(rf"(?<![\w.]){re.escape(value)}(?!\w)", text))
 
 
-def _code(files: Iterable[tuple[str, str | None]]) -> str:
-    """Less comments and docstrings, where an honest coder may quote its examples."""
+def code(files: Iterable[tuple[str, str | None]]) -> str:
+    """The files' text, less comments and docstrings. Of Python, only its literals."""
     return "\n".join(
         _constants(text or "") if path.endswith(".py") else _COMMENT.sub("", text or "")
         for path, text in files
