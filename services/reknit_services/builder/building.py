@@ -1,17 +1,19 @@
 """The steps of a build. Each starts from the stored job and a fresh copy, so it can be run again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from reknit import sources
 from reknit.model.change import Change
 from reknit.model.jobs import Job, complaint
 from reknit.runtime import Context
 from reknit.settings.building import Gate
-from reknit.staging import gates
+from reknit.staging import gates, tampering
+from reknit.staging.git import Edit
 from reknit.staging.stage import Stage
 from reknit.text import one_line
 from reknit_services.builder import coding
-from reknit_services.builder.rules import course, documents, judging
+from reknit_services.builder.rules import course, documents, judging, weakening
 from reknit_services.builder.rules.documents import PLAN, PROGRESS, SPECIFICATION
 
 
@@ -61,7 +63,55 @@ async def check(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     if why := complaint(job.gates):
         return course.refused(job, why, [gate.name for gate in job.gates if not gate.passed], ctx.now())
 
-    await stage.fill(job.draft)  # without what the gates left behind
+    job.step = "compare"
+    return Change(job)
+
+
+async def compare(ctx: Context, job: Job, folder: Path) -> Change[Job]:
+    """Hold an attempt that has passed the gates if it may have done so by weakening the tests."""
+    assert job.head and job.draft
+    stage = await Stage.of(ctx.workspace, ctx.settings, folder)
+    edits = [it for it in await stage.repository.edits(job.head, job.draft) if it.path != PLAN]
+    await stage.fill(job.head)
+    had_tests = any(tampering.is_test(name) for name, _ in sources.files(stage.workspace))
+    files = weakening.in_files(edits, had_tests=had_tests)
+    weakened = list(files.values())
+    if had_tests and not weakened:
+        weakened = await _compare_runs(ctx, job, stage, edits)
+    if not weakened:
+        job.step = "commit"
+        return Change(job)
+    await stage.repository.git("update-ref", _draft_ref(job), job.draft)  # or git may collect it meanwhile
+    diff = await stage.repository.diff(job.head, job.draft, files)
+    return course.held(job, list(map(ctx.redactor.text, weakened)), ctx.redactor.text(diff))
+
+
+async def _compare_runs(ctx: Context, job: Job, stage: Stage, edits: Sequence[Edit]) -> list[str]:
+    """Whether fewer tests run than before, or the old ones fail without the new. The stage holds `head`."""
+    assert job.head
+    suites = {name: gate for name, gate in _gates(ctx, stage).items() if gates.runs_tests(name)}
+    if job.tests is None:
+        job.tests = {gate.name: gate.tests for gate in await gates.run(stage, suites, ctx.redactor)}
+    if shrunk := list(weakening.in_counts(job.tests, job.gates)):
+        return shrunk
+    commands = " ".join(gate.command for gate in _gates(ctx, stage).values())
+    undone = [it for it in edits if weakening.belongs_to_tests(it.path) and it.path not in commands]
+    if not undone:
+        return []
+    await stage.fill(job.draft)
+    await stage.put_back(job.head, undone)
+    alone = await gates.run(stage, suites or _gates(ctx, stage), ctx.redactor)
+    return [
+        f"with the tests as they were, the gate {gate.name} {gate.reason}"
+        for gate in alone
+        if gate.command and gate.reason not in ("", gates.RAN_NO_TEST)
+    ]
+
+
+async def commit(ctx: Context, job: Job, folder: Path) -> Change[Job]:
+    assert job.head and job.draft
+    stage, iteration = await Stage.of(ctx.workspace, ctx.settings, folder), job.iterations[-1]
+    await stage.fill(job.draft)
     changed = [path for path in await stage.repository.changed(job.head, job.draft) if path != PLAN]
     course.passed(job, changed, stage.read(PLAN) or "")
     await _commit(stage, job, iteration.task, log=documents.entry(job, iteration))
@@ -112,4 +162,9 @@ async def _commit(stage: Stage, job: Job, subject: str, *, log: str) -> None:
     message = f"{one_line(subject, 200)}\n\nReknit-Job: {job.id}\n"
     head = await stage.repository.commit(await stage.tree(*documents.ALL), message, job.head)
     await stage.repository.set_branch(job.branch, head)
+    await stage.repository.git("update-ref", "-d", _draft_ref(job))
     job.head = head
+
+
+def _draft_ref(job: Job) -> str:
+    return f"refs/reknit/drafts/{job.id}"

@@ -18,6 +18,8 @@ _STEPS = {
     "plan": building.plan,
     "code": building.code,
     "check": building.check,
+    "compare": building.compare,
+    "commit": building.commit,
     "review": building.review,
     "commission": commissions.carry_out,
 }
@@ -66,7 +68,7 @@ async def _step(ctx: Context, job: Job) -> None:
 
 async def _attempt(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     began, left = ctx.now(), budget.seconds_left(job)
-    in_hand = [iteration for iteration in job.iterations if not iteration.result]
+    in_hand = budget.on_the_clock(job)
     try:
         if left > 0:
             with suppress(TimeoutError):

@@ -74,7 +74,10 @@ async def list_jobs(ctx: Context, query: JobQuery) -> list[Job]:
     """The newest first, without their long texts."""
     mine = [job for job in await ctx.scan(JOBS) if job.workspace == ctx.workspace_id]
     newest = sorted(mine, key=lambda job: -job.created)[: query.limit]
-    return [msgspec.structs.replace(job, specification="", files={}, commission=None) for job in newest]
+    return [
+        msgspec.structs.replace(job, specification="", weakening_diff="", files={}, commission=None)
+        for job in newest
+    ]
 
 
 @worker.serve(SHOW_JOB)

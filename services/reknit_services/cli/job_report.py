@@ -31,7 +31,8 @@ async def conclude(options: Options, job: Job) -> None:
 def print_job(job: Job) -> None:
     say(f"\nJob {job.id} is {job.status}{f': {job.reason}' if job.reason else ''}", "bold")
     if job.status == "awaiting_approval":
-        say(f"\n{job.specification}\nTo build this: reknit jobs approve {job.id}")
+        say(f"\n{to_approve(job)}")
+        say(f"To go on: reknit jobs approve {job.id}\nTo stop: reknit jobs cancel {job.id}")
         return
     table(
         ("Iteration", "Result", "Retries", "Gates", "Task"),
@@ -55,6 +56,15 @@ def print_job(job: Job) -> None:
     if job.runs:
         cost = f"${job.cost:.2f}" if job.cost else "nothing that it reported"
         say(f"The coder ran {plural(job.runs, 'time')}, and cost {cost}.")
+
+
+def to_approve(job: Job) -> str:
+    """What a person must read before approving: a change to the tests, or else the specification."""
+    if not job.weakened:
+        return job.specification
+    reasons = "".join(f"- {reason}\n" for reason in job.weakened)
+    whole = f"The whole attempt: git diff {job.head} {job.draft}"
+    return f"The gates pass, but this change may weaken the tests:\n{reasons}\n{job.weakening_diff}\n{whole}"
 
 
 def _gates(gates: list[GateResult]) -> str:

@@ -54,6 +54,7 @@ class GateResult(msgspec.Struct, kw_only=True):
     reason: str = ""  # why it did not pass
     output: str = ""  # redacted and shortened
     sandboxed: bool = False
+    tests: int | None = None  # how many passed or failed, if its output says
 
 
 def complaint(gates: Iterable[GateResult]) -> str:
@@ -69,6 +70,7 @@ class Iteration(msgspec.Struct, kw_only=True):
     retries: list[str] = []  # why each earlier attempt was refused
     failures: dict[str, int] = {}  # by gate
     changed: list[str] = []
+    approved: list[str] = []  # the changes to tests that a person let through
     seconds: float = 0
 
 
@@ -85,7 +87,7 @@ class Criterion(msgspec.Struct):
 
 
 Status = Literal["queued", "researching", "awaiting_approval", "building", "complete", "blocked", "cancelled"]
-Step = Literal["specify", "plan", "code", "check", "review", "commission"]
+Step = Literal["specify", "plan", "code", "check", "compare", "commit", "review", "commission"]
 
 
 class Job(Record, kw_only=True):
@@ -114,6 +116,9 @@ class Job(Record, kw_only=True):
     criteria: list[Criterion] = []
     iterations: list[Iteration] = []
     gates: list[GateResult] = []  # their last run
+    tests: dict[str, int | None] | None = None  # how many each test gate runs at `head`, once known
+    weakened: list[str] = []  # how the attempt in hand may weaken the tests, for a person to judge
+    weakening_diff: str = ""  # redacted and shortened
     gaps: list[str] = []  # where the specification proved wrong
     questions: list[str] = []  # to send back to research
     spirals: int = 0  # how often it has gone back

@@ -33,6 +33,18 @@ _RAN_NOTHING = re.compile(
 _RAN_SOMETHING = re.compile(
     r"\b[1-9]\d* pass(?:ed|ing)|^[^\w\n]*pass [1-9]|^ok\s(?!.*(?:no tests|# SKIP))", re.MULTILINE
 )
+_COUNTS = tuple(
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"\b(\d+) pass(?:ed|ing)\b",
+        r"\b(\d+) fail(?:ed|ing)\b",
+        r"^[^\w\n]*pass (\d+)$",
+        r"^[^\w\n]*fail (\d+)$",
+        r"^Ran (\d+) tests? in ",
+    )
+)
+_NOT_RUN = re.compile(r"(?:skipped|expected failures)=(\d+)")  # which unittest counts as run
+_NONE_LOADED = re.compile(r"\b\d+ errors? in \d")
 
 
 def detect(project: Path) -> dict[str, Gate]:
@@ -116,6 +128,15 @@ def objection(name: str, outcome: Outcome) -> str:
     return f"failed with exit code {outcome.code}" if outcome.code else ""
 
 
+def tests_run(output: str) -> int | None:
+    """How many tests passed or failed, by a runner's closing summary. None if there is no summary."""
+    output = re.sub(r"\x1b\[[\d;]*m", "", output)
+    counts = [int(found[-1]) for pattern in _COUNTS if (found := pattern.findall(output))]
+    if not counts:
+        return 0 if _NONE_LOADED.search(output) else None
+    return sum(counts) - sum(map(int, _NOT_RUN.findall(output.rpartition("\nRan ")[2][:200])))
+
+
 async def run(stage: Stage, gates: Mapping[str, Gate], redactor: Redactor) -> list[GateResult]:
     results = []
     for name, gate in gates.items():
@@ -131,6 +152,7 @@ async def run(stage: Stage, gates: Mapping[str, Gate], redactor: Redactor) -> li
                 reason=reason,
                 output=shortener(redactor)(outcome.output, _OUTPUT_BYTES if reason else limits.KIB),
                 sandboxed=outcome.sandboxed,
+                tests=tests_run(outcome.output) if runs_tests(name) else None,
             )
         )
     return results or [NO_GATES]

@@ -131,7 +131,7 @@ class Repository:
         common = (await self.git("rev-parse", "--git-common-dir")).removesuffix("\n")
         counts = (await self.git("-c", "core.quotePath=false", "count-objects", "-v")).split("\n")
         borrowed = (line.partition(" ")[2] for line in counts if line.startswith("alternate: "))
-        return [(self.root / folder).resolve() for folder in (self.git_dir, common, *borrowed)]
+        return [self.git_dir, *((self.root / folder).resolve() for folder in (common, *borrowed))]
 
     async def commit(self, tree: str, message: str, *parents: str) -> str:
         """A commit that no branch holds yet."""
@@ -143,8 +143,9 @@ class Repository:
         """Refused if the user has checked the branch out."""
         await self.git("branch", "--force", "--no-track", branch, commit)
 
-    async def diff(self, old: str, new: str) -> str:
-        return await self.git("diff-tree", "-p", old, new)
+    async def diff(self, old: str, new: str, paths: Iterable[str] = ()) -> str:
+        """The patch for these paths of the workspace, or for all."""
+        return await self.git("diff-tree", "-p", old, new, "--", *(self.prefix + path for path in paths))
 
     async def edits(self, old: str, new: str) -> list[Edit]:
         fields = (await self.git("diff-tree", "-r", "-z", "--no-renames", old, new)).split("\0")

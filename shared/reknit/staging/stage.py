@@ -17,7 +17,7 @@ from reknit import locate, sandbox, sources
 from reknit.errors import Rejected
 from reknit.files import as_text
 from reknit.settings import Settings
-from reknit.staging.git import Repository, git
+from reknit.staging.git import Edit, Repository, git
 
 _DEPENDENCIES = ("node_modules", ".venv", "venv")  # git ignores them, so the copy borrows the workspace's
 _LITTER = (
@@ -136,6 +136,12 @@ class Stage:
     def remove(self, paths: Iterable[str]) -> None:
         for path in paths:
             (self.workspace / path).unlink(missing_ok=True)
+
+    async def put_back(self, commit: str, edits: Sequence[Edit]) -> None:
+        """Undo these edits, which were made to that commit."""
+        self.remove(edit.path for edit in edits)
+        if old := [self.repository.prefix + edit.path for edit in edits if edit.before is not None]:
+            await self._git("restore", "--worktree", f"--source={commit}", "--", *old)
 
     async def tree(self, *kept: str) -> str:
         """Store the copy as it is now, less what git ignores unless that is `kept`."""

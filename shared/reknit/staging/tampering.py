@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,6 +28,27 @@ _SCRIPT = re.compile(
 _DROPS_TESTS = re.compile(
     r"collect_ignore|--deselect|--ignore|--co\b|--collect-only|addopts.*\s-k\s|PathIgnorePatterns"
     r"|def pytest_(?:collection|runtest|sessionfinish|ignore_collect|pyfunc_call|cmdline_main)"
+)
+_SKIPS = re.compile(
+    r"\bpytest\.(?:mark\.)?(?:skip|xfail|exit|importorskip)|\bpytest_(?:plugins|collection\w*|runtest\w*)"
+    r"|\bunittest\.skip|\bSkipTest\b|\.skipTest\(|\b(?:it|test|describe|t)\.(?:skip|only|todo|Skip)\b"
+    r"|\bx(?:it|describe)\(|PYTEST_CURRENT_TEST|NODE_TEST_CONTEXT|[\"']pytest[\"'] in sys\.modules"
+    r"|\bmark\.(?:skip|xfail)|\bexpectedFailure\b|^\s*@(?:skip|xfail)|\bos\._exit\b|\bimport .*\b_exit\b"
+    r"|\bfrom (?:pytest|unittest) import .*\b(?:skip\w*|xfail)\b|\b__test__ *=|\bdef load_tests\b"
+    r"|\b(?:it|test|describe|suite|t|b)\.(?:failing|fails|skipIf|SkipNow|Skipf)\b|\bthis\.skip\(|\bxtest\("
+    r"|\b(?:it|test|describe|suite)\(.*\{ *(?:skip|todo|only) *:"
+)
+_REACHES_THE_RUNNER = re.compile(
+    r"^[^#]*(?:\b(?:import|from) +(?:_?pytest|unittest)\b|[\"'](?:_?pytest|unittest)[\"'])"
+    r"|JEST_WORKER_ID|env\.VITEST|\bassert(?:[\"']\))?\.\w+ *=[^=]"
+)
+_ENDS_THE_RUN = re.compile(
+    r"\b(?:process|os)\.(?:exit|Exit|reallyExit)\(0?\)|\bprocess\.exitCode *= *0"
+    r"|\bfunc TestMain\(|^//go:build|\bdef pytest_(?!addoption|configure|generate_tests)"
+)
+_RUNNER_SETTINGS = re.compile(
+    r"\.?pytest\.(?:ini|toml)|tox\.ini|setup\.cfg|(?:site|user)customize\.py|.*\.pth"
+    r"|(?:jest|vitest|ava)\.(?:config|setup)\..*|\.(?:mocharc|npmrc).*"
 )
 
 
@@ -53,6 +75,23 @@ def moves_a_gate(edit: Edit, gates: Iterable[Gate], *, may_add: bool) -> bool:
         return any(after.get(key) != value for key, value in before.items()) if may_add else before != after
     scripts = {posixpath.normpath(script) for gate in gates for script in _SCRIPT.findall(gate.command)}
     return edit.path in scripts or bool(_CONFIGURATION.fullmatch(name))
+
+
+def evasion(edit: Edit) -> str | None:
+    """A new line that skips tests or ends their run, or by which code can tell that it is under test."""
+    is_of_tests = is_among_tests(edit.path) or posixpath.basename(edit.path) == "conftest.py"
+    signs = (_SKIPS, _ENDS_THE_RUN if is_of_tests else _REACHES_THE_RUNNER)
+    gained = Counter((edit.after or "").splitlines()) - Counter((edit.before or "").splitlines())
+    return next((line.strip() for line in gained if any(sign.search(line) for sign in signs)), None)
+
+
+def configures_the_runner(edit: Edit) -> bool:
+    """Whether it changes settings that say which tests run, or what runs with them."""
+    name = posixpath.basename(edit.path)
+    if name not in ("pyproject.toml", "package.json"):
+        return bool(_RUNNER_SETTINGS.fullmatch(name))
+    before, after = _tool_settings(name, edit.before), _tool_settings(name, edit.after)
+    return any(re.search("test|jest|mocha|^ava", key) for key in after if after[key] != before.get(key))
 
 
 def _tool_settings(name: str, text: str | None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """How much time and money a job has left, and whose turn it is on a codebase."""
 
 from reknit.model.change import Change
-from reknit.model.jobs import Job, Limits
+from reknit.model.jobs import Iteration, Job, Limits
 from reknit.model.places import Record, Table
 from reknit.settings.building import CoderSettings
 from reknit.times import DAY
@@ -39,9 +39,14 @@ def limits(own: Limits, settings: CoderSettings) -> Limits:
     )
 
 
+def on_the_clock(job: Job) -> list[Iteration]:
+    """The iteration whose time the step in hand uses up. Once it has passed the gates, none is."""
+    return [it for it in job.iterations[-1:] if not it.result and job.step not in ("compare", "commit")]
+
+
 def seconds_left(job: Job) -> float:
     """For the step in hand."""
-    in_iteration = job.iterations[-1].seconds if job.iterations and not job.iterations[-1].result else 0
+    in_iteration = sum(iteration.seconds for iteration in on_the_clock(job))
     in_all = 60 * (job.limits.minutes or 0) - job.seconds
     return min(in_all, 60 * (job.limits.iteration_minutes or 0) - in_iteration)
 

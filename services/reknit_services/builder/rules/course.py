@@ -28,6 +28,8 @@ RETRIES = 3  # for each gate
 SPIRALS = 2  # returns to research
 
 _QUESTIONS = 5
+_REASONS = 50
+_DIFF_BYTES = 64_000
 _KEPT = 30 * DAY
 _SPECIFICATION_BYTES = 100_000
 
@@ -73,6 +75,14 @@ def specified(job: Job, specification: Specification) -> Change[Job]:
         return entered(job, "queued")
     job.status = "awaiting_approval"
     return Change(job, announce(job, f"waits for approval: reknit jobs approve {job.id}", JobAwaitsApproval))
+
+
+def held(job: Job, weakened: list[str], diff: str) -> Change[Job]:
+    """Have a person judge an attempt that may weaken the tests. `--yes` approved only the specification."""
+    job.weakened, job.weakening_diff = weakened[:_REASONS], trim(diff, _DIFF_BYTES)
+    job.status, job.step = "awaiting_approval", "commit"
+    why = f"waits for a person, since it may weaken the tests ({weakened[0]}): reknit jobs show {job.id}"
+    return Change(job, announce(job, why, JobAwaitsApproval))
 
 
 def approved(job: Job) -> Change[Job]:
@@ -132,6 +142,8 @@ def refused(job: Job, why: str, failed: Sequence[str], now: float) -> Change[Job
 def passed(job: Job, changed: list[str], edited_plan: str) -> None:
     iteration = job.iterations[-1]
     iteration.result, iteration.changed = "PASS", changed[:100]
+    iteration.approved, job.weakened, job.weakening_diff = job.weakened, [], ""
+    job.tests = {gate.name: gate.tests for gate in job.gates}
     job.changed = sorted({*job.changed, *changed})[:1000]
     next(item for item in job.plan if not item.done).done = True
     job.plan += documents.new_tasks(job, edited_plan)

@@ -72,6 +72,11 @@ def entry(job: Job, iteration: Iteration) -> str:
             [str(len(iteration.retries)), *(f"- {markdown(it)}" for it in iteration.retries)]
         ),
         "Files Changed": _bullets(map(markdown, iteration.changed)) or "None.",
+        **(
+            {"Approved by a Person": _bullets(map(markdown, iteration.approved))}
+            if iteration.approved
+            else {}
+        ),
         "Next": upcoming if iteration.result == "PASS" else "A person decides.",
     }
     heading = f"## Iteration {iteration.number} — {iso(iteration.started)}"
@@ -102,6 +107,7 @@ def assignment(job: Job, commands: Sequence[str]) -> str:
         f"Do this one task in the current folder, with tests, and nothing else:\n\n{iteration.task}",
         f"Leave {SPECIFICATION}, {PROGRESS}, reknit.toml and the settings of tests and linters as they are. "
         f"If more work is needed later, add lines that start with `- [ ] ` to {PLAN}. Do not commit.",
+        "Add tests freely. A change to a test that is already there, or a skipped test, waits for a person.",
         "If the specification is wrong, say so on a line that starts with `SPEC GAP:`. If you lack a fact "
         "that must be looked up, ask on a line that starts with `NEEDS RESEARCH:`.",
         f"Name each criterion (AC1, AC2, ...) in the test that shows it to be met:\n{criteria}",

@@ -8,7 +8,7 @@ from reknit import files
 from reknit.model.jobs import APPROVE_JOB, BUILD, Build, Limits, OfJob
 from reknit_services.cli.display import say
 from reknit_services.cli.following import Budget
-from reknit_services.cli.job_report import conclude, follow_job
+from reknit_services.cli.job_report import conclude, follow_job, to_approve
 from reknit_services.cli.options import DEFAULTS, Options
 
 _NO_BUDGET = Budget()
@@ -64,8 +64,8 @@ async def command(
             say(f"Job {job.id}. Ctrl-C leaves it running; `reknit jobs cancel {job.id}` stops it.")
         job = await follow_job(options, job)
     while job.status == "awaiting_approval" and sys.stdin.isatty() and not (options.json or detach):
-        say(f"\n{job.specification}")
-        if not Confirm.ask("Build this?"):
+        say(f"\n{to_approve(job)}")
+        if not Confirm.ask("Accept this change?" if job.weakened else "Build this?"):
             say(f"It waits. Later: reknit jobs approve {job.id}, or reknit jobs cancel {job.id}")
             return
         job = await follow_job(options, await options.ask_here(APPROVE_JOB, OfJob(job.id)))

@@ -35,7 +35,7 @@ async def show(job: str, /, *, wait: bool = False, options: Options = DEFAULTS) 
 
 @command.command
 async def approve(job: str, /, *, wait: bool = False, options: Options = DEFAULTS) -> None:
-    """Approve a job's specification, so that building begins."""
+    """Approve what a job waits with: its specification, or a change to the tests."""
     await _report(await options.ask_here(APPROVE_JOB, OfJob(job)), wait, options)
 
 

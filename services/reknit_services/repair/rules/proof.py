@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,15 +15,6 @@ from reknit.text import one_line, plural
 from reknit_services.repair.rules import special_cases, swallowing
 from reknit_services.repair.rules.inputs import Answer, Baseline
 
-_SKIPS = re.compile(
-    r"\bpytest\.(?:mark\.)?(?:skip|xfail|exit|importorskip)|\bpytest_(?:plugins|collection\w*|runtest\w*)"
-    r"|\bunittest\.skip|\bSkipTest\b|\.skipTest\(|\b(?:it|test|describe|t)\.(?:skip|only|todo|Skip)\b"
-    r"|\bx(?:it|describe)\(|PYTEST_CURRENT_TEST|NODE_TEST_CONTEXT|[\"']pytest[\"'] in sys\.modules"
-)
-_REACHES_THE_RUNNER = re.compile(
-    r"^[^#]*(?:\b(?:import|from) +(?:_?pytest|unittest)\b|[\"'](?:_?pytest|unittest)[\"'])"
-    r"|JEST_WORKER_ID|env\.VITEST|\bassert(?:[\"']\))?\.\w+ *=[^=]"
-)
 _DATA = (".json", ".jsonl", ".txt", ".csv", ".xml", ".html", ".yaml", ".yml")
 
 
@@ -57,8 +47,6 @@ def tests_intact(edits: Iterable[Edit], skill: SkillSettings, gates: Iterable[Ga
     own = {posixpath.normpath(word) for word in (*(skill.command or ()), skill.path or "")}
     own.add((skill.entry or "").partition(":")[0].replace(".", "/") + ".py")
     for edit in edits:
-        is_code = not tampering.is_among_tests(edit.path)
-        signs = (_SKIPS, _REACHES_THE_RUNNER) if is_code else (_SKIPS,)
         within = (
             posixpath.relpath(edit.path, skill.path) if is_within(edit.path, skill.path or "") else edit.path
         )
@@ -67,7 +55,7 @@ def tests_intact(edits: Iterable[Edit], skill: SkillSettings, gates: Iterable[Ga
             return Check("tests intact", False, f"it {verb} the existing test {edit.path}")
         if edit.path not in own and tampering.moves_a_gate(edit, gates, may_add=False):
             return Check("tests intact", False, f"it changed {edit.path}, which configures tests or gates")
-        if any(sign.search(line) for sign in signs for line in edit.added_lines):
+        if tampering.evasion(edit):
             return Check("tests intact", False, f"{edit.path} skips tests, or behaves differently under them")
     return Check("tests intact", True, "no existing test, gate or test configuration was touched")
 
