@@ -111,6 +111,18 @@ async def test_builds(fleet, person, workspace, tmp_path):
     await person.follows_the_links_of("/builds")
 
 
+async def test_a_change_to_the_tests_is_shown_before_it_is_approved(fleet, person, workspace, tmp_path):
+    project = Project(workspace, {"tests/expected.txt": "strict\n"})
+    coder = Coder(tmp_path / "coder", f"echo '{SCRIPT}' > tests/expected.txt")
+    await fleet.start("builder", gates={"test": "true"}, coder=coder.settings)
+    job = await fleet.ask(BUILD.at(project.id), Build(task="Loosen it", approved=True))
+
+    assert "tests/expected.txt changes" in await person.sees("/", "Changes to tests to approve")
+    assert html.escape(f"+{SCRIPT}") in await person.sees(f"/builds/{job.id}", "-strict")
+    await person.press(f"/builds/{job.id}", "Approve")
+    await person.sees(f"/builds/{job.id}", badge("complete"))
+
+
 async def test_tickets_and_repairs(fleet, person, workspace, tmp_path):
     project = Project(workspace, bugs=[WEATHER])
     coder = Coder(tmp_path / "coder", writes({WEATHER.file: WEATHER.fixed}))

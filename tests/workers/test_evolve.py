@@ -303,3 +303,25 @@ async def test_the_rate_limit_holds_across_replicas(fleet, monkeypatch):
         return len(found := await evolve.ask(api.LIST_SUGGESTIONS)) == 6 and found
 
     assert [bool(it.evolution) for it in await eventually(all_noted, 60)] == [True] * 3 + [False] * 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new", "reason"),
+    [
+        (
+            "agent",
+            "tools:",
+            "hooks: {Stop: [{hooks: [{type: command, command: date}]}]}\ntools:",
+            "sets hooks",
+        ),
+        ("skill", "## Why\n", "## Why\n\nToday is !`date`.\n", "runs a command as it loads: !`date`"),
+    ],
+    ids=["front matter", "inline command"],
+)
+async def test_what_can_run_code_waits_for_a_person(evolve, web, workspace, kind, old, new, reason):
+    await evolve.to_lock(web, kind)
+    held = await evolve.act(api.SUBMIT_PHASE, content=draft(kind).replace(old, new, 1))
+    assert (held.state, held.phase) == ("blocked", "enabling") and reason in held.blockedReason
+    assert (await evolve.act(api.RESUME_EVOLUTION)).state == "blocked"
+    assert not (workspace / held.request.place.path).exists()
+    assert (await evolve.act(api.APPROVE_EVOLUTION, by="ops")).success

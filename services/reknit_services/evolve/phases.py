@@ -112,10 +112,10 @@ async def verify(ctx: Context, evolution: Evolution) -> Verdict:
 
 
 async def enable(ctx: Context, evolution: Evolution) -> Verdict:
-    if machine.needs_approval(evolution):
+    if reasons := machine.needs_approval(evolution):
         installing.stage(ctx.workspace, evolution, evolution.draft or "")
         action = f"Read {evolution.draft_path}, then run `reknit evolve approve` or `reknit evolve abort`."
-        return Verdict("block", ["A hook is code, so it waits for a person's approval"], action)
+        return Verdict("block", [*reasons, "So it waits for a person's approval"], action)
     await asyncio.to_thread(installing.enable, ctx.workspace, evolution)
     notes = [f"{evolution.request.place.path} is registered, and was discovered"]
     if evolution.request.type == "hook":

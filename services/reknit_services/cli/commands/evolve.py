@@ -105,7 +105,7 @@ async def resume(id: Which = None, *, name: str | None = None, options: Options 
 
 @command.command
 async def approve(id: Which = None, *, options: Options = DEFAULTS) -> None:
-    """Let a hook that you have read be enabled."""
+    """Let a draft that can run code or widen permissions be enabled, once you have read it."""
     await _act(options, api.APPROVE_EVOLUTION, api.OfEvolution(id=id, by=_user()))
 
 

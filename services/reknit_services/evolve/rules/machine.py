@@ -25,6 +25,7 @@ from reknit.model.evolution import (
 from reknit.model.research import Findings
 from reknit.text import one_line
 from reknit.times import DAY
+from reknit_services.evolve.rules import powers
 
 LOCK_RETRIES = 3
 VERIFY_RETRIES = 5
@@ -146,8 +147,9 @@ def tidied(evolution: Evolution, turn: int, problem: str | None) -> Change[Evolu
     return Change(evolution)
 
 
-def needs_approval(evolution: Evolution) -> bool:
-    return evolution.request.type == "hook" and evolution.approvedBy is None
+def needs_approval(evolution: Evolution) -> list[str]:
+    """Why the draft may not be enabled until a person has approved it. Nothing, if it may."""
+    return [] if evolution.approvedBy else powers.of(evolution.request.type, evolution.draft or "")
 
 
 def standing(evolution: Evolution) -> str:
