@@ -1,12 +1,22 @@
 """Noticing that the bus is running out of room, and that it has."""
 
+import asyncio
+from hashlib import sha256
+
 from reknit.bus import streams
-from reknit.errors import Full
+from reknit.errors import Full, Stalled
+from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change
 from reknit.model.places import Record, Table
 from reknit.runtime import Context
+from reknit.runtime.job import Started
+from reknit.times import HOUR
+from reknit_services.notifier import sending
 
 _NEARLY = 0.9
+_CHECK_SECONDS = 15
+
+_alerted: dict[tuple[str, str], float] = {}  # in memory, because the bus may have no room for it
 
 
 class Check(Record):
@@ -14,6 +24,36 @@ class Check(Record):
 
 
 CHECKS = Table("capacity", Check)
+
+
+class Watch:
+    """Checks the bus on every replica, since one that is full can be reported only by those with URLs."""
+
+    name = "watch_capacity"
+
+    async def run(self, ctx: Context, started: Started) -> None:
+        started()
+        while True:
+            for place, summary in (await shortages(ctx)).items():
+                key = ctx.workspace_id, place + summary[:15]
+                if ctx.now() - _alerted.get(key, 0) > HOUR:
+                    ctx.log.error(summary)
+                    if await _raise_alert(ctx, place, summary):
+                        _alerted[key] = ctx.now()
+            await asyncio.sleep(_CHECK_SECONDS)
+
+
+async def _raise_alert(ctx: Context, place: str, summary: str) -> bool:
+    id = sha256(f"{place} {summary[:15]} {ctx.now() // HOUR}".encode()).hexdigest()[
+        :16
+    ]  # one for all replicas
+    try:
+        await ctx.announce(AlertRaised(id=id, name=place, summary=summary, kind="capacity"))
+    except Stalled:  # there is no room for the alert either, so go round the bus
+        return all(
+            [await sending.send(url, "reknit: out of room", summary) for url in ctx.settings.notify.urls]
+        )
+    return True
 
 
 async def shortages(ctx: Context) -> dict[str, str]:

@@ -7,11 +7,17 @@ from reknit.model.events import AnyEvent
 from reknit.model.places import Record, Table, Topic
 from reknit.model.streams import EVENTS
 from reknit.settings.operations import NotifySettings
-from reknit.text import plural
+from reknit.text import one_line, plural, trim
 from reknit.times import DAY, HOUR
 
 _LISTED = 15
 _FIRST_RETRY = 1
+_RETRY_WITH_NEWS = 60  # however long the backoff has grown
+_SHORTEN_AFTER = 2  # failures
+_KEPT = 7 * DAY
+
+SEEN_SECONDS = 30  # between a replica's notes that it still has a destination's URL
+CLAIM_SECONDS = 6
 
 _NOUNS = {
     "circuit.opened": "quarantine",
@@ -35,49 +41,97 @@ NEWS = Topic.of(News, EVENTS, *(f"reknit.event.{kind}." for kind in _NOUNS))
 
 
 class Tray(Record):
-    """What one destination has yet to be told."""
+    """What one destination has yet to be told. Only a replica whose settings have its URL can tell it."""
 
     destination: str  # a digest of its URL, which is a secret
-    lines: list[str] = []  # the first few
+    lines: list[str] = []  # the latest few
     counts: dict[str, int] = {}  # all, by noun
-    send_at: float | None = None
+    send_at: float | None = None  # when the first of them came, or when to try again
     sent_at: float = 0
     failures: int = 0
+    scheme: str = ""  # of its URL
+    seen_at: float = 0  # when a replica last had its URL
+    sender: str | None = None  # the replica that is sending now
+    claimed_until: float = 0
 
-    def due(self) -> float | None:
-        return self.send_at
+    def due(self) -> float:
+        """When to forget a destination that no replica has any more."""
+        return max(self.seen_at, self.sent_at, self.send_at or 0) + _KEPT
+
+    def is_attended(self, now: float) -> bool:
+        return now - self.seen_at < 3 * SEEN_SECONDS
 
 
 TRAYS = Table("notices", Tray)
 
 
-def add(tray: Tray, news: News, settings: NotifySettings, now: float) -> Change[Tray] | None:
+def attend(tray: Tray | None, destination: str, scheme: str, now: float) -> Change[Tray] | None:
+    """Note that this replica has the destination's URL, so that every replica gathers news for it."""
+    tray = tray or Tray(destination)
+    if now - tray.seen_at < SEEN_SECONDS:
+        return None
+    tray.scheme, tray.seen_at = scheme, now
+    return Change(tray)
+
+
+def add(tray: Tray, news: News, now: float) -> Change[Tray] | None:
     if news.again or news.ts < now - DAY:
         return None
     noun = _NOUNS[news.type]
     tray.counts[noun] = tray.counts.get(noun, 0) + 1
-    tray.lines = [*tray.lines, f"{news.summary} (reknit why {news.id})"][:_LISTED]
-    tray.send_at = tray.send_at or max(now + settings.gather_seconds, tray.sent_at + settings.quiet_seconds)
+    tray.lines = [*tray.lines, f"{one_line(news.summary, 400)} (reknit why {news.id})"][-_LISTED:]
+    tray.send_at = min(tray.send_at or now, now + _RETRY_WITH_NEWS)
     return Change(tray)
 
 
-def message(tray: Tray) -> tuple[str, str]:
-    """A title and a body."""
-    more = sum(tray.counts.values()) - len(tray.lines)
-    lines = [*tray.lines, f"and {more:,} more; the console lists them"] if more else tray.lines
-    return "reknit: " + ", ".join(plural(count, noun) for noun, count in tray.counts.items()), "\n".join(
-        lines
-    )
+def claim(tray: Tray, sender: str, settings: NotifySettings, now: float) -> Change[Tray] | None:
+    """Take the turn to send, if it is time and no other replica with this URL has it."""
+    if tray.send_at is None or now < tray.claimed_until:
+        return None
+    gathering = 0 if tray.failures else settings.gather_seconds
+    if now < max(tray.send_at + gathering, tray.sent_at + settings.quiet_seconds):
+        return None
+    tray.sender = sender
+    return renew(tray, sender, now)
 
 
-def delivered(tray: Tray, sent: Tray, settings: NotifySettings, now: float) -> Change[Tray]:
+def renew(tray: Tray, sender: str, now: float) -> Change[Tray] | None:
+    tray.claimed_until = now + CLAIM_SECONDS
+    return Change(tray) if tray.sender == sender else None
+
+
+def messages(tray: Tray, room: int) -> list[tuple[str, str]]:
+    """Titles and bodies of at most `room` characters together, to try in turn until one is taken.
+
+    A service that keeps refusing may object to the length or to one line, so shorter ones follow.
+    """
+    title = "reknit: " + ", ".join(plural(count, noun) for noun, count in tray.counts.items())
+    title, total = trim(title, room // 2), sum(tray.counts.values())
+
+    def body(most: int) -> str:
+        room_left = room - len(title) - 2
+        for listed in range(min(most, len(tray.lines)), 0, -1):
+            more = [f"and {total - listed:,} more; the console lists them"] * (total > listed)
+            text = "\n".join([*tray.lines[-listed:], *more])
+            if len(text) <= room_left or listed == 1:
+                return trim(text, room_left) if len(text) > room_left else text
+        return "The console lists them."
+
+    sizes = (_LISTED, 1, 0) if tray.failures >= _SHORTEN_AFTER else (_LISTED,)
+    return list(dict.fromkeys((title, body(most)) for most in sizes))
+
+
+def delivered(tray: Tray, sent: Tray, now: float) -> Change[Tray]:
     """What arrived while the message was on its way stays for the next."""
-    counts = dict(Counter(tray.counts) - Counter(sent.counts))
-    send_at = now + settings.quiet_seconds if counts else None
-    return Change(Tray(tray.destination, tray.lines[len(sent.lines) :], counts, send_at, sent_at=now))
+    tray.counts = dict(Counter(tray.counts) - Counter(sent.counts))
+    tray.lines = [line for line in tray.lines if line not in sent.lines]
+    tray.send_at, tray.sent_at, tray.failures = now if tray.counts else None, now, 0
+    tray.sender, tray.claimed_until = None, 0
+    return Change(tray)
 
 
 def failed(tray: Tray, now: float) -> Change[Tray]:
     tray.send_at = now + min(_FIRST_RETRY * 2 ** min(tray.failures, 20), HOUR)
     tray.failures += 1
+    tray.sender, tray.claimed_until = None, 0
     return Change(tray)

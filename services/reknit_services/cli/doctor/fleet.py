@@ -1,8 +1,11 @@
 """What can be seen on the bus."""
 
 import re
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from reknit import locate
 from reknit.bus import Bus, Missing, api
@@ -12,10 +15,13 @@ from reknit.model.health import HEALTH
 from reknit.model.ledger import OfSkill
 from reknit.runtime import fleet_settings, peers
 from reknit.runtime.roster import WorkerState, roster
+from reknit.runtime.store import Store
 from reknit.settings import Settings
 from reknit.text import plural
 from reknit_services.cli import workers
 from reknit_services.cli.doctor.findings import Finding
+from reknit_services.notifier import sending
+from reknit_services.notifier.rules import TRAYS, Tray
 
 OLDEST_SERVER = (2, 9, 10)
 
@@ -36,6 +42,7 @@ async def examine(url: str | None, workspace: Path, settings: Settings | None) -
                 found.append(await _seen_by_an_agent(bus))
             else:
                 found += await _workers(bus, locate.workspace_id(workspace))
+                found += await notifications(bus, settings.notify.urls if settings else ())
             return found + (await _fleet_settings(bus, settings) if settings else [])
     except BusUnavailable as error:
         return [Finding("server", "failed", str(error).removesuffix(START_HINT).strip(), START_HINT)]
@@ -66,6 +73,34 @@ def worker(state: WorkerState) -> Finding:
     if state.lag_seconds > _BEHIND_SECONDS:
         return Finding(check, "warning", detail, f"Read its log. If it is only busy, {start} adds a replica.")
     return Finding(check, "ok", detail)
+
+
+async def notifications(bus: Bus, urls: Sequence[str]) -> list[Finding]:
+    """A finding for each of this workspace's URLs, and for any other destination that is in trouble."""
+    trays: dict[str, Tray] = {}
+    with suppress(Missing):  # no notifier has ever run
+        trays = {tray.destination: tray for tray in await Store(bus, TRAYS).scan()}
+    found = []
+    for destination, url in sending.destinations(urls).items():
+        tray = trays.pop(destination, None) or Tray(destination)
+        found.append(_destination(tray, f"notify {sending.scheme(url)}://", "failed"))
+    others = (it for it in trays.values() if it.counts)
+    theirs = (_destination(it, f"notify {it.scheme}:// of another workspace", "warning") for it in others)
+    return found + [finding for finding in theirs if finding.status != "ok"]
+
+
+def _destination(tray: Tray, check: str, status: Literal["warning", "failed"]) -> Finding:
+    waiting = f"{plural(sum(tray.counts.values()), 'notice')} waiting"
+    if not tray.is_attended(time.time()):
+        remedy = (
+            "Restart `reknit up`, or start `reknit run notifier`, in the workspace that has the URL. "
+            "One that you have removed is forgotten in a week."
+        )
+        return Finding(check, status, f"No running notifier has this URL; {waiting}", remedy)
+    if tray.failures:
+        detail = f"Sending has failed {plural(tray.failures, 'time')}; {waiting}"
+        return Finding(check, status, detail, "Check the URL, and read the notifier's log.")
+    return Finding(check, "ok", waiting)
 
 
 async def _workers(bus: Bus, here: str) -> list[Finding]:
