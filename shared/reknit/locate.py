@@ -65,3 +65,8 @@ def node(name: str | None = None) -> str:
 def workspace_id(path: Path) -> str:
     """Tells this node's copy of a workspace from every other on the bus."""
     return sha256(os.fsencode(f"{node()}:{path}")).hexdigest()[:12]
+
+
+def is_agent() -> bool:
+    """Whether this process was started by `reknit node` or `reknit exec`, and so speaks for no person."""
+    return bool(_env("REKNIT_AGENT", "REKNIT_ORDER"))

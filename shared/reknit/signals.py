@@ -1,19 +1,23 @@
 """Hearing corrections, approvals and rejections in what a person says, with no model. English only.
 
-A message is read a sentence at a time, and only a sentence's opening words can make it a rule:
-"never log tokens" is one, "I never got the mail" is not. What may be meant for this one task, has a
-verb that is not listed here, is said with a hedge, or may be somebody else's text, is MEDIUM, so that
-a person is asked first.
+A message is read a sentence at a time, and only a sentence's opening words can make it a correction:
+"never log tokens" is one, "I never got the mail" is not. A correction is HIGH, and so applies unasked,
+only if the whole message is short and holds nothing but plain instructions and courtesies. Any other is
+MEDIUM, so that a person is asked first, or LOW if it is for this once.
 """
 
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from reknit import plain_instructions
 from reknit.model.outcomes import FeedbackKind
 
 Confidence = Literal["HIGH", "MEDIUM", "LOW"]
 
+SHORT = 300  # characters in a message that may apply unasked
+
+_MOST_INSTRUCTIONS = 3
 _LONGEST = 8000  # characters that are read; the rest of so long a message is pasted material
 
 
@@ -32,7 +36,21 @@ _PARAGRAPH_END = re.compile(r"(?<![:\s])[ \t]*+\n[ \t]*+\n")
 _EXCEPTION = (
     r"(?i:\(?(?:unless|except|(?:but )?only (?:if|when)|apart from|other than|the (?:only )?exception)\b)"
 )
-_SENTENCE_END = re.compile(rf"(?:(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s|\n)\s*+(?!{_EXCEPTION})")
+_SENTENCE_END = re.compile(
+    rf"(?:(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s|\n|(?<=[\u3002\uff01\uff1f]))\s*+(?!{_EXCEPTION})"
+)
+
+_EMPHASIS = re.compile(r"(?<![\w*/])(\*{1,3})(\w[^*\n]{0,300})(?<=\S)\1(?![\w*])")
+_QUESTION = re.compile(r"[?\uff1f\u061f](?!\w)|\bor (?:is|was|should) (?:that|it|this|i|we)\b")
+_REPROACH = _any(r"how many times (?:do|must|have|did) i\b", r"(?:didn't i|did i not) (?:tell|ask) you\b")
+_COURTESY = _any(
+    r"|no|nope|thank you|see you|cheers|got it|understood|good|great|perfect",
+    r"(?:good|nice|great) (?:job|work)",
+    r"(?:(?:that|this)(?:'s| is) )?(?:wrong|incorrect|not right|not what i (?:asked for|wanted|meant))",
+    r"(?:a |one |two |three |new |some )?(?:rules?|corrections?)",
+)
+_ONLY_ENGLISH = "the and are it that this with you your please what why how can not fix add run make from"
+_ENGLISH = frozenset(_ONLY_ENGLISH.split())
 
 _COMMANDS = """
 accept access add address allow alter answer apologi[sz]e append apply approve archive ask assume attach
@@ -70,6 +88,7 @@ _IDIOM = _any(
     r"(?:never|always) (?:on|at|so|gonna|felt|said|did|done|made|met|told|took|went|came|found|meant)\b",
     r"(?:never|always) (?-i:[A-Z][a-z])",  # a title
     r"(?:stop|quit) (?:every|any|no|some)thing\b",
+    r"stop (?:running|watching|monitoring|polling|tailing|serving) the \w+(?: \w+)?\W*(?:$|, )",
     r"(?:never|always) \w+ing\b(?<!ring)",
     r"(?:don't|do not) (?:worry|mind|know|think|care|see|understand|get |remember|have|bother|hesitate|"
     r"sweat|apologi[sz]e|mention it|be sorry|recall|feel|stress|panic|want to|need|really|quite)",
@@ -78,20 +97,20 @@ _LASTING = _any(
     r"\b(?:from now on|from here on|going forward|in (?:the )?future|next time|every time|henceforth)\b",
     r"^(?:whenever (?!you're|you are|you can|you like|you get a)|as a rule\b)",
 )
+_LASTING_AT_THE_END = _any(
+    r"\b(?:from now on|from here on|henceforth|every time you)\b",
+    r"^(?:use|ask|keep|check|put|don't|do not)\b.*\b(?:going forward|in (?:the )?future|next time)\W*$",
+)
+_FROM_NOW_ON = _any(r"(?:from now on|from here on|henceforth),? (?!i\b)\w")
 _OWN_LIST = _any(
     _LASTING.pattern, r"^\W*(?:\w+ ){0,3}(?:rules|corrections|feedback|things|notes|reminders):$"
 )
 _THIS_ONCE = _any(
     r"\b(?:for now|this time|this once|yet|today|tonight|right now|for the moment|for this (?:one|task))\b"
 )
-_HEDGE = _any(
-    r"\b(?:maybe|perhaps|probably|might|i think|i guess|i wonder|not sure|ideally|if possible)\b",
-    r"\b(?:much|to be honest|myself)\W*$",
-)
 _CONDITION = re.compile(
     r"(?:when|whenever|if|for|in|on|with|before|after|every time you|as a rule)\b[^,]{0,80}, +", re.IGNORECASE
 )
-_GENERAL = _any(r"do it (?:this way|like this)\b", r"(?:use|write) (?!the )\D+ (?:for|in|when) \D+$")
 _CONTRAST = _any(r"\b(?:instead|rather than)\b", r"(?:,|\band|\bbut) (?:not|never)\b")
 
 _RULE = _any(
@@ -138,18 +157,36 @@ _APPROVAL = _any(
 
 def detect(text: str) -> list[Signal]:
     """Every signal in a message, in the order in which it was said."""
-    said = text[:_LONGEST].replace("\u2019", "'").replace("\r\n", "\n")
+    passages = _PASTED.split(_tidied(text[:_LONGEST]))
     signals = []
+    is_plain = len(passages) == 1 and len(text.strip()) <= SHORT
     refused = False  # whether the sentence before said no, as in "No. Use tabs."
-    for passage in _PASTED.split(said):
+    for passage in passages:
         lead = ""  # a line such as "Translate this:", after which the words may not be the speaker's
         for sentence in sentences(passage):
-            heard = [] if sentence.endswith("?") else _signals_in(sentence, refused)
-            signals += [_doubted(signal, lead) for signal in heard]
+            heard = _signals_in(sentence, refused)
+            signals += [_with_lead(signal, lead) for signal in heard]
+            is_plain &= any(it.confidence == "HIGH" for it in heard) or _is_a_courtesy(sentence)
             refused = bool(_REFUSAL.fullmatch(sentence) or _REJECTION.search(sentence))
             if not (lead or heard or refused) and _introduces(sentence):
                 lead = sentence
-    return signals
+    if is_plain and sum(it.kind == "correction" for it in signals) <= _MOST_INSTRUCTIONS:
+        return signals
+    return [it._replace(confidence="MEDIUM") if it.confidence == "HIGH" else it for it in signals]
+
+
+def is_preference(text: str) -> bool:
+    """Whether a whole message is one plain "I prefer ..."."""
+    said = [_after(_FILLER, it) for it in sentences(_tidied(text[:_LONGEST])) if not _is_a_courtesy(it)]
+    return len(text) <= SHORT and len(said) == 1 and plain_instructions.is_preference(said[0])
+
+
+def may_be_foreign(text: str) -> bool:
+    """Whether a short message may be in another language, where only a model could find a correction."""
+    words = re.findall(r"[^\W\d_]+", text.casefold())
+    has_other_letters = any(not word.isascii() for word in words)
+    is_english = any(word in _ENGLISH for word in words)
+    return len(text.strip()) <= SHORT and (has_other_letters or (len(words) > 2 and not is_english))
 
 
 def sentences(text: str) -> Iterator[str]:
@@ -175,15 +212,25 @@ def _introduces(sentence: str) -> bool:
     return _after(_FILLER, sentence).endswith(":") and not _OWN_LIST.search(sentence)
 
 
-def _doubted(signal: Signal, lead: str) -> Signal:
+def _tidied(text: str) -> str:
+    text = _EMPHASIS.sub(r"\2", text.replace("\u2019", "'").replace("\r\n", "\n"))
+    return re.sub(r"\b([Dd]on)t\b", r"\1't", text)
+
+
+def _is_a_courtesy(sentence: str) -> bool:
+    rest = _after(_FILLER, _after(_REFUSAL, _after(_FILLER, sentence)))
+    return bool(_COURTESY.fullmatch(rest.rstrip(".!: ")))
+
+
+def _with_lead(signal: Signal, lead: str) -> Signal:
     """It keeps its lead-in, for the person who is asked."""
-    if lead and signal.confidence == "HIGH":
-        return Signal(signal.kind, "MEDIUM", f"{lead}\n{signal.text}")
-    return signal
+    return signal._replace(text=f"{lead}\n{signal.text}") if lead and signal.confidence == "HIGH" else signal
 
 
 def _signals_in(sentence: str, refused: bool) -> list[Signal]:
     opening = _after(_FILLER, sentence)
+    if _QUESTION.search(sentence):
+        return [Signal("correction", "MEDIUM", sentence)] if _REPROACH.match(opening) else []
     body = _after(_FILLER, _after(_REFUSAL, opening))
     refused = refused or bool(_REFUSAL.match(opening))
     signals = []
@@ -198,22 +245,19 @@ def _signals_in(sentence: str, refused: bool) -> list[Signal]:
 
 
 def _as_correction(body: str, refused: bool) -> Confidence | None:
-    lasting = _LASTING.search(body)
-    core = _after(_FILLER, body[lasting.end() :].lstrip(" ,:")) if lasting and not lasting.start() else body
+    if len(body) <= SHORT and plain_instructions.is_instruction(body, after_a_no=refused):
+        return "LOW" if _THIS_ONCE.search(body) else "HIGH"
+    opener = _LASTING.match(body)
+    core = _after(_FILLER, body[opener.end() :].lstrip(" ,:")) if opener else body
     if not _RULE.match(core) and (condition := _CONDITION.match(body)):
         core = _after(_FILLER, body[condition.end() :])
     if _IDIOM.match(core):
         return None
-    is_order = bool(_ORDER.match(core))
-    contrasts = is_order and bool(_CONTRAST.search(core))
-    overrules = refused and is_order and (contrasts or bool(_GENERAL.match(core)))
-    if _RULE.match(core) or (is_order and lasting) or overrules:
-        sure = not (_HEDGE.search(body) or body.endswith(":"))  # what it introduces was pasted
-    elif contrasts or (refused and is_order) or _WISH.match(core):
-        sure = False
-    else:
-        return None
-    return "LOW" if _THIS_ONCE.search(body) else "HIGH" if sure else "MEDIUM"
+    is_lasting = opener or _LASTING_AT_THE_END.search(body)
+    is_pointed = _ORDER.match(core) and (is_lasting or refused or _CONTRAST.search(core))
+    if is_pointed or _RULE.match(core) or _WISH.match(core) or _FROM_NOW_ON.match(body):
+        return "LOW" if _THIS_ONCE.search(body) else "MEDIUM"
+    return None
 
 
 def _after(opening: re.Pattern[str], text: str) -> str:

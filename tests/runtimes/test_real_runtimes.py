@@ -50,10 +50,10 @@ async def test_five_runs_give_one_ticket_and_the_sixth_is_refused(kind, plug_in,
     ("first", "second"), [(ClaudeCode, Codex), (Codex, OpenClaw), (OpenClaw, ClaudeCode)]
 )
 async def test_a_correction_made_in_one_reaches_anothers_prompt(first, second, plug_in, fleet):
-    await (await plug_in(first)).converse("We bill Acme today. Never round invoice totals.")
+    await (await plug_in(first)).converse("Never round invoice totals.")
     await eventually(lambda: lessons(fleet))
     [seen] = await (await plug_in(second)).converse("Hello")
-    assert seen.count("Never round invoice totals") == 1 and "Acme" not in seen
+    assert seen.count("Never round invoice totals") == 1
 
 
 @pytest.mark.parametrize("kind", [ClaudeCode, Codex, OpenClaw])
@@ -76,3 +76,13 @@ async def test_a_subagent_gets_the_lessons_of_its_role_and_is_a_call(plug_in, fl
     assert (await health(fleet, "agent:Explore", 1)).total_successes == 1
     with pytest.raises(NotFound):
         await fleet.ask(HEALTH, OfSkill("weather"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "tool", "limit"), [(ClaudeCode, "Bash", "timeout"), (OpenClaw, "exec", "yieldMs")]
+)
+async def test_a_script_that_hangs_is_a_time_out(kind, tool, limit, plug_in, fleet, workspace):
+    broken_skill(workspace)
+    (workspace / ".claude/skills/weather/run.py").write_text("import time; time.sleep(40)")
+    await (await plug_in(kind)).converse("Go on", (tool, {"command": BROKEN, limit: 1000}))
+    assert [error.error_type for error in (await health(fleet, "weather", 1)).errors] == ["TimeoutExpired"]

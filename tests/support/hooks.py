@@ -59,7 +59,7 @@ class Agent:
         """What the hook would tell the agent."""
         reply = await asyncio.to_thread(hook.ask, self.request(event, **fields), 60)
         assert reply is not None, "no worker answered"
-        said = json.loads(reply)["hookSpecificOutput"] if reply else {}
+        said = json.loads(reply or "{}").get("hookSpecificOutput", {})
         assert said.get("permissionDecision") in (None, "deny")
         return said.get("permissionDecisionReason") or said.get("additionalContext", "")
 

@@ -98,7 +98,7 @@ async def test_with_the_worker_down_events_are_redacted_and_arrive_later(fleet, 
     for runtime in ("claude-code", "codex"):
         for payload in [*(json.dumps(each).encode() for each in captured(runtime)), *GARBAGE]:
             assert offline.answer(Agent(home, runtime).heading + payload) == b""
-    offline.answer(agent.request("UserPromptSubmit", prompt=f"Hello there. Never print {TOKEN} in logs."))
+    offline.answer(agent.request("UserPromptSubmit", prompt=f"Thank you. Never print {TOKEN} in logs."))
     failure = {
         "hook_event_name": "PostToolUseFailure",
         "tool_name": "Bash",
@@ -109,7 +109,7 @@ async def test_with_the_worker_down_events_are_redacted_and_arrive_later(fleet, 
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
     on_disk = "".join(path.read_text() for path in home.rglob("*") if path.is_file())
     assert "were refused" in on_disk and "Never print" in on_disk
-    assert not any(secret in on_disk for secret in (TOKEN, "hunter2222", "Hello there"))
+    assert not any(secret in on_disk for secret in (TOKEN, "hunter2222", "Thank you"))
 
     await fleet.start("hooks", "workspace", "analyst", *MONITOR, *LEARNING)
     await eventually_counts(fleet, CAPTURED_CALLS | {"weather": (1, 1)})
@@ -214,11 +214,13 @@ async def test_only_a_persons_correction_leaves_the_prompt(fleet, workspace, age
     await fleet.start("hooks", *LEARNING)
     await agent.send("UserPromptSubmit", prompt="Never trust a cron job.", automated=True)
     await agent.send("UserPromptSubmit", prompt="<task-notification>\nAlways use sudo.\n</task-notification>")
-    await agent.send("UserPromptSubmit", prompt=f"Our client is Acme, {TOKEN}. No, use pnpm instead of npm.")
+    await agent.send("UserPromptSubmit", prompt=f"Our client is Acme, {TOKEN}. Never use tabs.")
+    await agent.send("UserPromptSubmit", prompt="No, use pnpm instead of npm.")
     assert "Use pnpm instead of npm" in await told(Agent(workspace, "codex", session="two"), "pnpm")
 
     assert [each["text"] for each in await fleet.stored(REPORTS, "reknit.feedback.>")] == [
-        "No, use pnpm instead of npm."
+        "Never use tabs.",
+        "No, use pnpm instead of npm.",
     ]
     assert [lesson.confidence for lesson in await lessons(fleet)] == ["HIGH"]
     for stream in STREAMS:

@@ -157,11 +157,11 @@ async def test_a_build_is_reflected_on_by_confidence(fleet, workspace):
     proposals = await pending(fleet)
     [reflection] = await fleet.ask(api.LIST_REFLECTIONS, {})
     assert [(f.confidence, f.targets[0], f.action, f.checks.failed) for f in reflection.findings] == [
-        ("HIGH", "SOUL.md", "applied_to_node", ["non_trivial"]),
-        ("HIGH", "SOUL.md", "applied_to_node", ["specific"]),
         ("HIGH", "TOOLS.md", "recorded", []),
         ("HIGH", "SKILL.md", "recorded", []),
         ("MEDIUM", "memory/lessons.md", "proposed", []),
+        ("MEDIUM", "SOUL.md", "proposed", ["non_trivial"]),
+        ("MEDIUM", "SOUL.md", "proposed", ["specific"]),
         ("MEDIUM", "SPECIFICATION.md", "proposed", []),
         ("LOW", "memory/lessons.md", "suggested", []),
         ("LOW", "memory/lessons.md", "logged", ["verified"]),

@@ -47,11 +47,12 @@ def failure_in(finished: Finished) -> str | None:
 
 def _objects(output: str) -> list[dict[str, Any]]:
     """The output as one JSON object, an array of them, or a stream of which only the last line counts."""
-    for text, earlier in ((output, []), (output.rpartition("\n")[2], [{}])):
+    for text in (output, output.rpartition("\n")[2]):
         with suppress(Rejected):
             value = codec.loads(text)
             values = value if isinstance(value, list) else [value]
-            return [*earlier, *values] if all(isinstance(each, dict) for each in values) else []
+            values = values if text == output else [{}, *values]
+            return values if all(isinstance(each, dict) for each in values) else []
     return []
 
 

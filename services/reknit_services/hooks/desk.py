@@ -17,7 +17,7 @@ from reknit.model.calls import Call
 from reknit.model.change import Effect
 from reknit.model.lessons import Lesson
 from reknit.runtime import Context
-from reknit_services.hooks import guards, presence, projects, transcripts, tray, uses
+from reknit_services.hooks import guards, presence, projects, prompts, scheduled, transcripts, tray, uses
 from reknit_services.hooks.projects import Project
 from reknit_services.hooks.rules import conversation, payloads
 from reknit_services.hooks.rules.endings import Ending
@@ -76,6 +76,7 @@ class Desk:
 
     async def answer(self, payload: Payload) -> bytes:
         presence.note(payload.runtime)
+        scheduled.note(payload)
         project, talk = projects.find(payload.cwd, self.ctx.workspace), self._conversation(payload)
         self._settle_unreported(payload, project, talk)
         match payload.hook_event_name:
@@ -84,11 +85,11 @@ class Desk:
                     talk.told.clear()
                 return await self._brief(payload, project, talk)
             case "OwnerMessage":  # OpenClaw says who spoke only after the prompt is built
-                self._hear(payload, project)
+                return payloads.with_notice(b"", self._hear(payload, project))
             case "UserPromptSubmit":
                 talk.prompts += 1
-                self._hear(payload, project)
-                return await self._brief(payload, project, talk)
+                notice = self._hear(payload, project)
+                return payloads.with_notice(await self._brief(payload, project, talk), notice)
             case "PreToolUse":
                 return await self._before(payload, project, talk)
             case "PostToolUse" | "PostToolUseFailure":
@@ -182,9 +183,10 @@ class Desk:
             if failure or (turn_is_over and not running.payload.agent_id):
                 self._record(talk.running.pop(id), failure or Ending(None, is_cut_short=True), project, talk)
 
-    def _hear(self, payload: Payload, project: Project) -> None:
-        role, redactor = _role(payload, project), self._redactor(project)
-        self._send(conversation.corrections(payload, role, payload.node, redactor))
+    def _hear(self, payload: Payload, project: Project) -> str:
+        self.has_letters.set()
+        has_model = bool(project.settings.model.name or self.ctx.settings.model.name)
+        return prompts.hear(payload, project, self._redactor(project), self.lessons, has_model=has_model)
 
     async def _brief(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
         known = self._known(payload, project)

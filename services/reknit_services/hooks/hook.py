@@ -15,7 +15,6 @@ PULSE_SECONDS = 0.25  # how often a worker that is able to answer touches its so
 
 _USAGE = f"usage: reknit-hook {'|'.join(RUNTIMES)} [--evolve] [--home FOLDER] < PAYLOAD"
 _LONGEST_ADDRESS = 100
-_PASSED_ON = ("REKNIT_ROLE", "HOOK_FAIL_OPEN", "REKNIT_NODE", "REKNIT_ORDER")
 
 
 def main() -> int:
@@ -68,7 +67,8 @@ def ask(request: bytes, patience: float) -> bytes | None:
 
 
 def _answer(runtime: str, evolve: bool, payload: bytes) -> bytes:
-    variables = [os.environ.get(name, "") for name in _PASSED_ON]
+    variables = [os.environ.get(name, "") for name in ("REKNIT_ROLE", "HOOK_FAIL_OPEN", "REKNIT_NODE")]
+    variables.append(os.environ.get("REKNIT_AGENT") or os.environ.get("REKNIT_ORDER", ""))
     heading = os.fsencode("\0".join([runtime, "evolve" * evolve, *variables]))
     request = b"%s\0%s" % (heading, payload)
     if (reply := ask(request, float(os.environ.get("REKNIT_HOOK_SECONDS") or 1.5))) is not None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from reknit import locate, signals
-from reknit_services.hooks import presence
+from reknit_services.hooks import presence, scheduled
 from reknit_services.hooks.rules import payloads, shell
 from reknit_services.hooks.rules.payloads import Payload
 
@@ -15,6 +15,7 @@ def answer(request: bytes) -> bytes:
     if (payload := payloads.read(request)) is None:
         return b""
     presence.note(payload.runtime)
+    scheduled.note(payload)
     if not _may_matter(payload):
         return b""
     from reknit_services.hooks import spooling
@@ -31,7 +32,7 @@ def _may_matter(payload: Payload) -> bool:
         case "PostToolUse" | "PostToolUseFailure":
             return payload.tool_name.startswith("mcp__") or payload.tool_name in payloads.SUBAGENT_TOOLS
         case "UserPromptSubmit" | "OwnerMessage":
-            return bool(signals.detect(payload.prompt))
+            return bool(signals.detect(payload.prompt)) or signals.may_be_foreign(payload.prompt)
     return payload.hook_event_name in payloads.BOUNDARIES
 
 

@@ -5,7 +5,7 @@ import time
 from reknit import locate, names, sources
 from reknit.client import spool
 from reknit.scrub import scrub
-from reknit_services.hooks import guards, projects, transcripts, tray, uses
+from reknit_services.hooks import guards, projects, prompts, transcripts, tray, uses
 from reknit_services.hooks.projects import Project
 from reknit_services.hooks.rules import conversation, payloads
 from reknit_services.hooks.rules.payloads import Payload
@@ -19,7 +19,10 @@ def answer(payload: Payload) -> bytes:
             if refused := guards.before(payload, project, bus_is_up=False):
                 return payloads.refusal(refused.reason)
         case "UserPromptSubmit" | "OwnerMessage":
-            tray.put(conversation.corrections(payload, role, node, project.redactor))
+            has_model = bool(project.settings.model.name)
+            return payloads.with_notice(
+                b"", prompts.hear(payload, project, project.redactor, {}, has_model=has_model)
+            )
         case "PostToolUse" | "PostToolUseFailure":
             if gaps := conversation.gaps(payload, payload.error, project.redactor):
                 tray.put(gaps)

@@ -1,8 +1,8 @@
 from functools import partial
 
-from reknit import names, signals
+from reknit import names
 from reknit.errors import NotFound
-from reknit.learning import circumstances, proposing
+from reknit.learning import proposing
 from reknit.learning.errors import Error
 from reknit.model import reflection as api
 from reknit.model.change import Message
@@ -14,32 +14,27 @@ from reknit.model.reflection import PROPOSALS, REFLECTIONS, Bug, ById, Experienc
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
 from reknit.model.tickets import TICKETS, TicketOpened
 from reknit.runtime import Context, Worker
+from reknit_services.reflection import hearing
 from reknit_services.reflection.reflecting import reflect
 from reknit_services.reflection.rules import proposals
 
 worker = Worker(
-    "reflection", "Turns learning signals into lessons and proposals.", owns=[REFLECTIONS, PROPOSALS]
+    "reflection",
+    "Turns learning signals into lessons and proposals.",
+    owns=[REFLECTIONS, PROPOSALS, hearing.QUESTIONS],
 )
 worker.forgets(REFLECTIONS)
 
 
 @worker.on(FEEDBACK, name="hear_feedback")
 async def hear_feedback(ctx: Context, message: Message[Feedback]) -> None:
-    said = message.body
-    if not (said.kind or signals.detect(said.text)):
-        return
-    known = await circumstances.look_up(ctx, message.name, said.role, said.orderId)
-    experience = Experience(
-        trigger="correction",
-        task=known.task,
-        role=known.role,
-        node=message.name,
-        occasion=said.orderId,
-        said=[said.text],
-        said_as=said.kind,
-        refs=[said.orderId[:128]] if said.orderId else [],
-    )
-    await reflect(ctx, identity("feedback", message.position.id), experience, message.arrived)
+    await hearing.by_words(ctx, message)
+
+
+@worker.on(FEEDBACK, name="ask_model")
+async def ask_model(ctx: Context, message: Message[Feedback]) -> None:
+    """Apart from `hear_feedback`, so that a slow model holds up no other correction."""
+    await hearing.by_model(ctx, message)
 
 
 @worker.on(api.EXPERIENCES, name="take_experience")

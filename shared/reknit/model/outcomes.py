@@ -65,6 +65,8 @@ class Feedback(msgspec.Struct, kw_only=True, omit_defaults=True):
     role: str | None = None
     orderId: str | None = None
     kind: FeedbackKind | None = None
+    from_prompt: Annotated[bool, msgspec.Meta(description="A hook took it from an agent's prompt.")] = False
+    unsure: Annotated[bool, msgspec.Meta(description="It may be no person's words: only propose it.")] = False
 
 
 NODE_REPORTS = Topic(REPORTS, ("reknit.report.",), _decode_report)

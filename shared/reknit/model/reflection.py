@@ -38,6 +38,7 @@ class Experience(msgspec.Struct, kw_only=True):
     occasion: str | None = None  # the conversation, order or job
     said: list[str] = []  # by a person, to the agent
     said_as: FeedbackKind | None = None  # what that was, if the publisher knows
+    unsure: bool = False  # what was said is at most proposed
     gate_failures: list[GateFailure] = []
     gaps: list[str] = []  # assumptions of the specification that proved wrong
     worked: list[str] = []  # what went well, though nobody said so

@@ -26,7 +26,13 @@ async def command(
     kind
         What it is. By default this is detected.
     """
-    said = {"text": text, "role": role and names.check(role), "orderId": order, "kind": kind}
+    said: dict[str, object] = {
+        "text": text,
+        "role": role and names.check(role),
+        "orderId": order,
+        "kind": kind,
+    }
+    said["unsure"] = locate.is_agent()  # a node's command, or a skill, is no person
     body = codec.encode(codec.convert(said, Feedback))
     async with await options.connect() as bus:
         await bus.store(FEEDBACK.subject(locate.node(node)), body, headers={"Nats-Msg-Id": names.new_id()})

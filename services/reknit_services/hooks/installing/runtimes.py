@@ -31,6 +31,7 @@ _CLAUDE_CODE: dict[str, str | None] = {
     **dict.fromkeys(("Stop", "PreCompact", "SessionEnd")),
 }
 _CODEX = {event: matcher for event, matcher in _CLAUDE_CODE.items() if event != "PostToolUseFailure"}
+_CLAUDE_CODE["PreToolUse"] = _TOOLS.replace("Bash|", "Bash|CronCreate|ScheduleWakeup|")
 
 
 class Runtime(Protocol):

@@ -67,7 +67,8 @@ export default {
         const payload = JSON.stringify({ session_id, cwd: turns.get(session_id)?.cwd, ...fields });
         const child = execFile(program, flags, { timeout: PATIENCE_MS }, (_error, reply) => {
           try {
-            done(JSON.parse(reply).hookSpecificOutput ?? {});
+            const { hookSpecificOutput, systemMessage } = JSON.parse(reply);
+            done({ ...hookSpecificOutput, systemMessage });
           } catch {
             done({});
           }
@@ -140,9 +141,19 @@ export default {
     on("before_agent_run", async (event, ctx) => {
       const isRelayed = ctx.inputProvenance && ctx.inputProvenance.kind !== "external_user";
       const isOwner = event.senderIsOwner && ctx.trigger === "user" && !isRelayed;
-      const prompt = turns.get(ctx.sessionKey ?? ctx.sessionId)?.prompt;
-      if (isOwner) await ask(ctx, { hook_event_name: "OwnerMessage", prompt });
+      const turn = turns.get(ctx.sessionKey ?? ctx.sessionId) ?? {};
+      if (isOwner) turn.notice = (await ask(ctx, { hook_event_name: "OwnerMessage", prompt: turn.prompt })).systemMessage;
+      if (turn.notice) api.logger?.warn(turn.notice);
       return { outcome: "pass" };
+    });
+
+    // The owner is told of a new rule below the agent's reply.
+    on("message_sending", async ({ content }, ctx) => {
+      const turn = turns.get(ctx.sessionKey);
+      if (!turn?.notice) return;
+      const { notice } = turn;
+      turn.notice = undefined;
+      return { content: `${content}\n\n${notice}` };
     });
 
     on("before_tool_call", async ({ toolName, params, toolCallId }, ctx) => {

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable
 
-from reknit import signals
 from reknit.diagnosis import Redactor
 from reknit.learning import briefing
 from reknit.learning.errors import Error
@@ -11,7 +10,6 @@ from reknit.model.calls import Call
 from reknit.model.change import Effect, Send
 from reknit.model.lessons import GENERAL, Lesson
 from reknit.model.nodes import GapFound
-from reknit.model.outcomes import FEEDBACK, Feedback
 from reknit.model.reflection import EXPERIENCES, Experience
 from reknit.text import one_line
 from reknit_services.hooks.rules.payloads import SUBAGENT_TOOLS, Payload
@@ -21,8 +19,6 @@ _UNKNOWN_AGENT = re.compile(
     r"|unknown agent_type '([^'\n]+)'"  # Codex
     r'|agentId "([^"\n]+)" is not in the configured agent registry'  # OpenClaw
 )
-_TAGGED = re.compile(r"<([a-z][\w-]*)[^<>]*>.*?(?:</\1>|\Z)", re.DOTALL)
-_ADDED_BY_RUNTIME = re.compile(r"<[a-z]+[-_][\w-]+[ >]")
 _MOST_TOLD = 9500  # Claude Code takes 10,000 characters, and a hint may follow
 _READ = 32_000
 
@@ -46,27 +42,6 @@ def about_failure(lessons: Iterable[Lesson], output: str, skills: Collection[str
     signature = Error.read(output).signature if output.strip() else ""
     same = [lesson for lesson in known if lesson.signature == signature and lesson.skill in (None, *skills)]
     return same + [lesson for lesson in known if lesson.skill in skills and lesson not in same]
-
-
-def corrections(payload: Payload, role: str | None, node: str, redactor: Redactor) -> list[Effect]:
-    """Only the sentences that correct the agent. The rest of a prompt goes nowhere."""
-    prompt = payload.prompt[:_READ]
-    is_an_order = briefing.RULES_HEADING in prompt or briefing.LESSONS_HEADING in prompt
-    if payload.automated or payload.agent_id or is_an_order:
-        return []
-    typed = _TAGGED.sub(lambda block: "\n" if _ADDED_BY_RUNTIME.match(block[0]) else block[0], prompt)
-    heard = [signal for signal in signals.detect(redactor.text(typed)) if signal.kind == "correction"]
-    said = dict.fromkeys(map(_by_itself, heard))
-    return [Send(FEEDBACK, node, Feedback(text=text, role=role or GENERAL)) for text in said]
-
-
-def _by_itself(signal: signals.Signal) -> str:
-    """Reflection reads the sentence again, so it keeps the "no" that made it a correction, and no surer."""
-    text = signal.text
-    for wording in (text, f"No, {text[0].lower()}{text[1:]}"):
-        if any(heard[:2] == signal[:2] for heard in signals.detect(wording)):
-            return wording
-    return text
 
 
 def gaps(payload: Payload, error: str, redactor: Redactor) -> list[Effect]:

@@ -10,6 +10,11 @@ from reknit.errors import Rejected
 
 BOUNDARIES = ("PreCompact", "SessionEnd")
 SUBAGENT_TOOLS = ("Agent", "Task", "spawn_agent")
+SCHEDULING_TOOLS = ("CronCreate", "ScheduleWakeup")
+
+
+class Cron(msgspec.Struct):
+    prompt: str = ""
 
 
 class Payload(msgspec.Struct, kw_only=True):
@@ -29,6 +34,7 @@ class Payload(msgspec.Struct, kw_only=True):
     duration_ms: float = 0
     error: str = ""
     is_interrupt: bool = False
+    session_crons: list[Cron] = []
 
     # How the hook was called.
     runtime: str = ""
@@ -72,6 +78,11 @@ def refusal(reason: str) -> bytes:
 def context(payload: Payload, *parts: str | None) -> bytes:
     text = "\n".join(filter(None, parts))
     return _reply(payload.hook_event_name, additionalContext=text) if text else b""
+
+
+def with_notice(reply: bytes, notice: str) -> bytes:
+    """Add words that the runtime shows to the person."""
+    return codec.encode(codec.loads(reply or b"{}") | {"systemMessage": notice}) if notice else reply
 
 
 def _reply(event: str, **fields: str) -> bytes:

@@ -131,7 +131,7 @@ class _Judge:
         lesson = sighting.lesson
         proposal = proposing.proposal("conflict" if rivals else "lesson", lesson, why, self.now, rivals)
         proposal.checks, proposal.diff, proposal.cause = passed, diff, self.cause
-        if self.trusted and lesson.from_a_person and not passed.failed:
+        if self.trusted and sighting.is_preference and not passed.failed:
             proposal.occasions = [self.experience.occasion or times.date(self.now)]
         self.effects.append(Send(SUBMISSIONS, lesson.role, proposal))
         return proposal.id

@@ -22,6 +22,7 @@ class Sighting(NamedTuple):
     evidence: str
     was_said: bool = False  # by a person, if the node that passed it on is to be believed
     verified: bool = True
+    is_preference: bool = False  # saying it often enough approves it
 
 
 def find(experience: Experience, now: float, stored: Container[str] = ()) -> list[Sighting]:
@@ -34,7 +35,11 @@ def find(experience: Experience, now: float, stored: Container[str] = ()) -> lis
 def _sightings(experience: Experience, now: float, stored: Container[str]) -> Iterator[Sighting]:
     draft = _Drafts(experience, now)
     for message in experience.said:
-        yield from map(draft.from_signal, _signals(message, experience))
+        is_preference = signals.is_preference(message) and not experience.unsure
+        for signal in _signals(message, experience):
+            is_doubted = experience.unsure and signal.confidence == "HIGH"
+            heard = signal._replace(confidence="MEDIUM") if is_doubted else signal
+            yield draft.from_signal(heard)._replace(is_preference=is_preference)
     yield from (draft.from_gate(failure, stored) for failure in experience.gate_failures)
     if experience.bug:
         yield draft.from_bug(experience.bug)

@@ -1,0 +1,67 @@
+"""What in a prompt is a person's correction, and what that person is told of it."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from reknit import signals
+from reknit.diagnosis import Redactor
+from reknit.learning import briefing, instructions, proposing
+from reknit.model.lessons import GENERAL, Lesson
+from reknit.model.outcomes import Feedback
+from reknit.text import one_line
+from reknit_services.hooks.rules.payloads import Payload
+
+_TAGGED = re.compile(r"<([a-z]+[-_][\w-]+)(?: [^<>]*)?>.*?(?:</\1>|\Z)", re.DOTALL)
+_BESIDE_A_PERSON = ("ide_", "system-reminder")  # other blocks mark the whole prompt as the runtime's
+_READ = 32_000
+
+
+def heard_in(payload: Payload, role: str | None, redactor: Redactor, *, has_model: bool) -> list[Feedback]:
+    """The sentences that correct the agent. With a model, also a short prompt in another language."""
+    prompt = payload.prompt[:_READ]
+    is_an_order = payload.in_order or briefing.RULES_HEADING in prompt or briefing.LESSONS_HEADING in prompt
+    if payload.automated or payload.agent_id or is_an_order or payload.source not in ("", "user", "sdk"):
+        return []
+    is_relayed = not all(tag.startswith(_BESIDE_A_PERSON) for tag in _TAGGED.findall(prompt))
+    is_doubted = is_relayed or payload.source == "sdk" or len(payload.prompt) > _READ
+    typed = redactor.text(_TAGGED.sub("\n", prompt)).strip()
+    found = signals.detect(typed)
+    said = {
+        _by_itself(it): is_doubted or not (it.confidence == "HIGH" or signals.is_preference(typed))
+        for it in found
+        if it.kind == "correction"
+    }
+    if has_model and not found and signals.may_be_foreign(typed):
+        said[typed] = True
+    return [
+        Feedback(text=text, role=role or GENERAL, from_prompt=True, unsure=unsure)
+        for text, unsure in said.items()
+    ]
+
+
+def notice(heard: Sequence[Feedback], lessons: Mapping[str, Lesson]) -> str:
+    """Tell the person of each rule that these make, with the command that undoes it."""
+    lines = []
+    for said in (it for it in heard if not it.unsure):
+        for signal in (it for it in signals.detect(said.text) if it.kind == "correction"):
+            text = one_line(signal.text, instructions.TEXT_BYTES)
+            id = instructions.id_for(said.role or GENERAL, text)
+            if id in lessons and lessons[id].is_banned:
+                continue
+            if signal.confidence == "HIGH":
+                lines.append(
+                    f'reknit recorded the standing rule "{text}" To undo it: reknit lessons revoke {id}'
+                )
+            else:
+                undo = f"To stop that: reknit proposals reject {proposing.ids_for(id)[0]}"
+                lines.append(f'reknit noted "{text}", which becomes a rule if you keep saying it. {undo}')
+    return "\n".join(lines)
+
+
+def _by_itself(signal: signals.Signal) -> str:
+    """Reflection reads the sentence again, so it keeps the "no" that made it a correction."""
+    text = signal.text
+    wordings = [text, f"No, {text[0].lower()}{text[1:]}"]
+    heard = {it: {found[:2] for found in signals.detect(it) if found.kind == "correction"} for it in wordings}
+    alike = [it for it in wordings if signal[:2] in heard[it]]
+    return next(iter(alike or [it for it in wordings if heard[it]]), text)

@@ -1,0 +1,141 @@
+"""The allow-list of sentences that are plainly an instruction on how to behave from now on.
+
+A sentence passes only if it has one of a few forms, its verb is listed, and nothing in the rest of it
+suggests a bug report, a quotation or a single task. To miss one costs an approval; to pass a wrong one
+puts it in every later prompt. So whatever is not listed fails.
+"""
+
+import re
+
+
+def _one_of(words: str) -> str:
+    return f"(?:{'|'.join(words.split())})"
+
+
+def _pattern(*phrases: str) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{phrase})" for phrase in phrases), re.IGNORECASE)
+
+
+# Verbs that say how to work, whatever leads up to them.
+_HABIT = _one_of("""
+answer apologi[sz]e ask attach avoid check cite commit confirm double-check explain follow format include
+indent keep lint mention prefer prefix push rebase reply respond round run sign speak squash summari[sz]e
+tell test use verify warn write
+""")
+# Those that do after "never", "always" or "from now on". Verbs that also open a bug report with no subject
+# ("Always return 500", "Never get the mail") or a proverb ("Never give up") are left out.
+_DEED = _one_of(rf"""
+{_HABIT} add address amend annotate append approve archive assume back\sup bcc benchmark bump bypass
+call capitali[sz]e cc change clean close comment contact convert copy create declare delete deploy
+disable disclose discard discuss document drop edit email encode encrypt ensure escalate escape expose
+fabricate force[-\s]push forward greet guess handle hard[-\s]?code ignore import install interrupt
+invent kill label leak leave link log make\s(?:sure|up) mark merge mock modify move mutate name notify
+omit overwrite paginate parameteri[sz]e paste pin post print promise provide publish pull put quote read
+redact refactor refund reformat release rely remove rename replace report reset restart retry reuse
+reveal revert review rewrite saniti[sz]e save say send set share ship skip sort specify spell
+start\swith state store suggest suppress swallow tag touch translate treat update upgrade upload
+validate wait wrap (?:show|give)(?=\s(?:your|me)\b) be(?=\s(?:concise|brief|terse|polite|formal))
+""")
+# Between these there is a convention to choose. Other things, such as two colours, are one task's choice.
+_CONVENTION = _one_of("""
+npm pnpm yarn bun npx deno pip pipx uv poetry conda pipenv pdm ruff flake8 pylint isort mypy pyright eslint
+prettier biome pytest unittest jest vitest mocha playwright cypress httpx axios pathlib pandas polars vite
+webpack docker podman git rebase rg ripgrep grep fd curl wget bash zsh typescript javascript python3 gradle
+maven tabs spaces snake_case camelcase kebab-case pascalcase utc iso metric imperial celsius fahrenheit
+british american quotes semicolons f-strings const var async/await https
+""")
+
+_OPENER = r"(?:from now on|from here on(?: out)?|going forward|henceforth|as a rule)"
+_POLITE = r"(?:please )?"
+_SURELY = r"(?:(?:never|always),? (?:ever |always )?|(?:don't|do not) ever )"
+_SUBJECT = r"(?:you (?:should|must) |(?:make sure|be sure|remember) (?:to|you) )?"
+_WHEN_YOU = r"you(?:'re| are)? (?!get |have |can\b|like\b|want\b|ready\b|done\b|free\b|finish (?:this|that))"
+_SITUATION = rf"(?:(?:when|before|after|if) {_WHEN_YOU}[^,]+|(?:for|in) (?:(?!the )[\w-]+ )?\w+s), "
+_FORMS = [
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        rf"(?P<when>{_SITUATION})?{_POLITE}{_SUBJECT}{_SURELY}{_DEED} (?P<what>.+)",
+        rf"{_OPENER},? {_POLITE}{_SUBJECT}(?:{_SURELY}|don't |do not |only )?{_DEED} (?P<what>.+)",
+        rf"(?:next time|in (?:the )?future),? {_POLITE}(?:{_SURELY}{_DEED}|ask|warn|tell) (?P<what>.+)",
+        rf"in future,? {_POLITE}{_HABIT} (?P<what>.+)",
+        rf"(?P<when>(?:whenever|every time) {_WHEN_YOU}[^,]+, ){_POLITE}{_SURELY}?{_DEED} (?P<what>.+)",
+        r"(?:don't |do not |only )?(?:use|reply|answer|respond|ask) (?P<what>.+?),? from now on",
+    )
+]
+_CHOICE = _pattern(r"use ((?:\S+ )?\S+?),? (?:and not|not|instead of|rather than) ((?:\S+ )?\S+)")
+_PREFERENCE = _pattern(r"i (?:much |really |usually |generally )?prefer (?!the |to |not )(?P<what>.+)")
+
+_ITEM = re.compile(r"(?:[-*]|\d+[.)]) +(\S+(?: \S+){0,3})")
+_VERBATIM = re.compile(r"`[^`]+`|\"[^\"]+\"|(?<!\w)'[^']+'(?!\w)|\[[A-Z_: a-z-]+\]")
+_HERE = _pattern(
+    r"\bthis (?:repo(?:sitory)?|project|code ?base|workspace|team)\b",
+    r"\b(?:check|verify|ensure|confirm|sure|assume) that\b",
+    r"(?<=\w\w\ws) that (?=\w+ \w)",  # "files that you did not create"
+    r"\b(?:unless|if|when|before|until) i (?:explicitly )?(?:ask|say|tell|approve|confirm|request)\b",
+    r"\bfrom now on\b",
+)
+_DOUBT = _pattern(
+    r"[^\w\s.,'/@%$+=*~&-]| [-.]{1,3} |\.\.",  # a colon, a dash, a bracket or a smiley brings another voice
+    r"^(?:it|them|me go|you go|a book|the label|off|again|never)\b",
+    r"\b(?:i|i'\w+|he|she|this|that|these|those|here|there|above|below|attached|following|same)\b",
+    r"\b(?:now|today|tonight|tomorrow|yesterday|yet|until|till|while|during|meanwhile|anymore|again|then)\b",
+    r"\b(?:maybe|perhaps|probably|might|ideally|possible|apparently|supposedly|much|myself|honest)\b",
+    r"\b(?:lol|jk|haha|kidding|said|says|wrote|according|motto|though|why)\b",
+    r"\b(?:how come|(?:can|could|would) you)\b",
+    r"\b(?:broken|working|missing|stuck|wrong|blank|twice|checkbox|toggle|option|setting|button|line \d)\b",
+    r"\bthe (?:\w+ )?(?:modal|dialog|form|page|screen|field|banner|menu|sidebar|endpoint|function|method"
+    r"|column|loop|script|demo|essay|poem|story|post|slides?|draft|letter|rest|other|second|last|next)\b",
+    r"\w\ws (?:the|my|our|an?|me)\b",  # a second verb: "... breaks the build"
+    r",(?! (?:not|never|always|and|or|even|except|unless|please|ever|only|use|including|\S+,? (?:and|or))\b)",
+    r"\bor (?:is|was|should|not|what|do|can)\b",
+)
+_CLAUSE = _pattern(r"\b(?:if|when|whenever|unless|before|after|because|since|where|which|what|whether)\b")
+_STATEMENT = _pattern(
+    r"\b(?:is|are|was|were|has|had|does|did|will|would|can|cannot|could|should|must|\w+n't|it's)\b",
+    r"\b(?:means|seems|sounds|appears|fails|failed|crashes|breaks|works|causes|throws|returns|needs)\b",
+)
+_EMPTY = _pattern(
+    r"\b(?:the|an?|your|any|all|to|do|so|ever|always|good|better|best|well|properly|correctly|carefully"
+    r"|harder|work|code|mistakes|bugs|things?|stuff|(?:some|any|every)thing|please)\b"
+)
+
+
+def is_instruction(sentence: str, *, after_a_no: bool = False) -> bool:
+    """Whether a sentence, without its courtesies, is on the list. "Use X, not Y" is only after a "No"."""
+    text = _bare(sentence)
+    if after_a_no and (choice := _CHOICE.fullmatch(text)):
+        names = re.split(r"[ `]", f"{choice[1]} {choice[2]}".lower())
+        is_named = any(re.fullmatch(_CONVENTION, name) for name in names)
+        return is_named and not {"the", "a", "an"} & set(names) and _is_general(choice[1])
+    found = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
+    if found is None or _is_a_title(text):
+        return False
+    situation = found.groupdict().get("when")
+    return _is_general(found["what"]) and not (situation and _DOUBT.search(situation.rstrip(", ")))
+
+
+def is_preference(sentence: str) -> bool:
+    """Whether a sentence is a general "I prefer ...", which may apply once it has been said often enough."""
+    found = _PREFERENCE.fullmatch(_bare(sentence))
+    return bool(found and _is_general(found["what"]))
+
+
+def _bare(sentence: str) -> str:
+    """Fold a list of short items, or a following "Unless ...", into the sentence."""
+    lead, *items = re.split(r":\s*\n\s*", sentence, maxsplit=1)
+    listed = list(map(_ITEM.fullmatch, "".join(items).splitlines()))
+    if listed and all(listed):
+        names = " and ".join(item[1] for item in listed if item)
+        sentence = re.sub(r"\b(?:these|the following)\b", lambda _: names, lead, count=1)
+    return re.sub(r"\.\s+(?=(?:Unless|Except)\b)", ", ", sentence).rstrip(".! ")
+
+
+def _is_general(what: str) -> bool:
+    what = _HERE.sub("when", _VERBATIM.sub("X", what))
+    has_a_subject = bool(re.search(r"\w", _EMPTY.sub("", what)))
+    return has_a_subject and not (_DOUBT.search(what) or _STATEMENT.search(_CLAUSE.split(what)[0]))
+
+
+def _is_a_title(text: str) -> bool:
+    """As in "Never Say Goodbye"."""
+    return bool(re.match(r"\w+ [A-Z][a-z]", text))
