@@ -32,6 +32,10 @@ def address_file(folder: Path | None = None) -> Path:
     return (folder or home()) / "url"
 
 
+def operator_file() -> Path:
+    return home() / "operator.url"
+
+
 def console_file() -> Path:
     return home() / "console.url"
 
@@ -42,15 +46,26 @@ def given_url(url: str | None = None) -> str | None:
 
 
 def saved_url(folder: Path | None = None) -> str | None:
-    """The address of the server that `reknit up` last started."""
+    """The agents' address for the server that `reknit up` last started."""
+    return _saved(address_file(folder))
+
+
+def is_own(url: str | None) -> bool:
+    """Whether an address, or the lack of one, means the server that `reknit up` starts."""
+    return url in (None, saved_url(), _saved(operator_file()))
+
+
+def bus_url(url: str | None = None, *, as_agent: bool = False) -> str | None:
+    """The address that the user named, or else `reknit up`'s: the operator's, unless this is for an agent."""
+    operators = None if as_agent or is_agent() else _saved(operator_file())
+    return given_url(url) or operators or saved_url()
+
+
+def _saved(file: Path) -> str | None:
     try:
-        return address_file(folder).read_text().strip() or None
+        return file.read_text().strip() or None
     except OSError:
         return None
-
-
-def bus_url(url: str | None = None) -> str | None:
-    return given_url(url) or saved_url()
 
 
 def workspace(path: str | os.PathLike[str] | None = None) -> Path:

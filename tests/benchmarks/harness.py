@@ -43,7 +43,9 @@ def fleet(toml="", *, workers=True):
         os.environ.update(REKNIT_HOME=folder, REKNIT_WORKSPACE=folder, REKNIT_LOG="error")
         Path(folder, "reknit.toml").write_text(toml)
         with running(*command) as process:
-            yield SimpleNamespace(url=Path(folder, "url").read_text(), process=process, folder=Path(folder))
+            yield SimpleNamespace(
+                url=Path(folder, "operator.url").read_text(), process=process, folder=Path(folder)
+            )
 
 
 def until_idle(process, seconds=1):

@@ -3,6 +3,7 @@
 import io
 import json
 import platform
+import re
 import signal
 import socket
 import stat
@@ -33,7 +34,7 @@ def server_of(up):
 async def test_up_survives_its_server_stops_cleanly_and_keeps_its_state(processes, home):
     up = await processes.start(*UP)
     assert stat.S_IMODE((home / "url").stat().st_mode) == 0o600
-    assert (home / "url").read_text() in (await processes.run("env")).out
+    assert (home / "url").read_text() in (await processes.run("env", "--agent")).out
     second = await processes.run(*UP)
     assert second.code == 1 and "already running" in second.err
 
@@ -61,7 +62,8 @@ def test_the_server_syncs_each_second_where_it_can(tmp_path, version, always, in
     (program := tmp_path / "nats-server").write_text(f"#!/bin/sh\necho nats-server: v{version}\n")
     program.chmod(0o755)
     server = Server(program, tmp_path / "server", 0, ServerSettings(sync_always=always))
-    assert json.loads((server.folder / "nats.conf").read_text())["jetstream"].get("sync_interval") == interval
+    jetstream = re.search("^jetstream: (.*)", (server.folder / "nats.conf").read_text(), re.MULTILINE)[1]
+    assert json.loads(jetstream).get("sync_interval") == interval
 
 
 async def test_a_taken_port_is_named(processes):

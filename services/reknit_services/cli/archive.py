@@ -47,7 +47,7 @@ async def reach(where: Where) -> AsyncIterator[Bus]:
     async with AsyncExitStack() as stack:
         url = locate.given_url(where.url)
         with suppress(AlreadyUp):
-            if url in (None, locate.saved_url()):
+            if locate.is_own(url):
                 own = embedded(settings.load(where.folder).server, port=0, announce=False)
                 url = (await stack.enter_async_context(own)).url
         bus = await stack.enter_async_context(await Bus.connect(url, name="reknit cli"))

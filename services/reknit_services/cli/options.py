@@ -12,6 +12,7 @@ from reknit import codec, locate
 from reknit.bus import Bus, Unheard, api
 from reknit.errors import Rejected
 from reknit.model.places import Endpoint, Reply, Request
+from reknit_services.cli import agent_rights
 
 T = TypeVar("T")
 
@@ -41,6 +42,7 @@ class Where:
         return await Bus.connect(self.url, name="reknit cli")
 
     async def ask(self, endpoint: Endpoint[Request, Reply], request: Request, timeout: float = 30) -> Reply:
+        agent_rights.check(endpoint.subject)
         async with await self.connect() as bus:
             return await api.call(bus, endpoint, request, timeout)
 

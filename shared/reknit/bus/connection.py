@@ -69,9 +69,11 @@ class Bus:
         self.last_error: Exception | None = None
 
     @classmethod
-    async def connect(cls, url: str | None = None, *, name: str = "reknit", timeout: float = 5) -> Self:
+    async def connect(
+        cls, url: str | None = None, *, name: str = "reknit", timeout: float = 5, as_agent: bool = False
+    ) -> Self:
         """Connect to `url`, or wherever the environment or `reknit up` says. Commas separate servers."""
-        address = locate.bus_url(url)
+        address = locate.bus_url(url, as_agent=as_agent)
         if not address:
             raise BusUnavailable(f"There is no bus to talk to. {START_HINT}")
         bus = cls()

@@ -9,14 +9,20 @@ from urllib.parse import unquote, urlsplit
 from reknit import names
 
 
-def options(url: str) -> dict[str, Any]:
-    """Arguments for nats-py's `connect`. Credentials in the address win over the environment's."""
+def login(url: str) -> tuple[str | None, str | None, str | None]:
+    """The user, the password and the token. Those in the address win over the environment's."""
     address, env = urlsplit(url), os.environ.get
     user, password, token = env("NATS_USER"), env("NATS_PASSWORD"), env("NATS_TOKEN")
     if address.password is not None:
         user, password, token = unquote(address.username or ""), unquote(address.password), None
     elif address.username:
         user, password, token = None, None, unquote(address.username)
+    return user, password, token
+
+
+def options(url: str) -> dict[str, Any]:
+    """Arguments for nats-py's `connect`."""
+    (user, password, token), env = login(url), os.environ.get
     for name in ("NATS_CREDS", "NATS_NKEY", "NATS_CA", "NATS_CERT", "NATS_KEY"):
         if (path := env(name)) and not os.access(path, os.R_OK):
             raise OSError(f"{name} names {path}, which cannot be read")

@@ -19,6 +19,8 @@ async def persevere(
     name: str,
     work: Callable[[Bus], Coroutine[Any, Any, T]],
     on_fault: Callable[[Stalled, bool], object],
+    *,
+    as_agent: bool = False,
 ) -> T:
     """Run `work` on one connection after another, until it returns.
 
@@ -29,7 +31,7 @@ async def persevere(
     while True:
         connected_at = None
         try:
-            async with await Bus.connect(url, name=name) as bus:
+            async with await Bus.connect(url, name=name, as_agent=as_agent) as bus:
                 connected_at = clock()
                 return await tasks.race(work(bus), bus.dropped())
         except Stalled as fault:

@@ -110,7 +110,7 @@ class _Copy:
 
     async def _keep_watching(self) -> None:
         try:
-            await persevere(self._url, "reknit lessons", self._watch, self._go_offline)
+            await persevere(self._url, "reknit lessons", self._watch, self._go_offline, as_agent=True)
         finally:
             self._go_offline("it was closed")
 

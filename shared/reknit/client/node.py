@@ -87,7 +87,9 @@ class Node:
         if locate.bus_url(self._url) is None:
             await Bus.connect()  # which says how to get one
         try:
-            listening = persevere(self._url, f"reknit node {self.id}", self._listen, self._note_fault)
+            listening = persevere(
+                self._url, f"reknit node {self.id}", self._listen, self._note_fault, as_agent=True
+            )
             await tasks.race(listening, self._leave_when_told())
         finally:
             await tasks.cancel(self._running.values())

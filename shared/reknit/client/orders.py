@@ -117,5 +117,5 @@ class Orders:
     async def _connection(self) -> Bus:
         async with self._connecting:
             if self._bus is None or self._bus.is_closed:
-                self._bus = await Bus.connect(self._url, name="reknit orders")
+                self._bus = await Bus.connect(self._url, name="reknit orders", as_agent=True)
             return self._bus

@@ -11,6 +11,7 @@ def command(*, options: Options = DEFAULTS) -> None:
         raise ReknitError("The console has not run on this machine. Start it with `reknit up`.")
     link = locate.console_file().read_text()
     address, token = link.partition("/?")[0], Tokens.of(settings.load(options.folder).console).intake
+    link = address if locate.is_agent() else link  # the link's own token is the operator's
     options.show(
         {"link": link, "url": address, "intake_token": token},
         lambda _: say(f"Console: {link}\nAgents:  {address}/v1/, with `Authorization: Bearer {token}`"),

@@ -2,12 +2,19 @@ import shlex
 
 from reknit import locate
 from reknit.errors import BusUnavailable
+from reknit_services.cli import agent_rights
 from reknit_services.cli.options import DEFAULTS, Options
 
 
-def command(*, options: Options = DEFAULTS) -> None:
-    """Print the bus's address for the nats CLI: `eval "$(reknit env)"`."""
-    url = locate.bus_url(options.url)
+def command(*, agent: bool = False, options: Options = DEFAULTS) -> None:
+    """Print the bus's address for the nats CLI: `eval "$(reknit env)"`.
+
+    Parameters
+    ----------
+    agent
+        Print the restricted address that is for agents, and not the operator's.
+    """
+    url = agent_rights.address(options.url) if agent else locate.bus_url(options.url)
     if url is None:
         raise BusUnavailable("There is no bus yet. Start one with `reknit up`.")
     options.show({"NATS_URL": url}, lambda _: print(f"export NATS_URL={shlex.quote(url)}"))

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from reknit.client.monitor import SkillMonitor
 from reknit.errors import ReknitError
+from reknit_services.cli import agent_rights
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Where
 
@@ -33,8 +34,9 @@ def command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # an interrupt ends the command too
     monitor = SkillMonitor(workspace=where.folder, url=where.url)
     given = sys.stdin.buffer.read().decode(errors="surrogateescape") if stdin else None
+    env = agent_rights.environment(where.url)
     try:
-        code = monitor.execute_subprocess(skill, words, timeout, input=given, echo=True).returncode
+        code = monitor.execute_subprocess(skill, words, timeout, input=given, env=env, echo=True).returncode
     except subprocess.TimeoutExpired:
         raise ReknitError(f"{skill} did not finish within {timeout:g} s") from None
     return code if code >= 0 else 128 - code

@@ -7,7 +7,7 @@ from reknit import commands
 from reknit.client.node import Node
 from reknit.client.work import Failed, Order, Refused
 from reknit.errors import Rejected
-from reknit_services.cli import command_output
+from reknit_services.cli import agent_rights, command_output
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Where
 
@@ -52,9 +52,11 @@ async def command(
 
     async def handle(order: Order) -> str:
         env = {"REKNIT_NODE": this.id, "REKNIT_ORDER": order.orderId, "REKNIT_ATTEMPT": str(order.attempt)}
-        env |= {"REKNIT_URL": where.url} if where.url else {}
+        env = agent_rights.environment(where.url) | env
         try:
-            finished = await commands.run(program, f"{order.prompt}\n".encode(), cwd=folder, env=env)
+            finished = await commands.run(
+                program, f"{order.prompt}\n".encode(), cwd=folder, env=env, inherit=False
+            )
         except (OSError, Rejected) as error:
             raise Failed(str(error)) from None
         if finished.code:

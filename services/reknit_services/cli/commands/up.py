@@ -15,9 +15,11 @@ async def command(*, port: Port = None, http_port: Port = None, where: Where = D
         The console's port: 8420 by default, 0 for any free one.
     """
     host = hosting.prepare(workers.names(), where, http_port=http_port)
-    if locate.given_url(where.url) not in (None, locate.saved_url()):
+    if not locate.is_own(locate.given_url(where.url)):
         await hosting.run(host)
         return
-    async with embedded(host.settings.server, port) as server:
+    trusted = host.settings.reflection.trusted
+    trusted = [locate.node()] if trusted is None else trusted
+    async with embedded(host.settings.server, port, trusted=trusted) as server:
         host.url, host.owns_bus = server.url, True
         await tasks.race(hosting.run(host), server.keep_running())

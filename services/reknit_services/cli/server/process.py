@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import subprocess
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from reknit.errors import BusUnavailable, ReknitError
 from reknit.network import address_of, is_loopback, listen
 from reknit.processes import die_with_parent
 from reknit.settings.server import ServerSettings
+from reknit_services.cli.server import accounts
 from reknit_services.cli.server.binary import provide, version_of
 
 DEFAULT_PORT = 4222
@@ -36,29 +37,44 @@ class AlreadyUp(ReknitError):
 
 
 class Server:
-    """A server whose store, log and token live in `folder`, readable by this user alone."""
+    """A server whose store, log and password live in `folder`, readable by this user alone."""
 
-    def __init__(self, binary: Path, folder: Path, port: int, settings: ServerSettings = _DEFAULTS) -> None:
+    def __init__(
+        self,
+        binary: Path,
+        folder: Path,
+        port: int,
+        settings: ServerSettings = _DEFAULTS,
+        trusted: Iterable[str] = (),
+    ) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder = folder
         self.port = port or free_port()
         self.process: asyncio.subprocess.Process | None = None
         self._binary = binary
         self._host = settings.host
-        # The same on every start, so that agents which were given the address can come back.
-        token = files.secret(folder / "token") if is_loopback(self._host) else _chosen_token(self._host)
-        self.url = f"nats://{token}@{address_of(self._host, self.port)}"
-        configuration = {
+        address = address_of(self._host, self.port)
+        options = {
             "host": self._host,
             "port": self.port,
-            "authorization": {"token": token},
             "jetstream": {"store_dir": str(folder), **_syncing(binary, settings)},
         }
-        text = json.dumps(configuration, indent=2, ensure_ascii=False) + "\n"
-        files.write_atomically(folder / "nats.conf", text.encode(), private=True)
+        if is_loopback(self._host):
+            # The same on every start, so that agents which were given the address can come back.
+            password = files.secret(folder / "password")
+            self.url = f"nats://operator:{password}@{address}"
+            self.agent_url = f"nats://agent:{accounts.password_of('agent', password)}@{address}"
+            self._account, users = accounts.NAME, accounts.configuration(password, trusted)
+        else:
+            token = _chosen_token(self._host)
+            self.url = self.agent_url = f"nats://{token}@{address}"
+            self._account, users = accounts.UNNAMED, f'authorization {{token: "{token}"}}\n'
+        lines = "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in options.items())
+        files.write_atomically(folder / "nats.conf", (lines + users).encode(), private=True)
 
     async def start(self) -> None:
         _check_free(self._host, self.port)
+        accounts.move_store(self.folder, self._account)
         log = self.folder / "nats.log"
         with log.open("wb") as output:
             self.process = await asyncio.create_subprocess_exec(
@@ -102,16 +118,17 @@ class Server:
 
 @asynccontextmanager
 async def embedded(
-    settings: ServerSettings, port: int | None, *, announce: bool = True
+    settings: ServerSettings, port: int | None, *, announce: bool = True, trusted: Iterable[str] = ()
 ) -> AsyncIterator[Server]:
-    """This user's one server. Its address is saved for agents and commands to find."""
+    """This user's one server. One address is saved for agents to find, and one for commands and workers."""
     port = next(choice for choice in (port, settings.port, DEFAULT_PORT) if choice is not None)
     with _only_one():
-        server = Server(provide(settings.binary), locate.home() / "server", port, settings)
+        server = Server(provide(settings.binary), locate.home() / "server", port, settings, trusted)
         try:
             await server.start()
             if announce:
-                files.write_atomically(locate.address_file(), server.url.encode(), private=True)
+                files.write_atomically(locate.operator_file(), server.url.encode(), private=True)
+                files.write_atomically(locate.address_file(), server.agent_url.encode(), private=True)
             yield server
         finally:
             await server.stop()
