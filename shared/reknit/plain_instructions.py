@@ -35,6 +35,9 @@ redact refactor refund reformat release rely remove rename replace report reset 
 reveal revert review rewrite saniti[sz]e save say send set share ship skip sort specify spell
 start\swith state store suggest suppress swallow tag touch translate treat update upgrade upload
 validate wait wrap (?:show|give)(?=\s(?:your|me)\b) be(?=\s(?:concise|brief|terse|polite|formal))
+book buy catch choose consult define describe enable flag grant inform limit mix offer pay recommend seek
+split stick submit (?:get|request)(?=\s(?:approval|permission|confirmation|sign-off)\b)
+(?:show|display|give)(?=\s(?!up\b).+\sto\s(?:users|customers|clients|anyone)\b)
 """)
 # Between these there is a convention to choose. Other things, such as two colours, are one task's choice.
 _CONVENTION = _one_of("""

@@ -46,7 +46,7 @@ async def test_what_one_node_learns_reaches_another_until_it_is_revoked(fleet, p
     await eventually(recorded)
 
     await processes.run("feedback", "No, always round to cents.", "--node", "b")
-    await feedback(fleet, "a", "Never show the totals.")
+    await feedback(fleet, "a", "Never print the totals.")
     await listed(fleet, "node.a.lessons", lambda value: len(value) == 2)
     on_a = (await processes.run("lessons", "context", "--role", "coding", "--node", "a")).out
     on_b = await prompt_of("b")

@@ -39,6 +39,7 @@ def test_messages_modelled_on_public_reports(row):
         "Always run the tests before you commit.",
         "Please never use `git push --force` in this repo.",
         "Always ask me before deleting files.",
+        "Never show stack traces to customers.",
         "Never commit unless I ask.",
         "Never say 'as an AI'.",
         "Always run ruff, mypy and pytest.",
