@@ -11,6 +11,7 @@ from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.settings.evolve import ResearchSettings
 from reknit_services.research.fetching import Fetcher, is_allowed
 from reknit_services.research.rules import planning
+from support.evolving import put
 from support.projects import Coder, Project
 from support.servers import certificate
 from support.waiting import eventually
@@ -226,3 +227,12 @@ async def test_a_build_is_researched_only_if_it_names_something_new(fleet, web, 
     new = await build(f"{TASK} with the Billfold API", approved=True)
     assert new.status == "complete" and f"{web.url}/docs/manual" in coder.prompt(1)
     assert "- [ ] It adds up" in project.git("show", f"{new.branch}:SPECIFICATION.md")
+
+
+async def test_a_specification_quotes_no_file_that_git_ignores(fleet):
+    Project(fleet.workspace, {".gitignore": "local.py\nexports/\n", "billing.py": "def parse_invoice(): ..."})
+    for path in ("local.py", "exports/march.md"):
+        put(fleet.workspace, path, "# invoice parsing failed for a-customer")
+    await fleet.start("research")
+    text = (await research(fleet)).specification.markdown
+    assert "billing.py" in text and "a-customer" not in text

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from reknit.learning.terms import terms
 from reknit.model.research import Source
+from reknit.staging.git import GitFailed, git
 
 _FILES = 3000
 _FILE_BYTES = 100_000
@@ -24,11 +25,21 @@ class Survey:
     hits: list[Source]
 
 
-def survey(workspace: Path, task: str, names: Collection[str]) -> Survey:
+async def ignored(workspace: Path) -> set[Path]:
+    """The files and folders that git ignores. A specification is committed, so it may not quote them."""
+    with suppress(GitFailed):  # it is in no repository
+        listed = await git(
+            workspace, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+        )
+        return {workspace / path for path in listed.split("\0") if path}
+    return set()
+
+
+def survey(workspace: Path, task: str, names: Collection[str], private: Collection[Path] = ()) -> Survey:
     wanted = {term for term in terms(task) if len(term) > 2}
     familiar: set[str] = set()
     best: list[tuple[int, Source]] = []
-    for path, text in islice(_files(workspace), _FILES):
+    for path, text in islice(_files(workspace, private), _FILES):
         folded = text.casefold()
         familiar.update(name for name in names if name.casefold() in folded)
         if len(present := [term for term in wanted if term in folded]) >= 2:
@@ -39,10 +50,11 @@ def survey(workspace: Path, task: str, names: Collection[str]) -> Survey:
     return Survey(familiar, [source for _, source in sorted(best, key=lambda pair: -pair[0])[:_HITS]])
 
 
-def _files(workspace: Path) -> Iterator[tuple[Path, str]]:
+def _files(workspace: Path, private: Collection[Path]) -> Iterator[tuple[Path, str]]:
     for folder, inner, names in os.walk(workspace):
-        inner[:] = sorted(name for name in inner if name not in _SKIPPED and not name.startswith("."))
-        for path in (Path(folder, name) for name in sorted(names)):
+        shared = [name for name in inner if Path(folder, name) not in private]
+        inner[:] = sorted(name for name in shared if name not in _SKIPPED and not name.startswith("."))
+        for path in (it for name in sorted(names) if (it := Path(folder, name)) not in private):
             if (path.suffix in _SUFFIXES or path.name in _MANIFESTS) and not path.is_symlink():
                 with suppress(OSError, UnicodeError):
                     if path.is_file() and path.stat().st_size <= _FILE_BYTES:

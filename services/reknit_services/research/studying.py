@@ -39,7 +39,8 @@ class Study:
 
 async def study(ctx: Context, inquiry: Inquiry) -> Study:
     named = planning.technologies(inquiry.task)
-    local = await asyncio.to_thread(codebase.survey, ctx.workspace, inquiry.task, named)
+    private = await codebase.ignored(ctx.workspace)
+    local = await asyncio.to_thread(codebase.survey, ctx.workspace, inquiry.task, named, private)
     questions = planning.questions(inquiry, local.familiar, time.gmtime(ctx.now()).tm_year)
     fetched: dict[str, Page | str] = {}
     if inquiry.findings:
