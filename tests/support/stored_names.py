@@ -5,6 +5,7 @@ from reknit.model.streams import BUCKETS, STREAMS
 from reknit.runtime.checkpoints import CHECKPOINTS
 from reknit.runtime.subscription import Subscription
 from reknit_services.cli import workers
+from reknit_services.cli.import_history import IMPORTS
 
 WORKERS = workers.load(workers.names())
 TABLES = {table.name: table for table in (CHECKPOINTS, *(it for each in WORKERS for it in each.tables))}
@@ -23,7 +24,9 @@ def event_kinds(base=Event):
 
 
 def today():
-    buckets = {bucket.name for bucket in (*BUCKETS, *(it for each in WORKERS for it in each.buckets))}
+    buckets = {
+        bucket.name for bucket in (*BUCKETS, IMPORTS, *(it for each in WORKERS for it in each.buckets))
+    }
     return {
         *(f"subscription {worker.name} {job.name} {job.stream.name}" for worker, job in SUBSCRIPTIONS),
         *(f"table {name}" for name in TABLES),

@@ -41,15 +41,17 @@ class _Entry(msgspec.Struct):
 class Reading:
     calls: list[Call] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    is_totals: bool = False  # a ledger, whose calls each stand for all of their kind so far
     is_reknits_own: bool = False
 
 
 def read(text: str) -> Reading:
-    """Calls are numbered by the file's content, so that the ledger knows them if they come again."""
+    """Calls are numbered by the file's content, so that an import that was cut short can be run again."""
     reading, whole = Reading(), None
     with suppress(Rejected):
         whole = codec.loads(text)
     if isinstance(whole, dict) and "ok" not in whole and all(isinstance(it, dict) for it in whole.values()):
+        reading.is_totals = True
         for skill, entry in whole.items():
             _add(reading, f"skill {skill[:128]!r}", _from_totals(reading, skill, entry))
     elif isinstance(whole, list | dict):

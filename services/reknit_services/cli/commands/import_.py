@@ -5,8 +5,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from reknit import files, settings
-from reknit.bus import api
+from reknit import files, locate, settings
+from reknit.bus import Bus, api, streams
 from reknit.bus.connection import START_HINT, Unheard
 from reknit.client import spool
 from reknit.diagnosis import Redactor
@@ -15,7 +15,7 @@ from reknit.model.places import Nothing
 from reknit.model.report import REPORT
 from reknit.scrub import scrub
 from reknit.text import plural, printable
-from reknit_services.cli import importing
+from reknit_services.cli import import_history, importing
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
 
@@ -24,7 +24,7 @@ _PROBLEMS_SHOWN = 20
 
 
 async def command(file: Path, /, *, force: bool = False, options: Options = DEFAULTS) -> None:
-    """Add history from a JSON Lines file of calls, or from a ledger. Importing a file twice counts it once.
+    """Add history from a JSON Lines file of calls, or from a ledger. What was imported before is left out.
 
     Parameters
     ----------
@@ -40,17 +40,21 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
     local, calls = settings.load(options.folder), reading.calls
     redactor = Redactor(local.redaction.patterns)
     async with await options.connect() as bus:
-        starts = range(0, len(calls), _AT_ONCE)
-        for start in track(starts, "Importing", console=Console(stderr=True), disable=not calls):
+        plan = await _plan(bus, reading, f"{locate.node()}:{file.resolve()}", local.server.replicas)
+        starts = range(0, len(plan.calls), _AT_ONCE)
+        for start in track(starts, "Importing", console=Console(stderr=True), disable=not plan.calls):
+            batch = plan.calls[start : start + _AT_ONCE]
             lines = [
                 spool.line(skill, scrub(call, redactor, keep_input=local.for_skill(skill).capture_inputs))
-                for call in calls[start : start + _AT_ONCE]
+                for call, _ in batch
                 if (skill := call.skill)
             ]
             if await spool.post(bus, lines):
                 raise BusUnavailable(
                     f"The bus did not take every call; it is safe to import again. {START_HINT}"
                 )
+            await import_history.remember(bus, (mark for _, mark in batch))
+        await import_history.remember(bus, plan.marks, plan.totals)
         with suppress(Unheard):
             await api.call(bus, REPORT, Nothing(), timeout=60)  # answered once they are counted
 
@@ -63,8 +67,20 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
         "rejected": len(reading.problems),
     }
     counted = ", ".join(plural(totals[f"{noun}s"], noun) for noun in ("skill", "call", "failure"))
-    options.show(totals, lambda _: say(f"Imported {counted}."))
+    new = sum(call.count for call, _ in plan.calls)
+    told = f"Read {counted}. {new:,} had not been imported before." if new < totals["calls"] else ""
+    options.show(totals, lambda _: say(told or f"Imported {counted}."))
     if reading.problems:
         advice = ". The rest is counted, so import the corrected parts from a file of their own"
         unread = f"{plural(len(reading.problems), 'part')} of {file} could not be read"
         raise Rejected(unread + (advice if calls else ""))
+
+
+async def _plan(bus: Bus, reading: importing.Reading, origin: str, replicas: int) -> import_history.Plan:
+    try:
+        await streams.ensure(bus, import_history.IMPORTS, replicas)
+    except BusUnavailable as error:
+        raise BusUnavailable(
+            f"Importing needs JetStream, which the user `agent` may not use: {error}"
+        ) from None
+    return await import_history.plan(bus, reading, origin)
