@@ -57,12 +57,12 @@ def _loads_leniently(text: str) -> Any:
     return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace").decode())
 
 
-def convert(value: Any, kind: type[T]) -> T:
+def convert(value: Any, kind: type[T], *, strict: bool = True) -> T:
     """Like `decode`, for a value that is already parsed."""
     if isinstance(value, dict):
         value = {key: field for key, field in value.items() if field is not None}
     try:
-        return msgspec.convert(value, kind)
+        return msgspec.convert(value, kind, strict=strict)
     except msgspec.ValidationError as error:
         raise Rejected(str(error)) from None
 

@@ -47,8 +47,11 @@ class NewerFormat(Stalled):
 class SkillQuarantined(ReknitError, RuntimeError):
     """The skill was not called, because its circuit is open."""
 
-    def __init__(self, skill: str, reason: str, retry_at: float, ticket_id: str | None = None) -> None:
-        super().__init__(skill, reason, retry_at, ticket_id)
+    def __init__(
+        self, skill: str, reason: str, retry_at: float, ticket_id: str | None = None, manual: bool = False
+    ) -> None:
+        super().__init__(skill, reason, retry_at, ticket_id, manual)
+        self.manual = manual
         self.skill = skill
         self.reason = reason
         self.retry_at = retry_at
@@ -58,4 +61,5 @@ class SkillQuarantined(ReknitError, RuntimeError):
         from reknit.times import iso  # not at the top: this module stays free to import
 
         ticket = f"Repair ticket: {self.ticket_id}." if self.ticket_id else "It has no repair ticket."
-        return f"Skill {self.skill!r} is quarantined until {iso(self.retry_at)}: {self.reason}. {ticket}"
+        until = "it is reset" if self.manual else iso(self.retry_at)
+        return f"Skill {self.skill!r} is quarantined until {until}: {self.reason}. {ticket}"

@@ -7,6 +7,7 @@ from time import time
 from reknit import locate
 from reknit.client.link import LOCK, Link
 from reknit.client.monitor import SkillMonitor
+from reknit.client.tracker import CALLER
 from reknit.errors import BusUnavailable
 from reknit.model.calls import Call
 from reknit.model.circuits import CircuitView, Claim, Verdict
@@ -37,7 +38,7 @@ class OfflineMonitor(SkillMonitor):
 
     def is_quarantined(self, skill_name: str) -> bool:
         """True until a probe succeeds, so that a test may use a cooldown of 0."""
-        return self._skills.tracker(skill_name).gate.is_open
+        return self._skills.tracker(skill_name).gate.is_open(CALLER.get())
 
     def quarantine(self, skill: str, reason: str = "a test said so") -> None:
         """Open a circuit, as the failures of other nodes would."""

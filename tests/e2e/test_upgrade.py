@@ -158,3 +158,17 @@ async def test_work_in_flight_finishes(fleet, upgraded, workspace):
     [midway] = [it for it in await Store(await fleet.bus(), EVOLUTIONS).scan() if not it.ended]
     text = draft("agent", name=midway.request.name, need=midway.request.need)
     assert (await Driver(fleet).act(SUBMIT_PHASE, content=text)).success
+
+
+async def test_tickets_for_what_is_not_the_skills_fault_are_closed_and_keep_their_history(fleet, upgraded):
+    async def closed():
+        found = {it.skill_name: it for it in await tickets(fleet, all=True)}
+        return found["lookup"].status == found["billing"].status == "resolved" and found
+
+    found = await eventually(closed)
+    assert "caller's fault" in found["lookup"].note and "dependency's fault" in found["billing"].note
+    assert (found["weather"].status, len(found["lookup"].failing_inputs)) == ("open", 5)
+    assert found["lookup"].occurrence_count == 5
+    assert (await health(fleet, "lookup")).status == "healthy"
+    story = [it["type"] for it in await fleet.events() if found["lookup"].ticket_id in it["refs"]]
+    assert {"ticket.opened", "ticket.resolved", "circuit.closed"} <= set(story)

@@ -13,7 +13,7 @@ from reknit.artifacts import checking, reading, writes
 from reknit.client import spool
 from reknit.diagnosis import Redactor, explain, parse_error
 from reknit.errors import Rejected, SettingsError
-from reknit.model.calls import SKILL_CALLS, Call
+from reknit.model.calls import SKILL_CALLS, Call, decode_calls
 from reknit.model.ledger import Account
 from reknit.model.nodes import HEARTBEATS, Heartbeat
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, Feedback, Report
@@ -207,3 +207,13 @@ def test_settings_load_or_name_their_file(tmp_path_factory, text):
         assert "reknit.toml" in str(error)
     finally:
         (folder / "reknit.toml").unlink()
+
+
+@pytest.mark.parametrize(
+    ("written", "duration"),
+    [("NaN", None), ('"12.5"', 12.5), ('""', None), ('"nan"', None), ("Infinity", None)],
+)
+def test_a_call_as_a_table_exports_it_is_counted(written, duration):
+    row = f'{{"ok": false, "duration_ms": {written}, "exit_code": 1.0, "ts": NaN, "node": NaN, "seq": "3"}}'
+    [call] = decode_calls(row.encode(), "parse", pytest.fail)
+    assert (call.duration_ms, call.exit_code, call.ts, call.node, call.seq) == (duration, 1, None, None, 3)

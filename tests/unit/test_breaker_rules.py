@@ -212,3 +212,22 @@ def test_whatever_happened_a_working_skill_gets_back_into_service(steps):
         assert skill.operate(Panel.claim, node)
         skill.call(node=node, probe=True)
     assert not skill.view.quarantined
+
+
+def test_an_outage_is_probed_after_15_seconds_doubling_up_to_the_cooldown():
+    skill, waits = Skill(), []
+    skill.call("outage", times=5)
+    for _ in range(8):
+        waits.append(round(skill.view.retry_at - skill.now))
+        skill.now = skill.view.retry_at
+        skill.call("outage", probe=True)
+    assert waits == [15, 30, 60, 120, 240, 480, 600, 600]
+
+
+def test_a_caller_that_never_returns_is_forgotten():
+    skill = Skill()
+    skill.call("outage", times=5, caller="chat", fault="dependency", basis="outage")
+    assert list(skill.view.callers) == ["chat"] and not skill.view.quarantined
+    skill.now = skill.breaker.due()
+    skill.operate(Panel.end_leases)
+    assert (skill.view.callers, skill.breaker.due()) == ({}, None)

@@ -153,7 +153,7 @@ async def test_interrupts_misuse_and_general_agents_never_quarantine(fleet, agen
         await agent.send("PostToolUseFailure", **call, error="Interrupted", is_interrupt=True)
         _, call = await agent.begin("Bash", command=BROKEN, run_in_background=True)
         await agent.send("PostToolUse", **call, tool_response={"backgroundTaskId": "b1"})
-        assert not await agent.bash(BROKEN, 2, "usage: run.py CITY")
+        assert "quarantined" not in await agent.bash(BROKEN, 2, "usage: run.py CITY")
         refusal, call = await agent.begin("Agent", subagent_type="Explore")
         assert not refusal
         await agent.send("PostToolUseFailure", **call, error="It gave up")

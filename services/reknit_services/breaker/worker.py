@@ -1,20 +1,23 @@
 from collections.abc import Callable, Sequence
 
-from reknit import views
+from reknit import names, views
 from reknit.model.change import Change, Message
 from reknit.model.circuits import (
     BREAKERS,
     HASTEN,
     PROBE,
+    QUARANTINE,
     RELEASE,
     RESET,
     Breaker,
     CircuitView,
     Claim,
     Hasten,
+    Hold,
     Verdict,
 )
-from reknit.model.ledger import DIGESTS, Digest, OfSkill
+from reknit.model.events import events
+from reknit.model.ledger import DIGESTS, Digest, ErrorBlamed, OfSkill
 from reknit.model.places import Nothing
 from reknit.runtime import Context, Worker
 from reknit_services.breaker.rules import Panel
@@ -34,6 +37,11 @@ async def observe(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
     await ctx.fold(BREAKERS, skill, digests, rule)
 
 
+@worker.on(events(ErrorBlamed), name="follow_verdict")
+async def follow_verdict(ctx: Context, message: Message[ErrorBlamed]) -> None:
+    await _operate(ctx, message.name, lambda panel: panel.follow(message.body))
+
+
 @worker.on_due(BREAKERS)
 async def end_leases(ctx: Context, breaker: Breaker) -> None:
     await _operate(ctx, breaker.skill, Panel.end_leases)
@@ -42,13 +50,15 @@ async def end_leases(ctx: Context, breaker: Breaker) -> None:
 @worker.serve(PROBE)
 async def probe(ctx: Context, claim: Claim) -> Verdict:
     granted: list[bool] = []
-    circuit = await _operate(ctx, claim.skill, lambda panel: granted.append(panel.claim(claim.node)))
+    circuit = await _operate(
+        ctx, claim.skill, lambda panel: granted.append(panel.claim(claim.node, claim.caller))
+    )
     return Verdict(granted[-1], circuit)
 
 
 @worker.serve(RELEASE)
 async def release(ctx: Context, claim: Claim) -> Nothing:
-    await _operate(ctx, claim.skill, lambda panel: panel.release(claim.node))
+    await _operate(ctx, claim.skill, lambda panel: panel.release(claim.node, claim.caller))
     return Nothing()
 
 
@@ -65,11 +75,19 @@ async def reset(ctx: Context, request: OfSkill) -> CircuitView:
     return await _operate(ctx, request.skill, Panel.reset)
 
 
+@worker.serve(QUARANTINE)
+async def quarantine(ctx: Context, wish: Hold) -> CircuitView:
+    await views.settle(ctx)
+    await views.account(ctx, wish.skill)
+    wish.node, wish.reason = wish.node and names.check(wish.node), ctx.redactor.text(wish.reason[:1000])
+    return await _operate(ctx, wish.skill, lambda panel: panel.hold(wish))
+
+
 async def _operate(ctx: Context, skill: str, operation: Callable[[Panel], None]) -> CircuitView:
     def rule(breaker: Breaker | None) -> Change[Breaker] | None:
         panel = Panel(breaker or Breaker(skill), ctx.settings, ctx.now())
         operation(panel)
-        return panel.change() if panel.events else None
+        return panel.change() if panel.events or panel.is_changed else None
 
     breaker = await ctx.update(BREAKERS, skill, rule)
     return breaker.view() if breaker else CircuitView()

@@ -19,6 +19,9 @@ def render(explanation: Explanation) -> None:
         _field("retry after", f"{diagnosis.retry_after:g} s")
     _field("advice", advise(diagnosis.kind, hashed.get("cause") or hashed.get("type", "")))
 
+    say("\nFault", "bold")
+    _field(explanation.fault, explanation.fault_reason)
+
     say("\nHashed", "bold")
     for label, text in explanation.hashed:
         _field(label, text)

@@ -36,7 +36,7 @@ class Started(NamedTuple):
 
     def abandon(self) -> None:
         if self.attempt and self.attempt.probe:
-            self.watch.tracker.gate.give_up_probe()
+            self.watch.tracker.gate.give_up_probe(self.attempt.caller)
 
 
 class Running(NamedTuple):
@@ -117,12 +117,14 @@ class Desk:
         monitor, started = await self.monitor(project, payload.node), []
         try:
             if payload.tool_name == "Skill" and uses.is_a_name(skill := payload.argument("skill")):
-                monitor.watch(skill.rpartition(":")[2] or skill).tracker.gate.check()  # loading is no probe
+                gate = monitor.watch(skill.rpartition(":")[2] or skill).tracker.gate
+                gate.check(payload.caller)  # loading is no probe
             for use in uses.find(payload, project):
                 watch = monitor.watch(use.skill, use.path)
-                attempt = await watch.begin_async(((), use.arguments))
+                with monitor.context(caller=payload.caller):
+                    attempt = await watch.begin_async(((), use.arguments))
                 if not use.is_replayable:  # so it is no sample of an input that works
-                    attempt = Attempt(attempt.probe, None)
+                    attempt = Attempt(attempt.probe, None, attempt.caller)
                 started.append(Started(use, watch, attempt))
         except SkillQuarantined as refusal:
             for each in started:
@@ -149,18 +151,18 @@ class Desk:
         if not failed and (ending.ok is not False or ending.is_cut_short):
             return b""
         output = self._redactor(project).text(ending.output)
-        lessons = conversation.about_failure(self._known(payload, project), output, failed)
-        return self._tell(payload, project, talk, lessons)
+        lessons = conversation.about_failure(self._known(payload, project), output, list(failed))
+        return self._tell(payload, project, talk, lessons, *failed.values())
 
     def _record(
         self, running: Running, ending: Ending, project: Project, talk: Conversation, duration_ms: float = 0
-    ) -> list[str]:
-        """Return the skills that failed."""
+    ) -> dict[str, str | None]:
+        """Return the skills that failed, each with a notice if the agent is repeating a mistake."""
         error = ending.output if ending.ok is False else ""
         if gaps := conversation.gaps(running.payload, error, self._redactor(project)):
             self._send(gaps)
-            return []
-        began, failed = time.time() - duration_ms / 1000 if duration_ms else running.began, []
+            return {}
+        began, failed = time.time() - duration_ms / 1000 if duration_ms else running.began, {}
         for each in running.uses:
             call = uses.call(each.use, ending, running.payload, self._redactor(project))
             if call is None:
@@ -170,9 +172,8 @@ class Desk:
                 talk.succeeded(each)
             else:
                 call.version, call.probe = each.watch.meter.version, bool(each.attempt and each.attempt.probe)
-                each.watch.tracker.failed(call, began)
+                failed[each.use.skill] = each.watch.tracker.failed(call, began)
                 talk.failures[each.use.skill] = call
-                failed.append(each.use.skill)
         return failed
 
     def _settle_unreported(self, payload: Payload, project: Project, talk: Conversation) -> None:
@@ -198,13 +199,20 @@ class Desk:
         role = conversation.role_to_brief(payload, _role(payload, project), lessons)
         return [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
 
-    def _tell(self, payload: Payload, project: Project, talk: Conversation, lessons: list[Lesson]) -> bytes:
+    def _tell(
+        self,
+        payload: Payload,
+        project: Project,
+        talk: Conversation,
+        lessons: list[Lesson],
+        *notices: str | None,
+    ) -> bytes:
         told = talk.told.setdefault(payload.agent_id, set())
         text = conversation.tell(lessons, told, self.ctx.settings.lessons.budget)
         hint = guards.hint(payload, project) or ""
         is_news = hint not in told
         told.add(hint)
-        return payloads.context(payload, text, hint * is_news)
+        return payloads.context(payload, *notices, text, hint * is_news)
 
     def _redactor(self, project: Project) -> Redactor:
         return Redactor([*project.settings.redaction.patterns, *self.ctx.settings.redaction.patterns])

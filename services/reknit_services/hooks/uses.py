@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reknit import names
-from reknit.client import subprocesses
+from reknit.client import results, subprocesses
 from reknit.diagnosis import Redactor, parse_error, secrets_in
 from reknit.errors import Rejected
 from reknit.model.calls import Call
@@ -55,12 +55,16 @@ def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call
     ok = None if ending.is_cut_short else _went_well(use, ending)
     if ok is None:
         return None
-    if ok:
-        return Call(ok=True)
+    is_its_own_output = use.run.shows_failure if use.run else payload.tool_name.startswith("mcp__")
+    if ok and not (is_its_own_output and results.failure_in(ending.output.strip())):
+        return Call(ok=True, caller=payload.caller or None)
     secrets = secrets_in([payload.tool_input, shell.named_values(payload.argument("command"))])
     output = redactor.text(ending.output, secrets)
     if ending.timed_out:
         failure = Call(ok=False, error_type="TimeoutExpired", error_message="The command timed out")
+    elif ok:
+        failure = results.failure_in(output.strip()) or Call(ok=False, error_type="ToolError")
+        failure.environment = None
     elif use.run:
         failure = subprocesses.failure(ending.exit_code or 1, "", output)
         failure.environment = None  # it would be the worker's
@@ -69,6 +73,7 @@ def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call
         failure = Call(ok=False, error_type=kind or "ToolError", error_message=message, traceback=traceback)
     failure.expected = use.is_general or endings.is_misuse(use.run.script if use.run else None, ending)
     failure.input_args, failure.replayable = use.arguments, use.is_replayable
+    failure.caller = payload.caller or None
     return failure
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from reknit import limits, tasks
 from reknit.bus import streams
+from reknit.diagnosis import is_control_flow
 from reknit.errors import Full, Rejected
 from reknit.model.calls import Call
 from reknit.model.change import Change, Message, Position
@@ -59,6 +60,7 @@ async def _store(ctx: Context, pieces: list[Piece]) -> None:
     async def enter(stored: Account | None, unread: Sequence[Piece]) -> Change[Account]:
         account = stored or Account(skill)
         calls = [call for piece in unread for call in piece.body]
+        calls = [call for call in calls if call.ok or not is_control_flow(call.error_type or "")]
         calls = receipts.unseen(account, calls, await _archived_receipts(ctx, account, calls))
         batch = counting.prepare(account, calls, ctx.settings, ctx.redactor, ctx.now())
         with_evidence.update(account.errors, (each.fingerprint for each in batch.occurrences.values()))

@@ -1,11 +1,12 @@
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from reknit import views
 from reknit.errors import Rejected
 from reknit.model.calls import SKILL_CALLS, Call
-from reknit.model.change import Change, Message
+from reknit.model.change import Change, Effect, Message
 from reknit.model.health import EXPLAIN, HEALTH, Explained, Health
 from reknit.model.ledger import (
     ACCOUNTS,
@@ -25,6 +26,8 @@ from reknit.model.ledger import (
 from reknit.model.places import Nothing
 from reknit.model.streams import CALLS
 from reknit.runtime import Context, Worker
+from reknit.settings import Settings
+from reknit.times import HOUR
 from reknit_services.ledger import intake
 from reknit_services.ledger.rules import errors, occurrences
 from reknit_services.ledger.rules.receipts import ARCHIVE
@@ -77,9 +80,40 @@ async def explain(ctx: Context, request: OfError) -> Explained:
 
 @worker.serve(RECLASSIFY)
 async def reclassify(ctx: Context, request: Reclassify) -> Nothing:
-    found = await views.evidence(ctx, request.fingerprint)
-    await _change(ctx, found.skill, lambda it: errors.reclassify(it, found.fingerprint, request.error_class))
+    if not (request.error_class or request.fault):
+        raise Rejected("give `error_class`, `fault` or both")
+    evidence = await views.evidence(ctx, request.fingerprint)
+    found = evidence.fingerprint
+
+    def rule(account: Account) -> Change[Account]:
+        events: list[Effect] = []
+        if request.error_class:
+            events.append(errors.reclassify(account, found, request.error_class))
+        verdict = occurrences.blame_of(account, evidence, ctx.settings)
+        if request.fault:
+            return Change(account, *events, errors.overrule(account, found, request.fault, verdict))
+        return Change(account, *events, *errors.rejudge(account, found, verdict))
+
+    await _change(ctx, evidence.skill, rule)
     return Nothing()
+
+
+@worker.every(HOUR)
+async def judge_stored_errors(ctx: Context) -> None:
+    """Give a fault to the errors that the first release stored, which have none."""
+    for account in await ctx.scan(ACCOUNTS):
+        if any(tally.blame is None for tally in account.errors.values()):
+            kept = await ctx.scan(EVIDENCE, account.skill)
+            await ctx.amend(ACCOUNTS, account.skill, partial(_judge_stored, kept=kept, settings=ctx.settings))
+
+
+def _judge_stored(account: Account, kept: list[Evidence], settings: Settings) -> Change[Account]:
+    events = []
+    for evidence in kept:
+        if (tally := account.errors.get(evidence.fingerprint)) and tally.blame is None:
+            verdict = occurrences.blame_of(account, evidence, settings)
+            events += errors.rejudge(account, evidence.fingerprint, verdict)
+    return Change(account, *events)
 
 
 @worker.serve(MERGE)

@@ -7,7 +7,7 @@ from reknit.learning.errors import Error
 from reknit.model import lessons as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
-from reknit.model.ledger import DIGESTS, Digest, ErrorReclassified
+from reknit.model.ledger import DIGESTS, Digest, ErrorBlamed, ErrorReclassified
 from reknit.model.lessons import LESSON_EVENTS, LESSONS, TEACHINGS, Lesson, LessonEvent, Teaching
 from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecovered, Report
 from reknit.model.streams import INTERNAL, REPORTS
@@ -113,6 +113,17 @@ async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:
 @worker.on(events(ErrorReclassified), name="follow_ruling")
 async def follow_ruling(ctx: Context, message: Message[ErrorReclassified]) -> None:
     await classes.follow(ctx, message.body)
+
+
+@worker.on(events(ErrorBlamed), name="follow_verdict")
+async def follow_verdict(ctx: Context, message: Message[ErrorBlamed]) -> None:
+    """Withdraw the lesson that called an error a mistake of its callers, once it proves to be none."""
+    verdict = message.body
+    if verdict.fault != "caller":
+        await ctx.caught_up(INTERNAL, ctx.worker)
+        why = f"the error is the {verdict.fault}'s fault"
+        retire = partial(life.retire, status="expired", why=why, cause=verdict.id)
+        await ctx.update(LESSONS, drawing.misuse_id(verdict.skill, verdict.fingerprint), retire)
 
 
 @worker.on_due(LESSONS)

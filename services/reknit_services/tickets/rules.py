@@ -40,15 +40,16 @@ class Facts:
     config: MonitorConfig
     now: float
     quarantined: bool
-    blamed: bool = False  # for a quarantine, which opens its ticket at once
+    blamed: bool = False  # for a quarantine or by an operator, which opens its ticket at once
     failures: Sequence[Failure] = ()  # its newest occurrences
     cause: str | None = None
 
 
 def review(ticket: Ticket | None, facts: Facts) -> Change[Ticket] | None:
     tally = facts.account.errors[facts.evidence.fingerprint]
-    if tally.error_class == "transient":
-        return retire(ticket, "its error is transient", facts.now, facts.cause)
+    if tally.fault != "skill":
+        because = f": {tally.blame.reason}" if tally.blame else ""
+        return retire(ticket, f"its error is the {tally.fault}'s fault{because}", facts.now, facts.cause)
     current = Ticket(
         skill=facts.account.skill,
         fingerprint=facts.evidence.fingerprint,

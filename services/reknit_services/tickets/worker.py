@@ -10,6 +10,7 @@ from reknit.model.ledger import (
     DIGESTS,
     EVIDENCE,
     Digest,
+    ErrorBlamed,
     ErrorFlaky,
     ErrorMerged,
     ErrorPruned,
@@ -37,12 +38,14 @@ worker = Worker("tickets", "Keeps one repair ticket for each bug.", owns=[TICKET
 @worker.on_batches(DIGESTS, name="follow_failures")
 async def follow_failures(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
     failures = [each for digest in digests for each in digest.body.failures if not each.expected]
-    if bugs := {failure.fingerprint for failure in failures if failure.error_class == "deterministic"}:
+    if bugs := {failure.fingerprint for failure in failures if failure.fault == "skill"}:
         await _review(ctx, digests[0].name, bugs, failures=failures)
 
 
 @worker.on(
-    events(CircuitOpened, CircuitClosed, ErrorFlaky, ErrorMerged, ErrorPruned, ErrorReclassified),
+    events(
+        CircuitOpened, CircuitClosed, ErrorBlamed, ErrorFlaky, ErrorMerged, ErrorPruned, ErrorReclassified
+    ),
     name="follow_events",
 )
 async def follow_events(ctx: Context, message: Message[Event]) -> None:
@@ -51,7 +54,11 @@ async def follow_events(ctx: Context, message: Message[Event]) -> None:
         why = f"merged into {event.into}" if isinstance(event, ErrorMerged) else "its error has not come back"
         retire = partial(rules.retire, why=why, now=ctx.now(), cause=event.id)
         await ctx.update(TICKETS, (skill, event.fingerprint), retire)
-    blamed = event.fingerprint if isinstance(event, CircuitOpened) and event.ticket_id else None
+    blamed = None
+    if (isinstance(event, CircuitOpened) and event.ticket_id) or (
+        isinstance(event, ErrorBlamed) and event.ruled
+    ):
+        blamed = event.fingerprint
     pending = [ticket.fingerprint for ticket in await ctx.scan(TICKETS, skill) if ticket.pending]
     await _review(ctx, skill, {*pending, *event.refs}, blamed=blamed, event=event)
 
@@ -106,7 +113,7 @@ async def _review(
                 evidence=evidence,
                 config=ctx.settings.for_skill(skill, account.config),
                 now=ctx.now(),
-                quarantined=bool(breaker and breaker.quarantines),
+                quarantined=bool(breaker and breaker.view().quarantined),
                 blamed=fingerprint == blamed,
                 failures=[failure for failure in failures if failure.fingerprint == fingerprint],
                 cause=event.id if event else None,

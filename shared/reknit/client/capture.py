@@ -3,10 +3,14 @@
 import inspect
 import linecache
 import platform
+import re
+import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import CodeType
@@ -17,23 +21,60 @@ from reknit import limits
 from reknit.model.calls import Call
 from reknit.text import trim
 
+REPEAT_NOTICE = "reknit: this very call has now failed"
+
 _CHAIN = 10
+_OUTPUT_KEPT = limits.TRACEBACK_BYTES // 2
+_WARNING = re.compile(r"(?im)^.{0,200}?(?:\bwarn\b|warning\b|\bdeprecat).*\n?(?:[ \t]+.*\n?)*|^\(Use `node.*")
 _CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
 _DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
 _OWN_FOLDER = str(Path(__file__).parent)
 
 
 def failure(error: BaseException) -> Call:
-    """Not yet scrubbed."""
+    """Build a failed call from an exception. The caller must redact it."""
     exit_code = getattr(error, "returncode", None) if type(error).__module__ == "subprocess" else None
     return Call(
         ok=False,
         error_type=type(error).__name__,
-        error_message=_message(error),
+        error_message=message_of(error),
         traceback=_traceback(error),
         exit_code=exit_code if type(exit_code) is int else None,
+        retry_after=_retry_after(error),
         environment=environment(),
     )
+
+
+def time_out(cancellation: BaseException) -> Call:
+    """Build a failed call from the cancellation of one that hung. Its traceback shows where it waited."""
+    message = "the call timed out, and was cancelled"
+    traceback = f"{_frames(cancellation)}CancelledError\n{_CAUSED}TimeoutError: {message}\n"
+    return Call(
+        ok=False,
+        error_type="TimeoutError",
+        error_message=message,
+        traceback=traceback,
+        environment=environment(),
+    )
+
+
+def telling_output(stdout: str, stderr: str) -> str:
+    """Return what a failed program said of its failure: stderr, or stdout if stderr holds only warnings."""
+    stdout, stderr = (text[-4 * limits.TRACEBACK_BYTES :].strip() for text in (stdout, stderr))
+    return stderr if _WARNING.sub("", stderr).strip() or not stdout else stdout
+
+
+def _retry_after(error: BaseException) -> float | None:
+    """Return the seconds in the `Retry-After` header of the reply behind an error, which its text omits."""
+    for _, each in _chain(error):
+        with suppress(Exception):  # most have no such thing
+            response = getattr(each, "response", None)
+            headers = (each if response is None else response).headers  # type: ignore[union-attr]
+            stated = headers.get("Retry-After") or headers["retry-after"]
+            is_a_date = "GMT" in stated
+            wait = parsedate_to_datetime(stated).timestamp() - time.time() if is_a_date else float(stated)
+            return min(max(0.0, wait), 1e9)
+    return None
 
 
 @cache
@@ -46,11 +87,17 @@ def environment() -> dict[str, str]:
     }
 
 
-def _message(error: BaseException) -> str:
+def message_of(error: BaseException) -> str:
+    """Return an exception's text. That of a failed subprocess includes what the program said."""
     try:
-        return trim(str.__str__(str(error)), 4 * limits.TRACEBACK_BYTES)
+        message = trim(str.__str__(str(error)), 4 * limits.TRACEBACK_BYTES)
     except Exception:
         return "<exception str() failed>"
+    if isinstance(error, subprocess.CalledProcessError):
+        ends = ((it or "")[-_OUTPUT_KEPT:] for it in (error.stdout, error.stderr))
+        said = telling_output(*(it.decode(errors="replace") if isinstance(it, bytes) else it for it in ends))
+        return f"{message}\n{said}".rstrip()
+    return message
 
 
 def _traceback(error: BaseException) -> str:
@@ -97,11 +144,12 @@ def _frame(code: CodeType, filename: str, number: int | None) -> str:
 
 
 def _last_lines(error: BaseException) -> str:
-    kind, message = type(error), _message(error)
+    kind, message = type(error), message_of(error)
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
     notes = vars(error).get("__notes__")
     lines = [f"{module}{kind.__qualname__}{': ' if message else ''}{message}"]
-    lines += [note[:1000] for note in notes[:10] if type(note) is str] if type(notes) is list else []
+    for note in notes[:10] if type(notes) is list else ():
+        lines += [note[:1000]] if type(note) is str and not note.startswith(REPEAT_NOTICE) else []
     return "\n".join(lines) + "\n"
 
 

@@ -2,19 +2,19 @@
 
 import os
 import subprocess
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import time
 from types import CodeType
 from typing import Any, TypeVar, cast
 
-from reknit import locate, names, settings, sources
+from reknit import limits, locate, names, settings, sources
 from reknit.client import capture, link, links, subprocesses, wrapping
 from reknit.client.link import LOCK
-from reknit.client.tracker import Meter, Tracker
-from reknit.client.wrapping import Expected, Watch
+from reknit.client.tracker import CALLER, Meter, Tracker
+from reknit.client.wrapping import Check, Expected, Watch
 from reknit.diagnosis import Redactor, secrets_in
 from reknit.errors import NotFound, SkillQuarantined
 from reknit.model.circuits import RESET, CircuitView, Claim
@@ -25,6 +25,8 @@ from reknit.model.places import Nothing
 from reknit.model.report import CORRELATE, REPORT, Correlation, ReliabilityReport
 from reknit.model.tickets import LIST_TICKETS, RepairTicket, TicketQuery
 from reknit.settings import FleetSettings, MonitorConfig
+from reknit.settings.loader import MODE_VARIABLE
+from reknit.text import trim
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,6 +53,15 @@ class SkillMonitor:
     def _link_to(self, url: str | None) -> link.Link:
         return links.shared(url)
 
+    @contextmanager
+    def context(self, *, caller: object = None) -> Iterator[None]:
+        """Say who makes the calls inside this block: a conversation, a run or a tenant. Tasks inherit it."""
+        token = CALLER.set(CALLER.get() if caller is None else trim(str(caller), limits.NAME_BYTES))
+        try:
+            yield
+        finally:
+            CALLER.reset(token)
+
     def execute(
         self,
         skill_name: str,
@@ -59,9 +70,10 @@ class SkillMonitor:
         kwargs: Mapping[str, Any] | None = None,
         *,
         expected: Expected = (),
+        check: Check | None = None,
     ) -> T:
         """Call a function as a skill. Raises `SkillQuarantined` instead while its circuit is open."""
-        watch = Watch(function, self._skills.meter(skill_name, capture.code_of(function)), expected)
+        watch = Watch(function, self._skills.meter(skill_name, capture.code_of(function)), expected, check)
         return cast(T, wrapping.wrap(watch)(*args or (), **kwargs or {}))
 
     def execute_subprocess(
@@ -91,7 +103,7 @@ class SkillMonitor:
                 subprocesses.failure(done.returncode, done.stdout, done.stderr, words), attempt, began, given
             )
         else:
-            watch.returned(attempt, began)
+            watch.judge(done.stdout.strip(), attempt, began, given)
         return done
 
     def watch(self, skill_name: str, source: Path | None = None) -> Watch:
@@ -101,7 +113,7 @@ class SkillMonitor:
     def is_quarantined(self, skill_name: str) -> bool:
         """Answered from memory. False once the cooldown is over, so a caller who asks first can probe."""
         try:
-            self._skills.tracker(skill_name).gate.check()
+            self._skills.tracker(skill_name).gate.check(CALLER.get())
         except SkillQuarantined:
             return True
         return False
@@ -148,19 +160,23 @@ def monitor_skill(
     monitor: SkillMonitor,
     skill_name: str | None = None,
     *,
-    expected: Expected | type[BaseException] = (),
+    expected: Expected = (),
+    check: Check | None = None,
 ) -> Callable[[F], F]:
-    """Make a function a skill. `expected` exceptions are the caller's mistakes, not the skill's."""
+    """Make a function a skill.
+
+    `expected` names exceptions that are the caller's mistakes: types, or a predicate on the exception.
+    `check(result, **arguments)` says whether a result is right, in place of the default judgement.
+    """
     if not isinstance(monitor, SkillMonitor):
         raise TypeError("monitor_skill needs a monitor: write @monitor_skill(SkillMonitor())")
-    kinds = (expected,) if isinstance(expected, type) else tuple(expected)
 
     def decorate(function: Any) -> Any:
         if isinstance(function, staticmethod | classmethod):
             return type(function)(decorate(function.__func__))
         name = getattr(function, "__name__", type(function).__name__) if skill_name is None else skill_name
         meter = monitor._skills.meter(name, capture.code_of(function), afresh=True)
-        return wrapping.wrap_in_likeness(Watch(function, meter, kinds))
+        return wrapping.wrap_in_likeness(Watch(function, meter, expected, check))
 
     return decorate
 
@@ -173,10 +189,13 @@ class _Skills:
         self._node, self._workspace = monitor.node, monitor.workspace
         self._explicit = monitor.config.model_dump(exclude_unset=True, exclude={"ledger_path"})
         self._local = self._settings = settings.load(monitor.workspace)
+        if os.environ.get(MODE_VARIABLE):  # it wins over the code, since it is how an operator steps in
+            self._explicit["mode"] = self._local.monitor.mode
         self._redactor = Redactor(self._local.redaction.patterns)
         self._trackers: dict[str, Tracker] = {}
         self._loaded: dict[tuple[str, str | None, CodeType | None], Meter] = {}
-        tie.follow(self)
+        if any(self._local.for_skill(it, self._explicit).mode != "off" for it in ("", *self._local.skills)):
+            tie.follow(self)
 
     def tracker(self, skill: str) -> Tracker:
         with LOCK:
@@ -217,8 +236,11 @@ class _Skills:
                 meter.is_noted = False
 
     def _configure(self, skill: str) -> None:
-        """The fleet's settings apply, but never to reveal what this workspace's would hide."""
+        """Apply the fleet's settings, which never reveal what this workspace hides or change its mode."""
         config = self._settings.for_skill(skill, self._explicit)
-        if not self._local.for_skill(skill, self._explicit).capture_inputs:
+        own = self._local.for_skill(skill, self._explicit)
+        if not own.capture_inputs:
             config = config.model_copy(update={"capture_inputs": False})
+        if "mode" in own.model_fields_set:
+            config = config.model_copy(update={"mode": own.mode})
         self._trackers[skill].configure(self._settings.model_copy(update={"monitor": config}), self._redactor)

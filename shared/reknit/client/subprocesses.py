@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from reknit import limits
-from reknit.client.capture import environment
+from reknit.client.capture import environment, telling_output
 from reknit.diagnosis import parse_error
 from reknit.model.calls import Call
 from reknit.processes import kill_group
@@ -58,8 +58,8 @@ def run(
 
 
 def failure(exit_code: int, stdout: str, stderr: str, command: str | Sequence[str] = "") -> Call:
-    """Not yet scrubbed."""
-    said = (stderr.strip() or stdout.strip())[-_KEPT_BYTES:]
+    """Build a failed call from how a program ended. The caller must redact it."""
+    said = telling_output(stdout, stderr)
     error_type, message, _ = parse_error(said)
     if not said and _is_curl(command):  # with -s, its exit code is all that tells an outage from a bug
         message = f"Command 'curl' ended with exit status {exit_code}"

@@ -3,17 +3,19 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from concurrent import futures
+from contextlib import suppress
 from functools import cached_property, wraps
 from time import time
-from types import CoroutineType
+from types import CoroutineType, UnionType
 from typing import Any
 
 from reknit import limits
-from reknit.client import capture
+from reknit.client import capture, results
 from reknit.client.link import PATIENCE
-from reknit.client.tracker import Arguments, Attempt, Meter
+from reknit.client.tracker import CALLER, Arguments, Attempt, Meter
+from reknit.diagnosis.fault import CHECK_FAILED, CONTROL_FLOW
 from reknit.errors import SkillQuarantined
 from reknit.model.calls import Call
 from reknit.scrub import shortener
@@ -21,7 +23,8 @@ from reknit.snapshot import snapshot
 
 Function = Callable[..., Any]
 Given = tuple[tuple[Any, ...], dict[str, Any]]
-Expected = tuple[type[BaseException], ...]
+Expected = type[BaseException] | Iterable[type[BaseException]] | Callable[[Any], object]
+Check = Callable[..., object]
 
 _log = logging.getLogger("reknit")
 
@@ -29,33 +32,116 @@ _log = logging.getLogger("reknit")
 class Watch:
     """What happens before and after each call of one function. Only a refusal ever reaches the caller."""
 
-    def __init__(self, function: Function, meter: Meter, expected: Expected = ()) -> None:
+    def __init__(
+        self, function: Function, meter: Meter, expected: Expected = (), check: Check | None = None
+    ) -> None:
         self.function = function
         self.meter = meter
         self.tracker = meter.tracker
-        self._expected = (*expected, SkillQuarantined)  # a skill that it depends on is not its own bug
+        self.check = check
+        is_a_type = isinstance(expected, type | UnionType)
+        self._expected: Any = (expected,) if is_a_type or callable(expected) else tuple(expected)
 
     def begin(self, given: Given) -> Attempt:
-        if answer := self.tracker.gate.knock():
+        gate, caller = self.tracker.gate, CALLER.get()
+        if answer := gate.knock(caller):
             try:
                 futures.wait([answer], PATIENCE)
             except BaseException:
-                self.tracker.gate.leave_for_later(answer)
+                gate.leave_for_later(answer, caller)
                 raise
-            self.tracker.gate.enter(answer)
-        return self.tracker.begin(lambda: self._arguments(given), probe=answer is not None)
+            gate.enter(answer, caller)
+        return self.tracker.begin(lambda: self._arguments(given), caller, probe=answer is not None)
 
     async def begin_async(self, given: Given) -> Attempt:
         if not _in_asyncio():
             return self.begin(given)
-        if answer := self.tracker.gate.knock():
+        gate, caller = self.tracker.gate, CALLER.get()
+        if answer := gate.knock(caller):
             try:
                 await asyncio.wait([asyncio.wrap_future(answer)], timeout=PATIENCE)
             except BaseException:
-                self.tracker.gate.leave_for_later(answer)
+                gate.leave_for_later(answer, caller)
                 raise
-            self.tracker.gate.enter(answer)
-        return self.tracker.begin(lambda: self._arguments(given), probe=answer is not None)
+            gate.enter(answer, caller)
+        return self.tracker.begin(lambda: self._arguments(given), caller, probe=answer is not None)
+
+    def judge(self, result: Any, attempt: Attempt | None, began: float, given: Given) -> None:
+        """Record a call that returned: as a failure if its result fails the check, or reports an error."""
+        if self.tracker.is_off:
+            return
+        if self.check:
+            try:
+                verdict = self.check(result, **self._for_check(given))
+            except Exception as error:
+                verdict = error
+            self._checked(verdict, attempt, began, given)
+            return
+        try:
+            if failure := results.failure_in(result):
+                failure.source = capture.source_of(capture.code_of(self.function))
+                self.failed(failure, attempt, began, given)
+                return
+        except Exception:
+            _log.debug("Could not judge a result", exc_info=True)
+        self.returned(attempt, began)
+
+    async def judge_async(self, result: Any, attempt: Attempt | None, began: float, given: Given) -> None:
+        if self.tracker.is_off or not inspect.iscoroutinefunction(self.check):
+            self.judge(result, attempt, began, given)
+            return
+        try:
+            verdict = await self.check(result, **self._for_check(given))
+        except Exception as error:
+            verdict = error
+        self._checked(verdict, attempt, began, given)
+
+    def _checked(self, verdict: object, attempt: Attempt | None, began: float, given: Given) -> None:
+        """Record what a check said. One that only asserts returns None, which accepts the result."""
+        try:
+            if not isinstance(verdict, Exception) and (verdict is None or verdict):
+                self.returned(attempt, began)
+                return
+        except Exception as error:  # it is neither true nor false
+            verdict = error
+        try:
+            why = (
+                f": {type(verdict).__name__}: {capture.message_of(verdict)}"
+                if isinstance(verdict, Exception)
+                else ""
+            )
+            call = Call(
+                ok=False, error_type=CHECK_FAILED, error_message=f"the result did not pass its check{why}"
+            )
+            call.source, call.environment = (
+                capture.source_of(capture.code_of(self.function)),
+                capture.environment(),
+            )
+            self.failed(call, attempt, began, given)
+        except Exception:
+            _log.debug("Could not record a failure", exc_info=True)
+
+    def _for_check(self, given: Given) -> dict[str, Any]:
+        """Return a call's arguments by name, with the defaults, and without one named like the result."""
+        arguments = dict(given[1])
+        if self._signature:
+            bound = self._signature.bind(*given[0], **given[1])
+            bound.apply_defaults()
+            for name, value in bound.arguments.items():
+                if self._signature.parameters[name].kind is not inspect.Parameter.VAR_KEYWORD:
+                    arguments[name] = value
+        return {name: value for name, value in arguments.items() if name not in self._not_for_check}
+
+    @cached_property
+    def _signature(self) -> inspect.Signature | None:
+        with suppress(ValueError, TypeError):
+            return inspect.signature(self.function)
+        return None
+
+    @cached_property
+    def _not_for_check(self) -> set[str]:
+        assert self.check
+        return {"self", "cls", *capture.parameters_of(self.check)[:1]}
 
     def returned(self, attempt: Attempt | None, began: float) -> None:
         if attempt is None:
@@ -66,21 +152,31 @@ class Watch:
         except Exception:
             _log.debug("Could not record a call", exc_info=True)
 
-    def raised(self, error: BaseException, attempt: Attempt | None, began: float, given: Given) -> None:
+    def raised(
+        self, error: BaseException, attempt: Attempt | None, began: float, given: Given, resumed: float = 0
+    ) -> None:
+        """Record a call that raised. A generator gives the time at which it was last `resumed`."""
         try:
             if isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
                 self.returned(attempt, began)
-            elif isinstance(error, Exception | SystemExit):
-                self.failed(self._describe(error), attempt, began, given)
-            elif attempt and attempt.probe:  # cancelled or interrupted, which says nothing about the skill
-                self.tracker.gate.give_up_probe()
+            elif isinstance(error, Exception | SystemExit) and not _is_control_flow(error):
+                if notice := self.failed(self._describe(error), attempt, began, given):
+                    _add_note(error, notice)
+            elif _is_cancellation(error) and self.tracker.has_hung(time() - (resumed or began)):
+                call = capture.time_out(error)
+                call.source = capture.source_of(capture.code_of(self.function))
+                self.failed(call, attempt, began, given)
+            elif attempt and attempt.probe:  # paused or interrupted, which says nothing about the skill
+                self.tracker.gate.give_up_probe(attempt.caller)
         except Exception:
             _log.debug("Could not record a failure", exc_info=True)
 
-    def failed(self, call: Call, attempt: Attempt | None, began: float, given: Given) -> None:
+    def failed(self, call: Call, attempt: Attempt | None, began: float, given: Given) -> str | None:
+        """Record a failure. Return a notice for its caller, if that is repeating a mistake."""
         call.input_args, call.replayable = (attempt and attempt.arguments) or self._arguments(given)
         call.version, call.probe = self.meter.version, bool(attempt and attempt.probe)
-        self.tracker.failed(call, began, attempt.secrets if attempt else ())
+        call.caller = (attempt.caller if attempt else CALLER.get()) or None
+        return self.tracker.failed(call, began, attempt.secrets if attempt else ())
 
     def _describe(self, error: BaseException) -> Call:
         try:
@@ -88,7 +184,12 @@ class Watch:
             call.source = capture.source_of(capture.code_of(self.function))
         except Exception:  # an exception that resists description still counts
             call = Call(ok=False, error_type=type(error).__name__)
-        call.expected = isinstance(error, self._expected)
+        call.expected = isinstance(error, SkillQuarantined)  # a skill that it depends on is not its own bug
+        for each in self._expected:
+            with suppress(Exception):  # a predicate that raises has not said yes
+                call.expected |= bool(
+                    isinstance(error, each) if isinstance(each, type | UnionType) else each(error)
+                )
         return call
 
     @cached_property
@@ -109,9 +210,14 @@ def wrap(watch: Watch) -> Function:
     body = function if inspect.isroutine(function) or hasattr(function, "func") else type(function).__call__
     if inspect.iscoroutinefunction(body):
         return _coroutine(watch)
+    is_a_generator = inspect.isasyncgenfunction(body) or inspect.isgeneratorfunction(body)
+    if watch.check and is_a_generator:
+        raise TypeError("check= needs a function with one result, and this is a generator")
+    if inspect.iscoroutinefunction(watch.check):
+        raise TypeError("an async check needs an async function")
     if inspect.isasyncgenfunction(body):
         return _async_generator(watch)
-    return _generator(watch) if inspect.isgeneratorfunction(body) else _plain(watch)
+    return _generator(watch) if is_a_generator else _plain(watch)
 
 
 def wrap_in_likeness(watch: Watch) -> Function:
@@ -120,6 +226,7 @@ def wrap_in_likeness(watch: Watch) -> Function:
 
 def _plain(watch: Watch) -> Function:
     function, tracker, add = watch.function, watch.tracker, watch.meter.add
+    readers, is_checked = results.READERS, watch.check is not None
 
     def monitored(*args: Any, **kwargs: Any) -> Any:
         attempt = watch.begin((args, kwargs)) if tracker.watchful else None
@@ -129,12 +236,16 @@ def _plain(watch: Watch) -> Function:
         except BaseException as error:
             watch.raised(error, attempt, began, (args, kwargs))
             raise
-        if type(result) is CoroutineType:  # an async function behind a plain decorator
+        if (kind := type(result)) is CoroutineType:  # an async function behind a plain decorator
             return _finish(watch, lambda: result, attempt, (args, kwargs))
-        if attempt is None:
+        try:
+            is_plain = attempt is None and not is_checked and not ((read := readers[kind]) and read(result))
+        except Exception:
+            is_plain = False
+        if is_plain:
             add(began, time())
         else:
-            watch.returned(attempt, began)
+            watch.judge(result, attempt, began, (args, kwargs))
         return result
 
     return monitored
@@ -157,7 +268,7 @@ async def _finish(
     except BaseException as error:
         watch.raised(error, attempt, began, given)
         raise
-    watch.returned(attempt, began)
+    await watch.judge_async(result, attempt, began, given)
     return result
 
 
@@ -179,11 +290,12 @@ def _generator(watch: Watch) -> Function:
 def _async_generator(watch: Watch) -> Function:
     async def monitored(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         attempt = await watch.begin_async((args, kwargs)) if watch.tracker.watchful else None
-        began = time()
+        began = resumed = time()
         try:
             inner = watch.function(*args, **kwargs)
             step = inner.asend(None)
             while True:  # what `yield from` would do, if async generators had it
+                resumed = time()
                 item = await step
                 try:
                     sent = yield item
@@ -197,10 +309,26 @@ def _async_generator(watch: Watch) -> Function:
         except StopAsyncIteration:
             watch.returned(attempt, began)
         except BaseException as error:
-            watch.raised(error, attempt, began, (args, kwargs))
+            watch.raised(error, attempt, began, (args, kwargs), resumed)
             raise
 
     return monitored
+
+
+def _is_control_flow(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(_is_control_flow, error.exceptions))
+    return any(kind.__name__ in CONTROL_FLOW for kind in type(error).__mro__)
+
+
+def _is_cancellation(error: BaseException) -> bool:
+    return isinstance(error, asyncio.CancelledError) or type(error).__name__ == "Cancelled"  # Trio's
+
+
+def _add_note(error: BaseException, notice: str) -> None:
+    """Attach a notice to an exception, in place of the one that it got when it was last raised."""
+    notes = getattr(error, "__notes__", [])
+    error.__notes__ = [*(note for note in notes if not note.startswith(capture.REPEAT_NOTICE)), notice]
 
 
 def _in_asyncio() -> bool:

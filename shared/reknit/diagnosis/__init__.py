@@ -3,6 +3,7 @@
 from reknit.diagnosis.advice import advise
 from reknit.diagnosis.classification import classify, diagnose
 from reknit.diagnosis.explanation import Explanation, explain
+from reknit.diagnosis.fault import Basis, Blame, Fault, blame, is_control_flow
 from reknit.diagnosis.grouping import ALGORITHM, ALGORITHMS, fingerprint
 from reknit.diagnosis.kinds import Diagnosis, ErrorClass, Kind
 from reknit.diagnosis.reading import parse_error
@@ -12,16 +13,21 @@ __all__ = [
     "ALGORITHM",
     "ALGORITHMS",
     "REDACTED",
+    "Basis",
+    "Blame",
     "Diagnosis",
     "ErrorClass",
     "Explanation",
+    "Fault",
     "Kind",
     "Redactor",
     "advise",
+    "blame",
     "classify",
     "diagnose",
     "explain",
     "fingerprint",
+    "is_control_flow",
     "parse_error",
     "secrets_in",
 ]

@@ -1,10 +1,11 @@
-"""Why an error has its fingerprint and its class."""
+"""Why an error has its fingerprint, its class and its fault."""
 
 from collections.abc import Sequence
 
 import msgspec
 
 from reknit.diagnosis.classification import diagnose
+from reknit.diagnosis.fault import Fault, blame
 from reknit.diagnosis.grouping import ALGORITHM, digest, identify
 from reknit.diagnosis.kinds import Diagnosis, UserRule
 
@@ -15,6 +16,8 @@ class Explanation(msgspec.Struct, frozen=True):
     masked: tuple[str, ...]  # the pieces of the message that were left out
     hashed: tuple[tuple[str, str], ...]  # a label and its text, in the order of hashing
     diagnosis: Diagnosis
+    fault: Fault
+    fault_reason: str
 
 
 def explain(
@@ -28,10 +31,14 @@ def explain(
     algorithm: int = ALGORITHM,
 ) -> Explanation:
     found = identify(error_type, error_message, traceback, algorithm)
+    diagnosis = diagnose(error_type, error_message, traceback, exit_code, rules=rules)
+    verdict = blame(diagnosis, error_type, error_message, traceback, exit_code)
     return Explanation(
         fingerprint=digest(skill, found),
         algorithm=algorithm,
         masked=found.masked,
         hashed=(("skill", skill), *found.parts),
-        diagnosis=diagnose(error_type, error_message, traceback, exit_code, rules=rules),
+        diagnosis=diagnosis,
+        fault=verdict.fault,
+        fault_reason=verdict.reason,
     )

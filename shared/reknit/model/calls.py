@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from reknit import codec, names, times
-from reknit.diagnosis import ErrorClass
+from reknit.diagnosis import Blame, Diagnosis, ErrorClass, blame
 from reknit.errors import Rejected
 from reknit.model.places import SetAside, Topic
 from reknit.model.streams import CALLS
@@ -22,6 +22,7 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     skill: str | None = None
     ts: float | str | None = None
     node: str | None = None
+    caller: Annotated[str, Meta(max_length=256, description="A conversation, run or tenant.")] | None = None
     version: Annotated[str, Meta(max_length=128)] | None = None
     duration_ms: Annotated[float, Meta(ge=0, le=1e12)] | None = None
     input_args: Any = None
@@ -39,6 +40,8 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     count: Annotated[int, Meta(ge=1, le=10**12, description="This many alike; the duration is a mean.")] = 1
     source: Annotated[str | None, Meta(description="The failing function's code.")] = None
+    retry_after: Annotated[float, Meta(ge=0, le=1e9, description="Seconds, from the header.")] | None = None
+    worked_before: Annotated[bool, Meta(description="The failing input has succeeded before.")] = False
     replayable: Annotated[bool, Meta(description="False if `input_args` is not the whole input.")] = True
     probe: Annotated[bool, Meta(description="This call tested a quarantined skill.")] = False
     imported: Annotated[bool, Meta(description="History, which never moves a breaker.")] = False
@@ -51,8 +54,21 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         if self.ts is not None and not (type(self.ts) is float and 0 <= self.ts < 1e11):
             self.ts = times.parse(self.ts)
 
+    @property
+    def error(self) -> tuple[str, str, str]:
+        """The type, message and traceback of a failure."""
+        return self.error_type or "Error", self.error_message or "", self.traceback or ""
+
+    def blame(self, diagnosis: Diagnosis) -> Blame:
+        """Return whose fault a failure is, as far as this call shows."""
+        if self.expected:
+            return Blame("caller", "the call was marked as `expected`", "declared")
+        return blame(diagnosis, *self.error, self.exit_code, self.input_args)
+
 
 _SET_ASIDE_SINGLY = 100  # or one message could hold up the ledger with 250,000 dead letters
+
+_NO_VALUE = ("", "NaN", "nan", "NaT", "Infinity", "inf")
 
 _decode_one_or_many = msgspec.json.Decoder(Call | list[Call]).decode
 
@@ -67,12 +83,12 @@ def decode_calls(data: bytes, skill: str, set_aside: SetAside) -> list[Call]:
     codec.check_limits(data)
     parsed = codec.loads(data)
     if not isinstance(parsed, list):
-        return [checked(codec.convert(parsed, Call), skill)]
+        return [checked(_as_call(parsed), skill)]
     calls = []
     bad: list[Any] = []
     for index, element in enumerate(parsed):
         try:
-            calls.append(checked(codec.convert(element, Call), skill))
+            calls.append(checked(_as_call(element), skill))
         except Rejected as rejection:
             bad.append(element)
             if len(bad) <= _SET_ASIDE_SINGLY:
@@ -84,10 +100,21 @@ def decode_calls(data: bytes, skill: str, set_aside: SetAside) -> list[Call]:
 
 def named_call(element: Any) -> tuple[str, Call]:
     """A call that came with no subject, and so names its skill itself."""
-    call = codec.convert(element, Call)
+    call = _as_call(element)
     if call.skill is None:
         raise Rejected("a call needs `skill`")
     return call.skill, checked(call, names.check(call.skill))
+
+
+def _as_call(element: Any) -> Call:
+    """Read a call as tables write it too: numbers as text or as `1.0`, and `NaN` or "" for no value."""
+    if isinstance(element, dict):
+        element = {
+            name: value
+            for name, value in element.items()
+            if name in ("skill", "input_args") or value not in _NO_VALUE
+        }
+    return codec.convert(element, Call, strict=False)
 
 
 def checked(call: Call, skill: str) -> Call:

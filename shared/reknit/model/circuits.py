@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 
+from reknit.diagnosis import Basis, Fault
 from reknit.model.events import Event
-from reknit.model.ledger import Failure, OfSkill
+from reknit.model.ledger import Failure, OfSkill, Run
 from reknit.model.places import Endpoint, Nothing, Record, Table
 from reknit.model.tickets import ticket_id
-from reknit.model.window import Streak, Window
+from reknit.model.window import CallerFailures, Streak, Window, outage_wait
 from reknit.text import one_line
 
 if TYPE_CHECKING:  # pydantic would double the time that a command takes to start
@@ -22,23 +23,27 @@ class Circuit(msgspec.Struct, kw_only=True):
     reason: str | None = None
     retry_at: float | None = None  # when a probe may be claimed; while half open, when its lease ends
     ticket_id: str | None = None
+    manual: bool = False  # an operator opened it, and only a reset closes it
 
 
 class CircuitView(Circuit, kw_only=True):
-    """A value in `reknit-circuits`: the fleet's circuit, and those of single nodes. No value means closed."""
+    """A value in `reknit-circuits`: the circuits of the fleet, of nodes and of callers. None means closed."""
 
     nodes: dict[str, Circuit] = {}
+    callers: dict[str, Circuit] = {}
+    rulings: dict[str, Fault] = {}  # by fingerprint, so that each process judges as the operator did
     changed_at: float = 0  # always later than the value before
     cleared_at: float = 0  # the last reset or good probe; processes forget their own failures too
 
     @property
     def quarantined(self) -> bool:
-        """Anywhere."""
+        """Whether it is quarantined on any node. Refusing single callers does not count."""
         return self.state != "closed" or bool(self.nodes)
 
     def on(self, node: str) -> Circuit | None:
         """The circuit that quarantines the skill on a node, if one does."""
-        return self if self.state != "closed" else self.nodes.get(node)
+        own = self.nodes.get(node)
+        return own if self.state == "closed" or (own and own.manual) else self
 
     def blocks(self, node: str, now: float) -> bool:
         """Whether a call on this node would be refused, with no chance to probe."""
@@ -57,20 +62,51 @@ class Quarantine(msgspec.Struct, kw_only=True):
     event: str | None  # the one that opened it
     lease_until: float | None = None
     suspects: list[str] = []  # the nodes that were failing, until a probe confirms that it is everyone
+    failed_probes: int = 0
+    denied: bool = False  # for want of a key or credit
+    manual: bool = False  # an operator's, which only a reset ends
+    forget_at: float | None = None  # a caller may never come back to probe
 
     def copy(self) -> Self:
         return msgspec.structs.replace(self)
 
 
 FLEET = ""
-"""The key of the quarantine that holds on every node."""
+"""The scope of the quarantine that holds on every node. That of a node is its name."""
+
+_CALLER = "\0"
+
+
+def caller_scope(caller: str) -> str:
+    return _CALLER + caller
+
+
+def caller_in(scope: str) -> str | None:
+    return scope[1:] if scope.startswith(_CALLER) else None
+
+
+def own_scope(run: Run) -> str | None:
+    """Return the scope that a failure is charged to first, if it may be one caller's own trouble."""
+    if run.fault == "dependency" and run.caller:
+        return caller_scope(run.caller)
+    return run.node if run.basis == "access" and run.node else None
+
+
+class Observed(msgspec.Struct):
+    """Calls that a quarantine would have refused, had their callers not been in observe mode."""
+
+    calls: int = 0
+    successes: int = 0
 
 
 class Breaker(Record):
     skill: str
-    quarantines: dict[str, Quarantine] = {}  # by node, or FLEET
+    quarantines: dict[str, Quarantine] = {}  # by scope
     window: Window = msgspec.field(default_factory=Window)
     streaks: dict[str, Streak] = {}  # by node
+    callers: CallerFailures = msgspec.field(default_factory=CallerFailures)
+    rulings: dict[str, Fault] = {}
+    observed: Observed = msgspec.field(default_factory=Observed)
     successes: dict[str, float] = {}  # each node's last
     culprits: dict[str, "Culprit"] = {}  # recent errors, by fingerprint
     config: dict[str, Any] = {}
@@ -78,29 +114,48 @@ class Breaker(Record):
     cleared_at: float = 0
 
     def due(self) -> float | None:
-        return min((each.lease_until for each in self.quarantines.values() if each.lease_until), default=None)
+        deadlines = (each.lease_until or each.forget_at for each in self.quarantines.values())
+        return min(filter(None, deadlines), default=None)
 
     def view(self) -> CircuitView:
-        nodes = {node: _circuit(quarantine) for node, quarantine in self.quarantines.items()}
-        fleet = msgspec.structs.asdict(nodes.pop(FLEET, Circuit()))
-        return CircuitView(**fleet, nodes=nodes, changed_at=self.changed_at, cleared_at=self.cleared_at)
+        circuits = {scope: _circuit(quarantine) for scope, quarantine in self.quarantines.items()}
+        return CircuitView(
+            **msgspec.structs.asdict(circuits.pop(FLEET, Circuit())),
+            nodes={scope: circuit for scope, circuit in circuits.items() if not caller_in(scope)},
+            callers={caller: circuit for scope, circuit in circuits.items() if (caller := caller_in(scope))},
+            rulings=self.rulings,
+            changed_at=self.changed_at,
+            cleared_at=self.cleared_at,
+        )
 
 
 class Culprit(msgspec.Struct, array_like=True):
+    """An error that may come to quarantine its skill."""
+
     description: str
-    deterministic: bool
+    is_bug: bool  # the skill's own fault
     faults: int
     event: str | None
+    basis: Basis | None = None
+    retry_after: float | None = None
 
     @classmethod
     def of(cls, failure: Failure) -> Self:
         description = one_line(f"{failure.error_type}: {failure.error_message}", 160)
-        return cls(description, failure.error_class == "deterministic", failure.faults, failure.event)
+        basis = failure.blame.basis if failure.blame else None
+        is_bug = failure.fault == "skill"
+        return cls(description, is_bug, failure.faults, failure.event, basis, failure.retry_after)
+
+    def cooldown(self, failed_probes: int, config: "MonitorConfig") -> float:
+        """Return the seconds until a probe. A bug or a dead key waits for a person, and the rest may pass."""
+        if self.basis == "access" or (self.is_bug and self.basis != "turned"):
+            return config.cooldown_seconds
+        return outage_wait(self.retry_after, failed_probes, config)
 
     def ticket(self, fingerprint: str, config: "MonitorConfig") -> str | None:
         """The ticket that this error has once it has quarantined its skill."""
         is_due = config.quarantine_ticket or self.faults >= config.auto_ticket_threshold
-        return ticket_id(fingerprint) if self.deterministic and is_due else None
+        return ticket_id(fingerprint) if self.is_bug and is_due else None
 
 
 def _circuit(quarantine: Quarantine) -> Circuit:
@@ -109,6 +164,7 @@ def _circuit(quarantine: Quarantine) -> Circuit:
         reason=quarantine.reason,
         retry_at=quarantine.lease_until or quarantine.cooled_at,
         ticket_id=quarantine.ticket_id,
+        manual=quarantine.manual,
     )
 
 
@@ -144,8 +200,33 @@ class CircuitClosed(CircuitChanged, tag="circuit.closed"):
     pass
 
 
+class CallerChanged(Event, kw_only=True):
+    skill: str
+    caller: str
+
+
+class CallerQuarantined(CallerChanged, tag="caller.quarantined", kw_only=True):
+    """One caller is refused a skill, which others may go on using."""
+
+    reason: str
+    retry_at: float
+    fingerprint: str
+
+
+class CallerReleased(CallerChanged, tag="caller.released"):
+    pass
+
+
 class Claim(OfSkill):
     node: str
+    caller: str = ""
+
+
+class Hold(OfSkill):
+    """An operator's wish to quarantine a skill."""
+
+    reason: str = ""
+    node: str | None = None  # every node if absent
 
 
 class Verdict(msgspec.Struct):
@@ -160,4 +241,5 @@ class Hasten(OfSkill):
 PROBE = Endpoint("circuit.probe", Claim, Verdict)
 RELEASE = Endpoint("circuit.release", Claim, Nothing)  # give up a lease without a verdict
 HASTEN = Endpoint("circuit.hasten", Hasten, Nothing)  # end the cooldown now
+QUARANTINE = Endpoint("circuit.quarantine", Hold, CircuitView)
 RESET = Endpoint("circuit.reset", OfSkill, CircuitView)

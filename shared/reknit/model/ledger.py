@@ -1,15 +1,22 @@
 """What the ledger keeps about each skill, and what it tells the other workers."""
 
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from reknit import limits
-from reknit.diagnosis import ErrorClass, Kind
+from reknit.diagnosis import Basis, Blame, ErrorClass, Fault, Kind
+from reknit.model.calls import Call
 from reknit.model.events import Event
+from reknit.model.faults import CallHistory, Judgement
 from reknit.model.places import Endpoint, Nothing, Record, Table, Topic
 from reknit.model.streams import INTERNAL
+from reknit.model.window import Failures
 from reknit.times import HOUR
+
+
+def _usual_fault(error_class: ErrorClass, *, expected: bool) -> Fault:
+    return "caller" if expected else "dependency" if error_class == "transient" else "skill"
 
 
 class Tally(msgspec.Struct, array_like=True):
@@ -27,6 +34,12 @@ class Tally(msgspec.Struct, array_like=True):
     flaky: bool = False
     unbroken_since: float = 0  # its first occurrence since the skill last succeeded
     alerted: bool = False  # about that stretch
+    blame: Blame | None = None  # None until an error that the first release stored has been judged
+    denied: dict[str, float] = {}  # callers whose key or credit has raised an alert, and when
+
+    @property
+    def fault(self) -> Fault:
+        return self.blame.fault if self.blame else _usual_fault(self.error_class, expected=not self.faults)
 
     @property
     def faults(self) -> int:
@@ -55,6 +68,8 @@ class Account(Record):
     hours: dict[int, Hour] = {}  # by hours since 1970, for two days
     errors: dict[str, Tally] = {}
     verdicts: dict[str, ErrorClass] = {}  # an operator's, which outlast the error
+    rulings: dict[str, Fault] = {}  # likewise, on whose fault it is
+    history: CallHistory = msgspec.field(default_factory=CallHistory)
     aliases: dict[str, str] = {}  # fingerprints that count as another
     receipts: dict[str, str] = {}  # the pages of (producer, seq) that are in use
     archived: int = 0  # how often pages have been moved out
@@ -141,8 +156,30 @@ class Run(msgspec.Struct, array_like=True, omit_defaults=True):
     count: int
     version: str | None = None
     fingerprint: str | None = None  # None if they succeeded
-    expected: bool = False
+    expected: bool = False  # the caller's fault
     probe: bool = False
+    caller: str = ""
+    observed: bool = False  # the caller is never refused
+    fault: Fault | None = None
+    basis: Basis | None = None
+    earlier: tuple[Failures, ...] = ()  # failures that were put down to callers, and now count
+
+    @classmethod
+    def failed(cls, call: Call, ts: float, fingerprint: str, judgement: Judgement) -> Self:
+        verdict = judgement.blame
+        return cls(
+            *(call.node or "", ts, call.count, call.version, fingerprint),
+            expected=verdict.fault == "caller",
+            probe=call.probe,
+            caller="" if judgement.is_shared else call.caller or "",
+            fault=verdict.fault,
+            basis=verdict.basis,
+            earlier=judgement.earlier,
+        )
+
+    @property
+    def failures(self) -> list[Failures]:
+        return [*self.earlier, (self.ts, self.count)]
 
 
 class Failure(msgspec.Struct, kw_only=True):
@@ -160,6 +197,12 @@ class Failure(msgspec.Struct, kw_only=True):
     count: int
     faults: int = 0  # the error's unexpected occurrences so far, on every node
     event: str | None = None  # its `error.seen`
+    blame: Blame | None = None
+    retry_after: float | None = None
+
+    @property
+    def fault(self) -> Fault:
+        return self.blame.fault if self.blame else _usual_fault(self.error_class, expected=self.expected)
 
 
 class Traits(msgspec.Struct):
@@ -189,6 +232,15 @@ class ErrorSeen(Event, tag="error.seen", kw_only=True):
     fingerprint: str
     error_class: ErrorClass
     kind: Kind
+    fault: Fault | None = None
+
+
+class CallRepeated(Event, tag="call.repeated", kw_only=True):
+    """A caller made the very call that had just been rejected."""
+
+    skill: str
+    fingerprint: str
+    caller: str  # the node, if the call named none
 
 
 class ErrorChanged(Event, kw_only=True):
@@ -202,6 +254,15 @@ class ErrorFlaky(ErrorChanged, tag="error.flaky"):
 
 class ErrorReclassified(ErrorChanged, tag="error.reclassified", kw_only=True):
     error_class: ErrorClass
+
+
+class ErrorBlamed(ErrorChanged, tag="error.blamed", kw_only=True):
+    """The verdict on whose fault an error is has changed."""
+
+    fault: Fault
+    reason: str
+    always: bool = False  # it holds for earlier occurrences too
+    ruled: list[str] = []  # if an operator said so: the fingerprints that the ruling covers
 
 
 class ErrorMerged(ErrorChanged, tag="error.merged", kw_only=True):
@@ -221,7 +282,8 @@ class OfError(msgspec.Struct):
 
 
 class Reclassify(OfError):
-    error_class: ErrorClass
+    error_class: ErrorClass | None = None
+    fault: Fault | None = None
 
 
 class Merge(OfError):

@@ -8,11 +8,17 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from reknit.text import plural
+from reknit.times import DAY
 
 if TYPE_CHECKING:  # pydantic would double the time that a command takes to start
     from reknit.settings import MonitorConfig
 
 _SLICES = 20
+_CALLERS_KEPT = 100
+_FIRST_WAIT = 15
+
+Failures = tuple[float, int]
+"""A time, and how many calls failed then."""
 
 
 class Slice(msgspec.Struct, array_like=True):
@@ -89,3 +95,50 @@ class Window(msgspec.Struct):
             self.slices = [part for part in self.slices if part.start >= ts - config.window_seconds]
             self.slices.append(Slice(ts))
         return self.slices[-1]
+
+
+class CallerFailures(msgspec.Struct):
+    """Failures of dependencies that may be one caller's own trouble, such as its key or its quota.
+
+    They count against that caller at once, and against everyone only when enough callers have had them
+    with no success in between.
+    """
+
+    streaks: dict[str, Streak] = {}
+    held: dict[str, list[Failures]] = {}  # since the skill's last success, and not yet counted for everyone
+
+    def succeed(self, *callers: str) -> None:
+        self.held = {}
+        for caller in callers:
+            self.streaks.pop(caller, None)
+
+    def fail(
+        self,
+        caller: str,
+        failures: list[Failures],
+        fingerprint: str,
+        config: "MonitorConfig",
+        *,
+        denied: bool,
+    ) -> tuple[Trip | None, list[Failures]]:
+        """Return the trip of this caller's own circuit if any, and the failures that now count for all."""
+        streak = self.streaks.pop(caller, None) or Streak()
+        for ts, count in failures:
+            streak.add(ts, count, fingerprint, config)
+        if not (trip := streak.trip(config)):
+            self.streaks = dict([*self.streaks.items(), (caller, streak)][-_CALLERS_KEPT:])
+        self.held[caller] = [*self.held.get(caller, []), *failures][-config.fail_threshold :]
+        enough = 5 if denied else 2  # keys expire one by one, and outages are shared
+        if len(self.held) < enough:
+            return trip, []
+        oldest = failures[-1][0] - config.window_seconds
+        shared = sorted(each for held in self.held.values() for each in held if each[0] >= oldest)
+        self.held = {who: [] for who in list(self.held)[-enough:]}
+        return trip, shared
+
+
+def outage_wait(retry_after: float | None, failed_probes: int, config: "MonitorConfig") -> float:
+    """Return how long to wait before probing a skill whose trouble may pass by itself."""
+    if retry_after is not None:
+        return min(retry_after, DAY)
+    return float(min(_FIRST_WAIT * 2 ** min(failed_probes, 30), config.cooldown_seconds))

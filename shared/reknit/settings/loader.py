@@ -14,6 +14,7 @@ from reknit.errors import UNPARSABLE, Rejected, SettingsError
 from reknit.settings.root import Settings, merge
 
 FILE_NAME = "reknit.toml"
+MODE_VARIABLE = "REKNIT_MODE"
 
 
 def load(workspace: Path) -> Settings:
@@ -24,6 +25,10 @@ def load(workspace: Path) -> Settings:
     variables = sorted(name for name in os.environ if name.startswith("REKNIT_") and "__" in name)
     for name in variables:
         values = merge(values, _nested(name, os.environ[name]))
+    if mode := os.environ.get(MODE_VARIABLE):
+        variables.append(MODE_VARIABLE)
+        for section in (values.setdefault("monitor", {}), *values.get("skills", {}).values()):
+            section["mode"] = mode
     return _validate(values, "environment " + ", ".join(variables)) if variables else settings
 
 

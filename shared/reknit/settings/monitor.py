@@ -1,6 +1,6 @@
 """`[monitor]` and `[skills.NAME]`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
@@ -8,8 +8,11 @@ from reknit.errors import Rejected
 from reknit.settings.section import LOCAL, Section
 from reknit.times import DAY
 
+Mode = Literal["enforce", "observe", "off"]
+
 
 class MonitorConfig(Section):
+    mode: Mode = "enforce"
     fail_threshold: int = Field(5, ge=1, le=1000)
     fail_rate: float = Field(0.5, ge=0, le=1)
     window_seconds: float = Field(300, gt=0, le=30 * DAY)

@@ -13,7 +13,7 @@ from reknit_services.cli.options import DEFAULTS, Options
 async def command(
     fingerprint: str = "-", /, *, skill: str = "", exit_code: int | None = None, options: Options = DEFAULTS
 ) -> None:
-    """Show why an error has its class and its fingerprint.
+    """Show why an error has its class, its fault and its fingerprint.
 
     Parameters
     ----------

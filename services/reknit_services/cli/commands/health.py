@@ -27,17 +27,24 @@ def _show(health: Health) -> None:
         f"{health.deterministic_errors:,} deterministic, {health.transient_errors:,} transient"
         + (f"; {health.expected_errors:,} were the caller's mistake" if health.expected_errors else "")
     )
-    for where, circuit in {"every node": health.circuit, **health.circuit.nodes}.items():
+    circuits = {
+        f"on {node}": it for node, it in {"every node": health.circuit, **health.circuit.nodes}.items()
+    }
+    circuits |= {f"for the caller {caller}": it for caller, it in health.circuit.callers.items()}
+    for where, circuit in circuits.items():
         if circuit.retry_at is not None:
-            say(f"Quarantined on {where} until {iso(circuit.retry_at)}: {circuit.reason}", "red")
+            until = "it is reset" if circuit.manual else iso(circuit.retry_at)
+            what = "Would be quarantined" if health.observing else "Quarantined"
+            say(f"{what} {where} until {until}: {circuit.reason}", "red")
     say()
     table(
-        ("Fingerprint", "Count", "Class", "Last seen", "Error"),
+        ("Fingerprint", "Count", "Class", "Fault", "Last seen", "Error"),
         (
             (
                 error.fingerprint,
                 error.count,
                 "flaky" if error.flaky else error.error_class,
+                error.fault,
                 error.last_seen,
                 f"{error.error_type}: {error.error_message}",
             )

@@ -1,3 +1,5 @@
+from reknit.model.circuits import Observed
+from reknit.model.health import Summary
 from reknit.model.places import Nothing
 from reknit.model.report import REPORT, ReliabilityReport
 from reknit.text import plural
@@ -41,7 +43,25 @@ def _show(report: ReliabilityReport, limit: int | None) -> None:
     )
     if limit and len(skills) > limit:
         say(f"and {len(skills) - limit:,} more; --all lists them")
+    if observed := [(name, it) for name, it in skills if _is_observed(it)]:
+        say("\nIn observe mode, so nothing was refused", "bold")
+    for name, it in observed[:limit]:
+        refused = it.would_refuse or Observed()
+        circuits = [it.circuit, *it.circuit.nodes.values(), *it.circuit.callers.values()]
+        reason = next(
+            (f" It would be quarantined now: {each.reason}" for each in circuits if each.reason), ""
+        )
+        say(
+            f"  {name}: {plural(refused.calls, 'call')} would have been refused, "
+            f"of which {refused.successes:,} succeeded.{reason}"
+        )
     if report.velocity_alerts:
         say("\nVelocity alerts", "bold")
     for alert in report.velocity_alerts[:limit]:
         say(f"  {alert.summary}")
+
+
+def _is_observed(skill: Summary) -> bool:
+    return bool(
+        skill.would_refuse or (skill.observing and (skill.circuit.quarantined or skill.circuit.callers))
+    )

@@ -81,7 +81,7 @@ class Tools:
         return {
             "skill": skill,
             "status": health.status,
-            "usable": not health.circuit.blocks(locate.node(), time.time()),
+            "usable": health.observing or not health.circuit.blocks(locate.node(), time.time()),
             "quarantine": circuit.reason if (circuit := health.circuit.on(locate.node())) else None,
             "total_calls": health.total_calls,
             "total_failures": health.total_failures,

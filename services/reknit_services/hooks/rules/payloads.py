@@ -4,9 +4,10 @@ from typing import Any
 
 import msgspec
 
-from reknit import codec, locate, names
+from reknit import codec, limits, locate, names
 from reknit.artifacts import enforcement
 from reknit.errors import Rejected
+from reknit.text import trim
 
 BOUNDARIES = ("PreCompact", "SessionEnd")
 SUBAGENT_TOOLS = ("Agent", "Task", "spawn_agent")
@@ -48,6 +49,11 @@ class Payload(msgspec.Struct, kw_only=True):
     def runs_in_background(self) -> bool:
         """Whether the agent itself chose not to wait for the tool."""
         return isinstance(self.tool_input, dict) and bool(self.tool_input.get("run_in_background"))
+
+    @property
+    def caller(self) -> str:
+        """The conversation, as the caller of its tools."""
+        return trim(self.session_id, limits.NAME_BYTES)
 
     def argument(self, name: str) -> str:
         value = self.tool_input.get(name) if isinstance(self.tool_input, dict) else None

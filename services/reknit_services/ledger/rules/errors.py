@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from reknit.diagnosis import ErrorClass
+from reknit.diagnosis import Blame, ErrorClass, Fault
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change
-from reknit.model.ledger import Account, ErrorMerged, ErrorPruned, ErrorReclassified, Tally
+from reknit.model.faults import ruled
+from reknit.model.ledger import Account, ErrorBlamed, ErrorMerged, ErrorPruned, ErrorReclassified, Tally
 from reknit.settings import Settings
-from reknit.times import DAY
+from reknit.times import DAY, HOUR
 
 _ON_PROBATION = 20
 
@@ -42,12 +43,70 @@ def prune(account: Account, settings: Settings, now: float) -> Change[Account]:
     return Change(account, *events)
 
 
-def reclassify(account: Account, found: str, error_class: ErrorClass) -> Change[Account]:
-    _set_class(account, _tally(account, found), error_class)
+def reclassify(account: Account, found: str, error_class: ErrorClass) -> ErrorReclassified:
+    set_class(account, _tally(account, found), error_class)
     account.verdicts[found] = error_class
     summary = f"{account.skill}: an operator ruled that error {found} is {error_class}"
-    return Change(
-        account, ErrorReclassified(**about(account, found), summary=summary, error_class=error_class)
+    return ErrorReclassified(**about(account, found), summary=summary, error_class=error_class)
+
+
+def overrule(account: Account, found: str, fault: Fault, first: Blame) -> ErrorBlamed:
+    """Record an operator's word on whose fault an error is. It also holds for what has been counted."""
+    _tally(account, found)
+    account.rulings[found] = fault
+    event = _blamed(account, found, ruled(fault, first))
+    event.ruled = [found, *(alias for alias, target in account.aliases.items() if target == found)]
+    _set_blame(account, found, ruled(fault, first))
+    return event
+
+
+def rejudge(account: Account, found: str, verdict: Blame) -> list[ErrorBlamed]:
+    """Apply a verdict to every occurrence of an error so far. Return the event, if the fault has changed."""
+    tally = account.errors[found]
+    if not tally.faults and verdict.fault != "caller":  # each was marked as expected
+        tally.blame = tally.blame or Blame("caller", "its calls were marked as `expected`", "declared")
+        return []
+    events = [_blamed(account, found, verdict)] if verdict.fault != tally.fault else []
+    _set_blame(account, found, verdict)
+    return events
+
+
+def follow(account: Account, found: str, verdict: Blame) -> list[ErrorBlamed]:
+    """Let an error take the verdict on its latest occurrence. Return the event, if the fault has changed."""
+    tally = account.errors[found]
+    basis = tally.blame.basis if tally.blame else None
+    if verdict.fault == "caller" and tally.fault != "caller":
+        if verdict.basis == "declared" or basis == "bug":
+            return []
+        if basis != "turned":  # what was unclear has been the callers' mistake all along
+            return rejudge(account, found, verdict)
+    events = [_blamed(account, found, verdict, always=False)] if verdict.fault != tally.fault else []
+    tally.blame = verdict
+    return events
+
+
+def _set_blame(account: Account, found: str, verdict: Blame) -> None:
+    tally = account.errors[found]
+    if (verdict.fault == "caller") != (tally.fault == "caller"):
+        recount(account, tally, tally.faults if verdict.fault == "caller" else -tally.expected)
+    tally.blame = verdict
+
+
+def recount(account: Account, tally: Tally, mistakes: int) -> None:
+    """Count some of an error's failures as callers' mistakes or, if negative, no longer as such."""
+    tally.expected += mistakes
+    account.expected = min(max(account.expected + mistakes, 0), account.failures)
+    for number in sorted(account.hours, reverse=True):
+        if tally.first_seen // HOUR <= number <= tally.last_seen // HOUR:
+            hour = account.hours[number]
+            faults = min(max(hour.faults - mistakes, 0), hour.calls)
+            mistakes, hour.faults = mistakes - (hour.faults - faults), faults
+
+
+def _blamed(account: Account, found: str, verdict: Blame, *, always: bool = True) -> ErrorBlamed:
+    summary = f"{account.skill}: error {found} is the {verdict.fault}'s fault: {verdict.reason}"
+    return ErrorBlamed(
+        **about(account, found), summary=summary, fault=verdict.fault, reason=verdict.reason, always=always
     )
 
 
@@ -58,7 +117,7 @@ def merge(account: Account, found: str, into: str) -> Change[Account]:
     summary = f"{account.skill}: an operator merged error {found} into {into}"
     event = ErrorMerged(**about(account, found), summary=summary, into=into)
     event.refs.append(into)
-    _set_class(account, gone, kept.error_class)
+    set_class(account, gone, kept.error_class)
     kept.count += gone.count
     kept.expected += gone.expected
     kept.first_seen = min(kept.first_seen, gone.first_seen)
@@ -84,7 +143,7 @@ def about(account: Account, found: str) -> dict[str, Any]:
     return {"name": skill, "skill": skill, "fingerprint": found, "cause": tally.event, "refs": [found]}
 
 
-def _set_class(account: Account, tally: Tally, error_class: ErrorClass) -> None:
+def set_class(account: Account, tally: Tally, error_class: ErrorClass) -> None:
     moved = min(tally.count, account.transient if tally.error_class == "transient" else account.deterministic)
     add_to_class(account, tally.error_class, -moved)
     add_to_class(account, error_class, moved)

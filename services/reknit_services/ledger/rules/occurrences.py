@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from reknit import codec, limits
-from reknit.diagnosis import ALGORITHM, Diagnosis, Redactor, diagnose, explain, fingerprint
+from reknit.diagnosis import ALGORITHM, ALGORITHMS, Blame, Diagnosis, Redactor, diagnose, explain, fingerprint
 from reknit.model.calls import Call
 from reknit.model.change import Change
+from reknit.model.faults import ruled
 from reknit.model.health import Explained
 from reknit.model.ledger import Account, Evidence, Input, Samples
 from reknit.scrub import scrub
@@ -27,6 +28,7 @@ class Occurrence:
     call: Call  # scrubbed
     fingerprint: str
     diagnosis: Diagnosis
+    blame: Blame  # as far as this call and the operator's rulings go
 
     @property
     def error_type(self) -> str:
@@ -36,16 +38,45 @@ class Occurrence:
 def examine(account: Account, call: Call, settings: Settings, redactor: Redactor) -> Occurrence:
     keep_input = settings.for_skill(account.skill, call.config).capture_inputs
     call = scrub(msgspec.structs.replace(call), redactor, keep_input=keep_input)
-    error = call.error_type or "Error", call.error_message or "", call.traceback or ""
-    diagnosis = diagnose(*error, call.exit_code, rules=settings.diagnosis.rules)
-    return Occurrence(call, _group(account, *error), diagnosis)
+    diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules)
+    found = _group(account, *call.error)
+    return Occurrence(call, found, diagnosis, first_blame(account, found, diagnosis, call))
+
+
+def first_blame(account: Account, found: str, diagnosis: Diagnosis, call: Call) -> Blame:
+    """Return whose fault a failure is before other calls are weighed. An operator's rulings come first."""
+    diagnosis = msgspec.structs.replace(
+        diagnosis, error_class=account.verdicts.get(found, diagnosis.error_class)
+    )
+    first = call.blame(diagnosis)
+    return ruled(account.rulings[found], first) if found in account.rulings and not call.expected else first
+
+
+def blame_of(account: Account, evidence: Evidence, settings: Settings) -> Blame:
+    """Return whose fault a stored error is."""
+    error = evidence.error_type, evidence.error_message, evidence.traceback
+    diagnosis = diagnose(*error, evidence.exit_code, rules=settings.diagnosis.rules)
+    call = Call(
+        ok=False,
+        error_type=evidence.error_type,
+        error_message=evidence.error_message,
+        traceback=evidence.traceback,
+        exit_code=evidence.exit_code,
+        input_args=evidence.inputs[0].args if evidence.inputs else None,
+    )
+    return first_blame(account, evidence.fingerprint, diagnosis, call)
 
 
 def _group(account: Account, *error: str) -> str:
-    """An error that an earlier algorithm listed keeps that fingerprint, and so its ticket."""
-    for algorithm in sorted({tally.algorithm for tally in account.errors.values()} - {ALGORITHM}):
-        earlier = resolve(account, fingerprint(account.skill, *error, algorithm=algorithm))
-        if earlier in account.errors:
+    """An error that an earlier algorithm listed keeps that fingerprint, and so its ticket and rulings."""
+    algorithms = {tally.algorithm for tally in account.errors.values()}
+    for algorithm in sorted(
+        {*(ALGORITHMS if account.verdicts or account.aliases else algorithms)} - {ALGORITHM}
+    ):
+        old = fingerprint(account.skill, *error, algorithm=algorithm)
+        earlier = resolve(account, old)
+        is_listed = earlier in account.errors and account.errors[earlier].algorithm == algorithm
+        if is_listed or old in account.verdicts or old in account.aliases:
             return earlier
     return resolve(account, fingerprint(account.skill, *error, algorithm=ALGORITHM))
 
@@ -101,14 +132,19 @@ def explained(account: Account, evidence: Evidence, settings: Settings) -> Expla
         algorithm=tally.algorithm if tally else ALGORITHM,
     )
     diagnosis = explanation.diagnosis
-    if verdict := account.verdicts.get(found):
-        diagnosis = msgspec.structs.replace(diagnosis, error_class=verdict, evidence="an operator's ruling")
+    verdict = (tally and tally.blame) or blame_of(account, evidence, settings)
+    if ruling := account.verdicts.get(found):
+        diagnosis = msgspec.structs.replace(diagnosis, error_class=ruling, evidence="an operator's ruling")
+    elif tally and tally.error_class != diagnosis.error_class:
+        diagnosis = msgspec.structs.replace(diagnosis, error_class=tally.error_class, evidence=verdict.reason)
     return Explained(
         fingerprint=found,
         algorithm=explanation.algorithm,
         masked=explanation.masked,
         hashed=explanation.hashed,
         diagnosis=diagnosis,
+        fault=verdict.fault,
+        fault_reason=verdict.reason,
         skill=account.skill,
         flaky=bool(tally and tally.flaky),
         merged=[alias for alias, target in account.aliases.items() if target == found],

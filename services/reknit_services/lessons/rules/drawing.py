@@ -129,10 +129,14 @@ def _about(event: Happening) -> str:
     return f" (task {quoted(event.task, 100)})" if event.task.strip() else ""
 
 
+def misuse_id(skill: str, fingerprint: str) -> str:
+    return identity("misuse", skill, fingerprint)
+
+
 def from_misuse(skill: str, bug: str, error: Error, count: int, node: str | None, now: float) -> Lesson:
     """A caller's mistake. It stays `logged` until it has been repeated often enough."""
     return Lesson(
-        id=identity("misuse", skill, bug),
+        id=misuse_id(skill, bug),
         role=GENERAL,
         source="calls",
         confidence="MEDIUM",

@@ -14,7 +14,7 @@ _HELD = 0xF0000
 _PLACE = "[\U000f0000-\U000ffffd]"
 
 # What follows these words is a name in the program, and tells one bug from another.
-_NAMES = any_of(r"""
+NAMES = any_of(r"""
     module(?: named)?, package, attribute, property, reading, setting, method, function, class, symbol,
     columns?(?: named)?, table, relation, constraint, fields?, parameters?, param,
     (?<!ambiguous )(?<!invalid )arguments?, keyword,
@@ -22,7 +22,7 @@ _NAMES = any_of(r"""
     extension, (?:missing|required|unrecognized|unknown) keys?, operation, scope, missing, header
 """)
 _NAME_BEFORE = (
-    rf"(?i)\b{_NAMES}(?:\(s\))?(?: in input)?[:=]? ?\[?(?:'\w+'(?:,| and|, and) )*$"
+    rf"(?i)\b{NAMES}(?:\(s\))?(?: in input)?[:=]? ?\[?(?:'\w+'(?:,| and|, and) )*$"
     r"""|\b(?:path|loc)['"]?: [\[(] ?(?:['"]\w+['"], )*$"""
 )
 _NAME_AFTER = r"(?i):? " + any_of(r"""

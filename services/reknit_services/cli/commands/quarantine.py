@@ -1,0 +1,22 @@
+from reknit.model.circuits import QUARANTINE, Hold
+from reknit_services.cli.display import say
+from reknit_services.cli.options import DEFAULTS, Options
+
+
+async def command(
+    skill: str, /, *, reason: str = "", node: str | None = None, options: Options = DEFAULTS
+) -> None:
+    """Quarantine a skill by hand, until `reknit reset` ends it.
+
+    Parameters
+    ----------
+    reason
+        What its callers are told.
+    node
+        Quarantine it on this node alone.
+    """
+    where = f"on {node}" if node else "on every node"
+    options.show(
+        await options.ask(QUARANTINE, Hold(skill, reason, node)),
+        lambda _: say(f"{skill} is quarantined {where}, until `reknit reset {skill}`."),
+    )

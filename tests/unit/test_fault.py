@@ -1,0 +1,403 @@
+"""Whose fault an error is, in one process with no bus."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+import pytest
+from pydantic import BaseModel, validate_call
+
+from reknit import MonitorConfig, SkillMonitor, SkillQuarantined, monitor_skill
+from reknit.client.results import failure_in
+from reknit.diagnosis import diagnose
+from reknit.model.calls import Call
+from reknit.testing import OfflineMonitor
+
+
+@pytest.fixture
+def monitor(workspace):
+    return OfflineMonitor(workspace=workspace)
+
+
+def fault_of(call):
+    return call.blame(diagnose(*call.error, call.exit_code)).fault
+
+
+def raiser(error):
+    def tool(**_):
+        raise error
+
+    return tool
+
+
+def attempt(monitor, tool, **arguments):
+    with suppress(Exception):
+        monitor.execute("tool", tool, (), arguments)
+
+
+@pytest.mark.parametrize(
+    ("error", "arguments", "fault"),
+    [
+        (ValueError("day '3 March' must be DD.MM.YYYY"), {"day": "3 March"}, "caller"),
+        (LookupError("user x1 not found"), {"user": "x1"}, "caller"),
+        (KeyError("x1"), {"user": "x1"}, "caller"),
+        (RuntimeError("a pull request already exists"), {"branch": "main"}, "caller"),
+        (RuntimeError("non-pending order cannot be cancelled"), {"order_id": "W1"}, "caller"),
+        (RuntimeError("seat 14C is held by another guest"), {"seat": "14C"}, "caller"),
+        (RuntimeError("„XX“ ist kein Ländercode"), {"land": "XX"}, "caller"),
+        (TypeError("limit must be a whole number"), {"limit": "5"}, "caller"),
+        (PermissionError("wrong password"), {"user": "ops", "password": "nope"}, "caller"),
+        (OSError(30, "Read-only file system", "/etc/out"), {}, "caller"),
+        (OSError("<urlopen error [Errno 1] Operation not permitted>"), {"city": "Oslo"}, "caller"),
+        (RuntimeError("boom"), {"city": "Oslo"}, "skill"),
+        (ValueError("boom"), {"city": "Oslo"}, "skill"),
+        (RuntimeError("failed to render Oslo"), {"city": "Oslo"}, "skill"),
+        (RuntimeError("the query engine is broken"), {"query": "q"}, "skill"),
+        (ValueError("invalid response from the backend"), {"city": "Oslo"}, "skill"),
+        (ValueError("record not found"), {}, "skill"),
+        (KeyError("data"), {"reply": {"data": None}}, "skill"),
+        (FileNotFoundError(2, "No such file or directory", "prompts/system.txt"), {"city": "Oslo"}, "skill"),
+        (ModuleNotFoundError("No module named 'docx'"), {"format": "docx"}, "skill"),
+        (ConnectionResetError(104, "Connection reset by peer"), {"city": "Oslo"}, "dependency"),
+        (RuntimeError("HTTP 401: the key of tenant-7 has expired"), {"tenant": "tenant-7"}, "dependency"),
+        (RuntimeError("402 Payment Required"), {"city": "Oslo"}, "dependency"),
+    ],
+)
+def test_a_deliberate_error_is_the_callers_only_if_it_is_about_the_input(monitor, error, arguments, fault):
+    attempt(monitor, raiser(error), **arguments)
+    assert fault_of(monitor.failures()[0]) == fault
+
+
+def translated(code):
+    try:
+        return {"NO": "Norway"}[code]
+    except KeyError as error:
+        raise ValueError(f"unknown country {code!r}") from error
+
+
+def wrapped(code):
+    try:
+        return None.strip()
+    except Exception as error:
+        raise ValueError(f"invalid code {code!r}: {error}") from error
+
+
+@validate_call
+def validated(code: int):
+    return code
+
+
+@pytest.mark.parametrize(
+    ("tool", "fault"),
+    [
+        (translated, "caller"),
+        (validated, "caller"),
+        (lambda code: Path("/nowhere", code).read_text(), "caller"),
+        (lambda: None, "caller"),
+        (wrapped, "skill"),
+        (lambda code: {"NO": "Norway"}[code], "skill"),
+        (lambda code: int(code), "skill"),
+        (lambda code: json.loads(code), "skill"),
+        (lambda code: f"{code:d}", "skill"),
+        (lambda code: len(code, strict=True), "skill"),
+    ],
+)
+def test_a_crash_is_the_skills_unless_the_skill_made_a_rejection_of_it(monitor, tool, fault):
+    attempt(monitor, tool, code="Norge")
+    assert fault_of(monitor.failures()[0]) == fault
+
+
+@pytest.mark.parametrize(
+    ("code", "fault"),
+    [
+        ("print('app.py:3:1: E302 expected 2 blank lines'); exit(1)", "caller"),
+        ("print('a.md: link timed out\\nFound 3 problems'); exit(1)", "caller"),
+        ("import warnings; warnings.warn('old'); print('2 issues in app.py'); exit(1)", "caller"),
+        ("exit('no such user: app.py')", "caller"),
+        ("print('Found 3 files'); {}['data']", "skill"),
+        ("exit('boom')", "skill"),
+        ("exit(1)", "skill"),
+    ],
+)
+def test_a_checkers_findings_are_no_fault_of_the_checker(monitor, code, fault):
+    command = [sys.executable, "-c", code, "app.py"]
+    monitor.execute_subprocess("tool", command)
+    attempt(monitor, lambda path: subprocess.run(command, check=True, capture_output=True), path="app.py")
+    assert list(map(fault_of, monitor.failures())) == [fault, fault]
+
+
+def test_what_a_failed_program_said_is_captured(monitor):
+    for code in ("{}['data']", "import warnings; warnings.warn('old'); print('no such branch'); exit(1)"):
+        attempt(
+            monitor,
+            lambda code: subprocess.run([sys.executable, "-c", code], check=True, capture_output=True),
+            code=code,
+        )
+    crash, refusal = (call.error_message.partition("exit status 1.")[2] for call in monitor.failures())
+    assert crash.endswith("KeyError: 'data'") and refusal == "\nno such branch"
+
+
+class Reply(BaseModel):
+    success: bool
+    message: str = ""
+
+
+@dataclass(slots=True)
+class Outcome:
+    error: str | None
+
+
+class Answer(msgspec.Struct):
+    ok: bool
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"error": "'data'"},
+        {"error": {"code": 500, "message": "no"}, "city": "Oslo"},
+        {"success": False},
+        {"ok": False, "message": "no"},
+        {"status": "error"},
+        {"errors": [{"message": "no"}], "data": None},
+        {"isError": True, "content": [{"type": "text", "text": "no"}]},
+        '{"error": "no"}',
+        "Error: no",
+        "Error fetching Oslo: no",
+        "KeyError: 'data'",
+        "An error occurred while running the tool.",
+        KeyError("data"),
+        Reply(success=False),
+        Outcome("no"),
+        Answer(False),
+    ],
+)
+def test_a_result_that_reports_an_error_is_a_failure(monitor, result):
+    tool = monitor_skill(monitor, "tool")(lambda: result)
+    assert all(tool() is result for _ in range(5))
+    with pytest.raises(SkillQuarantined):
+        tool()
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"error": None},
+        {"error": ""},
+        {"error": False},
+        {"error": 0.03, "mean": 2},
+        {"error": {"code": 0}},
+        {"errors": []},
+        {"valid": False, "errors": ["line 3 is too long"]},
+        {"success": True, "error": "a warning"},
+        {"id": 7, "status": "failed", "error": "out of memory"},
+        {"isError": False, "content": []},
+        {"data": {"error": "nested"}},
+        '{"error": null}',
+        '{not JSON, with an "error"',
+        "Error handling in Python: a guide",
+        "Errors: none",
+        "ERROR: disk\n" + "INFO: a log goes on\n" * 50,
+        "",
+        [{"error": "one row"}],
+        Reply(success=True),
+        Outcome(None),
+        None,
+    ],
+)
+def test_look_alikes_are_successes(result):
+    assert failure_in(result) is None
+
+
+def test_a_returned_error_is_noticed_long_after_sampling_has_ended(monitor):
+    tool = monitor_skill(monitor, "tool")(lambda n: {"error": None if n else "'data'"})
+    for n in range(1000, -1, -1):
+        tool(n)
+    assert [call.input_args for call in monitor.failures()] == [{"n": 0}]
+
+
+def test_a_check_replaces_the_default_judgement_and_the_caller_still_gets_the_result(monitor):
+    seen = []
+
+    def check(result, **arguments):
+        seen.append(arguments)
+        assert result != "odd", "it is odd"
+        return result != -1
+
+    tool = monitor_skill(monitor, "tool", check=check)(lambda value, result=0: value)
+    values = [1, {"error": "fine here"}, -1, "odd"]
+    assert list(map(tool, values)) == values
+    assert seen == [{"value": value} for value in values]
+    failures = monitor.failures()
+    assert [call.input_args["value"] for call in failures] == [-1, "odd"]
+    assert list(map(fault_of, failures)) == ["skill", "skill"] and "it is odd" in failures[1].error_message
+
+
+async def test_a_check_may_be_async_and_one_that_cannot_apply_is_refused(monitor):
+    async def double(n, times=2):
+        return n + times
+
+    async def check(result, n, times):
+        return result == n * times
+
+    assert [await monitor.execute("tool", double, (n,), check=check) for n in (2, 3)] == [4, 5]
+    assert [call.ok for call in monitor.calls()] == [True, False]
+    with pytest.raises(TypeError, match="generator"):
+        monitor_skill(monitor, check=bool)(lambda: (yield))
+    with pytest.raises(TypeError, match="async"):
+        monitor_skill(monitor, check=check)(lambda: 1)
+
+
+def test_expected_takes_a_predicate(monitor):
+    tool = monitor_skill(monitor, "tool", expected=lambda error: error.args[0] == "mine")(lambda key: {}[key])
+    for key in ("mine", "other"):
+        with pytest.raises(KeyError):
+            tool(key)
+    assert [call.expected for call in monitor.failures()] == [True, False]
+
+
+async def test_a_hang_is_a_time_out_and_the_loser_of_a_race_is_not(monitor):
+    tool = monitor_skill(monitor, "tool")(asyncio.sleep)
+    await tool(0.5)
+    loser = asyncio.create_task(tool(60))
+    await asyncio.sleep(0.2)
+    loser.cancel()
+    with suppress(asyncio.CancelledError):
+        await loser
+    assert monitor.failures() == []
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(monitor.execute("new", asyncio.sleep, (60,)), 1)
+    [call] = monitor.failures()
+    assert (call.skill, diagnose(*call.error).kind, fault_of(call)) == ("new", "timeout", "dependency")
+
+
+class Users:
+    def __init__(self, monitor, known="abcdefgh"):
+        self.known = set(known)
+        self.find = monitor_skill(monitor, "tool")(self._find)
+
+    def _find(self, user):
+        if user not in self.known:
+            raise LookupError(f"user {user!r} not found")
+
+    def failures_until_refused(self, users):
+        for count, user in enumerate(users):
+            try:
+                self.find(user)
+            except LookupError:
+                pass
+            except SkillQuarantined:
+                return count
+        return None
+
+
+def test_one_caller_may_guess_for_ever(monitor):
+    assert Users(monitor).failures_until_refused(f"x{n}" for n in range(200)) is None
+
+
+def test_a_caller_that_repeats_a_rejected_call_is_told_so(monitor):
+    users, notes = Users(monitor), []
+    for user in ("x1", "x2", "x1", "x1", "a", "x1"):
+        try:
+            users.find(user)
+        except LookupError as error:
+            assert str(error) == f"user {user!r} not found"
+            notes.append("".join(getattr(error, "__notes__", [])))
+    assert [note.partition("failed ")[2][:7] for note in notes] == ["", "", "2 times", "3 times", ""]
+
+
+def test_the_verdict_turns_when_inputs_that_used_to_work_fail(monitor):
+    users = Users(monitor, known=[f"user-{n}" for n in range(100)])
+    assert users.failures_until_refused(sorted(users.known)) is None
+    users.known.clear()
+    assert users.failures_until_refused(f"user-{n}" for n in range(50, 100)) == 5
+
+
+def test_doing_a_thing_twice_does_not_turn_the_verdict(monitor):
+    opened = set()
+
+    def open_pull_request(branch):
+        if branch in opened:
+            raise RuntimeError("a pull request already exists")
+        opened.add(branch)
+
+    for branch in [*"abcdefgh"] * 3:
+        attempt(monitor, open_pull_request, branch=branch)
+    assert len(monitor.failures()) == 16 and not monitor.is_quarantined("tool")
+
+
+def test_the_verdict_turns_when_many_callers_get_nothing_else(monitor):
+    users = Users(monitor, known="")
+    for n in range(8):
+        with monitor.context(caller=f"chat-{n}"):
+            assert users.failures_until_refused([f"user-{n}"]) is None
+    assert monitor.is_quarantined("tool")
+
+
+def test_many_callers_that_correct_themselves_turn_nothing(monitor):
+    users = Users(monitor)
+    for n in range(50):
+        with monitor.context(caller=f"chat-{n}"):
+            assert users.failures_until_refused([f"x{n}", f"y{n}", "a"]) is None
+
+
+def test_an_unclear_error_is_the_callers_once_changed_arguments_have_cured_it(monitor):
+    tool = monitor_skill(monitor, "tool")(lambda day: datetime.strptime(day, "%d.%m.%Y"))
+    for day in ["3 March", "03.03.2027", "4 March", "04.03.2027", *(f"{n} May" for n in range(1, 20))]:
+        with suppress(ValueError):
+            tool(day)
+    assert not monitor.is_quarantined("tool")
+
+
+async def test_the_caller_follows_tasks(monitor):
+    async def conversation(name):
+        with monitor.context(caller=name):
+            await asyncio.create_task(monitor.execute("tool", asyncio.sleep, (0,)))
+
+    await asyncio.gather(conversation("one"), conversation(2))
+    monitor.execute("tool", int)
+    assert [call.caller for call in monitor.calls()] == ["one", "2", None]
+
+
+@pytest.mark.parametrize("source", ["variable", "file", "code"])
+@pytest.mark.parametrize(("mode", "recorded"), [("observe", 8), ("off", 0)])
+def test_other_modes_never_refuse(workspace, monkeypatch, source, mode, recorded):
+    if source == "variable":
+        monkeypatch.setenv("REKNIT_MODE", mode)
+    (workspace / "reknit.toml").write_text(f"[monitor]\nmode = '{mode if source == 'file' else 'enforce'}'")
+    config = {"variable": MonitorConfig(mode="enforce"), "code": MonitorConfig(mode=mode)}.get(source)
+    monitor = OfflineMonitor(config, workspace)
+    monitor.quarantine("tool")
+    for _ in range(7):
+        with pytest.raises(KeyError):
+            monitor.execute("tool", {}.__getitem__, ("data",))
+    assert monitor.execute("tool", int) == 0
+    assert len(monitor.calls()) == recorded and not monitor.is_quarantined("tool")
+
+
+def test_off_writes_nothing_and_a_wrong_mode_is_named(workspace, home, monkeypatch):
+    monkeypatch.setenv("REKNIT_MODE", "off")
+    monitor = SkillMonitor(workspace=workspace)
+    attempt(monitor, raiser(KeyError("data")))
+    monitor.flush()
+    assert not home.exists()
+    monkeypatch.setenv("REKNIT_MODE", "watch")
+    with pytest.raises(Exception, match=r"REKNIT_MODE.*'enforce', 'observe' or 'off'"):
+        SkillMonitor(workspace=workspace)
+
+
+def test_a_raw_error_with_no_input_is_judged_by_its_words():
+    def fault(message):
+        return fault_of(Call(ok=False, error_type="ToolError", error_message=message))
+
+    assert [fault(it) for it in ("not enough seats", "boom", "list index out of range")] == [
+        "caller",
+        "skill",
+        "skill",
+    ]
