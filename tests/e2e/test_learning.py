@@ -51,18 +51,18 @@ async def test_what_one_node_learns_reaches_another_until_it_is_revoked(fleet, p
     on_a = (await processes.run("lessons", "context", "--role", "coding", "--node", "a")).out
     on_b = await prompt_of("b")
     assert "round to cents" in on_a and "round to cents" in on_b
-    assert "Never show" in on_a and "Never show" not in on_b
+    assert "Never print" in on_a and "Never print" not in on_b
 
     [proposal] = await processes.json("proposals", "list")
     await processes.json("proposals", "approve", proposal["id"])
-    assert "Never show" in await prompt_of("b")
+    assert "Never print" in await prompt_of("b")
     assert (await processes.json("digest"))["summary"].count("coding:") == 1
     for file in ("SOUL.md", "skills/lessons-learned-coding/SKILL.md"):
-        await eventually(lambda file=file: "Never show" in (workspace / file).read_text())
+        await eventually(lambda file=file: "Never print" in (workspace / file).read_text())
 
     assert (await processes.json("lessons", "revoke", proposal["lesson"]["id"]))["status"] == "revoked"
-    await gone_everywhere(fleet, "Never show")
-    assert "Never show" not in await prompt_of("b")
+    await gone_everywhere(fleet, "Never print")
+    assert "Never print" not in await prompt_of("b")
     assert "round to cents" in await everything_public(fleet)
     assert (workspace / "SOUL.md").read_bytes().startswith(soul + b"\r\n")
 
