@@ -32,6 +32,15 @@ CASES = {
     "an older copy": ([log(range(100)), log(range(40))], 100, 10),
     "a line put back": ([log(n for n in range(100) if n != 29), log(range(100))], 100, 10),
     "as an array": ([log(range(10)), f"[{log(range(12)).strip().replace(chr(10), ',')}]"], 12, 1),
+    "saved again by a spreadsheet": (
+        [
+            '{"skill": "parse", "ok": false, "ts": 1780000000, "exit_code": 1, "input_args": [3]}',
+            '{"input_args": [3.0], "skill": "parse", "ok": false, "ts": 1780000000.0, "exit_code": "1"}',
+        ],
+        1,
+        1,
+    ),
+    "a ledger with counts as text": ([ledger("150", "12", d10="10")], 150, 12),
     "another log without times": ([log(range(10), timed=False), log([0, 1, 9, 3], timed=False)], 14, 2),
     "a grown ledger": ([ledger(150, 12, d10=10), *[ledger(160, 15, d10=12, d11=1)] * 2], 160, 15),
     "a pruned ledger": ([ledger(150, 10, d10=10), ledger(160, 11, d20=1)], 160, 11),

@@ -4,6 +4,7 @@ A call with a time is known by its content. Calls without one may be alike and y
 are known only if the file begins with all those of an earlier file. A ledger adds its increase.
 """
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -68,7 +69,8 @@ def _mark(*parts: object) -> str:
 
 def _content(call: Call) -> str:
     """A call's mark, without the number that it was given for being in this file."""
-    return _mark(replace(call, producer=None, seq=None) if _is_numbered_by_us(call) else call)
+    unnumbered = replace(call, producer=None, seq=None) if _is_numbered_by_us(call) else call
+    return _mark(json.loads(codec.encode(unnumbered), parse_int=float))  # pandas saves 3 as 3.0
 
 
 def _is_numbered_by_us(call: Call) -> bool:

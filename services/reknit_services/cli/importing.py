@@ -1,6 +1,7 @@
 """Reading calls from a file: JSON Lines, a JSON array, or a ledger of totals by skill."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +16,17 @@ from reknit.errors import Rejected
 from reknit.model.calls import Call, named_call
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+
+_INTEGERS = (
+    "count",
+    "exit_code",
+    "seq",
+    "total_calls",
+    "total_failures",
+    "total_successes",
+    "transient_errors",
+)
+_DIGITS = re.compile(r"-?[0-9]{1,18}")
 
 
 class _Error(msgspec.Struct):
@@ -78,11 +90,13 @@ def _flaw(text: str) -> str | None:
 
 
 def _with_integers(value: Any) -> Any:
-    """pandas and spreadsheets write 12 as 12.0."""
+    """pandas and spreadsheets write 12 as 12.0, or as "12"."""
     if not isinstance(value, dict):
         return value
     floats = {key: it for key, it in value.items() if type(it) is float and key != "input_args"}
-    return value | {key: int(it) for key, it in floats.items() if it.is_integer()}
+    texts = {key: it for key, it in value.items() if key in _INTEGERS and _DIGITS.fullmatch(str(it))}
+    whole = {key: it for key, it in floats.items() if it.is_integer()}
+    return value | {key: int(it) for key, it in (texts | whole).items()}
 
 
 def _add(reading: Reading, where: str, calls: Iterator[Call]) -> None:
