@@ -1,4 +1,4 @@
-"""Making a call fit to leave a process or be stored: free of secrets, and within the limits."""
+"""Making a call fit to leave a process or be stored: redacted, and within the limits."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -6,14 +6,19 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from reknit import limits
-from reknit.diagnosis import REDACTED, Redactor, secrets_in
+from reknit.diagnosis import REDACTED, Redactor, secrets_in, with_stand_ins
 from reknit.model.calls import Call
 from reknit.snapshot import snapshot
 from reknit.text import trim
 
 T = TypeVar("T")
 
-_TYPE_BYTES = 256
+_TEXTS = {
+    "error_type": 256,
+    "error_message": limits.ERROR_MESSAGE_BYTES,
+    "traceback": limits.TRACEBACK_BYTES,
+    "source": limits.SOURCE_BYTES,
+}
 _ENVIRONMENT_BYTES = 2 * limits.KIB
 
 
@@ -37,13 +42,18 @@ def scrub(call: Call, redactor: Redactor, *, keep_input: bool, also: Sequence[st
     if call.input_args is not None:
         call.input_args, whole = clean(call.input_args, limits.INPUT_BYTES)
         call.replayable &= whole and not _holds(call.input_args, REDACTED)
-    if not keep_input:
-        call.input_args, call.replayable = None, True
     if call.environment is not None:
         call.environment, _ = clean(call.environment, _ENVIRONMENT_BYTES)
-    for field, limit in _TEXTS:
-        if text := getattr(call, field):
-            setattr(call, field, fit(text, limit))
+    texts = {
+        field: redactor.text(_rough_cut(text, limit), secrets)
+        for field, limit in _TEXTS.items()
+        if (text := getattr(call, field))
+    }
+    call.input_args, texts = with_stand_ins((call.input_args, texts))
+    for field, text in texts.items():
+        setattr(call, field, trim(text, _TEXTS[field]))
+    if not keep_input:
+        call.input_args, call.replayable = None, True
     return call
 
 
@@ -62,15 +72,11 @@ def redacted(redactor: Redactor, value: T) -> T:
 
 def shortener(redactor: Redactor, secrets: Sequence[str] = ()) -> Callable[[str, int], str]:
     """Redacts and trims text of any length. A secret that the first cut splits goes with the second."""
-    return lambda text, limit: trim(redactor.text(trim(text, 2 * limit + limits.KIB), secrets), limit)
+    return lambda text, limit: trim(redactor.text(_rough_cut(text, limit), secrets), limit)
 
 
-_TEXTS: Sequence[tuple[str, int]] = (
-    ("error_type", _TYPE_BYTES),
-    ("error_message", limits.ERROR_MESSAGE_BYTES),
-    ("traceback", limits.TRACEBACK_BYTES),
-    ("source", limits.SOURCE_BYTES),
-)
+def _rough_cut(text: str, limit: int) -> str:
+    return trim(text, 2 * limit + limits.KIB)
 
 
 def _holds(value: Any, marker: str) -> bool:

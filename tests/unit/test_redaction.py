@@ -1,4 +1,8 @@
 import json
+import re
+from base64 import b64encode
+from random import Random
+from string import ascii_letters, ascii_lowercase, ascii_uppercase, digits
 
 import pytest
 from hypothesis import example, given
@@ -185,3 +189,66 @@ def test_redacting_text_twice_changes_nothing(text):
 def test_redacting_a_value_twice_changes_nothing(value):
     once = Redactor().value(value)
     assert Redactor().value(once) == once
+
+
+def filled(form, seed):
+    """`{a20}` becomes 20 random letters and digits; `h` is hex, `u` capitals, `l` small letters, `b` base64."""
+    alphabets = {"a": ascii_letters + digits, "h": "0123456789abcdef", "u": ascii_uppercase + digits}
+    alphabets |= {"l": ascii_lowercase, "b": alphabets["a"] + "+/", "w": alphabets["a"] + "_-"}
+    random = Random(seed)
+    return re.sub(r"\{(\w)(\d+)\}", lambda it: "".join(random.choices(alphabets[it[1]], k=int(it[2]))), form)
+
+
+FORMATS = """
+    A3-{u6}-{u6}-{u5}-{u5}-{u5}-{u5} ops_eyJ{b250} p8e-{a32} pat{a14}.{h64} LTAI{a20} AKCp{a69} cmVmd{a59}
+    ATATT3{w186} ABIA{u16} ABSK{b120} bedrock-api-key-{b90} {a3}8Q~{w34} CLOJARS_{h60} v1.0-{h24}-{h146}
+    dapi{h32} dnkey-{w26}-{w52} doo_v1_{h64} dp.pt.{a43} sl.{w135} duffel_test_{w43} EZAK{a54} EAAC{a100}
+    FLWSECK_TEST-{h32}-X fo1_{w43} fm2_{b100} fio-u-{w64} glcbt-{a2}_{w20} glffct-{w20} gloas-{w64} glpat-{w20}
+    GR1348941{w20} glsoat-{w20} eyJrIjoi{a70} glc_{b60} pat.{w22}.{a24}.{a20} {a14}.atlasv1.{w64} HRKU-AA{w58}
+    hf_{l34} api_org_{l34} ico-{a32} s-s4t2ud-{h64} {h32}-us12 key-{h32} pk.{a60}.{a22} {a6}_{a29}_mmk NRAK-{u27}
+    API-{u26} sha256~{w43} pscale_pw_{w40} PMAK-{h24}-{h34} pnu_{a36} pul-{h40} pypi-AgEIcHlwaS5vcmc{w60}
+    rdme_{h70} rubygems_{h48} tk-us-{w48} SG.{w22}.{w43} xkeysib-{h64}-{a16} sntrys_eyJ{b90}_{b43} sm_aat_{a16}
+    shippo_live_{h40} shpca_{h32} xoxe.xoxb-1-{u160} sgp_{h16}_{h40} sq0atp-{w22} rk_prod_{a24} SK{h32}
+    tfp_{w59} hvb.{w140} AQVN{w36} ZXlKaGJHY2lPaU{a60} MT{a24}.{w6}.9{w37} {h32}.{a16}
+    acme_{a32} acme_{h40} e2b_{h40} pa-{a43} zz_live_{a24} VENDOR_{u40} nova-api-v2-{a36} bb_live_{a27}
+"""
+
+
+@pytest.mark.parametrize("form", FORMATS.split())
+def test_a_providers_format_or_any_prefix_with_a_random_tail(form):
+    for seed in range(30):
+        secret = filled(form, seed)
+        assert Redactor().text(f"refused {secret}. Sorry") == f"refused {REDACTED}. Sorry", secret
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Log in with password {} and go on.",
+        "I changed the password to {}.",
+        "The password for the staging db is now `{}`",
+        "password for bob: {}",
+        "Here is the access token for the bot: {}",
+        "**API key**: {}",
+        "| `db_password` | {} | rotated |",
+        "Das Passwort ist {}",
+        "パスワードは{}です",
+        '[["x-api-key", "{}"]]',
+        "[(b'authorization', b'Token {}')]",
+        "map[Authorization:[{}] Host:[a]]",
+        "Invalid leading whitespace in header value: ' {}'",
+        'Headers.append: "{}\n" is an invalid header value.',
+        "db.password\n  Input should be a valid integer [type=int_parsing, input_value='{}', input_type=str]",
+        "host\n  Field required [type=missing, input_value={{'a': 1, 'pa...{}'}}, input_type=dict]",
+        "[{{'type': 'too_short', 'loc': ('body', 'password'), 'msg': 'Too short', 'input': '{}'}}]",
+    ],
+)
+def test_a_secret_in_prose_a_table_a_header_or_a_validation_error(template):
+    once = Redactor().text(template.format("Tr0ub4dor3xyz"))
+    assert "ub4d" not in once and Redactor().text(once) == once
+
+
+def test_a_known_value_is_found_when_encoded_or_escaped():
+    secret = 'op"en\\sesame1'
+    text = f"{b64encode(secret.encode()).decode()} {json.dumps(secret)}"
+    assert Redactor().text(text, secrets_in({"password": secret})) == f'{REDACTED}== "{REDACTED}"'

@@ -3,14 +3,18 @@
 import json
 from hashlib import sha256
 from pathlib import Path
+from random import Random
+from string import ascii_letters, ascii_uppercase, digits
 
 import pytest
 
-from reknit.diagnosis import diagnose, fingerprint, parse_error
+from reknit.diagnosis import Redactor, diagnose, fingerprint, parse_error
+
+REPORTS = Path(__file__).parents[1] / "data/reports"
 
 
 def rows(name):
-    return list(map(json.loads, (Path(__file__).parent / f"reports/{name}.jsonl").read_bytes().splitlines()))
+    return list(map(json.loads, (REPORTS / f"{name}.jsonl").read_bytes().splitlines()))
 
 
 def error(row):
@@ -35,3 +39,18 @@ def test_algorithm_1_gives_what_the_first_release_gave():
         for each in (error(row), parse_error(f"{row['traceback']}\nDone\nbye")):
             digest.update(fingerprint("skill", *each, algorithm=1).encode())
     assert digest.hexdigest()[:16] == "e2c933c910c25225"
+
+
+@pytest.mark.parametrize("row", rows("secrets"), ids=lambda row: row.get("prefix") or row["text"][:40])
+def test_its_secret_is_gone(row):
+    alphabets = {
+        "alnum": ascii_letters + digits,
+        "hex": "0123456789abcdef",
+        "upper": ascii_uppercase + digits,
+    }
+    for seed in range(50):
+        secret = row.get("secret") or "".join(
+            Random(seed).choices(alphabets[row["alphabet"]], k=row["length"])
+        )
+        cleaned = Redactor().text(row["text"].replace("{secret}", row.get("prefix", "") + secret))
+        assert secret[:10] not in cleaned and secret[-10:] not in cleaned

@@ -7,7 +7,7 @@ from reknit.diagnosis.fault import Basis, Blame, Fault, blame, is_control_flow
 from reknit.diagnosis.grouping import ALGORITHM, ALGORITHMS, fingerprint
 from reknit.diagnosis.kinds import Diagnosis, ErrorClass, Kind
 from reknit.diagnosis.reading import parse_error
-from reknit.diagnosis.redaction import REDACTED, Redactor, secrets_in
+from reknit.diagnosis.redaction import REDACTED, Redactor, secrets_in, with_stand_ins
 
 __all__ = [
     "ALGORITHM",
@@ -30,4 +30,5 @@ __all__ = [
     "is_control_flow",
     "parse_error",
     "secrets_in",
+    "with_stand_ins",
 ]

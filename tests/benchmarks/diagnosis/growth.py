@@ -5,7 +5,7 @@ Four times the text takes four times as long if the work is linear, and sixteen 
 
 import time
 
-from reknit.diagnosis import Redactor, diagnose, fingerprint
+from reknit.diagnosis import Redactor, diagnose, fingerprint, with_stand_ins
 
 PIECES = [
     *"a 1 ' \" a. a/ a- a= a@ a_ aB ( [ ` \\ :// ://a: sk- eyJ token= token=' token=[\"".split(),  # noqa: SIM905
@@ -17,11 +17,40 @@ PIECES = [
         "-----BEGIN PRIVATE KEY-----",
         "cannot connect ",
     ),
+    *(
+        "1 ",
+        "1-",
+        "+4",
+        "4111 ",
+        "DE12",
+        "a@a.",
+        "a@a.aa ",
+        "aa_",
+        "sk_a/",
+        "aB1",
+        "hf_-",
+        "phone: 1",
+        "iban 1",
+    ),
+    *(
+        "password a ",
+        "password is",
+        "token a1",
+        "password\n  ",
+        "input_value={",
+        "「",
+        "«",
+        "“",
+        "あ'",
+        "あ1",
+    ),
+    *("litellm.APIError: ", "circuit ", "session ", "retry in 1s", "Limit 1,", '{"a": "\\n', "\\n'"),
+    *("Traceback (most recent call last):\n", "╭─ Traceback (most recent call last) ─╮\n│ a │\n"),
 ]
 FUNCTIONS = {
     "diagnose": lambda text: diagnose("", text, text),
     "fingerprint": lambda text: fingerprint("skill", "", text, text),
-    "redact": Redactor().text,
+    "redact": lambda text: with_stand_ins(Redactor().text(text)),
 }
 
 

@@ -38,7 +38,9 @@ _SECRET_AFTER = {
     "key": words("""
         api access private priv signing encryption master license account subscription auth app application
         client session ssh service admin shared consumer deploy role hmac webhook functions openai anthropic
-        stripe aws azure gemini google sendgrid
+        stripe aws azure gemini google sendgrid adafruit airtable algolia cloudflare cohere confluent datadog
+        deepl fastly groq heroku hubspot mailchimp mailgun meraki mistral okta pinecone rapidapi serpapi
+        supabase tavily twilio twitter yandex zendesk
     """),
     "keys": words("api access private signing"),
     "pass": words("db database smtp mail email user admin ftp redis mysql pg proxy auth login root"),

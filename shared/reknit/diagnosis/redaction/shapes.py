@@ -23,31 +23,31 @@ _GAP = r"""(?:[ =]|['"], ?['"])['"]?"""  # between a flag and its value, in a sh
 _ARGUMENT = r"""([^\s'"$-][^\s'"]*+)"""
 _NOT_A_WORD = r"(?=[\w+/.~-]{0,40}?(?:[\d+/=_]|[a-z][A-Z]))"
 
-
-def _prefixed(clues: str, pattern: str) -> Shape:
-    return Shape(clues, _START + f"(?:{pattern})")
-
+# A value that is no ordinary word: it mixes letters with digits or signs, or has capitals inside.
+_ODD = r"(?=[^\s'\"`]{0,40}?(?:[A-Za-z][\d!#%&*@^+]|[\d!#%&*@^+][A-Za-z]|[a-z][A-Z]\w{0,9}[A-Z]|\d{6}))"
+_NO_VALUE = r"[$<{\[(/~-]|[\w.]{1,60}[(=\[]|\w{1,9}://|[\w.+-]{1,64}@[\w-]{1,64}\.[a-z]{2}|\d{4}-\d\d-\d\d"
+_SAID = rf"['\"`*]{{0,2}}+(?!{_NO_VALUE}){_ODD}"
+_IS = (
+    r"(?:(?: [\w.'@/-]{1,40}){0,5}? (?:is|was|to|be)(?: now| still)?:? "
+    r"| (?:for|of|on|provided)(?: [\w.'@/-]{1,40}){0,4}: | [-\u2013] |\*{0,2}:\*{0,2} )"
+)
+_PASSWORD = r"\b(?i:pass(?:word|phrase|code|wd)|pw)"
+_KEY = (
+    r"\b(?i:(?:api|access|secret|private|licen[sc]e|auth|encryption)[ _-]?key"
+    r"|(?<!page )(?<!unexpected )token|secret)"
+)
+_ELSEWHERE = (
+    "(?i:密码|密碼|口令|密钥|金鑰|令牌|パスワード|トークン|비밀번호|пароль|токен"
+    "|passwort|kennwort|contraseña|senha|mot de passe|wachtwoord|hasło|lösenord)"
+)
+_IS_ELSEWHERE = r"(?:[ :=\uff1a*是为為はが는은「'\"]|ist |est |es |é |is |lautet ){1,6}+"
+_UP_TO_PUNCTUATION = r"""[^\s'"`|]*[^\s'"`|.,;:)*]"""
+_FAULTY = r"\w+(?:ed|ing|ly|ble|ect|lid)\b|broken|secure|secret|strong|simple|longer|shorter|unknown"
 
 SHAPES = (
-    # Keys that providers mark with a prefix.
-    _prefixed("sk-", rf"sk-(?:(?:ant|proj|live|test)-[\w-]{{8,}}|{_NOT_A_WORD}[\w-]{{16,}}|[A-Za-z]{{20,}})"),
-    _prefixed("k_live_|k_test_|whsec_", r"(?:[sr]k_(?:live|test)|whsec)_\w{10,}"),
-    _prefixed("ghp_|gho_|ghu_|ghs_|ghr_|github_pat_", r"(?:gh[pousr]|github_pat)_\w{20,}"),
-    _prefixed("glpat-|glrt-|gldt-", r"gl(?:pat|rt|dt)-[\w.-]{16,}"),
-    _prefixed("xox|xapp-", r"(?:xox[a-z]|xapp)-[\w-]{10,}"),
-    _prefixed("akia|asia", r"A[KS]IA[A-Z0-9]{16}\b"),
-    _prefixed("aiza|ya29.|gocspx-", r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}"),
-    _prefixed("hf_|npm_|gsk_|r8_|ntn_|dop_v1_", r"(?:hf|npm|gsk|r8|ntn|dop_v1)_[A-Za-z0-9]{30,}"),
-    _prefixed("shpat_|shpss_|lin_api_|sbp_", r"(?:shpat|shpss|lin_api|sbp)_[A-Za-z0-9]{30,}"),
-    _prefixed(
-        "xai-|pplx-|tvly-|nvapi-|pypi-", r"(?:xai|pplx|tvly|nvapi|pypi)-" + _NOT_A_WORD + r"[\w-]{30,}"
-    ),
-    _prefixed("lsv2_|pcsk_|hvs.|dapi", r"(?:lsv2_|pcsk_|hvs\.)[\w-]{24,}|dapi[0-9a-f]{32}"),
-    _prefixed("sg.", r"SG\.[\w-]{16,}+\.[\w-]{16,}"),
-    _prefixed("age-secret-key-", r"AGE-SECRET-KEY-1[A-Z0-9]{40,}"),
     Shape(":aa", r"(?<!\d)\d{8,12}:AA[\w-]{30,}"),  # a Telegram bot
     Shape("suaa|suab|suac|suad", r"\bS[UAO][A-Z2-7]{56}\b"),  # a NATS seed
-    _prefixed("eyj", r"eyJ[\w-]{8,}+\.[\w-]{4,}+\.[\w.-]*+"),  # a JWT
+    Shape("eyj", rf"{_START}eyJ[\w-]{{8,}}+\.[\w-]{{4,}}+\.[\w.-]*+"),  # a JWT
     # A private key, also where trimming has cut off one of its ends.
     Shape(
         "private key",
@@ -65,7 +65,32 @@ SHAPES = (
     Shape("key=|code=|signature=|appid=", r"[?&](?i:key|code|signature|appid)=([\w%.~+/=-]{16,})"),
     Shape("hooks.slack.com", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/-]{16,})"),
     Shape("/api/webhooks/", r"/api/webhooks/\d{1,30}/([\w-]{16,})"),
-    # Sentences that repeat what they refused.
+    Shape("webhook.office.com", r"webhook\.office\.com/webhookb2/([\w@/-]{16,})"),
+    Shape("_session=", r"_session=(\w{24,})"),
+    Shape(
+        "header value|in header",
+        r"(?i:(?:illegal|invalid) header value|in header(?: value)?):? b?['\"]((?:\\.|[^'\"\\\n]){6,}+)",
+    ),
+    Shape("header value", r'"([^"\n]{6,4096}+)\n?" is (?:an invalid|not a legal HTTP) header value'),
+    # pydantic shortens what it was given, which can cut a secret off from its name.
+    Shape("input_value=", r"input_value=[{\[(\w][^\n]{0,40}?\.\.\.([^\n]{1,40}?)[}\])]?, input_type="),
+    # Sentences, which tell a secret or repeat one that was refused.
+    Shape(
+        "password |phrase |passcode |passwd |pw ",
+        rf"{_PASSWORD}(?:{_IS}{_SAID}(?=\S{{6}})| {_SAID}(?=\S{{8}}))({_UP_TO_PUNCTUATION})",
+    ),
+    Shape("password |phrase |passcode ", rf"{_PASSWORD}{_IS}(?:['\"`])([^'\"`\n]{{4,128}}+)['\"`]"),
+    Shape(
+        "password |phrase |passcode ",
+        rf"(?m)\b(?i:my|our)(?: \w{{1,20}})? {_PASSWORD} is (?!{_FAULTY})([a-z]{{6,40}})[.!]?$",
+    ),
+    Shape(
+        "key |token |secret ",
+        rf"{_KEY}(?:{_IS}| ){_SAID}(?=[\w+/=.~-]{{12}})(?=\D{{0,40}}\d)([\w+/=.~-]*[\w=])",
+    ),
+    Shape("pin |pin:", r"\b(?:PIN|(?i:pin (?:code|number)|my pin))(?: is|:| =) ?(\d{4,8})\b"),
+    # In the text that clues are sought in, `?` stands for all but ASCII.
+    Shape("??|?a|?o|?s|wort|senha|de passe|woord", rf"{_ELSEWHERE}{_IS_ELSEWHERE}{_ODD}([!-~]{{6,}})"),
     Shape(
         "api key|token |secret ",
         r"""\b(?i:api key|(?<!page )token|secret)(?: provided| is| was)?:? ['"]?"""
@@ -79,6 +104,7 @@ SHAPES = (
     Shape("redis-cli", rf"""redis-cli[^\n]{{0,200}}?[ '"]-a{_GAP}{_ARGUMENT}"""),
     Shape("identified|password", r"\b(?:(?i:identified by|with password)|PASSWORD) '([^'\n]{1,256}+)'"),
     Shape("password", r"\blogin \S{1,128}+\s{1,16}password (\S++)"),  # .netrc
+    Shape("<add ", r'(?i)<add key="\w{0,20}password" value="([^"]{1,256}+)"'),
     Shape("</", r"(?i)<(?:password|secret|token|api_?key)>([^<]{1,4096}+)</"),
     Shape("auth", r"""(?:BasicAuth\(|\bauth ?= ?\()['"][^'"\n]{0,128}+['"], ?['"]([^'"\n]{1,256}+)['"]"""),
 )

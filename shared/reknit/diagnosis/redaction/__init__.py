@@ -1,16 +1,23 @@
-"""Removing secrets from text and from JSON values."""
+"""Removing secrets and personal data from text and from JSON values."""
 
+import json
 import os
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
-from reknit.diagnosis.secret_assignments import find_assignments
-from reknit.diagnosis.secret_names import is_secret
-from reknit.diagnosis.secret_shapes import Span, find_shapes
+from reknit.diagnosis.redaction.assignments import find_assignments
+from reknit.diagnosis.redaction.contacts import phones_in, replace_contacts
+from reknit.diagnosis.redaction.names import is_secret
+from reknit.diagnosis.redaction.numbers import find_numbers, is_card, is_named_number
+from reknit.diagnosis.redaction.shapes import Span, find_shapes
+from reknit.diagnosis.redaction.tokens import find_tokens
 from reknit.limits import JSON_DEPTH, KIB
+
+T = TypeVar("T")
 
 REDACTED = "[REDACTED]"
 
@@ -19,12 +26,13 @@ _PASSES = 4
 _DEEPEST = 2 * JSON_DEPTH
 _LONGEST_CACHED = 32 * KIB
 _SHORTEST_SECRET = 6
-_REMEMBERED_VARIABLES = 256
+_REMEMBERED_VARIABLES = 512
 
 
 class Redactor:
     """Finds secrets by name, by shape, by the user's patterns and among this process's variables.
 
+    Numbers of cards, bank accounts and national ids count as secrets. For contacts, see `with_stand_ins`.
     A pattern with a group named `secret` loses only that group. One redactor may serve many threads.
     """
 
@@ -71,6 +79,8 @@ class Redactor:
         lowered = text.encode("ascii", "replace").lower().decode()  # unlike str.lower, keeps every offset
         yield from find_shapes(text, lowered)
         yield from find_assignments(text, lowered)
+        yield from find_tokens(text)
+        yield from find_numbers(text)
         for secret in known:
             if secret in text:
                 yield from (match.span() for match in re.finditer(re.escape(secret), text))
@@ -81,6 +91,8 @@ class Redactor:
     def _value(self, value: Any, known: tuple[str, ...], depth: int) -> Any:
         if isinstance(value, str):
             return self._text(value, known)
+        if type(value) is int and 10**13 <= value < 10**19 and is_card(str(value)):
+            return REDACTED
         if not isinstance(value, dict | list | tuple):
             return value
         if depth > _DEEPEST:
@@ -100,6 +112,29 @@ class Redactor:
             yield key if cleaned == key else f"{REDACTED} {number}"
 
 
+def with_stand_ins(value: T) -> T:
+    """A copy of text, or of a JSON value, with a stand-in for each email address and phone number.
+
+    Give it all that belongs together: a number that one part shows to be a phone's is replaced in every part.
+    """
+    return cast(T, _with_stand_ins(value, frozenset(phones_in(value)), 0))
+
+
+def _with_stand_ins(value: Any, phones: frozenset[str], depth: int) -> Any:
+    if isinstance(value, str):
+        return replace_contacts(value, phones)
+    if type(value) is int and phones:
+        return int(replace_contacts(str(value), phones))
+    if not isinstance(value, dict | list | tuple):
+        return value
+    if depth > _DEEPEST:
+        return REDACTED
+    inside = partial(_with_stand_ins, phones=phones, depth=depth + 1)
+    if isinstance(value, dict):
+        return {inside(key): inside(item) for key, item in value.items()}
+    return [*map(inside, value)] if isinstance(value, list) else tuple(map(inside, value))
+
+
 def secrets_in(value: Any, *, _depth: int = 0, _named: bool = False) -> list[str]:
     """The strings that a JSON value holds under secret names: an error may repeat them without the name."""
     if isinstance(value, str):
@@ -107,7 +142,11 @@ def secrets_in(value: Any, *, _depth: int = 0, _named: bool = False) -> list[str
         is_path = value.startswith(("/", "~/", "./")) and ("." in value or value.islower())
         if not _named or len(value) < _SHORTEST_SECRET or plain_word or is_path:
             return []
-        return list(dict.fromkeys([value, quote(value, safe="", errors="replace")]))
+        encoded = b64encode(value.encode(errors="replace")).decode().rstrip("=")
+        escaped = json.dumps(value)[1:-1], repr(value)[1:-1], quote(value, safe="", errors="replace")
+        return list(dict.fromkeys([value, *escaped, encoded]))
+    if type(value) is int and _named and 10**5 <= value < 10**30:
+        return [str(value)]
     if not isinstance(value, dict | list | tuple) or _depth > _DEEPEST:
         return []
     inherited = _named and not isinstance(value, dict)
@@ -124,14 +163,20 @@ def _items(container: dict[Any, Any] | Sequence[Any]) -> Iterator[tuple[Any, boo
     if isinstance(container, dict):
         items = list(container.values())
         label = container.get("name", container.get("key"))  # {"name": "API_KEY", "value": ...}
-        names = (label if key == "value" else key for key in container)
+        place = container.get("loc")  # {"loc": ["body", "password"], "input": ...}
+        labels = {"value": label, "input": place[-1] if place and isinstance(place, list | tuple) else None}
+        names = (labels.get(key, key) for key in container)
     else:
         items = list(container)
         is_pair = len(items) == 2 and all(isinstance(item, str) for item in items) and _is_name(items[0])
         names = [None, *(item if is_pair or _is_flag(item) else None for item in items)]
         names = [None if _is_flag(item) else name for name, item in zip(names, items, strict=False)]
     for name, item in zip(names, items, strict=True):
-        is_named = isinstance(name, str) and is_secret(name) and REDACTED not in name
+        is_named = (
+            isinstance(name, str)
+            and REDACTED not in name
+            and (is_secret(name) or is_named_number(name, item))
+        )
         yield item, is_named and _says_something(item)
 
 

@@ -8,16 +8,25 @@ import re
 from collections.abc import Iterator
 
 from reknit.diagnosis.patterns import words
-from reknit.diagnosis.secret_names import STEMS, is_secret
-from reknit.diagnosis.secret_shapes import Span
+from reknit.diagnosis.redaction.names import STEMS, is_secret
+from reknit.diagnosis.redaction.shapes import Span
 
 _NAME_PART = re.compile(r"[\w-]{0,64}")
 _SEPARATOR = re.compile(
     r"""(?:\\{0,3}['"]\]?)?(?:: ?(?:str|string|bytes)(?= ?=))?"""
-    r"""[ \t]{0,16}(?:=>|:=|=(?!=)|:(?!:)|%3D)[ \t]{0,16}"""
+    r"""(?:\*\*)?[ \t]{0,16}(?:=>|:=|=(?!=)|:(?!:)(?:\*\*(?= ))?|\uff1a|%3D)[ \t]{0,16}"""
 )
 _AFTER_FLAG = re.compile(r"""['"], ?(?=['"])|[ \t]{1,16}(?!-)""")
 _IN_A_PAIR = re.compile(r"""['"], ?(?=b?['"][^'"\n]{1,4096}+['"]\))""")
+_IN_A_LIST = re.compile(r"""['"], ?(?=b?['"][^'"\n]{1,4096}+['"]\])""")
+_IN_A_TABLE = re.compile(r"[*`]{0,2} {0,40}\| {1,40}`?((?=[^\s|]{0,40}\d)[^\s|`]{6,4096}+)`? {0,40}\|")
+_AS_GO_PRINTS = re.compile(r":\[(?!REDACTED)([^\[\]\n]{1,4096}+)\]")
+
+# A validation error names the field first, and repeats its value further on.
+_REFUSED = re.compile(
+    r"""(?:\.\w{1,40})?\n {1,16}[^\n]{0,400}?input_value=([^\n]{1,400}?), input_type="""
+    r"""|['"],?[\])], ?['"]msg['"]: ?[^\n]{0,400}?['"]input['"]: ?('[^'\n]*+'|"[^"\n]*+")"""
+)
 _QUOTED = re.compile(r"""[bfr]?(\\{0,3}['"`])((?:(?!\1)(?:\\.|[^\n]))*+)""")
 _BARE = re.compile(r"""(?:[^\s'"&;,\\]|[&;,](?![\w -]{1,40}=|\s|$)|\\(?![n'"]))++""")
 _HEADER = re.compile(r"""(?:(?i:bearer|basic|token|digest|bot|apikey) +)?([^\n\r'"\\]*+)""")
@@ -36,6 +45,7 @@ _EXPRESSION = re.compile(
 _WORD = re.compile(r"[A-Za-z][a-z]{0,15}(?:[_.][a-z]{1,15}){0,4}[.:]?|\W{1,3}|\d{1,3}")
 _SETTING = re.compile(r"\w+?[_-][\w-]+")
 _LAST_WORD = re.compile(r"""[a-z]{8,16}(?:[\r\n'"]|$)""")
+_HEADERS = ("authorization", "cookie")
 _NOT_VALUES = words("""
     none null nil undefined true false yes no str string bytes int bool dict any secretstr await new not is
     required missing invalid empty expired field
@@ -50,7 +60,7 @@ def find_assignments(text: str, lowered: str) -> Iterator[Span]:
         start = at - len(_name_part(text[max(at - 64, 0) : at][::-1], 0))
         end = done = at + len(_name_part(text, at))
         name = text[start:end]
-        if is_secret(name) and (span := _value(text, name, start, end)):
+        if is_secret(name) and (span := _laid_out(text, name, end) or _value(text, name, start, end)):
             done = span[1]
             yield span
 
@@ -65,14 +75,26 @@ def _name_part(text: str, at: int) -> str:
     return match[0] if (match := _NAME_PART.match(text, at)) else ""
 
 
+def _laid_out(text: str, name: str, end: int) -> Span | None:
+    """Where the secret stands if the name heads a validation error, a table's row or one of Go's headers."""
+    if (refused := _REFUSED.match(text, end)) and "=missing" not in refused[0]:
+        start, end = refused.span(refused.lastindex or 0)
+        return (start + 1, end - 1) if text[start] in "'\"" else (start, end)
+    found = _IN_A_TABLE.match(text, end) or (_AS_GO_PRINTS.match(text, end) if name[0].isupper() else None)
+    return found.span(1) if found else None
+
+
 def _value(text: str, name: str, start: int, end: int) -> Span | None:
     """Where the secret stands that the name at `text[start:end]` is given, if it is given one."""
     before = text[max(start - 2, 0) : start]
     separator = _SEPARATOR.match(text, end)
     if not separator and name.startswith("--"):
         separator = _AFTER_FLAG.match(text, end)
-    if not separator and before in ("('", '("'):
+    opening = text[max(start - 3, 0) : start].replace("b", "")[-2:]
+    if not separator and opening in ("('", '("'):
         separator = _IN_A_PAIR.match(text, end)
+    if not separator and opening in ("['", '["') and ("-" in name or name.lower().endswith(_HEADERS)):
+        separator = _IN_A_LIST.match(text, end)
     if not separator or (before.endswith("/") and ":" in separator[0]):  # `/etc/passwd: denied`
         return None
     at = separator.end()
@@ -84,7 +106,7 @@ def _value(text: str, name: str, start: int, end: int) -> Span | None:
         return listed.span()
     if _EXPRESSION.match(text, at):
         return None
-    if name.lower().endswith(("authorization", "cookie")) and (header := _HEADER.match(text, at)):
+    if name.lower().endswith(_HEADERS) and (header := _HEADER.match(text, at)):
         return None if _REFERENCE.fullmatch(header[1]) else header.span(1)
     if not (bare := _BARE.match(text, at)):
         return None
