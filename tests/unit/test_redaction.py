@@ -192,7 +192,7 @@ def test_redacting_a_value_twice_changes_nothing(value):
 
 
 def filled(form, seed):
-    """`{a20}` becomes 20 random letters and digits; `h` is hex, `u` capitals, `l` small letters, `b` base64."""
+    """The form with 20 random letters and digits for `{a20}`, and likewise for the other alphabets."""
     alphabets = {"a": ascii_letters + digits, "h": "0123456789abcdef", "u": ascii_uppercase + digits}
     alphabets |= {"l": ascii_lowercase, "b": alphabets["a"] + "+/", "w": alphabets["a"] + "_-"}
     random = Random(seed)
@@ -203,14 +203,15 @@ FORMATS = """
     A3-{u6}-{u6}-{u5}-{u5}-{u5}-{u5} ops_eyJ{b250} p8e-{a32} pat{a14}.{h64} LTAI{a20} AKCp{a69} cmVmd{a59}
     ATATT3{w186} ABIA{u16} ABSK{b120} bedrock-api-key-{b90} {a3}8Q~{w34} CLOJARS_{h60} v1.0-{h24}-{h146}
     dapi{h32} dnkey-{w26}-{w52} doo_v1_{h64} dp.pt.{a43} sl.{w135} duffel_test_{w43} EZAK{a54} EAAC{a100}
-    FLWSECK_TEST-{h32}-X fo1_{w43} fm2_{b100} fio-u-{w64} glcbt-{a2}_{w20} glffct-{w20} gloas-{w64} glpat-{w20}
-    GR1348941{w20} glsoat-{w20} eyJrIjoi{a70} glc_{b60} pat.{w22}.{a24}.{a20} {a14}.atlasv1.{w64} HRKU-AA{w58}
-    hf_{l34} api_org_{l34} ico-{a32} s-s4t2ud-{h64} {h32}-us12 key-{h32} pk.{a60}.{a22} {a6}_{a29}_mmk NRAK-{u27}
-    API-{u26} sha256~{w43} pscale_pw_{w40} PMAK-{h24}-{h34} pnu_{a36} pul-{h40} pypi-AgEIcHlwaS5vcmc{w60}
-    rdme_{h70} rubygems_{h48} tk-us-{w48} SG.{w22}.{w43} xkeysib-{h64}-{a16} sntrys_eyJ{b90}_{b43} sm_aat_{a16}
-    shippo_live_{h40} shpca_{h32} xoxe.xoxb-1-{u160} sgp_{h16}_{h40} sq0atp-{w22} rk_prod_{a24} SK{h32}
-    tfp_{w59} hvb.{w140} AQVN{w36} ZXlKaGJHY2lPaU{a60} MT{a24}.{w6}.9{w37} {h32}.{a16}
-    acme_{a32} acme_{h40} e2b_{h40} pa-{a43} zz_live_{a24} VENDOR_{u40} nova-api-v2-{a36} bb_live_{a27}
+    FLWSECK_TEST-{h32}-X fo1_{w43} fm2_{b100} fio-u-{w64} glcbt-{a2}_{w20} glffct-{w20} gloas-{w64}
+    glpat-{w20} GR1348941{w20} glsoat-{w20} eyJrIjoi{a70} glc_{b60} pat.{w22}.{a24}.{a20} {a14}.atlasv1.{w64}
+    HRKU-AA{w58} hf_{l34} api_org_{l34} ico-{a32} s-s4t2ud-{h64} {h32}-us12 key-{h32} pk.{a60}.{a22}
+    {a6}_{a29}_mmk NRAK-{u27} API-{u26} sha256~{w43} pscale_pw_{w40} PMAK-{h24}-{h34} pnu_{a36} pul-{h40}
+    pypi-AgEIcHlwaS5vcmc{w60} rdme_{h70} rubygems_{h48} tk-us-{w48} SG.{w22}.{w43} xkeysib-{h64}-{a16}
+    sntrys_eyJ{b90}_{b43} sm_aat_{a16} shippo_live_{h40} shpca_{h32} xoxe.xoxb-1-{u160} sgp_{h16}_{h40}
+    sq0atp-{w22} rk_prod_{a24} SK{h32} tfp_{w59} hvb.{w140} AQVN{w36} ZXlKaGJHY2lPaU{a60} MT{a24}.{w6}.9{w37}
+    {h32}.{a16} acme_{a32} acme_{h40} e2b_{h40} pa-{a43} zz_live_{a24} VENDOR_{u40} nova-api-v2-{a36}
+    bb_live_{a27}
 """
 
 

@@ -1,14 +1,33 @@
+import asyncio
+
 from reknit import locate
 from reknit.client.spool import Spool
 from reknit.discovery import modules
 from reknit.model.alerts import AlertRaised
 from reknit.runtime import Context, Worker
+from reknit.times import DAY
+from reknit_services.workspace import privacy
 from reknit_services.workspace.writing import WRITTEN
+
+_EARLIER = (
+    *("memory/repair-tickets.md", "memory/lessons.md", "memory/skill-errors.json"),
+    *(".claude/memory/failures/*.md", ".claude/memory/failures/*.yaml", ".claude/memory/agents/*-stats.yaml"),
+    *(".claude/memory/error-patterns.yaml", ".claude/memory/recovery-stats.yaml"),
+)
 
 worker = Worker("workspace", "Keeps the workspace's files in step with the bus.", owns=[WRITTEN], local=True)
 
 for projection in modules("reknit_services.workspace.projections"):
     projection.register(worker)
+
+
+@worker.every(DAY)
+async def protect_files(ctx: Context) -> None:
+    """Make private what an earlier release wrote and nothing will write again, such as old incidents."""
+    found = (path for pattern in _EARLIER for path in ctx.workspace.glob(pattern))
+    for path in [ctx.workspace / ctx.settings.monitor.ledger_path, *found]:
+        if path.is_file():
+            await asyncio.to_thread(privacy.protect, path, ctx.workspace)
 
 
 @worker.every(2)

@@ -8,6 +8,7 @@ from reknit import files
 from reknit.model.change import Change
 from reknit.model.places import Record, Table
 from reknit.runtime import Context
+from reknit_services.workspace import privacy
 
 
 class Written(Record):
@@ -20,8 +21,9 @@ WRITTEN = Table("written", Written)
 
 
 async def write(ctx: Context, relative: str, content: str | bytes | None) -> None:
-    """Make a file hold `content`, or remove it. Anything there that reknit did not write is backed up."""
+    """Make a private file hold `content`, or remove it. What reknit did not write there is backed up."""
     path = ctx.workspace / relative
+    await asyncio.to_thread(privacy.protect, path, ctx.workspace)
     new = content.encode() if isinstance(content, str) else content
     old = path.read_bytes() if path.is_file() else None
     if old == new:
@@ -30,14 +32,14 @@ async def write(ctx: Context, relative: str, content: str | bytes | None) -> Non
     known = await ctx.get(WRITTEN, key)
     if old is not None and not (known and _digest(old) in known.digests):
         backup = _backup_name(path, old)
-        await asyncio.to_thread(files.write_atomically, backup, old)
+        await asyncio.to_thread(files.write_atomically, backup, old, private=True)
         ctx.log.warning("kept a copy of a file that reknit did not write", file=relative, copy=backup.name)
     digests = [_digest(data) for data in (old, new) if data is not None]
     await ctx.update(WRITTEN, key, lambda _: Change(Written(digests)))
     if new is None:
         path.unlink(missing_ok=True)
     else:
-        await asyncio.to_thread(files.write_atomically, path, new)
+        await asyncio.to_thread(files.write_atomically, path, new, private=True)
 
 
 def _backup_name(path: Path, data: bytes) -> Path:

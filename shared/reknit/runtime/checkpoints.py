@@ -70,4 +70,5 @@ async def purge_handled(bus: Bus, stream: Stream) -> None:
     for reader in readers:
         if waiting := await first_unhandled(bus, reader, held.epoch):
             before = min(before, waiting.seq)
-    await streams.purge(bus, stream.name, before)
+    # Only the streams that await a reader hold what outside programs sent, unredacted.
+    await (streams.erase if stream.awaits_reader else streams.purge)(bus, stream.name, before)

@@ -5,6 +5,7 @@ from reknit.text import plural
 from reknit_services.cli import archive
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.workspace.privacy import keep_out_of_git
 
 
 async def command(file: Path, /, *, live: bool = False, options: Options = DEFAULTS) -> None:
@@ -19,4 +20,5 @@ async def command(file: Path, /, *, live: bool = False, options: Options = DEFAU
     async with archive.reach(options) as bus:
         writing = archive.write(bus, file)
         summary = (await (writing if live else while_paused(bus, writing))).summary
+    keep_out_of_git(file)
     options.show(summary, lambda _: say(f"Saved {plural(summary['messages'], 'record')} to {file}."))

@@ -6,6 +6,7 @@ from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from reknit.text import plural
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.workspace.privacy import keep_out_of_git
 
 
 async def command(*, output: Path | None = None, options: Options = DEFAULTS) -> None:
@@ -14,12 +15,14 @@ async def command(*, output: Path | None = None, options: Options = DEFAULTS) ->
     Parameters
     ----------
     output
-        Write them to this file instead.
+        Write them to this file instead. It is private, and git ignores it.
     """
     tickets = await options.ask(LIST_TICKETS, TicketQuery())
     if output is None:
         options.show(tickets, lambda _: say(payload(tickets).rstrip()))
         return
-    files.write_atomically(output, codec.pretty(tickets) if options.json else payload(tickets).encode())
+    data = codec.pretty(tickets) if options.json else payload(tickets).encode()
+    files.write_atomically(output, data, private=True)
+    keep_out_of_git(output)
     done = {"output": str(output), "tickets": len(tickets)}
     options.show(done, lambda _: say(f"Wrote {plural(len(tickets), 'ticket')} to {output}."))

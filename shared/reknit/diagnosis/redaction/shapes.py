@@ -85,7 +85,7 @@ SHAPES = (
         rf"(?m)\b(?i:my|our)(?: \w{{1,20}})? {_PASSWORD} is (?!{_FAULTY})([a-z]{{6,40}})[.!]?$",
     ),
     Shape(
-        "key |token |secret ",
+        "key |key:|key*|token |secret ",
         rf"{_KEY}(?:{_IS}| ){_SAID}(?=[\w+/=.~-]{{12}})(?=\D{{0,40}}\d)([\w+/=.~-]*[\w=])",
     ),
     Shape("pin |pin:", r"\b(?:PIN|(?i:pin (?:code|number)|my pin))(?: is|:| =) ?(\d{4,8})\b"),

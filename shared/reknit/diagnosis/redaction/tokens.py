@@ -11,25 +11,26 @@ from reknit.diagnosis.redaction.shapes import Span
 _PROVIDERS = any_of(r"""
     sk-(?:ant|proj|live|test|or|lf)-, [sr]k_(?:live|test|prod)_, whsec_, github_pat_, gh[pousr]_, GR1348941,
     gl(?:pat|rt|dt|ptt|ft|agent|imt|cbt|ffct|oas|soat)-, xox[a-z][-.], xapp-, AIza, ya29\., GOCSPX-, 1//0,
-    shp(?:at|ss|ca|pa)_, lin_api_, sb_secret_, dckr_[po]at_, tskey-, gl(?:c|sa)_, sntry[suai]_, ops_eyJ,
-    AGE-SECRET-KEY-1, dt0[cs]\d\d\., hv[sbr]\., dp\.(?:pt|st|sa|ct)\., sha256~, bedrock-api-key-, HRKU-,
+    shp(?:at|ss|ca|pa)_, lin_api_, sb_secret_, dckr_[po]at_, tskey-, sntry[suai]_, ops_eyJ,
+    AGE-SECRET-KEY-1, dt0[cs]\d\d\., dp\.(?:pt|st|sa|ct)\., sha256~, bedrock-api-key-, HRKU-,
     duffel_(?:test|live)_, shippo_(?:test|live)_, FLW(?:SEC|PUB)K(?:_TEST)?-, pscale_(?:tkn|oauth|pw)_, PMAK-,
     NR(?:AK|II|JS)-, sm_[aps]at_, sq0(?:atp|csp)-, xkeysib-, fio-u-, s-s4t2(?:ud|af)-, dnkey-, CLOJARS_,
-    ATATT3, eyJrIjoi, access-(?:sandbox|development|production)-, pat-(?:na|eu)\d-, api_org_, tk-us-
+    ATATT3, eyJrIjoi, pat-(?:na|eu)\d-, tk-us-
 """)
 # Shorter prefixes also start ordinary names, so their tail must look random.
 _SHORT = any_of(r"""
-    [cs]?sk[-_], (?:hf|npm|gsk|r8|ntn|do[opr]_v1|sbp|lsv2|pcsk|fw|fo1|fm1[ar]|fm2|pnu|rdme|sgp|sq[upa]|tfp)_,
+    hv[sbr]\., access-(?:sandbox|development|production)-, api_org_, gl(?:c|sa)_, [cs]?sk[-_],
+    (?:hf|npm|gsk|r8|ntn|do[opr]_v1|sbp|lsv2|pcsk|fw|fo1|fm1[ar]|fm2|pnu|rdme|sgp|sq[upa]|tfp)_,
     (?:xai|pplx|tvly|nvapi|pypi|ico|pul|p8e|API|key|pubkey)-, SG\., [ps]at\., [ps]k\., sl\., t1\., v1\.0-,
     EAA[ACGM], EZ[AT]K, AKCp, cmVmd, ABSK, AQVN, ZXlK, YC(?=[\w-]{38}(?![\w-]))
 """)
 _WHOLE = any_of(r"""
-    (?:A[KSB]IA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16}, LTAI[A-Za-z0-9]{16,}, dapi[0-9a-f]{32}(?:-\d)?,
-    SK[0-9a-fA-F]{32}, A3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}, pat[A-Za-z0-9]{14}\.[0-9a-f]{64},
-    [0-9a-f]{32}-us\d{1,2}, [A-Za-z0-9]{14}\.atlasv1\.[\w=-]{40,}, [\w~.]{3}\dQ~[\w~.-]{31,34},
-    [A-Za-z0-9]{6}_[A-Za-z0-9]{29}_mmk, 4b1d(?=[a-z0-9]*+[A-Z])[A-Za-z0-9]{38}, A{21}[A-Za-z0-9%]{60,},
-    s\.(?=[A-Za-z]*+\d)[A-Za-z0-9]{24}, [MNO][A-Za-z0-9]{23,27}\.[\w-]{6}\.(?=[\w-]{0,38}?\d)[\w-]{27,},
-    [0-9a-f]{32}\.[A-Za-z0-9]{16},
+    sk-(?=[\w-]{0,40}?(?:[\d_]|[a-z][A-Z]))[\w-]{16,}, (?:A[KSB]IA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16},
+    LTAI[A-Za-z0-9]{16,}, dapi[0-9a-f]{32}(?:-\d)?, SK[0-9a-fA-F]{32}, A3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5},
+    pat[A-Za-z0-9]{14}\.[0-9a-f]{64}, [0-9a-f]{32}-us\d{1,2}, [A-Za-z0-9]{14}\.atlasv1\.[\w=-]{40,},
+    [\w~.]{3}\dQ~[\w~.-]{31,34}, [A-Za-z0-9]{6}_[A-Za-z0-9]{29}_mmk, 4b1d(?=[a-z0-9]*+[A-Z])[A-Za-z0-9]{38},
+    A{21}[A-Za-z0-9%]{60,}, s\.(?=[A-Za-z]*+\d)[A-Za-z0-9]{24},
+    [MNO][A-Za-z0-9]{23,27}\.[\w-]{6}\.(?=[\w-]{0,38}?\d)[\w-]{27,}, [0-9a-f]{32}\.[A-Za-z0-9]{16},
     (?:sc|ext|scauth|authress)_\w{5,30}\.\w{4,6}\.acc[_-][\w-]{10,32}\.[\w+/=-]{30,}
 """)
 _START = r"(?:(?<![\w-])|(?<=\\[nt])|(?<=%3D)|(?<=%20))"
@@ -98,7 +99,7 @@ def _tokens(run: str) -> Iterator[Span]:
 def _end(found: re.Match[str]) -> int | None:
     """Where the token ends, if it is one."""
     if found["known"]:
-        return found.end() if len(found["known"]) >= 8 and not _is_words(found["known"]) else None
+        return found.end() if len(found["known"]) >= 8 else None
     if found["short"]:
         return found.end("short") if len(found["short"]) >= 16 and not _is_words(found["short"]) else None
     if found["any"]:
@@ -120,7 +121,7 @@ def _has_random_tail(token: str) -> bool:
     if compiled(_UUID).fullmatch(tail) or labels & _THINGS:
         return bool(labels & _KEYS) and "id" not in labels
     longest = max(compiled(r"[_-]").split(tail), key=len)
-    if longest.islower() or longest.isupper():
+    if tail.islower() or tail.isupper():
         return len(longest) >= (24 if labels & _OFTEN_KEYS else 32) and not longest.isalpha()
     in_words = sum(map(len, compiled(r"[A-Z]?[a-z]{3,}").findall(tail)))
     is_long = len(tail) >= (20 if labels & _OFTEN_KEYS else 28)

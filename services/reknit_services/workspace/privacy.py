@@ -1,0 +1,86 @@
+"""Keeping files that hold inputs or error text from other users, and out of git."""
+
+import glob
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+_HEADING = "# Written by reknit: these files hold inputs and the text of errors."
+_OWN_FOLDERS = ("memory", ".claude/memory", ".claude/memory/failures", ".claude/memory/agents")
+_REPORTS = ".claude/memory/failures"  # two files for each incident, too many to list one by one
+_GIT_SECONDS = 10
+
+
+def protect(path: Path, workspace: Path) -> None:
+    """Prepare a file's place before it is written, and make it and its backups private if they exist."""
+    is_own = path.parent in [workspace / folder for folder in _OWN_FOLDERS]
+    is_a_report = path.parent == workspace / _REPORTS
+    path = path.resolve()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if is_own:
+        _close(path.parent)
+    _ignore(path.parent, f"*{path.suffix}" if is_a_report else _literal(path.name), workspace.resolve())
+    if _close(path) or not path.exists():
+        for backup in path.parent.glob(f"{glob.escape(path.name)}.*.bak"):
+            _close(backup)
+
+
+def keep_out_of_git(path: Path) -> None:
+    """Have git ignore a file that a person asked for by name, if it lies in a repository."""
+    path = path.resolve()
+    if path.parent.is_dir():
+        _exclude(path.parent, [_literal(path.name)])
+
+
+def _close(path: Path) -> bool:
+    """Take away the rights of other users. True if they had any."""
+    with suppress(FileNotFoundError, PermissionError):  # only its owner may
+        if (mode := path.stat().st_mode) & 0o077:
+            path.chmod(mode & ~0o077)
+            return True
+    return False
+
+
+def _ignore(folder: Path, pattern: str, workspace: Path) -> None:
+    """List a file, its backups and its drafts in a `.gitignore` of our own, which needs no repository yet.
+
+    One that is a person's, or may become theirs, is left alone if the repository can list them instead.
+    """
+    listing = folder / ".gitignore"
+    names = [pattern, f"{pattern}.*.bak", f".{pattern}.*.tmp"]
+    is_ours = _lines(listing)[0] == _HEADING or _lines(listing) == [""]
+    if is_ours and not workspace.is_relative_to(folder):
+        _add(listing, [f"/{name}" for name in (".gitignore", *names)])
+    elif not _exclude(folder, names):
+        _add(listing, [f"/{name}" for name in names])
+
+
+def _exclude(folder: Path, names: list[str]) -> bool:
+    """List the names in the repository's own `info/exclude`. False if there is no repository."""
+    asked = ["git", "-C", str(folder), "rev-parse", "--git-path", "info/exclude", "--show-prefix"]
+    try:
+        said = subprocess.run(asked, capture_output=True, check=True, timeout=_GIT_SECONDS).stdout
+    except (OSError, subprocess.SubprocessError):
+        return False
+    listing, prefix, *_ = said.decode(errors="surrogateescape").split("\n")
+    (folder / listing).parent.mkdir(exist_ok=True)
+    _add(folder / listing, [f"/{_literal(prefix)}{name}" for name in names])
+    return True
+
+
+def _add(listing: Path, patterns: list[str]) -> None:
+    present = _lines(listing)
+    if missing := [line for line in (_HEADING, *patterns) if line not in present]:
+        start = "\n" if present[-1] else ""
+        with listing.open("ab") as file:
+            file.write((start + "\n".join(missing) + "\n").encode(errors="surrogateescape"))
+
+
+def _lines(listing: Path) -> list[str]:
+    return (listing.read_text("utf-8", "surrogateescape") if listing.exists() else "").split("\n")
+
+
+def _literal(name: str) -> str:
+    """A pattern of git's that matches just this name."""
+    return re.sub(r"([\\*?\[ ])", r"\\\1", name).replace("\n", "?")

@@ -1,0 +1,47 @@
+"""What a raw publisher sent leaves the server's disk with the purge."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from reknit.bus import streams
+from reknit.model.streams import CALLS
+from reknit.runtime.checkpoints import purge_handled
+from support.calls import bug, health, ok, send
+
+SECRET = "q7Xk2Lm9Zp4Rt8Vw1Yb6"
+AT_ONCE = replace(CALLS, keep=0)
+
+
+def is_on_disk(server):
+    return any(SECRET.encode() in path.read_bytes() for path in server.folder.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 1), (3, 3), (110, 1)])
+async def test_a_purged_secret_is_in_no_file_and_counting_goes_on(server, fleet, before, after):
+    """110 calls of this size fill more than a block."""
+    host = await fleet.start("ledger")
+    for _ in range(before):
+        await send(fleet, ok(padding="x" * 80_000))
+    await send(fleet, bug(input_args={"password": SECRET}))
+    await fleet.settle()
+    await fleet.kill(host)
+    for _ in range(after):  # unread, so they stay, in the secret's block
+        await send(fleet, ok())
+    await fleet.close()
+    await server.stop()
+    assert is_on_disk(server)
+
+    await server.start()
+    bus = await fleet.bus()
+    await asyncio.gather(purge_handled(bus, AT_ONCE), purge_handled(bus, AT_ONCE))  # as two hosts may
+    assert (await streams.extent(bus, CALLS.name)).messages == after
+    await fleet.close()
+    await server.stop()
+    assert not is_on_disk(server)
+
+    await server.start()
+    await fleet.start("ledger")
+    await send(fleet, ok())
+    assert (await health(fleet)).total_calls == before + after + 2
