@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from reknit.bus import streams
+from reknit.bus import erasing, streams
 from reknit.model.streams import CALLS
 from reknit.runtime.checkpoints import purge_handled
 from support.calls import bug, health, ok, send
+from support.waiting import eventually
 
 SECRET = "q7Xk2Lm9Zp4Rt8Vw1Yb6"
 AT_ONCE = replace(CALLS, keep=0)
@@ -19,8 +20,9 @@ def is_on_disk(server):
 
 
 @pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 1), (3, 3), (110, 1)])
-async def test_a_purged_secret_is_in_no_file_and_counting_goes_on(server, fleet, before, after):
+async def test_a_purged_secret_is_in_no_file_and_counting_goes_on(server, fleet, monkeypatch, before, after):
     """110 calls of this size fill more than a block."""
+    monkeypatch.setattr(erasing, "_SECONDS", 100)
     host = await fleet.start("ledger")
     for _ in range(before):
         await send(fleet, ok(padding="x" * 80_000))
@@ -45,3 +47,19 @@ async def test_a_purged_secret_is_in_no_file_and_counting_goes_on(server, fleet,
     await fleet.start("ledger")
     await send(fleet, ok())
     assert (await health(fleet)).total_calls == before + after + 2
+
+
+@pytest.mark.parametrize("unread", [0, 1])
+async def test_a_secret_that_there_was_no_time_for_is_not_left_behind(server, fleet, monkeypatch, unread):
+    host = await fleet.start("ledger")
+    await send(fleet, bug(input_args={"password": SECRET}))
+    await fleet.settle()
+    await fleet.kill(host)
+    for _ in range(unread):
+        await send(fleet, ok())
+    with monkeypatch.context() as patch:
+        patch.setattr(erasing, "_SECONDS", -1)
+        await purge_handled(await fleet.bus(), AT_ONCE)
+    assert (await streams.extent(await fleet.bus(), CALLS.name)).messages == 2 * unread
+    await purge_handled(await fleet.bus(), AT_ONCE)
+    await eventually(lambda: not is_on_disk(server))

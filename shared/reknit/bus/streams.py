@@ -4,14 +4,13 @@ import time
 from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any
 
-from reknit import tasks, times
+from reknit import times
 from reknit.bus.connection import Bus, Missing, Unheard
 from reknit.bus.reader import NANOSECONDS, Entry, Reader
 from reknit.errors import BusUnavailable
-from reknit.limits import DEDUP_SECONDS, MIB
+from reknit.limits import DEDUP_SECONDS
 from reknit.model.places import Bucket, Stream
 from reknit.text import plural
 
@@ -19,10 +18,6 @@ OURS = ("REKNIT_", "KV_reknit-", "OBJ_reknit-")
 
 _EPOCH = "reknit epoch "
 _FEW = 4
-
-_BLOCK_BYTES = 8 * MIB  # the largest of the files that the server keeps a stream in
-_RECORD_BYTES = 30
-_ERASED_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -152,47 +147,6 @@ async def first_since(bus: Bus, stream: str, instant: float) -> int:
 async def purge(bus: Bus, stream: str, before: int) -> None:
     if before > 1:  # to the server, 0 and 1 mean everything
         await bus.jetstream(f"STREAM.PURGE.{stream}", seq=before)
-
-
-async def erase(bus: Bus, stream: str, before: int) -> None:
-    """Purge, and leave none of the messages' bytes in the server's files.
-
-    A purge deletes the block files that it empties, and leaves the next one as it is. A block that is full
-    goes with a later purge, but the newest can stay for good. So the messages that may lie in that one are
-    overwritten one by one, which is at most a block's worth however busy the stream is.
-    """
-    start = await _start_of_last_block(bus, stream)
-    await purge(bus, stream, min(start, before))
-    await tasks.each((_overwrite(bus, stream, seq) for seq in range(start, before)), _ERASED_AT_ONCE)
-
-
-async def _start_of_last_block(bus: Bus, stream: str) -> int:
-    """A sequence number that no message in the newest block file comes before."""
-    held = await extent(bus, stream)
-    count = held.messages * _BLOCK_BYTES // max(held.size, 1) * 5 // 4 + 1
-    while (after := held.last - count) >= held.first:
-        async with Reader(bus, stream, ">", after=after, headers_only=True) as reader:
-            sizes = [(it.seq, _stored_size(it)) async for batch in reader.backlog() for it in batch]
-        totals = accumulate(size for _, size in reversed(sizes))
-        for (seq, _), total in zip(reversed(sizes), totals, strict=True):
-            if total > _BLOCK_BYTES:
-                return seq
-        count *= 2
-    return max(held.first, 1)
-
-
-def _stored_size(entry: Entry) -> int:
-    """The least that a message takes in a block file, from what a reader of headers is told."""
-    return _RECORD_BYTES + len(entry.subject) + int(entry.headers.get("Nats-Msg-Size", 0))
-
-
-async def _overwrite(bus: Bus, stream: str, seq: int) -> None:
-    try:
-        await bus.jetstream(f"STREAM.MSG.DELETE.{stream}", seq=seq)
-    except (Missing, BusUnavailable):
-        entry = await following(bus, stream, seq - 1)
-        if entry and entry.seq == seq:  # otherwise another host got there first
-            raise
 
 
 async def delete(bus: Bus, stream: str, seq: int) -> None:

@@ -3,8 +3,12 @@
 import asyncio
 import time
 from collections.abc import Collection
+from functools import partial
 
-from reknit.bus import Bus, Entry, streams
+from reknit import codec
+from reknit.bus import Bus, Entry, erasing, streams
+from reknit.diagnosis import Redactor, with_stand_ins
+from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.places import Record, Stream, Table
 from reknit.runtime.store import Store
@@ -57,7 +61,7 @@ async def caught_up(bus: Bus, stream: Stream, groups: Collection[str], every: fl
             await asyncio.sleep(every)
 
 
-async def purge_handled(bus: Bus, stream: Stream) -> None:
+async def purge_handled(bus: Bus, stream: Stream, redactor: Redactor | None = None) -> None:
     """Remove the messages that are past the stream's `keep` and that no subscription still needs."""
     held = await streams.extent(bus, stream.name)
     before = await streams.first_since(bus, stream.name, time.time() - stream.keep)
@@ -70,5 +74,15 @@ async def purge_handled(bus: Bus, stream: Stream) -> None:
     for reader in readers:
         if waiting := await first_unhandled(bus, reader, held.epoch):
             before = min(before, waiting.seq)
-    # Only the streams that await a reader hold what outside programs sent, unredacted.
-    await (streams.erase if stream.awaits_reader else streams.purge)(bus, stream.name, before)
+    if stream.awaits_reader:  # only these hold what outside programs sent, unredacted
+        await erasing.purge(bus, stream.name, before, partial(_has_secret, redactor or Redactor()))
+    else:
+        await streams.purge(bus, stream.name, before)
+
+
+def _has_secret(redactor: Redactor, data: bytes) -> bool:
+    try:
+        value = codec.loads(data)
+    except Rejected:
+        return True
+    return bool(with_stand_ins(redactor.value(value)) != value)

@@ -134,4 +134,4 @@ class Host:
 
 async def _purge(ctx: Context) -> None:
     for stream in STREAMS:
-        await purge_handled(ctx.bus, stream)
+        await purge_handled(ctx.bus, stream, ctx.redactor)
