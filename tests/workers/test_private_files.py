@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from reknit.artifacts.kinds import STATE_FILE
 from reknit_services.workspace import privacy
 from support.calls import MONITOR, bug, send
 from support.learning import report
@@ -75,7 +76,7 @@ async def test_what_an_earlier_release_wrote_becomes_private(fleet, workspace):
     assert staged(workspace) == []
 
 
-@pytest.mark.parametrize("name", ["ledger.json", "logs/led ger[1].json", "deep/er/ledger.json"])
+@pytest.mark.parametrize("name", ["ledger.json", "logs/led ger[1].json", "deep/er/ledger.json", STATE_FILE])
 def test_a_persons_gitignore_is_left_alone(tmp_path, name):
     git(tmp_path, "init", "-q")
     workspace = tmp_path / "agent"

@@ -6,6 +6,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from reknit.artifacts.kinds import STATE_FILE
+
 _HEADING = "# Written by reknit: these files hold inputs and the text of errors."
 _OWN_FOLDERS = ("memory", ".claude/memory", ".claude/memory/failures", ".claude/memory/agents")
 _REPORTS = ".claude/memory/failures"  # two files for each incident, too many to list one by one
@@ -16,11 +18,16 @@ def protect(path: Path, workspace: Path) -> None:
     """Prepare a file's place before it is written, and make it and its backups private if they exist."""
     is_own = path.parent in [workspace / folder for folder in _OWN_FOLDERS]
     is_a_report = path.parent == workspace / _REPORTS
+    is_among_artifacts = path == workspace / STATE_FILE  # an undone evolution leaves no file behind there
     path = path.resolve()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if is_own:
         _close(path.parent)
-    _ignore(path.parent, f"*{path.suffix}" if is_a_report else _literal(path.name), workspace.resolve())
+    patterns = _with_copies(f"*{path.suffix}" if is_a_report else _literal(path.name))
+    if is_among_artifacts:
+        _exclude(path.parent, patterns)
+    else:
+        _ignore(path.parent, patterns, workspace.resolve())
     if _close(path) or not path.exists():
         for backup in path.parent.glob(f"{glob.escape(path.name)}.*.bak"):
             _close(backup)
@@ -42,13 +49,17 @@ def _close(path: Path) -> bool:
     return False
 
 
-def _ignore(folder: Path, pattern: str, workspace: Path) -> None:
-    """List a file, its backups and its drafts in a `.gitignore` of our own, which needs no repository yet.
+def _with_copies(pattern: str) -> list[str]:
+    """The patterns of a file, its backups and its drafts."""
+    return [pattern, f"{pattern}.*.bak", f".{pattern}.*.tmp"]
+
+
+def _ignore(folder: Path, names: list[str], workspace: Path) -> None:
+    """List the names in a `.gitignore` of our own, which needs no repository yet.
 
     One that is a person's, or may become theirs, is left alone if the repository can list them instead.
     """
     listing = folder / ".gitignore"
-    names = [pattern, f"{pattern}.*.bak", f".{pattern}.*.tmp"]
     is_ours = _lines(listing)[0] == _HEADING or _lines(listing) == [""]
     if is_ours and not workspace.is_relative_to(folder):
         _add(listing, [f"/{name}" for name in (".gitignore", *names)])

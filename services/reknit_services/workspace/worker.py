@@ -1,6 +1,7 @@
 import asyncio
 
 from reknit import locate
+from reknit.artifacts.kinds import STATE_FILE
 from reknit.client.spool import Spool
 from reknit.discovery import modules
 from reknit.model.alerts import AlertRaised
@@ -12,7 +13,7 @@ from reknit_services.workspace.writing import WRITTEN
 _EARLIER = (
     *("memory/repair-tickets.md", "memory/lessons.md", "memory/skill-errors.json"),
     *(".claude/memory/failures/*.md", ".claude/memory/failures/*.yaml", ".claude/memory/agents/*-stats.yaml"),
-    *(".claude/memory/error-patterns.yaml", ".claude/memory/recovery-stats.yaml"),
+    *(".claude/memory/error-patterns.yaml", ".claude/memory/recovery-stats.yaml", STATE_FILE),
 )
 
 worker = Worker("workspace", "Keeps the workspace's files in step with the bus.", owns=[WRITTEN], local=True)
