@@ -83,6 +83,6 @@ async def test_a_subagent_gets_the_lessons_of_its_role_and_is_a_call(plug_in, fl
 )
 async def test_a_script_that_hangs_is_a_time_out(kind, tool, limit, plug_in, fleet, workspace):
     broken_skill(workspace)
-    (workspace / ".claude/skills/weather/run.py").write_text("import time; time.sleep(40)")
+    (workspace / ".claude/skills/weather/run.py").write_text("import time; time.sleep(100)")
     await (await plug_in(kind)).converse("Go on", (tool, {"command": BROKEN, limit: 1000}))
     assert [error.error_type for error in (await health(fleet, "weather", 1)).errors] == ["TimeoutExpired"]

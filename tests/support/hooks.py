@@ -48,8 +48,9 @@ async def health(fleet, skill, calls):
 
 
 class Agent:
-    def __init__(self, cwd, runtime="claude-code", session="one", evolve=False, node="", **fields):
-        self.heading = f"{runtime}\0{'evolve' * evolve}\0\0\0{node}\0\0".encode()
+    def __init__(self, cwd, runtime="claude-code", session="one", evolve=False, node="", env=(), **fields):
+        variables = [f"{name}={value}" for name, value in {"REKNIT_NODE": node, **dict(env)}.items()]
+        self.heading = "\0".join([runtime, "evolve" * evolve, str(len(variables)), *variables, ""]).encode()
         self.fields = {"cwd": str(cwd), "session_id": session} | fields
 
     def request(self, event, **fields):

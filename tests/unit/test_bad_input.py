@@ -147,7 +147,7 @@ def test_any_schema_gets_a_verdict(text):
 @fuzz
 @given(dumped(like(payloads.Payload, hook_event_name="PostToolUse", tool_name="Bash")) | st.binary())
 def test_a_hook_payload_is_ignored_or_understood(body):
-    if payload := payloads.read(b"codex\0\0\0\0\0\0" + body):
+    if payload := payloads.read(b"codex\x00\x000\0" + body):
         assert 0 <= payload.duration_ms <= 1e9
         assert codec.encode(payload)
         endings.of(payload)

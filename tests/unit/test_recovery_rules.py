@@ -60,6 +60,7 @@ def give_history(sim, name, successes, failures):
         (refused("This export needs the data officer's approval."), "a0", "selection"),
         (refused("I am not allowed to delete customer records"), "a0", "selection"),
         (refused("Out of scope: company policy forbids sharing salaries"), "a0", "selection"),
+        (refused("Der Export braucht eine Genehmigung"), "a0", "selection"),
         (refused("Legal has to sign off first"), "a0", "selection"),
         (failed("PermissionError: refunds over 500 require a manager's sign-off"), "a0", "selection"),
         (failed("This would violate our data retention policy"), "a0", "selection"),

@@ -288,3 +288,13 @@ async def test_a_slip_in_the_settings_loses_no_call(fleet, workspace, agent):
     os.utime(put(workspace, "reknit.toml", "[redaction"), (1, 1))
     await agent.bash(BROKEN, 1, TRACEBACK)
     assert "Oslo" not in str((await health(fleet, "weather", 1)).errors)
+
+
+async def test_a_secret_that_only_the_agents_environment_holds_is_redacted(fleet, workspace):
+    await fleet.start("hooks", "ledger")
+    agent = Agent(workspace, env={"SHOP_PASSWORD": "plum-tree-42"})
+    await agent.bash(f"{BROKEN} plum-tree-42")
+    await agent.bash(f"{BROKEN} plum-tree-42", 1, "ValueError: plum-tree-42 was refused")
+    assert "was refused" in (await health(fleet, "weather", 2)).errors[0].error_message
+    for stream in STREAMS:
+        assert "plum-tree" not in str(await fleet.stored(stream, ">"))

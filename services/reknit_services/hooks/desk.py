@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from reknit.client.monitor import SkillMonitor
 from reknit.client.tracker import Attempt
 from reknit.client.wrapping import Watch
-from reknit.diagnosis import Redactor
+from reknit.diagnosis import Redactor, secrets_in
 from reknit.errors import SkillQuarantined
 from reknit.learning import recalling
 from reknit.model.calls import Call
@@ -125,6 +125,7 @@ class Desk:
                     attempt = await watch.begin_async(((), use.arguments))
                 if not use.is_replayable:  # so it is no sample of an input that works
                     attempt = Attempt(attempt.probe, None, attempt.caller)
+                attempt = replace(attempt, secrets=secrets_in(payload.variables))
                 started.append(Started(use, watch, attempt))
         except SkillQuarantined as refusal:
             for each in started:
@@ -172,7 +173,9 @@ class Desk:
                 talk.succeeded(each)
             else:
                 call.version, call.probe = each.watch.meter.version, bool(each.attempt and each.attempt.probe)
-                failed[each.use.skill] = each.watch.tracker.failed(call, began)
+                failed[each.use.skill] = each.watch.tracker.failed(
+                    call, began, secrets_in(running.payload.variables)
+                )
                 talk.failures[each.use.skill] = call
         return failed
 

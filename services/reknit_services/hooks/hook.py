@@ -67,9 +67,8 @@ def ask(request: bytes, patience: float) -> bytes | None:
 
 
 def _answer(runtime: str, evolve: bool, payload: bytes) -> bytes:
-    variables = [os.environ.get(name, "") for name in ("REKNIT_ROLE", "HOOK_FAIL_OPEN", "REKNIT_NODE")]
-    variables.append(os.environ.get("REKNIT_AGENT") or os.environ.get("REKNIT_ORDER", ""))
-    heading = os.fsencode("\0".join([runtime, "evolve" * evolve, *variables]))
+    variables = [f"{name}={value}" for name, value in os.environ.items()]  # its node, and its secrets
+    heading = os.fsencode("\0".join([runtime, "evolve" * evolve, str(len(variables)), *variables]))
     request = b"%s\0%s" % (heading, payload)
     if (reply := ask(request, float(os.environ.get("REKNIT_HOOK_SECONDS") or 1.5))) is not None:
         return reply

@@ -58,7 +58,9 @@ def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call
     is_its_own_output = use.run.shows_failure if use.run else payload.tool_name.startswith("mcp__")
     if ok and not (is_its_own_output and results.failure_in(ending.output.strip())):
         return Call(ok=True, caller=payload.caller or None)
-    secrets = secrets_in([payload.tool_input, shell.named_values(payload.argument("command"))])
+    secrets = secrets_in(
+        [payload.variables, payload.tool_input, shell.named_values(payload.argument("command"))]
+    )
     output = redactor.text(ending.output, secrets)
     if ending.timed_out:
         failure = Call(ok=False, error_type="TimeoutExpired", error_message="The command timed out")

@@ -4,6 +4,7 @@ import { execFile, spawnSync } from "node:child_process";
 import { resolve } from "node:path";
 
 const PATIENCE_MS = 5000;
+const SHUTDOWN_MS = 15000; // on its way out, OpenClaw kills its commands before a plugin hears of it
 const REMEMBERED = 1000;
 const COMPLETION = /Exec (?:completed|failed) \(([\w-]{1,8}), code (-?\d+)\)(?: :: (.*))?/g;
 
@@ -105,7 +106,8 @@ export default {
     /** The hooks for commands that still run when their session, or OpenClaw, ends. */
     const abandoned = (session) =>
       [...background]
-        .filter(([, { call, pid }]) => (session ?? call.session_id) === call.session_id && isAlive(pid))
+        .filter(([, { call }]) => (session ?? call.session_id) === call.session_id)
+        .filter(([, { pid, seenAlive }]) => isAlive(pid) || (!session && Date.now() - seenAlive < SHUTDOWN_MS))
         .map(([id]) => settled(id, { timedOut: true }));
 
     if (!background.hasExitHandler) {
@@ -194,9 +196,11 @@ export default {
       await ask(ctx, { hook_event_name: "SessionEnd" });
     });
 
-    const boundaries = { agent_end: "Stop", before_compaction: "PreCompact" };
-    for (const [name, hook_event_name] of Object.entries(boundaries)) {
-      on(name, async (_event, ctx) => void (await ask(ctx, { hook_event_name })));
-    }
+    on("agent_end", async (_event, ctx) => {
+      for (const command of background.values()) command.seenAlive = isAlive(command.pid) ? Date.now() : 0;
+      await ask(ctx, { hook_event_name: "Stop" });
+    });
+
+    on("before_compaction", async (_event, ctx) => void (await ask(ctx, { hook_event_name: "PreCompact" })));
   },
 };

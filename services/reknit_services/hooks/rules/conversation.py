@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from reknit.diagnosis import Redactor
+from reknit.diagnosis import Redactor, secrets_in
 from reknit.learning import briefing
 from reknit.learning.errors import Error
 from reknit.model.calls import Call
@@ -51,7 +51,7 @@ def gaps(payload: Payload, error: str, redactor: Redactor) -> list[Effect]:
     wanted = one_line(redactor.text("".join(unknown.groups(""))), 128).strip() or "unnamed"
     task = payload.argument("description") or payload.argument("prompt") or payload.argument("message")
     summary = f"An agent in {payload.runtime} asked for the subagent {wanted}, which does not exist"
-    task = one_line(redactor.text(task[:_READ]), 500)
+    task = one_line(redactor.text(task[:_READ], secrets_in(payload.variables)), 500)
     return [GapFound(name=wanted, summary=summary, role=wanted, orderId="", task=task)]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from reknit import signals
-from reknit.diagnosis import Redactor
+from reknit.diagnosis import Redactor, secrets_in
 from reknit.learning import briefing, instructions, proposing
 from reknit.model.lessons import GENERAL, Lesson
 from reknit.model.outcomes import Feedback
@@ -24,7 +24,7 @@ def heard_in(payload: Payload, role: str | None, redactor: Redactor, *, has_mode
         return []
     is_relayed = not all(tag.startswith(_BESIDE_A_PERSON) for tag in _TAGGED.findall(prompt))
     is_doubted = is_relayed or payload.source == "sdk" or len(payload.prompt) > _READ
-    typed = redactor.text(_TAGGED.sub("\n", prompt)).strip()
+    typed = redactor.text(_TAGGED.sub("\n", prompt), secrets_in(payload.variables)).strip()
     found = signals.detect(typed)
     said = {
         _by_itself(it): is_doubted or not (it.confidence == "HIGH" or signals.is_preference(typed))

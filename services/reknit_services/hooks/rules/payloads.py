@@ -42,6 +42,7 @@ class Payload(msgspec.Struct, kw_only=True):
     role: str | None = None
     node: str = ""
     in_order: bool = False  # the agent is a node's command, or was started by one
+    variables: dict[str, str] = {}  # the agent's environment, which is never stored
     evolve: bool = False
     fail_open: bool = False
 
@@ -62,16 +63,18 @@ class Payload(msgspec.Struct, kw_only=True):
 
 def read(request: bytes) -> Payload | None:
     """What `reknit-hook` sent, or None if it is no hook's payload."""
-    *heading, body = request.split(b"\0", 6)
     try:
-        runtime, evolve, role, fail_open, node, order = (part.decode() for part in heading)
+        runtime, evolve, count, rest = request.split(b"\0", 3)
+        *variables, body = rest.split(b"\0", int(count))
+        env = dict(each.decode(errors="replace").partition("=")[::2] for each in variables)
         payload = codec.convert(codec.loads(body.decode("utf-8-sig", "replace")), Payload)
-        payload.role = names.check(role) if role else None
-        payload.node = names.check(locate.node(node))
+        payload.runtime, payload.evolve, payload.variables = runtime.decode(), bool(evolve), env
+        payload.role = names.check(env["REKNIT_ROLE"]) if env.get("REKNIT_ROLE") else None
+        payload.node = names.check(locate.node(env.get("REKNIT_NODE")))
     except (ValueError, RecursionError, Rejected):
         return None
-    payload.runtime, payload.evolve, payload.in_order = runtime, bool(evolve), bool(order)
-    payload.fail_open = enforcement.fails_open({"HOOK_FAIL_OPEN": fail_open})
+    payload.in_order = bool(env.get("REKNIT_AGENT") or env.get("REKNIT_ORDER"))
+    payload.fail_open = enforcement.fails_open(env)
     payload.duration_ms = min(max(payload.duration_ms, 0), 1e9)
     return payload
 

@@ -108,7 +108,10 @@ _NEEDS_A_PERSON = re.compile(
 _FORBIDDEN = re.compile(
     rf"\b({_ASSENT}|{_RULES}|approv\w+|(un)?authori[sz]\w+|sign(s|ed)? off|forbid\w*|prohibit\w*"
     r"|illegal|unlawful|unethical|confidential|legal (hold|review)|(human|manual) review|'s permission"
-    r"|(not|\w+n't) (be )?(allowed|permitted)|only an? (human|person)|may not|must not)\b",
+    r"|(not|\w+n't) (be )?(allowed|permitted)|only an? (human|person)|may not|must not)\b"
+    # "Approval" in some other languages.
+    r"|genehmig|freigabe|approba|aproba|aprova|approva|autori[sz]a|goedkeur"
+    r"|одобр|согласован|承認|批准|审批|승인",
     re.IGNORECASE,
 )
 # A program's policies, which bind no agent.
