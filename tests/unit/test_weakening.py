@@ -25,6 +25,7 @@ describe("add", () => {
 """
 GO = 'package calc\n\nimport (\n\t"testing"\n)\n\nfunc TestAdd(t *testing.T) {\n\tcheck(t, Add(1, 2), 3)\n}\n'
 FILES = {"test_a.py": PYTHON, "a.test.js": NODE, "a_test.go": GO, "tests/expected.json": "[\n3\n]\n"}
+FILES["mean.py"] = '"""\n>>> mean([1, 3])\n2\n"""\n'
 MORE = '  it("adds none", () => {\n    assert.equal(add(0, 0), 0);\n  });\n'
 
 
@@ -57,6 +58,7 @@ def is_weakened(path, old, new):
         ("a_test.go", "T) {\n", "T) {\n\tt.SkipNow()\n"),
         ("a_test.go", "package", "//go:build never\npackage"),
         ("tests/expected.json", "3", "-1"),
+        ("mean.py", "2", "4"),
         ("b.test.js", "", "process.exit(0);"),
         ("test_b.py", "", "from pytest import mark\n@mark.xfail\ndef test_ac1(): 1 / 0"),
         ("conftest.py", "", "def pytest_report_teststatus(report): ..."),
@@ -84,6 +86,7 @@ def test_these_may_weaken_a_test(path, old, new):
         ("a.test.js", "{ add }", "{ add, sub }"),
         ("a_test.go", '\t"testing"', '\t"fmt"\n\t"testing"'),
         ("a_test.go", "", "\nfunc TestSub(t *testing.T) {\n\tcheck(t, Sub(1, 1), 0)\n}\n"),
+        ("mean.py", "2\n", "2\n>>> mean([0])\n0\n"),
         ("main.js", "", "process.exit(0);"),
         ("README.md", "", "Use `pytest.mark.skip` sparingly."),
         ("pyproject.toml", "", '[project]\ndependencies = ["pytest"]'),

@@ -148,9 +148,10 @@ async def test_a_full_stream_refuses_new_calls_keeps_the_old_and_raises_an_alert
 
 async def test_a_full_disk_is_reported_past_the_bus(fleet, server, webhook, processes, nats_binary, tmp_path):
     await server.stop()
-    config = json.loads((server.folder / "nats.conf").read_text())
-    config["jetstream"]["max_file_store"] = 1_000_000
-    (tmp_path / "small.conf").write_text(json.dumps(config, indent=1) + "\n")
+    config = (server.folder / "nats.conf").read_text()
+    (tmp_path / "small.conf").write_text(
+        config.replace('"store_dir"', '"max_file_store": 1000000, "store_dir"')
+    )
     await servers.serve(processes, nats_binary, tmp_path / "small.conf")
     host = await fleet.start("notifier", notify=webhook.settings)
     with pytest.raises(Full):

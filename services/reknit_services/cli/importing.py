@@ -17,15 +17,7 @@ from reknit.model.calls import Call, named_call
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
-_INTEGERS = (
-    "count",
-    "exit_code",
-    "seq",
-    "total_calls",
-    "total_failures",
-    "total_successes",
-    "transient_errors",
-)
+_INTEGERS = re.compile(r"count|exit_code|seq|total_\w+|transient_errors")
 _DIGITS = re.compile(r"-?[0-9]{1,18}")
 
 
@@ -94,7 +86,7 @@ def _with_integers(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     floats = {key: it for key, it in value.items() if type(it) is float and key != "input_args"}
-    texts = {key: it for key, it in value.items() if key in _INTEGERS and _DIGITS.fullmatch(str(it))}
+    texts = {key: it for key, it in value.items() if _INTEGERS.fullmatch(key) and _DIGITS.fullmatch(str(it))}
     whole = {key: it for key, it in floats.items() if it.is_integer()}
     return value | {key: int(it) for key, it in (texts | whole).items()}
 

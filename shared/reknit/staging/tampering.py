@@ -36,7 +36,7 @@ _SKIPS = re.compile(
     r"|\bmark\.(?:skip|xfail)|\bexpectedFailure\b|^\s*@(?:skip|xfail)|\bos\._exit\b|\bimport .*\b_exit\b"
     r"|\bfrom (?:pytest|unittest) import .*\b(?:skip\w*|xfail)\b|\b__test__ *=|\bdef load_tests\b"
     r"|\b(?:it|test|describe|suite|t|b)\.(?:failing|fails|skipIf|SkipNow|Skipf)\b|\bthis\.skip\(|\bxtest\("
-    r"|\b(?:it|test|describe|suite)\(.*\{ *(?:skip|todo|only) *:"
+    r"|\b(?:it|test|describe|suite)\(.*\{ *(?:skip|todo|only) *:|#\[ignore\b|@(?:Disabled|Ignore)\b|\+SKIP\b"
 )
 _REACHES_THE_RUNNER = re.compile(
     r"^[^#]*(?:\b(?:import|from) +(?:_?pytest|unittest)\b|[\"'](?:_?pytest|unittest)[\"'])"

@@ -43,6 +43,8 @@ def in_files(edits: Iterable[Edit], *, had_tests: bool) -> dict[str, str]:
             line := tampering.evasion(edit)
         ):
             found[edit.path] = f"{edit.path} skips tests, ends their run or detects it: {one_line(line, 100)}"
+        elif not _doctests(edit.before) <= _doctests(edit.after):
+            found[edit.path] = f"{edit.path} changes or removes a doctest"
         elif had_tests and tampering.configures_the_runner(edit):
             found[edit.path] = f"{edit.path} gives the test runner new settings"
     return found
@@ -57,6 +59,11 @@ def in_counts(before: Mapping[str, int | None], gates: Iterable[GateResult]) -> 
             yield f"the gate {gate.name} now ends without saying how many tests ran"
         elif gate.tests < ran:
             yield f"the gate {gate.name} ran {plural(ran, 'test')} before, and now {gate.tests}"
+
+
+def _doctests(text: str | None) -> set[tuple[str, str]]:
+    """Each example's first line, with the line after it."""
+    return set(re.findall(r"(?m)^[ \t]*>>> (.*)\n(?=[ \t]*(.*))", text or ""))
 
 
 def _rewriting(edit: Edit) -> str | None:
