@@ -33,6 +33,7 @@ LASTING = {
         RateLimitError: Error code: 429 - 余额不足或无可用资源包,请充值。
         ClientError: 429 RESOURCE_EXHAUSTED Quota exceeded for metric: input_tokens, limit: 0. Retry in 9s.
         HTTPError: 429 Your prepayment credits are depleted
+        HTTPError: 429 monthly quota exhausted, upgrade your plan
         Error: Your free trial has expired
         HTTPError: 402 Client Error
     """,
@@ -135,6 +136,9 @@ PASSING = lines("""
     Error: Target page, context or browser has been closed
     ActorDiedError: The actor died unexpectedly before finishing this task.
     Error: the pod was evicted
+    Error: Cluster is resuming
+    Error: Model is being deployed
+    Error: all backends failed health checks
     TransientError: shard 4
     Error: {"error": "busy shard", "retryable": true}
     Error: 服务繁忙,请稍后再试

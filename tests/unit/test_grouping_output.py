@@ -219,3 +219,40 @@ def test_words_that_touch_a_number_still_count():
 @pytest.mark.parametrize("text", [trace("KeyError: 'a'"), "Error: no “a” in l'été", "cp: cannot stat 'a'"])
 def test_algorithm_2_agrees_with_1_where_it_has_nothing_to_add(text):
     assert of(text, algorithm=2) == of(text, algorithm=1)
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "Error: the job for Oslo timed out",
+        "Report for Oslo\n  rows: 3",
+        '\n  {"city": "Oslo"}',
+        '{"city": "Oslo",\n "status": "connection closed"}',
+        "sys:1: ResourceWarning: unclosed file\n  f = open(name)",
+        "Exception ignored in: <function Pipe.__del__>\n" + trace("RuntimeError: Event loop is closed"),
+    ],
+)
+def test_what_follows_a_trace_changes_nothing(tail):
+    assert of(trace("StoreError: no title") + tail) == of(trace("StoreError: no title"))
+    assert diagnose(*parse_error(trace("StoreError: no title") + tail)).kind == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("error", "source"),
+    [("KeyError: 'a'", "use(reply)"), ("StoreError: no title", 'raise StoreError("no title")')],
+)
+def test_a_message_that_is_known_to_be_complete_takes_no_more_lines(error, source):
+    assert parse_error(trace(error, source) + "  Status: retry later\n- saved")[1] == error.partition(": ")[2]
+
+
+def test_what_follows_an_exception_group_changes_nothing():
+    try:
+        raise ExceptionGroup("two", [KeyError("a"), ValueError("b")])
+    except ExceptionGroup as group:
+        printed = "".join(traceback.format_exception(group))
+    assert of(f"{printed}Timeout\nDone") == of(printed)
+
+
+def test_a_trace_of_node_in_a_json_log_line():
+    stack = "TypeError: a is not a function\n    at run (/app/skill.js:3:1)\n    at main (/app/agent.js:9:1)"
+    assert of(json.dumps({"level": 50, "pid": 7, "err": {"stack": stack}})) == of(stack)

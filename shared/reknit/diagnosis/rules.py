@@ -88,7 +88,8 @@ UNAFFORDABLE = (
     """, beside=_AN_ACCOUNT, unless=_WILL_PASS),
     Rule("billing", r"""
         budget (?:\w+ ){0,3}(?:exceeded|exhausted|reached), (?:exceeded|over) (?:\w+ ){0,2}budget,
-        (?:organization|project) usage limit exceeded, please upgrade your plan
+        (?:organization|project) usage limit exceeded, upgrade your (?:plan|subscription),
+        specified api usage limits, key limit exceeded
     """, unless=rf"{_WILL_PASS}, retry, time, deadline, rate limit (?:exceeded|reached), thinking, context"),
     Rule("bad_input", r"""
         (?:request|payload|entity|message|prompt|input|body) (?:\w+ ){0,2}too (?:large|long|big),
@@ -346,7 +347,10 @@ HINTS = (
         unavailable (?:error|exception), max(?:imum)? retries, retries (?:exceeded|exhausted),
         server(?: had an)? error, high (?:load|traffic), not ready, restarting, shutting down, unhealthy,
         (?<!non )(?<!non-)(?<!not )(?:retryable|retriable|transient)(?!\W{1,3}false), degraded, saturated,
-        (?:you can|safe to) retry(?! with), server encountered, backend error, hiccup,
+        (?:you can|safe to) retry(?! with), server encountered, backend error, hiccup, glitch, reconnecting,
+        no route to, health ?checks? (?:failed|failing), failed health ?checks?, been busy,
+        (?:is|are) (?:still |currently )?(?:resuming|starting|initiali[sz]ing|recovering|provisioning),
+        being (?:deployed|restored|restarted|upgraded|provisioned|migrated),
         (?:currently|momentarily) (?:\w+ )?(?:unable|cannot|down|offline), provider returned (?:an )?error,
         error (?:occurred )?while processing your request, (?:empty|no) response (?:from|received),
         (?:process|server|browser|target|page) (?:\w+ ){0,2}(?:exited unexpectedly|been closed)
