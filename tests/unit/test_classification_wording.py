@@ -64,6 +64,7 @@ LASTING = {
     """,
     "not_found": """
         LookupError: session 12 not found
+        LookupError: outage 12 not found
         APIConnectionError: litellm.APIConnectionError: OllamaException - {"error":"model 'x' not found"}
     """,
     "unknown": """
@@ -71,6 +72,8 @@ LASTING = {
         RuntimeError: the flight is full, please try again
         RuntimeError: the calendar account is not connected
         RuntimeError: the shop is open
+        RuntimeError: the trip is over budget
+        RuntimeError: stall 4 is taken
         RuntimeError: this failure is non-retryable
     """,
 }

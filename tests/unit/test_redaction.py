@@ -212,6 +212,7 @@ FORMATS = """
     sq0atp-{w22} rk_prod_{a24} SK{h32} tfp_{w59} hvb.{w140} AQVN{w36} ZXlKaGJHY2lPaU{a60} MT{a24}.{w6}.9{w37}
     {h32}.{a16} acme_{a32} acme_{h40} e2b_{h40} pa-{a43} zz_live_{a24} VENDOR_{u40} nova-api-v2-{a36}
     bb_live_{a27}
+    123456789012345|{w27}
 """
 
 

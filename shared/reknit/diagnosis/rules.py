@@ -61,6 +61,7 @@ _AN_ACCOUNT = r"""
     40[23], 429, api, quota, top.?up, recharge, billing, plan, subscription, rate limit, provider, model,
     tokens, open ?ai, deep ?seek
 """
+_ANOTHER_BUDGET = rf"{_WILL_PASS.strip()}, retry, time, deadline, rate limit (?:exceeded|reached), thinking"
 
 # No credit, and requests that no wait makes fit. Services report both as rate limits too.
 UNAFFORDABLE = (
@@ -90,7 +91,7 @@ UNAFFORDABLE = (
         budget (?:\w+ ){0,3}(?:exceeded|exhausted|reached), (?:exceeded|over) (?:\w+ ){0,2}budget,
         (?:organization|project) usage limit exceeded, upgrade your (?:plan|subscription),
         specified api usage limits, key limit exceeded
-    """, unless=rf"{_WILL_PASS}, retry, time, deadline, rate limit (?:exceeded|reached), thinking, context"),
+    """, beside=rf"{_AN_ACCOUNT.strip()}, cost, key, usage, litellm", unless=_ANOTHER_BUDGET),
     Rule("bad_input", r"""
         (?:request|payload|entity|message|prompt|input|body) (?:\w+ ){0,2}too (?:large|long|big),
         exceeds? (?:the )?(?:\w+ ){0,2}max(?:imum)? (?:\w+ ){0,2}(?:size|length|number of tokens),
@@ -226,7 +227,7 @@ PASSING = (
         (?:i/o|handshake|gateway) timeout, (?:due to|because of) (?:\w+ ){0,2}timeout,
         deadline (?:has )?(?:exceeded|elapsed|expired), timeout (?:of )?[\d.]+ ?m?s exceeded,
         time limit exceeded, time out$, did not (?:respond|answer|complete|finish) (?:in|within),
-        timeout was reached, stall(?:ed)?(?! (?:number|id|name)), (?:idle|read|connect|request) timeout$,
+        timeout was reached, stalled, stream stall, (?:idle|read|connect|request) timeout$,
         (?:no|missed) heartbeats?, heartbeat (?:timeout|missed|failed), stopped responding,
         exceeded (?:\w+ ){0,3}(?:deadline|time limit|execution time), 超时(?!时间|参数), 逾時, タイムアウト,
         zeitüberschreitung, délai (?:\S+ ){0,2}(?:dépassé|expiré), tiempo de espera (?:\w+ )?agotado,
@@ -273,13 +274,13 @@ PASSING = (
         retry (?:\w+ ){0,2}after a, (?:scheduled|planned|undergoing|in) maintenance,
         maintenance (?:mode|window),
         (?:service|server|backend|upstream|provider|api|site|origin|database)s? (?:\w+ ){1,2}(?:down|offline),
-        upstream (?:\w+ )?(?:error|failure|failed|unreachable), response from (?:an |the )?upstream, outage,
+        upstream (?:\w+ )?(?:error|failure|failed|unreachable), response from (?:an |the )?upstream,
         experiencing (?:\w+ ){0,2}(?:issues|problems|difficulties|load|traffic|errors|delays),
-        on our (?:end|side), (?:warming|waking|spinning|booting|starting|scaling) up, cold start,
+        on our (?:end|side), (?:warming|waking|spinning|booting|starting|scaling) up,
         loading (?:model|the dataset), leader (?:\w+ )?(?:not available|changed|election|lost),
-        (?:no|not(?: the)?) leader, no (?:primary|quorum), (?:lost|not enough) (?:quorum|replicas), failover,
+        (?:no|not(?: the)?) leader, no (?:primary|quorum), (?:lost|not enough) (?:quorum|replicas),
         rebalanc(?:e|ing) in progress, master ?down,
-        (?:node|server|replica) is (?:recovering|draining|restarting), load shed\w*, back.?pressure,
+        (?:node|server|replica) is (?:recovering|draining|restarting), load shed\w*,
         administrator command, cannot (?:\w+ ){1,4}(?:right now|at (?:this time|the moment)),
         (?:服务|系统|服务器)(?:器)?(?:暂时)?(?:繁忙|不可用|过载), 稍后(?:再|重)?试, 负载已饱和, 维护中,
         メンテナンス中, しばらく(?:して|待って), 一時的に, vorübergehend, später (?:erneut|noch),
@@ -288,7 +289,7 @@ PASSING = (
     """),
     Rule("killed", r"""
         sig(?:kill|term), signal:? (?:killed|terminated), keyboard interrupt, broken process pool,
-        worker (?:\w+ ){0,2}(?:lost|died|killed|exited prematurely), killed worker, preempted, evicted,
+        worker (?:\w+ ){0,2}(?:lost|died|killed|exited prematurely), killed worker,
         spot (?:instance )?(?:interruption|termination), (?:actor|node|owner) died
     """),
 )
@@ -347,8 +348,10 @@ HINTS = (
         unavailable (?:error|exception), max(?:imum)? retries, retries (?:exceeded|exhausted),
         server(?: had an)? error, high (?:load|traffic), not ready, restarting, shutting down, unhealthy,
         (?<!non )(?<!non-)(?<!not )(?:retryable|retriable|transient)(?!\W{1,3}false), degraded, saturated,
-        (?:you can|safe to) retry(?! with), server encountered, backend error, hiccup, glitch, reconnecting,
-        no route to, health ?checks? (?:failed|failing), failed health ?checks?, been busy,
+        (?:you can|safe to) retry(?! with), server encountered, backend error, hiccup, back.?pressure,
+        cold start, evicted, preempted, failover, outage, glitch, reconnecting,
+        no route to (?:upstream|backend|server), health ?checks? (?:failed|failing), failed health ?checks?,
+        been busy,
         (?:is|are) (?:still |currently )?(?:resuming|starting|initiali[sz]ing|recovering|provisioning),
         being (?:deployed|restored|restarted|upgraded|provisioned|migrated),
         (?:currently|momentarily) (?:\w+ )?(?:unable|cannot|down|offline), provider returned (?:an )?error,

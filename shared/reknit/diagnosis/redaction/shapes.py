@@ -110,6 +110,7 @@ SHAPES = (
 )
 
 _BY_CLUE = [(clue, shape.pattern) for shape in SHAPES for clue in shape.clues.split("|")]
+_BY_CLUE.append(("|", r"(?<!\d)\d{15,16}\|[\w-]{27,}"))  # a Facebook app, whose clue is the separator
 
 
 def find_shapes(text: str, lowered: str) -> Iterator[Span]:
