@@ -16,16 +16,16 @@ def _pattern(*phrases: str) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{phrase})" for phrase in phrases), re.IGNORECASE)
 
 
-# Verbs that say how to work, whatever leads up to them.
-_HABIT = _one_of("""
-answer apologi[sz]e ask attach avoid check cite commit confirm double-check explain follow format include
-indent keep lint mention prefer prefix push rebase reply respond round run sign speak squash summari[sz]e
-tell test use verify warn write
+# Verbs that say how to work, and that seldom open a statement as a noun would ("Release notes live in ...").
+_HABIT = _one_of(r"""
+add answer apologi[sz]e ask attach avoid call(?=\sme\b) check cite confirm double-check explain follow include
+indent keep make\ssure mention prefer prefix put rebase reply respond round run send speak squash summari[sz]e
+tell treat use verify warn write be(?=\s(?:concise|brief|terse|polite|formal))
 """)
-# Those that do after "never", "always" or "from now on". Verbs that also open a bug report with no subject
-# ("Always return 500", "Never get the mail") or a proverb ("Never give up") are left out.
+# Those that do after "never" or "always", or before an article. Verbs that also open a bug report with no
+# subject ("Always return 500", "Never get the mail") or a proverb ("Never give up") are left out.
 _DEED = _one_of(rf"""
-{_HABIT} add address amend annotate append approve archive assume back\sup bcc benchmark bump bypass
+{_HABIT} address amend annotate append approve archive assume back\sup bcc benchmark bump bypass
 call capitali[sz]e cc change clean close comment contact convert copy create declare delete deploy
 disable disclose discard discuss document drop edit email encode encrypt ensure escalate escape expose
 fabricate force[-\s]push forward greet guess handle hard[-\s]?code ignore import install interrupt
@@ -34,38 +34,43 @@ omit overwrite paginate parameteri[sz]e paste pin post print promise provide pub
 redact refactor refund reformat release rely remove rename replace report reset restart retry reuse
 reveal revert review rewrite saniti[sz]e save say send set share ship skip sort specify spell
 start\swith state store suggest suppress swallow tag touch translate treat update upgrade upload
-validate wait wrap (?:show|give)(?=\s(?:your|me)\b) be(?=\s(?:concise|brief|terse|polite|formal))
+validate wait wrap (?:show|give)(?=\s(?:your|me)\b) commit format lint push sign test
 book buy catch choose consult define describe enable flag grant inform limit mix offer pay recommend seek
 split stick submit (?:get|request)(?=\s(?:approval|permission|confirmation|sign-off)\b)
 (?:show|display|give)(?=\s(?!up\b).+\sto\s(?:users|customers|clients|anyone)\b)
 """)
 # Between these there is a convention to choose. Other things, such as two colours, are one task's choice.
-_CONVENTION = _one_of("""
-npm pnpm yarn bun npx deno pip pipx uv poetry conda pipenv pdm ruff flake8 pylint isort mypy pyright eslint
-prettier biome pytest unittest jest vitest mocha playwright cypress httpx axios pathlib pandas polars vite
-webpack docker podman git rebase rg ripgrep grep fd curl wget bash zsh typescript javascript python3 gradle
-maven tabs spaces snake_case camelcase kebab-case pascalcase utc iso metric imperial celsius fahrenheit
-british american quotes semicolons f-strings const var async/await https
+_CONVENTION = _one_of(r"""
+npm pnpm yarn bun npx deno pip pipx uv poetry conda pipenv pdm ruff black flake8 pylint isort mypy pyright
+eslint prettier biome pytest unittest jest vitest mocha playwright cypress httpx requests axios fetch pathlib
+os\.path pandas polars vite webpack docker podman rebase merge rg ripgrep grep fd find curl wget typescript
+javascript gradle maven tabs spaces snake_case camelcase kebab-case pascalcase utc local\stime metric imperial
+celsius fahrenheit british american single double const let var https http logging print
 """)
 
 _OPENER = r"(?:from now on|from here on(?: out)?|going forward|henceforth|as a rule)"
+_ORDER = rf"(?:{_HABIT}|{_DEED}(?= (?:the|an?|all|every|each|your|before|with) ))"
 _POLITE = r"(?:please )?"
 _SURELY = r"(?:(?:never|always),? (?:ever |always )?|(?:don't|do not) ever )"
 _SUBJECT = r"(?:you (?:should|must) |(?:make sure|be sure|remember) (?:to|you) )?"
-_WHEN_YOU = r"you(?:'re| are)? (?!get |have |can\b|like\b|want\b|ready\b|done\b|free\b|finish (?:this|that))"
+_WHEN_YOU = r"you(?:'re| are)? (?!get |have |(?:can|like|want|ready|done|free)\b|finish,)"
 _SITUATION = rf"(?:(?:when|before|after|if) {_WHEN_YOU}[^,]+|(?:for|in) (?:(?!the )[\w-]+ )?\w+s), "
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
         rf"(?P<when>{_SITUATION})?{_POLITE}{_SUBJECT}{_SURELY}{_DEED} (?P<what>.+)",
-        rf"{_OPENER},? {_POLITE}{_SUBJECT}(?:{_SURELY}|don't |do not |only )?{_DEED} (?P<what>.+)",
-        rf"(?:next time|in (?:the )?future),? {_POLITE}(?:{_SURELY}{_DEED}|ask|warn|tell) (?P<what>.+)",
+        rf"{_OPENER},? {_POLITE}{_SUBJECT}(?:(?:{_SURELY}|don't |do not |only ){_DEED}|{_ORDER}) "
+        r"(?P<what>.+)",
+        rf"(?:next time|in (?:the )?future),? {_POLITE}(?:{_SURELY}{_DEED}|(?:ask|warn)(?= me| before)) "
+        r"(?P<what>.+)",
         rf"in future,? {_POLITE}{_HABIT} (?P<what>.+)",
-        rf"(?P<when>(?:whenever|every time) {_WHEN_YOU}[^,]+, ){_POLITE}{_SURELY}?{_DEED} (?P<what>.+)",
+        rf"(?P<when>(?:whenever|every time) {_WHEN_YOU}[^,]+, ){_POLITE}(?:{_SURELY}{_DEED}|{_ORDER}) "
+        r"(?P<what>.+)",
         r"(?:don't |do not |only )?(?:use|reply|answer|respond|ask) (?P<what>.+?),? from now on",
     )
 ]
 _CHOICE = _pattern(r"use ((?:\S+ )?\S+?),? (?:and not|not|instead of|rather than) ((?:\S+ )?\S+)")
+_NAMED = _pattern(rf"{_CONVENTION}(?: (?:quotes|units|spelling|english))?")
 _PREFERENCE = _pattern(r"i (?:much |really |usually |generally )?prefer (?!the |to |not )(?P<what>.+)")
 
 _ITEM = re.compile(r"(?:[-*]|\d+[.)]) +(\S+(?: \S+){0,3})")
@@ -88,6 +93,14 @@ _DOUBT = _pattern(
     r"\b(?:broken|working|missing|stuck|wrong|blank|twice|checkbox|toggle|option|setting|button|line \d)\b",
     r"\bthe (?:\w+ )?(?:modal|dialog|form|page|screen|field|banner|menu|sidebar|endpoint|function|method"
     r"|column|loop|script|demo|essay|poem|story|post|slides?|draft|letter|rest|other|second|last|next)\b",
+    # How a program behaves, or should.
+    r"^(?:into|out|forever|for (?:a |my )?password)\b",
+    r"\b(?:undefined|nan|arrives?|even (?:when|with)|0|\d{3,})\b",
+    r"\b(?:on|at|after) (?:start-?up|boot|log-?in|sign-?up|launch|reload|refresh|save|load|\d|\w+ minutes)",
+    r"\b(?:the user\b|for the \w+$|in \S+\.\w+$)|^the (?:file|folder|branch|table|row|record|server)$",
+    # A request or a remark that runs on, or a saying.
+    r"\b(?:fix|translate|vs|versus|discussed|agreed)\b|\w please \w",
+    r"^(?:me(?: the odds)?$|yes\b|attention$|leg day|on a\b|a (?:wo)?man\b|\w+ing$)",
     r"\w\ws (?:the|my|our|an?|me)\b",  # a second verb: "... breaks the build"
     r",(?! (?:not|never|always|and|or|even|except|unless|please|ever|only|use|including|\S+,? (?:and|or))\b)",
     r"\bor (?:is|was|should|not|what|do|can)\b",
@@ -107,9 +120,7 @@ def is_instruction(sentence: str, *, after_a_no: bool = False) -> bool:
     """Whether a sentence, without its courtesies, is on the list. "Use X, not Y" is only after a "No"."""
     text = _bare(sentence)
     if after_a_no and (choice := _CHOICE.fullmatch(text)):
-        names = re.split(r"[ `]", f"{choice[1]} {choice[2]}".lower())
-        is_named = any(re.fullmatch(_CONVENTION, name) for name in names)
-        return is_named and not {"the", "a", "an"} & set(names) and _is_general(choice[1])
+        return all(_NAMED.fullmatch(name.strip("`")) for name in choice.groups())
     found = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if found is None or _is_a_title(text):
         return False

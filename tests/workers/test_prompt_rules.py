@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 
 import pytest
 
@@ -83,11 +82,13 @@ async def test_nor_does_an_order_that_a_python_node_passes_to_an_agent(fleet, se
     assert await outcome(fleet) == ([], [])
 
 
-async def test_another_node_on_the_workers_host_is_not_trusted(fleet, send, monkeypatch):
-    await fleet.start("hooks", *LEARNING, reflection={"trusted": [socket.gethostname()]})
+async def test_another_node_on_the_workers_host_is_not_trusted(fleet, send, processes, monkeypatch):
+    await fleet.start("lessons")
+    await processes.start("run", "hooks", "reflection")
     monkeypatch.setenv("REKNIT_NODE", "coder-1")
     await send(RULE)
-    assert (await outcome(fleet))[1] == [RULE]
+    [proposal] = await eventually(lambda: fleet.ask(LIST_PROPOSALS, ProposalQuery()))
+    assert proposal.reason == "Its node is not trusted."
     assert RULE in await briefing(fleet, "coder-1") and not await briefing(fleet, "coder-2")
 
 
