@@ -26,6 +26,10 @@ class SettingsError(ReknitError):
     """A setting is invalid."""
 
 
+class SkillNameTaken(ReknitError, ValueError):
+    """Two different functions have one default name."""
+
+
 class Stalled(ReknitError):
     """The input is fine but cannot be handled now. The work is kept and tried again."""
 

@@ -9,6 +9,7 @@ from reknit.client.link import LOCK, Link
 from reknit.client.monitor import SkillMonitor
 from reknit.client.tracker import CALLER
 from reknit.errors import BusUnavailable
+from reknit.labels import Labels
 from reknit.model.calls import Call
 from reknit.model.circuits import CircuitView, Claim, Verdict
 from reknit.model.places import Endpoint, Reply, Request
@@ -23,7 +24,7 @@ class OfflineMonitor(SkillMonitor):
         self, config: MonitorConfig | None = None, workspace: str | os.PathLike[str] | None = None
     ) -> None:
         self._recorder = _Recorder()
-        super().__init__(config, workspace, node="test")
+        super().__init__(config, workspace, node="test", labels=Labels())
 
     def _link_to(self, url: str | None) -> Link:
         return self._recorder

@@ -7,8 +7,19 @@ from reknit.diagnosis import grouping
 from reknit.errors import NotFound, Rejected
 from reknit.model.calls import Call
 from reknit.model.change import Message, Position
+from reknit.model.circuits import RESET
 from reknit.model.health import EXPLAIN
-from reknit.model.ledger import ACCOUNTS, EVIDENCE, MERGE, RECLASSIFY, SAMPLES, Merge, OfError, Reclassify
+from reknit.model.ledger import (
+    ACCOUNTS,
+    EVIDENCE,
+    MERGE,
+    RECLASSIFY,
+    SAMPLES,
+    Merge,
+    OfError,
+    Reclassify,
+    WhichSkill,
+)
 from reknit.model.streams import CALLS
 from reknit.times import DAY
 from reknit_services.ledger import intake
@@ -219,3 +230,20 @@ def test_a_time_in_whole_seconds_is_not_taken_for_older_than_the_call_before():
     calls = [Call(ok=True), Call(ok=False, ts=1000.0), Call(ok=False, ts=999.0)]
     list(intake._portions([Message("parse", calls, 1000.7, Position("ledger", "", 1))]))
     assert [call.ts for call in calls] == [1000.7, 1000.7, 999.0]
+
+
+async def test_a_bug_is_not_pruned_while_its_skill_is_quarantined(fleet):
+    await fleet.start(*MONITOR, monitor={"retention_days": 2 / 86400})
+    await send(fleet, *[bug()] * 5)
+    await fleet.settle()
+    await send(fleet, *[bug()] * 3, skill="later")
+    await eventually(lambda: fleet.events("ticket.resolved"))
+    assert [(it.skill_name, it.status) for it in await tickets(fleet)] == [("parse", "open")]
+    assert len((await health(fleet)).errors) == 1
+
+    await fleet.ask(RESET, WhichSkill("parse"))
+
+    async def none_pending():
+        return not await tickets(fleet)
+
+    await eventually(none_pending)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from reknit.labels import short_names
 from reknit.model import traits
 from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change, Message
@@ -82,7 +83,8 @@ def _excess(correlation: Correlation) -> float:
 
 
 def report(summaries: Sequence[tuple[Account, Summary]], now: float) -> ReliabilityReport:
-    skills = {account.skill: summary for account, summary in summaries}
+    names = short_names(account.skill for account, _ in summaries)
+    skills = {names[account.skill]: summary for account, summary in summaries}
     standing = Counter(summary.status for summary in skills.values())
     faulty = [account for account, _ in summaries if account.failures > account.expected]
     faulty.sort(key=lambda account: (account.failure_rate, account.failures), reverse=True)
@@ -95,7 +97,7 @@ def report(summaries: Sequence[tuple[Account, Summary]], now: float) -> Reliabil
         pending_tickets=sum(summary.open_tickets for summary in skills.values()),
         velocity_alerts=[alert for account in faulty if (alert := velocity(account, now))],
         top_offenders=[
-            Offender(account.skill, account.failure_rate, account.failures, account.deterministic)
+            Offender(names[account.skill], account.failure_rate, account.failures, account.deterministic)
             for account in faulty[:_OFFENDERS]
         ],
         skills=skills,

@@ -1,10 +1,11 @@
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from reknit import views
+from reknit.errors import NotFound
 from reknit.model.change import Message
-from reknit.model.ledger import ACCOUNTS, DIGESTS, Digest, OfSkill
-from reknit.model.places import Nothing
+from reknit.model.ledger import ACCOUNTS, DIGESTS, Digest, Selection, WhichSkill
 from reknit.model.report import CORRELATE, REPORT, Correlation, ReliabilityReport
 from reknit.runtime import Context, Worker
 from reknit_services.analyst import rules
@@ -28,12 +29,14 @@ async def stay_informed(ctx: Context) -> None:
 
 
 @worker.serve(REPORT)
-async def report(ctx: Context, _: Nothing) -> ReliabilityReport:
+async def report(ctx: Context, selection: Selection) -> ReliabilityReport:
     await views.settle(ctx)
-    return rules.report(await views.summaries(ctx), ctx.now())
+    return rules.report(await views.summaries(ctx, selection), ctx.now())
 
 
 @worker.serve(CORRELATE)
-async def correlate(ctx: Context, request: OfSkill) -> list[Correlation]:
+async def correlate(ctx: Context, request: WhichSkill) -> list[Correlation]:
     await views.settle(ctx)
-    return rules.correlations(await ctx.get(ANALYSES, request.skill))
+    with suppress(NotFound):
+        return rules.correlations(await ctx.get(ANALYSES, await views.key_of(ctx, request)))
+    return []

@@ -63,7 +63,8 @@ class Panel:
     def observe(self, digests: Iterable[Digest]) -> None:
         breaker = self.breaker
         for digest in digests:
-            breaker.config = digest.config
+            self.is_changed |= bool(breaker.changed_at) and breaker.project != digest.project
+            breaker.config, breaker.project = digest.config, digest.project
             for failure in digest.failures:
                 if not failure.expected:
                     breaker.culprits.pop(failure.fingerprint, None)

@@ -17,7 +17,7 @@ from reknit.model.circuits import (
     Verdict,
 )
 from reknit.model.events import events
-from reknit.model.ledger import DIGESTS, Digest, ErrorBlamed, OfSkill
+from reknit.model.ledger import DIGESTS, Digest, ErrorBlamed, WhichSkill
 from reknit.model.places import Nothing
 from reknit.runtime import Context, Worker
 from reknit_services.breaker.rules import Panel
@@ -69,18 +69,16 @@ async def hasten(ctx: Context, request: Hasten) -> Nothing:
 
 
 @worker.serve(RESET)
-async def reset(ctx: Context, request: OfSkill) -> CircuitView:
+async def reset(ctx: Context, request: WhichSkill) -> CircuitView:
     await views.settle(ctx)
-    await views.account(ctx, request.skill)
-    return await _operate(ctx, request.skill, Panel.reset)
+    return await _operate(ctx, await views.key_of(ctx, request), Panel.reset)
 
 
 @worker.serve(QUARANTINE)
 async def quarantine(ctx: Context, wish: Hold) -> CircuitView:
     await views.settle(ctx)
-    await views.account(ctx, wish.skill)
     wish.node, wish.reason = wish.node and names.check(wish.node), ctx.redactor.text(wish.reason[:1000])
-    return await _operate(ctx, wish.skill, lambda panel: panel.hold(wish))
+    return await _operate(ctx, await views.key_of(ctx, wish), lambda panel: panel.hold(wish))
 
 
 async def _operate(ctx: Context, skill: str, operation: Callable[[Panel], None]) -> CircuitView:

@@ -1,13 +1,14 @@
 """Output for people. Whatever came from an agent is shown as text, never as markup or escapes."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reknit.labels import Labelled
 from reknit.model.events import AnyEvent
 from reknit.text import one_line, printable
 from reknit.times import iso
@@ -68,3 +69,8 @@ def _cell(value: object) -> Text:
 
 def _console() -> Console:
     return Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE, highlight=False)
+
+
+def labels_to_show(things: Collection[Labelled]) -> list[str]:
+    """Return which of `project` and `env` deserve a column: a project that varies, and any environment."""
+    return [*["project"] * (len({it.project for it in things}) > 1), *["env"] * any(it.env for it in things)]

@@ -4,13 +4,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter, validators
 
 from reknit import codec, locate
 from reknit.bus import Bus, Unheard, api
 from reknit.errors import Rejected
+from reknit.labels import Labels, here
 from reknit.model.places import Endpoint, Reply, Request
 from reknit_services.cli import agent_rights
 
@@ -37,6 +38,14 @@ class Where:
     @property
     def workspace_id(self) -> str:
         return locate.workspace_id(self.folder)
+
+    @property
+    def labels(self) -> Labels:
+        """The project and environment of this workspace."""
+        from reknit import settings  # not at the top: pydantic would double the time that a command takes
+
+        has_file = (self.folder / "reknit.toml").exists()
+        return here(self.folder, settings.load(self.folder).project if has_file else None)
 
     async def connect(self) -> Bus:
         return await Bus.connect(self.url, name="reknit cli")
@@ -66,4 +75,19 @@ class Options(Where):
             for_people(value)
 
 
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Scoped(Options):
+    project: Annotated[str | None, Parameter(help="Only this project.")] = None
+    env: Annotated[str | None, Parameter(help="Only this environment.")] = None
+
+    def which(self, skill: str) -> dict[str, Any]:
+        """Return the fields of a request about a skill: the one that the flags name, or this workspace's."""
+        own = self.labels
+        is_named = bool(self.project or self.env)
+        project = self.project or own.project
+        return {"skill": skill, "project": project, "env": self.env or own.env, "loose": not is_named}
+
+
 DEFAULTS = Options()
+EVERYWHERE = Scoped()

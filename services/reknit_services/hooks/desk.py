@@ -12,6 +12,7 @@ from reknit.client.tracker import Attempt
 from reknit.client.wrapping import Watch
 from reknit.diagnosis import Redactor, secrets_in
 from reknit.errors import SkillQuarantined
+from reknit.labels import Labels
 from reknit.learning import recalling
 from reknit.model.calls import Call
 from reknit.model.change import Effect
@@ -72,7 +73,7 @@ class Desk:
         self.lessons: Mapping[str, Lesson] = {}
         self.has_letters = asyncio.Event()
         self._conversations: OrderedDict[str, Conversation] = OrderedDict()
-        self._monitors: dict[tuple[Project, str], SkillMonitor] = {}
+        self._monitors: dict[tuple[Project, str, Labels], SkillMonitor] = {}
 
     async def answer(self, payload: Payload) -> bytes:
         presence.note(payload.runtime)
@@ -100,21 +101,24 @@ class Desk:
                 talk.told, talk.prompts, talk.recoveries = {}, 0, {}
         return b""
 
-    async def monitor(self, project: Project, node: str) -> SkillMonitor:
-        if (project, node) not in self._monitors:
+    async def monitor(self, project: Project, payload: Payload) -> SkillMonitor:
+        key = _, node, labels = project, payload.node, project.labels(payload)
+        if key not in self._monitors:
             if len(self._monitors) >= _MONITORS:
                 self._monitors.clear()
             client = self.ctx.bus.client  # all the servers that it was given, in an order that never changes
             url = ",".join(sorted(it.geturl() for it in {*client.servers} - {*client.discovered_servers}))
-            created = await asyncio.to_thread(SkillMonitor, workspace=project.root, url=url, node=node)
-            self._monitors.setdefault((project, node), created)
-        return self._monitors[project, node]
+            created = await asyncio.to_thread(
+                SkillMonitor, workspace=project.root, url=url, node=node, labels=labels
+            )
+            self._monitors.setdefault(key, created)
+        return self._monitors[key]
 
     async def _before(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
         if refused := guards.before(payload, project, bus_is_up=True):
             self._send(refused.effects)
             return payloads.refusal(refused.reason)
-        monitor, started = await self.monitor(project, payload.node), []
+        monitor, started = await self.monitor(project, payload), []
         try:
             if payload.tool_name == "Skill" and uses.is_a_name(skill := payload.argument("skill")):
                 gate = monitor.watch(skill.rpartition(":")[2] or skill).tracker.gate
@@ -141,7 +145,7 @@ class Desk:
     async def _after(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
         running = talk.running.pop(payload.tool_use_id, None)
         if running is None or running.payload.tool_input != payload.tool_input:
-            monitor = await self.monitor(project, payload.node)
+            monitor = await self.monitor(project, payload)
             found = uses.find(payload, project)
             started = [Started(use, monitor.watch(use.skill, use.path)) for use in found]
             running = Running(payload, started, time.time())
@@ -198,7 +202,8 @@ class Desk:
         return self._tell(payload, project, talk, chosen)
 
     def _known(self, payload: Payload, project: Project) -> list[Lesson]:
-        lessons, node, now = self.lessons.values(), payload.node, time.time()
+        lessons = list(filter(project.labels(payload).may_see, self.lessons.values()))
+        node, now = payload.node, time.time()
         role = conversation.role_to_brief(payload, _role(payload, project), lessons)
         return [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
 

@@ -63,7 +63,8 @@ async def _send(desk: Desk) -> None:
 async def _serve(desk: Desk, informed: asyncio.Event, started: Started) -> None:
     with suppress(SettingsError):
         project = projects.find("", desk.ctx.workspace)
-        await desk.monitor(project, locate.node())  # so that the first hook need not wait
+        usual = payloads.Payload(hook_event_name="", node=locate.node())
+        await desk.monitor(project, usual)  # so that the first hook need not wait
     await informed.wait()
     with _bound() as door, closing(await asyncio.start_unix_server(partial(_receive, desk), sock=door)):
         started()

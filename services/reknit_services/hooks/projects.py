@@ -8,7 +8,9 @@ from pathlib import Path
 from reknit import settings
 from reknit.diagnosis import Redactor
 from reknit.errors import SettingsError
+from reknit.labels import Labels, given, repository_id
 from reknit.settings.loader import FILE_NAME
+from reknit_services.hooks.rules.payloads import Payload
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,17 @@ class Project:
     @cached_property
     def redactor(self) -> Redactor:
         return Redactor(self.settings.redaction.patterns)
+
+    def labels(self, payload: Payload) -> Labels:
+        """Return an agent's labels. One that works in another repository belongs to that."""
+        here = Path(payload.cwd or self.root)
+        named, env = map(payload.variables.get, ("REKNIT_PROJECT", "REKNIT_ENV"))
+        if not here.is_relative_to(self.root) and (elsewhere := repository_id(here)):
+            is_a_clone = elsewhere == repository_id(self.root)
+            return given(
+                named or (self.settings.project if is_a_clone else None), env, here
+            )
+        return given(named or self.settings.project, env, self.root)
 
 
 _last_valid: dict[Path, Project] = {}

@@ -38,6 +38,7 @@ def _calls(payload: Payload, project: Project) -> list[spool.Line]:
     for use in uses.find(payload, project):
         if call := uses.call(use, transcripts.ending(payload), payload, project.redactor):
             call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, payload.node
+            call.project, call.env = project.labels(payload)
             call.producer, call.seq = names.new_id(), 1
             call.version = sources.version(use.path) if use.path else None
             scrub(call, project.redactor, keep_input=project.settings.for_skill(use.skill).capture_inputs)

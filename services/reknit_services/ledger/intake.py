@@ -8,6 +8,7 @@ from reknit import limits, tasks
 from reknit.bus import streams
 from reknit.diagnosis import is_control_flow
 from reknit.errors import Full, Rejected
+from reknit.labels import Labels
 from reknit.model.calls import Call
 from reknit.model.change import Change, Message, Position
 from reknit.model.ledger import ACCOUNTS, EVIDENCE, SAMPLES, Account
@@ -27,7 +28,28 @@ _FAILURES_AT_ONCE = 200
 
 async def take(ctx: Context, messages: Sequence[Piece]) -> None:
     for pieces in _portions(messages):
-        await _store(ctx, pieces)
+        await _share_out(ctx, pieces)
+
+
+async def _share_out(ctx: Context, pieces: list[Piece]) -> None:
+    """Enter each call in the account of its own project and environment."""
+    skill, holder = pieces[0].name, None
+    present = {Labels.of(call) for piece in pieces for call in piece.body if call.project or call.env}
+    if any(not call.env for piece in pieces for call in piece.body):
+        account = await _store(ctx, skill, Labels(), pieces)
+        holder = account.project if account else None
+    for labels in present:
+        if (key := labels.key(skill, holder)) != skill:
+            await _store(ctx, key, labels, pieces)
+
+
+def _own_calls(account: Account, labels: Labels, calls: list[Call]) -> list[Call]:
+    """Return an account's share of some calls. The first project to use a plain name comes to hold it."""
+    if any(labels):
+        return [call for call in calls if Labels.of(call) == labels]
+    calls = [call for call in calls if not call.env]
+    account.project = account.project or next((call.project for call in calls if call.project), None)
+    return [call for call in calls if not call.project or call.project == account.project]
 
 
 def _portions(messages: Sequence[Piece]) -> Iterator[list[Piece]]:
@@ -53,13 +75,13 @@ def _portions(messages: Sequence[Piece]) -> Iterator[list[Piece]]:
         yield portion
 
 
-async def _store(ctx: Context, pieces: list[Piece]) -> None:
-    skill = pieces[0].name
+async def _store(ctx: Context, skill: str, labels: Labels, pieces: list[Piece]) -> Account | None:
     with_evidence: set[str] = set()
 
-    async def enter(stored: Account | None, unread: Sequence[Piece]) -> Change[Account]:
-        account = stored or Account(skill)
-        calls = [call for piece in unread for call in piece.body]
+    async def enter(stored: Account | None, unread: Sequence[Piece]) -> Change[Account] | None:
+        account = stored or Account(skill, *labels)
+        if not (calls := _own_calls(account, labels, [call for piece in unread for call in piece.body])):
+            return None
         calls = [call for call in calls if call.ok or not is_control_flow(call.error_type or "")]
         calls = receipts.unseen(account, calls, await _archived_receipts(ctx, account, calls))
         batch = counting.prepare(account, calls, ctx.settings, ctx.redactor, ctx.now())
@@ -80,6 +102,7 @@ async def _store(ctx: Context, pieces: list[Piece]) -> None:
     if after:
         await discard_evidence(ctx, skill, with_evidence - set(after.errors))
         await _archive_receipts(ctx, after)
+    return after
 
 
 async def _has_room_for_a_skill(ctx: Context) -> bool:

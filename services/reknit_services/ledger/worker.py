@@ -19,9 +19,9 @@ from reknit.model.ledger import (
     Evidence,
     Merge,
     OfError,
-    OfSkill,
     Pruned,
     Reclassify,
+    WhichSkill,
 )
 from reknit.model.places import Nothing
 from reknit.model.streams import CALLS
@@ -61,9 +61,9 @@ async def check_evidence(ctx: Context, evidence: Evidence) -> None:
 
 
 @worker.serve(HEALTH)
-async def health(ctx: Context, request: OfSkill) -> Health:
+async def health(ctx: Context, request: WhichSkill) -> Health:
     await views.settle(ctx)
-    return await views.health(ctx, request.skill)
+    return await views.health(ctx, await views.key_of(ctx, request))
 
 
 @worker.serve(PRUNE)
@@ -131,7 +131,9 @@ async def merge(ctx: Context, request: Merge) -> Nothing:
 
 
 async def _prune(ctx: Context, account: Account) -> int:
-    return await _change(ctx, account.skill, lambda stored: errors.prune(stored, ctx.settings, ctx.now()))
+    is_quarantined = await views.is_quarantined(ctx, account.skill)
+    rule = partial(errors.prune, settings=ctx.settings, now=ctx.now(), is_quarantined=is_quarantined)
+    return await _change(ctx, account.skill, rule)
 
 
 async def _change(ctx: Context, skill: str, rule: Callable[[Account], Change[Account]]) -> int:

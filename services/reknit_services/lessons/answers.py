@@ -4,9 +4,11 @@ import msgspec
 from msgspec.structs import replace
 
 from reknit.errors import NotFound
+from reknit.labels import Labels
 from reknit.learning import briefing, effect, ranking, recalling
 from reknit.learning.meanings import BRIEFLY
 from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLesson, Teaching
+from reknit.model.nodes import NODES
 from reknit.model.outcomes import Briefing, BriefingRequest
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
 from reknit.runtime import Context
@@ -21,6 +23,9 @@ async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
     # A retry is told of its own failure by the dispatcher, so it need not wait for the lesson.
     is_retry, settings = order.attempt > 1, ctx.settings.lessons
     lessons = await (_known(ctx) if is_retry else _up_to_date(ctx, _ORDER_CAN_WAIT))
+    if any(lesson.project or lesson.env for lesson in lessons):
+        node = await ctx.get(NODES, order.nodeId)
+        lessons = list(filter((Labels.of(node) if node else Labels()).may_see, lessons))
     chosen = await recalling.for_task(
         ctx,
         order.task,
@@ -44,6 +49,7 @@ async def find(ctx: Context, query: LessonQuery) -> list[Lesson]:
         lesson
         for lesson in await _up_to_date(ctx)
         if (query.all or lesson.in_force(ctx.now()))
+        and Labels.of(query).selects(lesson)
         and query.role in (None, lesson.role)
         and (query.node is None or query.node in lesson.nodes)
     ]

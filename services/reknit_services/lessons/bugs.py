@@ -9,6 +9,7 @@ from reknit.model.streams import INTERNAL, REPORTS
 from reknit.model.tickets import TICKETS, TicketChanged, TicketRegressed, TicketResolved
 from reknit.runtime import Context
 from reknit_services.lessons.rules import life
+from reknit_services.lessons.teaching import label
 
 
 async def follow(ctx: Context, message: Message[TicketChanged]) -> None:
@@ -25,6 +26,7 @@ async def _warn(ctx: Context, message: Message[TicketChanged]) -> None:
     if ticket := await ctx.get(TICKETS, (event.skill, event.fingerprint)):
         error = Error(ticket.error_type, ticket.error_message)
         teaching = Teaching(lesson=known_bug(event.ticket_id, event.skill, error, event.ts), cause=event.id)
+        await label(ctx, teaching.lesson)
         learn = partial(life.learn, teachings=[teaching], settings=ctx.settings.lessons, now=ctx.now())
         await ctx.update(LESSONS, teaching.lesson.id, learn, once=message.position)
 

@@ -3,9 +3,11 @@
 from functools import partial
 
 from reknit import limits
+from reknit.labels import plain_name
 from reknit.learning import circumstances, instructions
 from reknit.model.change import Message
-from reknit.model.lessons import LESSONS, Teaching
+from reknit.model.ledger import ACCOUNTS
+from reknit.model.lessons import LESSONS, Lesson, Teaching, quoted
 from reknit.model.orders import as_text
 from reknit.model.outcomes import Report, spelled_out
 from reknit.runtime import Context
@@ -66,3 +68,13 @@ async def supersede(ctx: Context, teaching: Teaching) -> None:
 
 def _text(ctx: Context, value: object) -> str:
     return trim(as_text(ctx.redactor.value(value or "")), limits.TRACEBACK_BYTES).strip()
+
+
+async def label(ctx: Context, lesson: Lesson) -> None:
+    """Give a lesson that was drawn from a skill's failures the project and environment of that skill."""
+    if lesson.skill and lesson.source in ("calls", "ticket", "reflection"):
+        key, account = lesson.skill, await ctx.get(ACCOUNTS, lesson.skill)
+        if account and (account.project or account.env):
+            lesson.project, lesson.env, lesson.skill = account.project, account.env, plain_name(key)
+            lesson.text = lesson.text.replace(quoted(key), quoted(lesson.skill))
+            lesson.public = key == lesson.skill

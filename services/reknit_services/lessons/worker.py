@@ -43,6 +43,7 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
 
     by_lesson = defaultdict(list)
     for message in messages:
+        await teaching.label(ctx, message.body.lesson)
         if not message.body.lesson.is_plain_success:
             by_lesson[message.body.lesson.id].append(message)
     folds = (ctx.fold(LESSONS, id, group, take_in) for id, group in by_lesson.items())
@@ -99,6 +100,7 @@ async def learn_from_misuse(ctx: Context, messages: Sequence[Message[Digest]]) -
                 lesson = drawing.from_misuse(
                     message.name, failure.fingerprint, error, failure.count, failure.node, message.arrived
                 )
+                await teaching.label(ctx, lesson)
                 by_lesson[lesson.id].append(Teaching(lesson=lesson))
         for id, teachings in by_lesson.items():
             take_in = partial(life.learn, teachings=teachings, settings=ctx.settings.lessons, now=ctx.now())

@@ -9,6 +9,7 @@ import msgspec
 from reknit import codec, limits, sandbox, sources, views
 from reknit.bus import blobs
 from reknit.errors import Rejected
+from reknit.labels import plain_name
 from reknit.model.change import Change
 from reknit.model.jobs import COMMISSION, JOBS, Commission, Job, Limits
 from reknit.model.ledger import ACCOUNTS, SAMPLES, Account, Input
@@ -27,7 +28,7 @@ _LOOK_AGAIN = 0.1
 
 def settings_of(ctx: Context, skill: str) -> SkillSettings:
     """A skill's settings, with `path` relative to the workspace."""
-    own = ctx.settings.skills.get(skill)
+    own, skill = ctx.settings.skill(skill), plain_name(skill)
     if not (own and own.path):
         raise Rejected(
             f'reknit does not know where {skill!r} is. In reknit.toml, under [skills."{skill}"], '

@@ -7,6 +7,7 @@ from pathlib import Path
 from reknit import commands, sources
 from reknit.bus.connection import Unheard
 from reknit.errors import NotFound, Rejected
+from reknit.labels import plain_name
 from reknit.model.change import Change
 from reknit.model.circuits import HASTEN, Hasten
 from reknit.model.ledger import ACCOUNTS, EVIDENCE, Account
@@ -50,7 +51,11 @@ async def deploy(ctx: Context, repair: Repair) -> str | None:
     settings = ctx.settings.repair
     if settings.deploy is None:
         return None
-    env = {"REKNIT_SKILL": repair.skill, "REKNIT_TICKET": repair.ticket_id, "REKNIT_REPAIR": repair.status}
+    env = {
+        "REKNIT_SKILL": plain_name(repair.skill),
+        "REKNIT_TICKET": repair.ticket_id,
+        "REKNIT_REPAIR": repair.status,
+    }
     try:
         async with asyncio.timeout(settings.deploy_seconds):
             done = await commands.run(["/bin/sh", "-c", settings.deploy], b"", cwd=ctx.workspace, env=env)
@@ -110,7 +115,7 @@ async def reopen(ctx: Context, repair: Repair, _folder: Path) -> Change[Repair]:
 
 
 async def version_on_disk(ctx: Context, skill: str) -> str | None:
-    own = ctx.settings.skills.get(skill)
+    own = ctx.settings.skill(skill)
     return await asyncio.to_thread(sources.version, ctx.workspace / own.path) if own and own.path else None
 
 

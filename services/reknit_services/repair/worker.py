@@ -4,6 +4,7 @@ from functools import partial
 
 from reknit import limits, names, views
 from reknit.errors import NotFound, Rejected
+from reknit.labels import Labels
 from reknit.model.change import Change, Message
 from reknit.model.events import events
 from reknit.model.jobs import Limits
@@ -56,7 +57,7 @@ async def log_minor_tickets(ctx: Context, opened: Message[TicketOpened]) -> None
 @worker.on_batches(DIGESTS, name="watch")
 async def watch(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
     skill = digests[0].name
-    if skill not in ctx.settings.skills:
+    if not ctx.settings.skill(skill):
         return
 
     def observe(repair: Repair | None, unread: Sequence[Message[Digest]]) -> Change[Repair] | None:
@@ -82,6 +83,11 @@ async def start(ctx: Context, request: StartRepair) -> Repair:
     ticket = await views.ticket(ctx, request.ticket_id)
     if not ticket.pending:
         raise Rejected(f"{ticket.id} is {ticket.status}; `reknit tickets reopen {ticket.id}` first")
+    if not ctx.labels.may_see(account := await views.account(ctx, ticket.skill)):
+        raise Rejected(
+            f"{ticket.id} belongs to {Labels.of(account)}, and this workspace to {ctx.labels}. "
+            "To repair it, run reknit in a workspace with that REKNIT_PROJECT and REKNIT_ENV."
+        )
     if not ctx.settings.coder.configured:
         raise Rejected(NO_CODER)
     proving.settings_of(ctx, ticket.skill)
@@ -159,10 +165,10 @@ async def _candidates(ctx: Context, repairs: Sequence[Repair]) -> list[Ticket]:
     withdrawn = {repair.version for repair in repairs if repair.status == "reverted"} - {None}
     found = []
     for ticket in await ctx.scan(TICKETS):
-        own = ctx.settings.skills.get(ticket.skill)
+        own = ctx.settings.skill(ticket.skill)
         if ticket.pending and own and own.path and (account := await ctx.get(ACCOUNTS, ticket.skill)):
             evidence = await ctx.get(EVIDENCE, (ticket.skill, ticket.fingerprint))
-            if not (evidence and evidence.version in withdrawn):
+            if ctx.labels.may_see(account) and not (evidence and evidence.version in withdrawn):
                 ticket.priority = ticket.priority_in(account)
                 found.append(ticket)
     return found

@@ -93,9 +93,13 @@ def retire(ticket: Ticket | None, why: str, now: float, cause: str | None) -> Ch
     return set_status(ticket, SetStatus(ticket.id, "resolved", why, cause), now, retention=0)
 
 
-def expire(ticket: Ticket | None, now: float) -> Change[Ticket] | None:
+def expire(ticket: Ticket | None, now: float, reprieve: float | None) -> Change[Ticket] | None:
+    """Resolve or forget a ticket whose time is up. One whose skill is quarantined gets a `reprieve`."""
     if ticket is None or ticket.expires_at is None or now < ticket.expires_at:
         return None
+    if ticket.pending and reprieve:
+        ticket.expires_at = now + reprieve
+        return Change(ticket)
     return retire(ticket, "its error has not come back", now, None) or Change(None)
 
 

@@ -3,7 +3,7 @@ from functools import partial
 
 from reknit import views
 from reknit.model.change import Message
-from reknit.model.circuits import BREAKERS, CircuitClosed, CircuitOpened
+from reknit.model.circuits import CircuitClosed, CircuitOpened
 from reknit.model.events import Event, events
 from reknit.model.ledger import (
     ACCOUNTS,
@@ -65,7 +65,10 @@ async def follow_events(ctx: Context, message: Message[Event]) -> None:
 
 @worker.on_due(TICKETS)
 async def expire(ctx: Context, ticket: Ticket) -> None:
-    await ctx.update(TICKETS, (ticket.skill, ticket.fingerprint), partial(rules.expire, now=ctx.now()))
+    retention = ctx.settings.for_skill(ticket.skill).retention_days * DAY
+    reprieve = retention if await views.is_quarantined(ctx, ticket.skill) else None
+    rule = partial(rules.expire, now=ctx.now(), reprieve=reprieve)
+    await ctx.update(TICKETS, (ticket.skill, ticket.fingerprint), rule)
 
 
 @worker.serve(LIST_TICKETS)
@@ -103,7 +106,7 @@ async def _review(
     blamed: str | None = None,
     event: Event | None = None,
 ) -> None:
-    account, breaker = await ctx.get(ACCOUNTS, skill), await ctx.get(BREAKERS, skill)
+    account, is_quarantined = await ctx.get(ACCOUNTS, skill), await views.is_quarantined(ctx, skill)
     if account is None:
         return
     for fingerprint in account.errors.keys() & fingerprints:
@@ -113,7 +116,7 @@ async def _review(
                 evidence=evidence,
                 config=ctx.settings.for_skill(skill, account.config),
                 now=ctx.now(),
-                quarantined=bool(breaker and breaker.view().quarantined),
+                quarantined=is_quarantined,
                 blamed=fingerprint == blamed,
                 failures=[failure for failure in failures if failure.fingerprint == fingerprint],
                 cause=event.id if event else None,

@@ -153,11 +153,17 @@ def _last_lines(error: BaseException) -> str:
     return "\n".join(lines) + "\n"
 
 
+def unwrapped(function: Callable[..., object]) -> Any:
+    """Return the function behind any decorators and partials."""
+    while isinstance(function := inspect.unwrap(function), partial):
+        function = function.func
+    return function
+
+
 def code_of(function: Callable[..., object]) -> CodeType | None:
     """The code behind a function, method, partial or callable object."""
     with suppress(Exception):
-        while isinstance(function := inspect.unwrap(function), partial):
-            function = function.func
+        function = unwrapped(function)
         code = getattr(function, "__code__", None) or type(function).__call__.__code__
         return code if isinstance(code, CodeType) else None
     return None

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from reknit.client.link import LOCK, Link
 from reknit.errors import SkillQuarantined
+from reknit.labels import Labels
 from reknit.model.circuits import (
     Circuit,
     CircuitView,
@@ -17,6 +16,7 @@ from reknit.model.circuits import (
     Verdict,
     caller_in,
     caller_scope,
+    key_for,
     own_scope,
 )
 from reknit.model.ledger import Run
@@ -42,16 +42,19 @@ class _Open:
 class Gate:
     """One skill's circuits on one node. `changed` is called, under the lock, when one opens or closes."""
 
-    def __init__(self, claim: Claim, link: Link, settings: Settings, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, claim: Claim, labels: Labels, link: Link, settings: Settings, changed: Callable[[], None]
+    ) -> None:
         self.settings = settings  # with the process's own already applied to `monitor`
         self.view = CircuitView()
-        self._claim = claim
+        self.key = claim.skill  # under which the fleet keeps the skill
+        self._claim, self._labels = claim, labels
         self._link = link
         self._changed = changed
         self._window, self._callers = Window(), CallerFailures()
         self._open: dict[str, _Open] = {}  # by caller
         self._cleared_at = time.time()
-        self._adopt(link.circuits.get(claim.skill, self.view))
+        self._adopt(self._look_up())
 
     @property
     def refuses_anyone(self) -> bool:
@@ -60,12 +63,17 @@ class Gate:
     def is_open(self, caller: str) -> bool:
         return self._governing(caller) is not None
 
-    def follow(self, view: CircuitView) -> None:
+    def follow(self) -> None:
+        view = self._look_up()
         if view.cleared_at > self._cleared_at:
             self._cleared_at = view.cleared_at
             self.forgive()
         self._adopt(view)
         self._changed()
+
+    def _look_up(self) -> CircuitView:
+        self.key = key_for(self._claim.skill, self._labels, self._link.circuits)
+        return self._link.circuits.get(self.key) or CircuitView()
 
     def _adopt(self, view: CircuitView) -> None:
         """Take the fleet's circuits in place of any of this process's own for the same callers."""
@@ -101,7 +109,7 @@ class Gate:
             if late is None or now - late[1] > lease:
                 if now < max(found.circuit.retry_at or 0, found.busy_until):
                     raise self._refusal(found)
-                late = self._link.claim(replace(self._claim, caller=caller)), now
+                late = self._link.claim(Claim(self.key, self._claim.node, caller)), now
             found.busy_until = now + lease
             return late[0]
 
@@ -124,7 +132,7 @@ class Gate:
         with LOCK:
             if found := self._governing(caller):
                 found.busy_until = 0
-            self._link.release(replace(self._claim, caller=caller))
+            self._link.release(Claim(self.key, self._claim.node, caller))
 
     def succeeded(self, ts: float, count: int, caller: str, *, probe: bool) -> None:
         self._callers.succeed(self._claim.node, caller_scope(caller))

@@ -11,7 +11,7 @@ from typing import Self
 
 import msgspec
 
-from reknit import codec, files, locate, names, settings
+from reknit import codec, files, labels, locate, names, settings
 from reknit.bus import Bus, persevere
 from reknit.client import background
 from reknit.learning import briefing, meanings
@@ -48,9 +48,9 @@ class Lessons:
         self.node = names.check(locate.node(node))
         self._workspace, self._wait = locate.workspace(workspace), wait
         self._waited_in: int | None = None  # a process id, since a forked child loads the model anew
-        self._embeddings = (
-            settings.load(self._workspace).lessons.embeddings if embeddings is None else embeddings
-        )
+        local = settings.load(self._workspace)
+        self._embeddings = local.lessons.embeddings if embeddings is None else embeddings
+        self._labels = labels.here(self._workspace, local.project)
         self._copy = _Copy(self.role, self.node, url, wait)
         weakref.finalize(self, self._copy.stop).atexit = False
 
@@ -65,7 +65,8 @@ class Lessons:
 
     def for_task(self, task: str = "") -> list[Lesson]:
         """The lessons that `context` would tell, given room."""
-        known, model = self._copy.read(), meanings.chosen(self._embeddings, self._workspace)
+        known = list(filter(self._labels.may_see, self._copy.read()))
+        model = meanings.chosen(self._embeddings, self._workspace)
         patience = meanings.BRIEFLY if self._waited_in == os.getpid() else self._wait
         self._waited_in = os.getpid()
         return briefing.choose(

@@ -17,8 +17,10 @@ from reknit.backoff import Backoff
 from reknit.bus import Bus, api, buckets
 from reknit.bus.connection import START_HINT, Unheard
 from reknit.client import background, spool
+from reknit.client.naming import Definition
 from reknit.client.precaution import Precaution
 from reknit.errors import BusUnavailable, Rejected, ReknitError, Stalled
+from reknit.labels import Labels
 from reknit.model.calls import Call
 from reknit.model.circuits import PROBE, RELEASE, CircuitView, Claim, Verdict
 from reknit.model.places import Endpoint, Reply, Request
@@ -39,7 +41,7 @@ _log = logging.getLogger("reknit")
 
 
 class Follower(Protocol):
-    def circuit_changed(self, skill: str, view: CircuitView) -> None: ...
+    def circuit_changed(self, key: str) -> None: ...
     def settings_changed(self, fleet: FleetSettings) -> None: ...
     def forked(self) -> None: ...
 
@@ -47,6 +49,7 @@ class Follower(Protocol):
 class Link:
     def __init__(self, url: str | None, home: Path, on_start: Callable[[], None] = lambda: None) -> None:
         self.circuits: dict[str, CircuitView] = {}
+        self.default_names: dict[tuple[Labels, str], Definition] = {}
         self._url, self._home, self._on_start = url, home, on_start
         self._inherited: list[object] = []
         self._fleet: FleetSettings | None = None
@@ -142,7 +145,7 @@ class Link:
             if known is None or known.changed_at < view.changed_at or (anew and known != view):
                 self.circuits[skill] = view
                 for follower in self._followers:
-                    follower.circuit_changed(skill, view)
+                    follower.circuit_changed(skill)
 
     def _schedule(self, delay: float) -> None:
         self._start()

@@ -10,16 +10,20 @@ from time import time
 from types import CodeType
 from typing import Any, TypeVar, cast
 
+from msgspec.structs import replace as replace_fields
+
 from reknit import limits, locate, names, settings, sources
 from reknit.client import capture, link, links, subprocesses, wrapping
 from reknit.client.link import LOCK
+from reknit.client.naming import Definition
 from reknit.client.tracker import CALLER, Meter, Tracker
 from reknit.client.wrapping import Check, Expected, Watch
 from reknit.diagnosis import Redactor, secrets_in
-from reknit.errors import NotFound, SkillQuarantined
-from reknit.model.circuits import RESET, CircuitView, Claim
+from reknit.errors import NotFound, SkillNameTaken, SkillQuarantined
+from reknit.labels import Labels, here, plain_name
+from reknit.model.circuits import RESET, Claim
 from reknit.model.health import HEALTH, Health
-from reknit.model.ledger import PRUNE, OfSkill
+from reknit.model.ledger import PRUNE, Selection, WhichSkill
 from reknit.model.payload import payload
 from reknit.model.places import Nothing
 from reknit.model.report import CORRELATE, REPORT, Correlation, ReliabilityReport
@@ -44,11 +48,12 @@ class SkillMonitor:
         *,
         url: str | None = None,
         node: str | None = None,
+        labels: Labels | None = None,
     ) -> None:
         self.config = config or MonitorConfig()
         self.workspace = locate.workspace(workspace)
         self.node = names.check(locate.node(node))
-        self._skills = _Skills(self, self._link_to(url))
+        self._skills = _Skills(self, self._link_to(url), labels)
 
     def _link_to(self, url: str | None) -> link.Link:
         return links.shared(url)
@@ -125,15 +130,17 @@ class SkillMonitor:
     def get_skill_health(self, skill_name: str) -> Health | None:
         """None if the skill has never been called."""
         with suppress(NotFound):
-            return self._skills.link.ask(HEALTH, OfSkill(skill_name))
+            return self._skills.link.ask(HEALTH, self._which(skill_name))
         return None
 
     def reset_circuit(self, skill_name: str) -> bool:
         """End a skill's quarantine on every node. False if the skill has never been called."""
         with LOCK:
-            self._skills.tracker(skill_name).gate.forgive()
+            (gate := self._skills.tracker(skill_name).gate).forgive()
         with suppress(NotFound):
-            self._skills.link.update(skill_name, self._skills.link.ask(RESET, OfSkill(skill_name)))
+            view = self._skills.link.ask(RESET, self._which(skill_name))
+            if gate.view.changed_at:  # otherwise there is nothing to lift, and its key is a guess
+                self._skills.link.update(gate.key, view)
             return True
         return False
 
@@ -142,18 +149,21 @@ class SkillMonitor:
         return self._skills.link.ask(PRUNE, Nothing()).pruned
 
     def generate_reliability_report(self) -> ReliabilityReport:
-        return self._skills.link.ask(REPORT, Nothing())
+        return self._skills.link.ask(REPORT, Selection(**self._skills.labels._asdict(), own=True))
 
     def get_argument_correlation(self, skill_name: str) -> list[Correlation]:
-        return self._skills.link.ask(CORRELATE, OfSkill(skill_name))
+        return self._skills.link.ask(CORRELATE, self._which(skill_name))
 
     def export_for_evolution(self) -> list[RepairTicket]:
         """The pending tickets, the most urgent first."""
-        return self._skills.link.ask(LIST_TICKETS, TicketQuery())
+        return self._skills.link.ask(LIST_TICKETS, TicketQuery(**self._skills.labels._asdict(), own=True))
 
     def export_evolution_payload(self) -> str:
         """The pending tickets as Markdown."""
         return payload(self.export_for_evolution())
+
+    def _which(self, skill_name: str) -> WhichSkill:
+        return WhichSkill(skill_name, project=self._skills.labels.project, env=self._skills.labels.env)
 
 
 def monitor_skill(
@@ -174,7 +184,7 @@ def monitor_skill(
     def decorate(function: Any) -> Any:
         if isinstance(function, staticmethod | classmethod):
             return type(function)(decorate(function.__func__))
-        name = getattr(function, "__name__", type(function).__name__) if skill_name is None else skill_name
+        name = monitor._skills.default_name(function) if skill_name is None else skill_name
         meter = monitor._skills.meter(name, capture.code_of(function), afresh=True)
         return wrapping.wrap_in_likeness(Watch(function, meter, expected, check))
 
@@ -184,11 +194,12 @@ def monitor_skill(
 class _Skills:
     """A monitor's trackers, kept in step with the fleet. Each keeps this alive for as long as it is used."""
 
-    def __init__(self, monitor: SkillMonitor, tie: link.Link) -> None:
+    def __init__(self, monitor: SkillMonitor, tie: link.Link, labels: Labels | None) -> None:
         self.link = tie
         self._node, self._workspace = monitor.node, monitor.workspace
         self._explicit = monitor.config.model_dump(exclude_unset=True, exclude={"ledger_path"})
         self._local = self._settings = settings.load(monitor.workspace)
+        self.labels = here(monitor.workspace, self._local.project) if labels is None else labels
         if os.environ.get(MODE_VARIABLE):  # it wins over the code, since it is how an operator steps in
             self._explicit["mode"] = self._local.monitor.mode
         self._redactor = Redactor(self._local.redaction.patterns)
@@ -201,9 +212,24 @@ class _Skills:
         with LOCK:
             if skill not in self._trackers:
                 claim = Claim(names.check(skill), self._node)
-                self._trackers[skill] = Tracker(claim, self.link, self._explicit, self._local, owner=self)
+                self._trackers[skill] = Tracker(
+                    claim, self.labels, self.link, self._explicit, self._local, owner=self
+                )
                 self._configure(skill)
             return self._trackers[skill]
+
+    def default_name(self, function: Any) -> str:
+        """Return a function's name, with its class. Refuse one that another function has taken."""
+        new = Definition.of(function)
+        with LOCK:
+            earlier = self.link.default_names.get((self.labels, new.name))
+            if earlier and not new.replaces(earlier):
+                raise SkillNameTaken(
+                    f"Two functions would both be the skill {new.name!r}, and share one circuit: "
+                    f"{earlier}, and {new}. Give one a name, as in monitor_skill(monitor, 'other_name')."
+                )
+            self.link.default_names[self.labels, new.name] = new
+        return new.name
 
     def meter(self, skill: str, code: CodeType | None, *, afresh: bool = False) -> Meter:
         """The version is taken when the code is first seen, since later edits do not change what runs."""
@@ -219,13 +245,15 @@ class _Skills:
         path = self._workspace / own.path if own and own.path else module
         return self.tracker(skill).meter(sources.version(path) if path else None)
 
-    def circuit_changed(self, skill: str, view: CircuitView) -> None:
-        if tracker := self._trackers.get(skill):
-            tracker.gate.follow(view)
+    def circuit_changed(self, key: str) -> None:
+        for skill in {key, plain_name(key)} & self._trackers.keys():
+            self._trackers[skill].gate.follow()
 
     def settings_changed(self, fleet: FleetSettings) -> None:
-        self._settings = self._local.under(fleet) if fleet.values else self._local
-        self._redactor = Redactor([*{*self._local.redaction.patterns, *self._settings.redaction.patterns}])
+        self._settings = self._local.under(
+            fleet if fleet.values else replace_fields(fleet, values=self._local.fleet_wide())
+        )
+        self._redactor = Redactor(self._settings.redaction.patterns)
         for skill in self._trackers:
             self._configure(skill)
 

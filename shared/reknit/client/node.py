@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import os
 import signal
 import threading
 import time
@@ -13,7 +14,7 @@ from contextlib import ExitStack, suppress
 from msgspec.structs import replace
 from nats.aio.msg import Msg
 
-from reknit import codec, files, locate, names, tasks
+from reknit import codec, files, labels, locate, names, settings, tasks
 from reknit.backoff import Backoff
 from reknit.bus import Bus, api, blobs, persevere
 from reknit.client.work import Handler, Order, perform
@@ -48,6 +49,7 @@ class Node:
         pod: str | None = None,
         capacity: int = 1,
         url: str | None = None,
+        workspace: str | os.PathLike[str] | None = None,
     ) -> None:
         self._claim = ExitStack()
         weakref.finalize(self, self._claim.close)
@@ -56,6 +58,8 @@ class Node:
         self._handler = handler
         self._url = url
         offer = {"roles": [roles] if isinstance(roles, str) else list(roles), "capacity": capacity}
+        folder = locate.workspace(workspace)
+        offer |= labels.here(folder, settings.load(folder).project)._asdict()
         self._beat = codec.convert(
             offer | {"agent": agent, "pod": pod, "instance": names.new_id()}, Heartbeat
         )

@@ -12,6 +12,7 @@ from reknit.client.capture import REPEAT_NOTICE
 from reknit.client.gate import Gate
 from reknit.client.link import LOCK, Link
 from reknit.diagnosis import ALGORITHMS, Redactor, diagnose, fingerprint
+from reknit.labels import Labels
 from reknit.model.calls import Call
 from reknit.model.circuits import Claim, Culprit
 from reknit.model.faults import CallHistory, Origin, input_key, likeness, ruled
@@ -80,15 +81,21 @@ class Meter:
 
 class Tracker:
     def __init__(
-        self, claim: Claim, link: Link, explicit: dict[str, Any], settings: Settings, owner: object
+        self,
+        claim: Claim,
+        labels: Labels,
+        link: Link,
+        explicit: dict[str, Any],
+        settings: Settings,
+        owner: object,
     ) -> None:
         self.link = link
         self._owner = owner  # which hears from the link only while something holds it
         self.watchful = False  # whether the next call needs an `Attempt`
-        self.gate = Gate(claim, link, settings, self._review)
+        self.gate = Gate(claim, labels, link, settings, self._review)
         self.redactor: Redactor
         self.meters: dict[str | None, Meter] = {}
-        self._claim = claim
+        self._claim, self._labels = claim, labels
         self._explicit = explicit
         self._config: dict[str, Any] | None = None
         self._history = CallHistory()
@@ -173,10 +180,10 @@ class Tracker:
         )
         scrub(call, self.redactor, keep_input=keep_input, also=secrets)
         diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules)
-        found, first = fingerprint(self._claim.skill, *call.error), call.blame(diagnosis)
+        found, first = fingerprint(self.gate.key, *call.error), call.blame(diagnosis)
         for algorithm in ALGORITHMS if self.gate.view.rulings and not call.expected else ():
             if ruling := self.gate.view.rulings.get(
-                fingerprint(self._claim.skill, *call.error, algorithm=algorithm)
+                fingerprint(self.gate.key, *call.error, algorithm=algorithm)
             ):
                 first = ruled(ruling, first)
         with LOCK:
@@ -223,6 +230,7 @@ class Tracker:
     def _send(self, call: Call, ended: float, duration: float) -> None:
         call.ts, call.duration_ms = ended, round(max(duration, 0) * 1000, 4)
         call.node, call.config = self._claim.node, self._config
+        call.project, call.env = self._labels
         self.link.send(self._claim.skill, call, at_once=call.probe or not call.ok)
 
     def _wants_inputs(self) -> bool:

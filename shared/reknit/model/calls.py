@@ -10,6 +10,7 @@ from msgspec import Meta
 from reknit import codec, names, times
 from reknit.diagnosis import Blame, Diagnosis, ErrorClass, blame
 from reknit.errors import Rejected
+from reknit.labels import Label
 from reknit.model.places import SetAside, Topic
 from reknit.model.streams import CALLS
 from reknit.settings.monitor import process_settings
@@ -23,6 +24,8 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     ts: float | str | None = None
     node: str | None = None
     caller: Annotated[str, Meta(max_length=256, description="A conversation, run or tenant.")] | None = None
+    project: Label | None = None
+    env: Label | None = None
     version: Annotated[str, Meta(max_length=128)] | None = None
     duration_ms: Annotated[float, Meta(ge=0, le=1e12)] | None = None
     input_args: Any = None

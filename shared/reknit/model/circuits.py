@@ -1,12 +1,14 @@
 """Which skills are quarantined, and where."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 
 from reknit.diagnosis import Basis, Fault
+from reknit.labels import Labels
 from reknit.model.events import Event
-from reknit.model.ledger import Failure, OfSkill, Run
+from reknit.model.ledger import Failure, OfSkill, Run, WhichSkill
 from reknit.model.places import Endpoint, Nothing, Record, Table
 from reknit.model.tickets import ticket_id
 from reknit.model.window import CallerFailures, Streak, Window, outage_wait
@@ -29,6 +31,7 @@ class Circuit(msgspec.Struct, kw_only=True):
 class CircuitView(Circuit, kw_only=True):
     """A value in `reknit-circuits`: the circuits of the fleet, of nodes and of callers. None means closed."""
 
+    project: str | None = None  # whose skill this is
     nodes: dict[str, Circuit] = {}
     callers: dict[str, Circuit] = {}
     rulings: dict[str, Fault] = {}  # by fingerprint, so that each process judges as the operator did
@@ -49,6 +52,13 @@ class CircuitView(Circuit, kw_only=True):
         """Whether a call on this node would be refused, with no chance to probe."""
         circuit = self.on(node)
         return circuit is not None and now < (circuit.retry_at or 0)
+
+
+def key_for(skill: str, labels: Labels, circuits: Mapping[str, CircuitView]) -> str:
+    """Return the key of the circuit that governs a skill with these labels."""
+    if labels.project and labels.apart(skill) in circuits:
+        return labels.apart(skill)
+    return labels.key(skill, circuits[skill].project if skill in circuits else None)
 
 
 class Quarantine(msgspec.Struct, kw_only=True):
@@ -101,6 +111,7 @@ class Observed(msgspec.Struct):
 
 class Breaker(Record):
     skill: str
+    project: str | None = None
     quarantines: dict[str, Quarantine] = {}  # by scope
     window: Window = msgspec.field(default_factory=Window)
     streaks: dict[str, Streak] = {}  # by node
@@ -123,6 +134,7 @@ class Breaker(Record):
             **msgspec.structs.asdict(circuits.pop(FLEET, Circuit())),
             nodes={scope: circuit for scope, circuit in circuits.items() if not caller_in(scope)},
             callers={caller: circuit for scope, circuit in circuits.items() if (caller := caller_in(scope))},
+            project=self.project,
             rulings=self.rulings,
             changed_at=self.changed_at,
             cleared_at=self.cleared_at,
@@ -222,7 +234,7 @@ class Claim(OfSkill):
     caller: str = ""
 
 
-class Hold(OfSkill):
+class Hold(WhichSkill):
     """An operator's wish to quarantine a skill."""
 
     reason: str = ""
@@ -242,4 +254,4 @@ PROBE = Endpoint("circuit.probe", Claim, Verdict)
 RELEASE = Endpoint("circuit.release", Claim, Nothing)  # give up a lease without a verdict
 HASTEN = Endpoint("circuit.hasten", Hasten, Nothing)  # end the cooldown now
 QUARANTINE = Endpoint("circuit.quarantine", Hold, CircuitView)
-RESET = Endpoint("circuit.reset", OfSkill, CircuitView)
+RESET = Endpoint("circuit.reset", WhichSkill, CircuitView)

@@ -6,6 +6,7 @@ import msgspec
 
 from reknit import limits
 from reknit.diagnosis import Basis, Blame, ErrorClass, Fault, Kind
+from reknit.labels import Labelled, Labels
 from reknit.model.calls import Call
 from reknit.model.events import Event
 from reknit.model.faults import CallHistory, Judgement
@@ -56,7 +57,9 @@ class Hour(msgspec.Struct, array_like=True):
 class Account(Record):
     """One skill's counts. It is written on every batch, so whatever is large lives in `Evidence`."""
 
-    skill: str
+    skill: str  # its key, which may hold its labels
+    project: str | None = None
+    env: str | None = None
     successes: int = 0
     transient: int = 0
     deterministic: int = 0
@@ -218,6 +221,7 @@ class Digest(msgspec.Struct, kw_only=True, omit_defaults=True):
     runs: list[Run] = []  # without imports
     failures: list[Failure] = []
     config: dict[str, Any] = {}
+    project: str | None = None
     failing: Traits | None = None
     passing: Traits | None = None
 
@@ -275,6 +279,25 @@ class ErrorPruned(ErrorChanged, tag="error.pruned"):
 
 class OfSkill(msgspec.Struct):
     skill: str
+
+
+class WhichSkill(OfSkill, kw_only=True):
+    """A skill as a project and an environment know it."""
+
+    project: str | None = None
+    env: str | None = None
+    loose: bool = False  # if they have no such skill, the only other of that name will do
+
+
+class Selection(msgspec.Struct, kw_only=True):
+    """Which projects and environments to list."""
+
+    project: str | None = None
+    env: str | None = None
+    own: bool = False  # list what a workspace with these labels may see, instead of filtering by them
+
+    def holds(self, thing: Labelled) -> bool:
+        return Labels.of(self).may_see(thing) if self.own else Labels.of(self).selects(thing)
 
 
 class OfError(msgspec.Struct):

@@ -109,6 +109,9 @@ class Lesson(Record, kw_only=True, omit_defaults=True):
     remedy: str | None = None  # what recovered the order
     tasks: list[str] = []
     skill: str | None = None
+    project: str | None = None  # these two are its skill's, and only agents that share them are told
+    env: str | None = None
+    public: bool = True  # in the public keys, which show only the skills that have a plain name
     ticket: str | None = None  # of the bug that it is about
     signature: str | None = None  # of its error, the same under every role and skill
     trial: Trial | None = None
@@ -209,6 +212,8 @@ LESSON_EVENTS = events(LessonLearned, LessonRepeated, LessonRevised, LessonRetir
 class LessonQuery(msgspec.Struct, kw_only=True):
     role: str | None = None
     node: str | None = None
+    project: str | None = None
+    env: str | None = None
     text: str | None = None  # if given, only what is relevant to it, best first
     all: bool = False  # also those that are not in force
     limit: Annotated[int, msgspec.Meta(ge=1)] = 100

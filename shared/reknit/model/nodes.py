@@ -6,6 +6,7 @@ import msgspec
 
 from reknit import names
 from reknit.errors import Rejected
+from reknit.labels import Label
 from reknit.model.events import Event
 from reknit.model.places import Endpoint, Record, Table, Topic
 from reknit.times import DAY
@@ -27,6 +28,8 @@ class Heartbeat(msgspec.Struct, kw_only=True, omit_defaults=True):
     roles: Annotated[list[str], msgspec.Meta(max_length=100)]
     agent: str | None = None
     pod: str | None = None
+    project: Label | None = None  # with `env`, whose circuits and skill lessons apply to it
+    env: Label | None = None
     capacity: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 1
     nodeId: str | None = None
     instance: str | None = None  # new with each process, so that a restart is noticed at once
@@ -49,6 +52,8 @@ class NodeState(Record, kw_only=True):
     pod: str
     roles: list[str]
     capacity: int
+    project: str | None = None
+    env: str | None = None
     instance: str | None = None
     replaced: list[str] = []  # earlier instances, which are not heard while this one is online
     online: bool = True

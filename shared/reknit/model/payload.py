@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from reknit.labels import Labels
 from reknit.model.tickets import RepairTicket
 from reknit.text import fenced, markdown, plural
 
@@ -22,6 +23,7 @@ def describe(ticket: RepairTicket) -> str:
         f"- Status: {ticket.status}{', flaky' if ticket.flaky else ''}; opened {ticket.opened_at}\n"
         f"- Occurrences: {ticket.occurrence_count:,}; {ticket.failure_rate:.1%} of the skill's calls fail\n"
         f"- Suggested fix: {ticket.suggested_fix_approach}"
+        + (f"\n- Belongs to {markdown(str(Labels.of(ticket)))}" if ticket.project or ticket.env else "")
         + (f"\n- Note: {markdown(ticket.note, 1000)}" if ticket.note else ""),
         "### Error",
         fenced(f"{ticket.error_type}: {ticket.error_message}"),

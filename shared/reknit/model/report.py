@@ -1,8 +1,8 @@
 """The analyst's answers."""
 
 from reknit.model.health import Summary
-from reknit.model.ledger import OfSkill
-from reknit.model.places import Endpoint, Nothing, Readable
+from reknit.model.ledger import Selection, WhichSkill
+from reknit.model.places import Endpoint, Readable
 from reknit.text import markdown, plural
 
 
@@ -73,5 +73,5 @@ class Correlation(Readable):
         )
 
 
-REPORT = Endpoint("skill.report", Nothing, ReliabilityReport)
-CORRELATE = Endpoint("skill.correlate", OfSkill, list[Correlation])
+REPORT = Endpoint("skill.report", Selection, ReliabilityReport)
+CORRELATE = Endpoint("skill.correlate", WhichSkill, list[Correlation])

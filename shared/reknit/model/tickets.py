@@ -6,7 +6,7 @@ import msgspec
 
 from reknit.diagnosis import Kind
 from reknit.model.events import Event
-from reknit.model.ledger import Account, Input
+from reknit.model.ledger import Account, Input, Selection
 from reknit.model.places import Endpoint, Readable, Record, Table
 
 Status = Literal["open", "regressed", "resolved", "ignored"]
@@ -82,6 +82,8 @@ class RepairTicket(Readable, kw_only=True):
     status: Status
     priority: Priority
     skill_name: str
+    project: str | None
+    env: str | None
     fingerprint: str
     kind: Kind
     error_type: str
@@ -127,7 +129,7 @@ class TicketRegressed(TicketChanged, tag="ticket.regressed"):
     pass
 
 
-class TicketQuery(msgspec.Struct):
+class TicketQuery(Selection):
     skill: str | None = None
     all: bool = False  # resolved and ignored ones too
 

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 from structlog.typing import FilteringBoundLogger
 
-from reknit import locate
+from reknit import labels, locate
 from reknit.bus import Bus, Missing, api
 from reknit.diagnosis import Redactor
+from reknit.labels import Labels
 from reknit.model.change import Change, Message, Position
 from reknit.model.events import Event
 from reknit.model.places import Endpoint, Key, R, Reply, Request, Stream, Table
@@ -92,6 +93,11 @@ class Context:
     @property
     def workspace_id(self) -> str:
         return locate.workspace_id(self.workspace)
+
+    @property
+    def labels(self) -> Labels:
+        """The project and environment of this workspace."""
+        return labels.here(self.workspace, self.settings.project)
 
     def now(self) -> float:
         return time.time()

@@ -9,6 +9,7 @@ from reknit.model.streams import SETTINGS
 from reknit.runtime.context import Context
 from reknit.runtime.job import Started
 from reknit.settings import FLEET_KEY, FleetSettings, Settings
+from reknit.settings.root import Privacy
 
 
 async def current(bus: Bus) -> FleetSettings | None:
@@ -17,23 +18,31 @@ async def current(bus: Bus) -> FleetSettings | None:
 
 
 async def offer(bus: Bus, settings: Settings, workspace_id: str, *, insist: bool = False) -> Settings:
-    """Publish a workspace's settings, unless another's are in force. Return those to work by.
+    """Join a workspace to the fleet, and return the settings to work by.
 
-    Settings that are all defaults neither displace another workspace's nor stand in its way.
+    Its settings become the fleet's if it insists, or if the fleet has none but its own. Otherwise it adds
+    only what it keeps private.
     """
-    mine = FleetSettings(workspace_id, settings.fleet_wide())
     subject = SETTINGS.subject(FLEET_KEY)
     entry = await streams.last(bus, SETTINGS.stream, subject)
-    theirs = codec.decode(entry.data, FleetSettings) if entry and not entry.deleted else None
-    if theirs and not (insist or theirs.workspace == workspace_id or (mine.values and not theirs.values)):
-        return settings.under(theirs)
-    if theirs == mine:  # so that workers can start on a store that is full
-        return settings
-    try:
-        await bus.compare_and_set(subject, entry.seq if entry else 0, codec.encode(mine), {})
-    except Conflict:
-        raise Stalled("another workspace is publishing its settings") from None
-    return settings
+    stored = codec.decode(entry.data, FleetSettings) if entry and not entry.deleted else None
+    privacy = {key: it for key, it in (stored.privacy if stored else {}).items() if key != workspace_id}
+    if stored is None or insist or stored.workspace == workspace_id:
+        if (
+            stored and stored.workspace != workspace_id
+        ):  # the workspace that is displaced still has its wishes
+            privacy[stored.workspace] = Settings.model_validate(stored.values, extra="ignore").privacy()
+        fleet = FleetSettings(workspace_id, settings.fleet_wide())
+    else:
+        privacy[workspace_id] = settings.privacy()
+        fleet = FleetSettings(stored.workspace, stored.values)
+    fleet.privacy = {key: it for key, it in privacy.items() if it != Privacy()}
+    if fleet != stored:  # so that workers can start on a store that is full
+        try:
+            await bus.compare_and_set(subject, entry.seq if entry else 0, codec.encode(fleet), {})
+        except Conflict:
+            raise Stalled("another workspace is publishing its settings") from None
+    return settings.under(fleet)
 
 
 @dataclass(frozen=True)

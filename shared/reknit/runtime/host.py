@@ -42,6 +42,7 @@ class Host:
     stop: asyncio.Event = field(default_factory=asyncio.Event)
     notices: list[str] = field(default_factory=list)  # what companions want said once it is ready
     _contexts: dict[str, Context] = field(default_factory=dict)
+    _has_joined: bool = False
 
     async def run(self) -> None:
         """Return once `stop` is set and the work in hand is done."""
@@ -78,7 +79,13 @@ class Host:
     async def _serve(self, bus: Bus) -> None:
         await self._provision(bus)
         workspace_id = locate.workspace_id(self.workspace)
-        settings = await fleet_settings.offer(bus, self.settings, workspace_id, insist=self.owns_bus)
+        if self._has_joined and (
+            fleet := await fleet_settings.current(bus)
+        ):  # it may have been published since
+            settings = self.settings.under(fleet)
+        else:
+            settings = await fleet_settings.offer(bus, self.settings, workspace_id, insist=self.owns_bus)
+        self._has_joined = True
         groups = {
             worker: f"{worker.name}@{workspace_id}" if worker.local else worker.name
             for worker in self.workers

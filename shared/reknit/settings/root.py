@@ -1,11 +1,12 @@
 """All the sections together, and the part of them that the whole fleet shares."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
 import msgspec
 from pydantic import Field
 
+from reknit.labels import LONGEST, plain_name
 from reknit.settings.building import CoderSettings, Gate, RepairSettings
 from reknit.settings.diagnosis import DiagnosisSettings, RedactionSettings
 from reknit.settings.evolve import EvolveSettings, ResearchSettings
@@ -26,13 +27,26 @@ class FleetSettings(msgspec.Struct):
     workspace: str
     values: dict[str, Any]
     format: int = 1
+    privacy: dict[str, "Privacy"] = {}  # what each other workspace keeps private
 
     def differences(self, mine: Mapping[str, Any]) -> list[str]:
         """The sections in which a workspace that sets anything differs."""
         return sorted(key for key in {*mine, *self.values} if mine and mine.get(key) != self.values.get(key))
 
 
+class Privacy(msgspec.Struct):
+    """The settings by which a workspace keeps things private."""
+
+    patterns: list[str] = []
+    capture_inputs: bool = True
+    skills: dict[str, bool] = {}  # those whose `capture_inputs` is the other way
+
+    def captures(self, skill: str) -> bool:
+        return self.skills.get(skill, self.capture_inputs)
+
+
 class Settings(Section):
+    project: Annotated[str | None, LOCAL] = Field(None, min_length=1, max_length=LONGEST)
     monitor: MonitorConfig = Field(default_factory=MonitorConfig)
     skills: dict[str, SkillSettings] = Field(default_factory=dict)
     server: Annotated[ServerSettings, LOCAL] = Field(default_factory=ServerSettings)
@@ -52,10 +66,14 @@ class Settings(Section):
     coder: Annotated[CoderSettings, LOCAL] = Field(default_factory=CoderSettings)
     repair: Annotated[RepairSettings, LOCAL] = Field(default_factory=RepairSettings)
 
+    def skill(self, key: str) -> SkillSettings | None:
+        """Return `[skills.NAME]` for a skill, whose key may hold its labels."""
+        return self.skills.get(key) or self.skills.get(plain_name(key))
+
     def for_skill(self, skill: str, process: Mapping[str, Any] | None = None) -> MonitorConfig:
         """`[skills.NAME]` wins over what a process set, which wins over `[monitor]`."""
         overrides = dict(process or {})
-        if own := self.skills.get(skill):
+        if own := self.skill(skill):
             overrides |= own.model_dump(exclude_unset=True, include=set(MonitorConfig.model_fields))
         return self.monitor.model_copy(update=overrides) if overrides else self.monitor
 
@@ -63,9 +81,32 @@ class Settings(Section):
         return _part(self, local=False)
 
     def under(self, fleet: FleetSettings) -> Self:
-        """The fleet's values with this workspace's local ones. Keys from a later release are ignored."""
-        shared = self.model_validate(fleet.values, extra="ignore").fleet_wide()
-        return self.model_validate(merge(shared, _part(self, local=True)))
+        """Return the fleet's values with this workspace's local ones, and with everyone's privacy.
+
+        Keys from a later release are ignored.
+        """
+        shared = self.model_validate(fleet.values, extra="ignore")
+        values = merge(shared.fleet_wide(), _part(self, local=True))
+        if others := [it for it in (self.privacy(), *fleet.privacy.values()) if it != Privacy()]:
+            values = merge(values, _strictest([shared.privacy(), *others], shared.skills))
+        return self.model_validate(values)
+
+    def privacy(self) -> Privacy:
+        usual = self.monitor.capture_inputs
+        skills = {name: not usual for name in self.skills if self.for_skill(name).capture_inputs != usual}
+        return Privacy(list(self.redaction.patterns), usual, skills)
+
+
+def _strictest(wishes: list[Privacy], skills: Iterable[str]) -> dict[str, Any]:
+    """Return the settings that hide whatever any of these workspaces would."""
+    usual = all(it.capture_inputs for it in wishes)
+    named = {*skills, *(name for it in wishes for name in it.skills)}
+    captured = {name: all(it.captures(name) for it in wishes) for name in named}
+    return {
+        "redaction": {"patterns": list(dict.fromkeys(pattern for it in wishes for pattern in it.patterns))},
+        "monitor": {"capture_inputs": usual},
+        "skills": {name: {"capture_inputs": it} for name, it in captured.items() if not (it and usual)},
+    }
 
 
 def _part(section: Section, *, local: bool) -> dict[str, Any]:

@@ -5,19 +5,21 @@ from reknit.model.payload import payload
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from reknit.text import plural
 from reknit_services.cli.display import say
-from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.cli.options import EVERYWHERE, Scoped
 from reknit_services.workspace.privacy import keep_out_of_git
 
 
-async def command(*, output: Path | None = None, options: Options = DEFAULTS) -> None:
-    """Print the pending tickets in full, as Markdown for a coder.
+async def command(*, output: Path | None = None, options: Scoped = EVERYWHERE) -> None:
+    """Print this workspace's pending tickets in full, as Markdown for a coder.
 
     Parameters
     ----------
     output
         Write them to this file instead. It is private, and git ignores it.
     """
-    tickets = await options.ask(LIST_TICKETS, TicketQuery())
+    own = options.labels
+    query = TicketQuery(project=options.project or own.project, env=options.env or own.env, own=True)
+    tickets = await options.ask(LIST_TICKETS, query)
     if output is None:
         options.show(tickets, lambda _: say(payload(tickets).rstrip()))
         return

@@ -1,27 +1,30 @@
 from contextlib import suppress
 
 from reknit.bus.connection import Unheard
+from reknit.labels import Labels
 from reknit.model.health import HEALTH, Health
-from reknit.model.ledger import OfSkill
+from reknit.model.ledger import WhichSkill
 from reknit.model.report import CORRELATE
 from reknit.text import plural
 from reknit.times import iso
 from reknit_services.cli.display import say, table
-from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.cli.options import EVERYWHERE, Scoped
 
 
-async def command(skill: str, /, *, options: Options = DEFAULTS) -> None:
+async def command(skill: str, /, *, options: Scoped = EVERYWHERE) -> None:
     """Show one skill's counts, circuit and errors."""
-    options.show(await options.ask(HEALTH, OfSkill(skill)), _show)
+    wanted = WhichSkill(**options.which(skill))
+    options.show(await options.ask(HEALTH, wanted), _show)
     with suppress(Unheard):
-        if not options.json and (correlations := await options.ask(CORRELATE, OfSkill(skill))):
+        if not options.json and (correlations := await options.ask(CORRELATE, wanted)):
             say("\nArguments that go with failure", "bold")
             for correlation in correlations:
                 say(f"  {correlation}")
 
 
 def _show(health: Health) -> None:
-    say(f"{health.skill_name} is {health.status}", "bold")
+    whose = f" of {Labels.of(health)}" if health.project or health.env else ""
+    say(f"{health.skill_name}{whose} is {health.status}", "bold")
     say(
         f"{plural(health.total_calls, 'call')}, {plural(health.total_failures, 'failure')}: "
         f"{health.deterministic_errors:,} deterministic, {health.transient_errors:,} transient"

@@ -11,7 +11,7 @@ from reknit.bus.connection import START_HINT, Unheard
 from reknit.client import spool
 from reknit.diagnosis import Redactor
 from reknit.errors import BusUnavailable, Rejected
-from reknit.model.places import Nothing
+from reknit.model.ledger import Selection
 from reknit.model.report import REPORT
 from reknit.scrub import scrub
 from reknit.text import plural, printable
@@ -38,12 +38,15 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
             "is beside it, ending in .bak. To import this one into another bus, add --force."
         )
     local, calls = settings.load(options.folder), reading.calls
+    labels = options.labels
     redactor = Redactor(local.redaction.patterns)
     async with await options.connect() as bus:
         plan = await _plan(bus, reading, f"{locate.node()}:{file.resolve()}", local.server.replicas)
         starts = range(0, len(plan.calls), _AT_ONCE)
         for start in track(starts, "Importing", console=Console(stderr=True), disable=not plan.calls):
             batch = plan.calls[start : start + _AT_ONCE]
+            for call, _ in batch:
+                call.project, call.env = call.project or labels.project, call.env or labels.env
             lines = [
                 spool.line(skill, scrub(call, redactor, keep_input=local.for_skill(skill).capture_inputs))
                 for call, _ in batch
@@ -56,7 +59,7 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
             await import_history.remember(bus, (mark for _, mark in batch))
         await import_history.remember(bus, plan.marks, plan.totals)
         with suppress(Unheard):
-            await api.call(bus, REPORT, Nothing(), timeout=60)  # answered once they are counted
+            await api.call(bus, REPORT, Selection(), timeout=60)  # answered once they are counted
 
     for problem in reading.problems[:_PROBLEMS_SHOWN]:
         print(printable(f"{file}: {redactor.text(problem)}"), file=sys.stderr)

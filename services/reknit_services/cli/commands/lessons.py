@@ -12,7 +12,7 @@ from reknit.settings import load
 from reknit.text import one_line
 from reknit.times import ago
 from reknit_services.cli.display import say, styled, table
-from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.cli.options import DEFAULTS, EVERYWHERE, Options, Scoped
 
 command = App(name="lessons", help="See, add and revoke what the fleet has learned.")
 
@@ -28,7 +28,7 @@ async def list_(
     node: str | None = None,
     everything: Everything = False,
     limit: Count = 100,
-    options: Options = DEFAULTS,
+    options: Scoped = EVERYWHERE,
 ) -> None:
     """List lessons, newest first."""
     await _list(LessonQuery(role=role, node=node, all=everything, limit=limit), options)
@@ -42,7 +42,7 @@ async def search(
     node: str | None = None,
     everything: Everything = False,
     limit: Count = 10,
-    options: Options = DEFAULTS,
+    options: Scoped = EVERYWHERE,
 ) -> None:
     """List the lessons that are relevant to some words, best first."""
     await _list(LessonQuery(text=text, role=role, node=node, all=everything, limit=limit), options)
@@ -111,7 +111,8 @@ def context(
     options.show({"text": text, "lessons": [each.entry() for each in told]}, lambda _: text and print(text))
 
 
-async def _list(query: LessonQuery, options: Options) -> None:
+async def _list(query: LessonQuery, options: Scoped) -> None:
+    query.project, query.env = options.project, options.env
     lessons = await options.ask(api.LIST_LESSONS, query)
     rows = (
         (each.id, each.role, each.source, _state(each), each.count, ago(each.ts), styled(each.summary, ""))

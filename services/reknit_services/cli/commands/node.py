@@ -65,5 +65,14 @@ async def command(
             raise Failed(failure)
         return finished.stdout.rstrip("\r\n")
 
-    this = Node(handle, roles=role, node=node, agent=agent, pod=pod, capacity=capacity, url=where.url)
+    this = Node(
+        handle,
+        roles=role,
+        node=node,
+        agent=agent,
+        pod=pod,
+        capacity=capacity,
+        url=where.url,
+        workspace=where.folder,
+    )
     await this.serve_until_signalled(lambda: print(f"reknit ready: node {this.id}", flush=True))

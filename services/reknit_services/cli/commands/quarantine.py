@@ -1,10 +1,10 @@
 from reknit.model.circuits import QUARANTINE, Hold
 from reknit_services.cli.display import say
-from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.cli.options import EVERYWHERE, Scoped
 
 
 async def command(
-    skill: str, /, *, reason: str = "", node: str | None = None, options: Options = DEFAULTS
+    skill: str, /, *, reason: str = "", node: str | None = None, options: Scoped = EVERYWHERE
 ) -> None:
     """Quarantine a skill by hand, until `reknit reset` ends it.
 
@@ -17,6 +17,6 @@ async def command(
     """
     where = f"on {node}" if node else "on every node"
     options.show(
-        await options.ask(QUARANTINE, Hold(skill, reason, node)),
+        await options.ask(QUARANTINE, Hold(reason=reason, node=node, **options.which(skill))),
         lambda _: say(f"{skill} is quarantined {where}, until `reknit reset {skill}`."),
     )

@@ -16,10 +16,18 @@ async def show(*, options: Options = DEFAULTS) -> None:
         if fleet := await fleet_settings.current(bus):
             in_force = in_force.under(fleet)
     options.show(
-        Redactor().value(in_force.model_dump(mode="json", exclude={"notify": {"urls"}})),
+        Redactor().value(in_force.model_dump(mode="json", exclude={"notify": {"urls"}}))
+        | {"project": options.labels.project},
         lambda values: table(
             ("Setting", "Value"),
-            ((f"{name}.{key}", value) for name, section in values.items() for key, value in section.items()),
+            [
+                ("project", values.pop("project")),
+                *(
+                    (f"{name}.{key}", value)
+                    for name, section in values.items()
+                    for key, value in section.items()
+                ),
+            ],
         ),
     )
 

@@ -1,15 +1,15 @@
 from reknit.model.circuits import Observed
 from reknit.model.health import Summary
-from reknit.model.places import Nothing
+from reknit.model.ledger import Selection
 from reknit.model.report import REPORT, ReliabilityReport
 from reknit.text import plural
-from reknit_services.cli.display import say, standing, table
-from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.cli.display import labels_to_show, say, standing, table
+from reknit_services.cli.options import EVERYWHERE, Scoped
 
 _SHOWN = 40
 
 
-async def command(*, all: bool = False, options: Options = DEFAULTS) -> None:
+async def command(*, all: bool = False, options: Scoped = EVERYWHERE) -> None:
     """Show how every skill is doing, the worst first.
 
     Parameters
@@ -17,7 +17,8 @@ async def command(*, all: bool = False, options: Options = DEFAULTS) -> None:
     all
         List every skill, however many.
     """
-    options.show(await options.ask(REPORT, Nothing()), lambda report: _show(report, None if all else _SHOWN))
+    report = await options.ask(REPORT, Selection(project=options.project, env=options.env))
+    options.show(report, lambda _: _show(report, None if all else _SHOWN))
 
 
 def _show(report: ReliabilityReport, limit: int | None) -> None:
@@ -26,11 +27,13 @@ def _show(report: ReliabilityReport, limit: int | None) -> None:
         f"{report.quarantined:,} quarantined. {plural(report.pending_tickets, 'repair ticket')} pending.\n"
     )
     skills = sorted(report.skills.items(), key=lambda it: it[1].urgency)
+    labels = labels_to_show(report.skills.values())
     table(
-        ("Skill", "Status", "Calls", "Failures", "Rate", "Tickets"),
+        ("Skill", *map(str.title, labels), "Status", "Calls", "Failures", "Rate", "Tickets"),
         (
             (
                 name,
+                *(it[label] or "" for label in labels),
                 standing(it.status),
                 it.total_calls,
                 it.total_failures,

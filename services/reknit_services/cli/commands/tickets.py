@@ -10,15 +10,15 @@ from reknit.model.tickets import (
     Status,
     TicketQuery,
 )
-from reknit_services.cli.display import say, standing, table
-from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.cli.display import labels_to_show, say, standing, table
+from reknit_services.cli.options import DEFAULTS, EVERYWHERE, Options, Scoped
 
 command = App(name="tickets", help="List repair tickets, read one, or change its status.")
 
 
 @command.command(name="list")
 @command.default
-async def list_(*, skill: str | None = None, all: bool = False, options: Options = DEFAULTS) -> None:
+async def list_(*, skill: str | None = None, all: bool = False, options: Scoped = EVERYWHERE) -> None:
     """List the pending tickets, the most urgent first.
 
     Parameters
@@ -26,14 +26,17 @@ async def list_(*, skill: str | None = None, all: bool = False, options: Options
     all
         Resolved and ignored ones too.
     """
+    found = await options.ask(LIST_TICKETS, TicketQuery(skill, all, project=options.project, env=options.env))
+    labels = labels_to_show(found)
     options.show(
-        await options.ask(LIST_TICKETS, TicketQuery(skill, all)),
+        found,
         lambda tickets: table(
-            ("Ticket", "Priority", "Status", "Skill", "Count", "Error"),
+            ("Ticket", "Priority", "Status", "Skill", *map(str.title, labels), "Count", "Error"),
             (
                 (
                     *(it.ticket_id, standing(it.priority), f"{it.status}, flaky" if it.flaky else it.status),
-                    *(it.skill_name, it.occurrence_count, f"{it.error_type}: {it.error_message}"),
+                    *(it.skill_name, *(it[label] or "" for label in labels)),
+                    *(it.occurrence_count, f"{it.error_type}: {it.error_message}"),
                 )
                 for it in tickets
             ),

@@ -12,7 +12,7 @@ from reknit.bus import Bus, Missing, api
 from reknit.bus.connection import START_HINT, Unheard, without_credentials
 from reknit.errors import BusUnavailable, NotFound
 from reknit.model.health import HEALTH
-from reknit.model.ledger import OfSkill
+from reknit.model.ledger import WhichSkill
 from reknit.runtime import fleet_settings, peers
 from reknit.runtime.roster import WorkerState, roster
 from reknit.runtime.store import Store
@@ -113,7 +113,7 @@ async def _seen_by_an_agent(bus: Bus) -> Finding:
     """An agent's account reaches a few buckets and requests, and nothing else of JetStream."""
     try:
         with suppress(NotFound):
-            await api.call(bus, HEALTH, OfSkill("reknit doctor"), _ANSWER_SECONDS)
+            await api.call(bus, HEALTH, WhichSkill("reknit doctor"), _ANSWER_SECONDS)
     except BusUnavailable:
         remedy = "Start the workers. If they are running, check this user's account on the server."
         return Finding("workers", "failed", "This user has no JetStream, and no worker answers it", remedy)

@@ -16,7 +16,7 @@ from reknit.diagnosis import Redactor
 from reknit.errors import NotFound
 from reknit.learning import briefing, meanings
 from reknit.model.health import HEALTH
-from reknit.model.ledger import OfSkill
+from reknit.model.ledger import WhichSkill
 from reknit.model.lessons import LESSONS, Lesson
 from reknit.model.orders import OrderView
 from reknit.model.outcomes import NODE_REPORTS, Outcome, Report
@@ -42,7 +42,7 @@ class Tools:
         lessons: list[Lesson] = []
         async with await self.where.connect() as bus:
             with suppress(Missing):  # the lessons worker has never run
-                lessons = await Store(bus, LESSONS).scan()
+                lessons = list(filter(self.where.labels.may_see, await Store(bus, LESSONS).scan()))
         own = self._settings().lessons
         model = meanings.chosen(own.embeddings, self.where.folder)
         choose = partial(briefing.choose, role=self._role(role), node=locate.node(), now=time.time())
@@ -74,8 +74,11 @@ class Tools:
 
     async def check_skill(self, skill: str) -> object:
         """Whether a skill is healthy, degraded or quarantined, and whether it can be used here now."""
+        own = self.where.labels
         try:
-            health = await self.where.ask(HEALTH, OfSkill(names.check(skill)))
+            health = await self.where.ask(
+                HEALTH, WhichSkill(names.check(skill), project=own.project, env=own.env)
+            )
         except NotFound:
             return {"skill": skill, "status": "never called", "usable": True}
         return {
@@ -91,6 +94,7 @@ class Tools:
 
     async def list_tickets(self, skill: str | None = None) -> object:
         """The 50 most urgent pending repair tickets, of one skill or of all."""
+        own = self.where.labels
         return [
             {
                 "ticket_id": it.ticket_id,
@@ -100,12 +104,19 @@ class Tools:
                 "count": it.occurrence_count,
                 "error": one_line(f"{it.error_type}: {it.error_message}"),
             }
-            for it in (await self.where.ask(LIST_TICKETS, TicketQuery(skill)))[:_LISTED]
+            for it in (
+                await self.where.ask(
+                    LIST_TICKETS, TicketQuery(skill, project=own.project, env=own.env, own=True)
+                )
+            )[:_LISTED]
         ]
 
     async def read_ticket(self, ticket_id: str) -> str:
         """One repair ticket, with its failing inputs, traceback and source."""
-        return describe(await self.where.ask(SHOW_TICKET, OfTicket(ticket_id)))
+        ticket = await self.where.ask(SHOW_TICKET, OfTicket(ticket_id))
+        if not self.where.labels.may_see(ticket):
+            raise NotFound(f"{ticket_id} belongs to another project or environment")
+        return describe(ticket)
 
     async def submit_order(self, task: str, role: str, wait_seconds: float = 0) -> object:
         """Hand a task to another agent of the fleet, by role. It is retried and escalated if it fails."""

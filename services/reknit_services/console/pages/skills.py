@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from reknit import codec, views
 from reknit.errors import Stalled
 from reknit.model.circuits import RESET
-from reknit.model.ledger import Account, Hour, OfSkill
+from reknit.model.ledger import Account, Hour, Selection, WhichSkill
 from reknit.model.repairs import (
     APPLY_REPAIR,
     REPAIRS,
@@ -28,16 +28,22 @@ _HOURS = 48
 
 @site.page("/skills")
 async def skills(ctx: Context, query: Form) -> Values:
-    rows = sorted(await views.summaries(ctx), key=lambda it: it[1].urgency)
-    return {"list": listing(rows, query, lambda it: it[0].skill, lambda it: it[1].status)}
+    selection = Selection(project=query.get("project") or None, env=query.get("env") or None)
+    rows = sorted(await views.summaries(ctx, selection), key=lambda it: it[1].urgency)
+    return {
+        "list": listing(
+            rows, query, lambda it: f"{it[0].skill} {it[0].project or ''}", lambda it: it[1].status
+        )
+    }
 
 
 @site.page("/skills/{name}")
 async def skill(ctx: Context, _: Form, name: str) -> Values:
     correlations: list[Correlation] = []
     with suppress(Stalled):
-        correlations = await ctx.call(CORRELATE, OfSkill(name), timeout=2)
+        correlations = await ctx.call(CORRELATE, WhichSkill(name), timeout=2)
     return {
+        "key": name,
         "health": await views.health(ctx, name),
         "bars": _bars(await views.account(ctx, name), ctx.now()),
         "tickets": {ticket.fingerprint: ticket for ticket in await ctx.scan(TICKETS, name)},
@@ -61,7 +67,7 @@ def _bars(account: Account, now: float) -> list[Bar]:
 
 @site.action("/skills/{name}/reset")
 async def reset(ctx: Context, _: Form, name: str) -> None:
-    await ctx.call(RESET, OfSkill(name))
+    await ctx.call(RESET, WhichSkill(name))
 
 
 @site.page("/tickets")
@@ -84,7 +90,7 @@ async def tickets(ctx: Context, query: Form) -> Values:
 async def ticket(ctx: Context, _: Form, id: str) -> Values:
     stored = await views.ticket(ctx, id)
     repairs = [repair for repair in await ctx.scan(REPAIRS) if repair.ticket_id == stored.id]
-    return {"ticket": await views.repair_ticket(ctx, stored), "repairs": repairs}
+    return {"ticket": await views.repair_ticket(ctx, stored), "repairs": repairs, "key": stored.skill}
 
 
 @site.action("/tickets/{id}/status")

@@ -25,8 +25,9 @@ def key(role: str) -> tuple[str, str]:
 
 
 def belongs(lesson: Lesson) -> bool:
-    """A document is read for days, so a passing fault has no place in it."""
-    return lesson.status == "active" and lesson.shared and not lesson.transient
+    """A document is read for days, and by every workspace, so it holds nothing passing or labelled."""
+    is_labelled = lesson.project or lesson.env
+    return lesson.status == "active" and lesson.shared and not (lesson.transient or is_labelled)
 
 
 def revise(

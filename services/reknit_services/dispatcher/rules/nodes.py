@@ -38,6 +38,8 @@ def hear(
         pod=beat.pod or DEFAULT_POD,
         roles=list(dict.fromkeys(beat.roles)),
         capacity=beat.capacity,
+        project=beat.project or None,
+        env=beat.env or None,
         instance=beat.instance,
         replaced=[it for it in earlier if it and it != beat.instance][-_REPLACED_KEPT:],
         seen=now,

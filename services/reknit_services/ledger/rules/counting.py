@@ -336,6 +336,7 @@ class _Entry:
             runs=self.runs,
             failures=list(self.failures.values()),
             config=self.account.config,
+            project=self.account.project,
             failing=traits.of(call.input_args for call in self.failing_inputs),
             passing=traits.of(call.input_args for call in self.passing_inputs),
         )

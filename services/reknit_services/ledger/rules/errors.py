@@ -32,10 +32,14 @@ def bound(account: Account, settings: Settings) -> None:
     account.prune_at = min(arrivals) + retention(account, settings) if arrivals else None
 
 
-def prune(account: Account, settings: Settings, now: float) -> Change[Account]:
+def prune(account: Account, settings: Settings, now: float, *, is_quarantined: bool) -> Change[Account]:
+    """Remove the errors that have not come back. A bug cannot while its skill is quarantined, so it stays."""
     events = []
     for found, tally in list(account.errors.items()):
-        if tally.arrived + retention(account, settings) <= now:
+        is_due = tally.arrived + retention(account, settings) <= now
+        if is_due and is_quarantined and tally.fault == "skill":
+            tally.arrived = now
+        elif is_due:
             summary = f"{account.skill}: error {found} has not come back, and is pruned"
             events.append(ErrorPruned(**about(account, found), summary=summary))
             del account.errors[found]

@@ -28,7 +28,7 @@ from reknit.times import DAY
 _NODES = 1000
 _TASKS = 5
 _REFS = 100
-_DETAILS = ("ts", "orderId", "nodeId", "outcome", "error", "reason")
+_DETAILS = ("ts", "orderId", "nodeId", "outcome", "error", "reason", "project", "env")
 
 Step = Change[Lesson] | None
 

@@ -22,6 +22,8 @@ class Place(NamedTuple):
         return (*self, "lessons") if self.kind == "node" else self
 
     def holds(self, lesson: Lesson) -> bool:
+        if not lesson.public:
+            return False
         if self.kind == "node":
             return self.name in lesson.nodes
         if not lesson.shared or self.kind == "lessons":

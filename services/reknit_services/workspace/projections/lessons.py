@@ -38,7 +38,7 @@ def register(worker: Worker) -> None:
 
 async def _write(ctx: Context) -> None:
     # Nothing is awaited after this, so the two jobs cannot write an older state over a newer one.
-    lessons = (await ctx.mirrored(LESSONS)).values()
+    lessons = filter(ctx.labels.may_see, (await ctx.mirrored(LESSONS)).values())
     for path, section, entries in _contents(ctx, lessons):
         try:
             if section is _LOG and entries:  # it quotes errors

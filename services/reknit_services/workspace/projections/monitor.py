@@ -20,4 +20,5 @@ def register(worker: Worker) -> None:
 
     @worker.when_changed(TICKETS)
     async def write_tickets(ctx: Context) -> None:
-        await write(ctx, TICKETS_FILE, payload(await views.repair_tickets(ctx, TicketQuery())))
+        own = TicketQuery(project=ctx.labels.project, env=ctx.labels.env, own=True)
+        await write(ctx, TICKETS_FILE, payload(await views.repair_tickets(ctx, own)))

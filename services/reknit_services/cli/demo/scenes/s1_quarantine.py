@@ -3,7 +3,7 @@
 from reknit.bus import api
 from reknit.model.circuits import HASTEN, Hasten
 from reknit.model.health import HEALTH
-from reknit.model.ledger import OfSkill
+from reknit.model.ledger import WhichSkill
 from reknit.model.tickets import LIST_TICKETS, SET_TICKET, SetStatus, TicketQuery
 from reknit_services.cli.demo.stage import Stage
 
@@ -43,7 +43,7 @@ async def play(stage: Stage) -> None:
         await stage.hear(agent)
 
     async def circuit_is(state: str) -> bool:
-        return (await api.call(stage.bus, HEALTH, OfSkill("parse_weather"))).circuit.state == state
+        return (await api.call(stage.bus, HEALTH, WhichSkill("parse_weather"))).circuit.state == state
 
     stage.narrate("Two agents share parse_weather. Its API has changed, and agent-1 finds out:")
     for city in ("Oslo", "Lima", "Pune", "Graz", "Kobe"):

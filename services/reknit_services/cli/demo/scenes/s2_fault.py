@@ -2,7 +2,7 @@
 
 from reknit.bus import api
 from reknit.model.health import HEALTH
-from reknit.model.ledger import OfSkill
+from reknit.model.ledger import WhichSkill
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from reknit_services.cli.demo.stage import Stage
 
@@ -42,7 +42,7 @@ async def play(stage: Stage) -> None:
     for day in ("3 March", "March 3rd", "2027-03-03", "03/03/2027", "next Wednesday", "next Wednesday"):
         stage.quote("agent-1", await stage.hear(confused, day))
 
-    health = await api.call(stage.bus, HEALTH, OfSkill("book_room"))
+    health = await api.call(stage.bus, HEALTH, WhichSkill("book_room"))
     tickets = await api.call(stage.bus, LIST_TICKETS, TicketQuery("book_room"))
     stage.expect(health.status == "healthy" and not tickets, "a healthy tool and no ticket")
     error = health.errors[0]
