@@ -1,6 +1,5 @@
 """Reading files as people save them, and writing files that are never seen half done."""
 
-import fcntl
 import json
 import os
 import secrets
@@ -66,6 +65,8 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
 
 def try_lock(file: IO[str]) -> bool:
     """The lock lasts until the file is closed, which the kernel sees to if its holder is killed."""
+    import fcntl  # not at the top, so that agents can import this module on Windows
+
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

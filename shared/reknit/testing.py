@@ -1,18 +1,15 @@
 """Testing monitored skills with no bus. Nothing leaves the process, and nothing is written to disk."""
 
 import os
-from concurrent.futures import Future
 from time import time
 
-from reknit import locate
 from reknit.client.link import LOCK, Link
+from reknit.client.local import LocalLink
 from reknit.client.monitor import SkillMonitor
 from reknit.client.tracker import CALLER
-from reknit.errors import BusUnavailable
 from reknit.labels import Labels
 from reknit.model.calls import Call
-from reknit.model.circuits import CircuitView, Claim, Verdict
-from reknit.model.places import Endpoint, Reply, Request
+from reknit.model.circuits import CircuitView
 from reknit.settings import MonitorConfig
 from reknit.times import DAY
 
@@ -58,11 +55,12 @@ class OfflineMonitor(SkillMonitor):
         self._recorder.calls.clear()
 
 
-class _Recorder(Link):
+class _Recorder(LocalLink):
+    no_workers = "An OfflineMonitor has no workers to ask; read `calls()` or `failures()`."
+
     def __init__(self) -> None:
-        super().__init__(None, locate.home())
+        super().__init__()
         self.calls: list[Call] = []
-        self._informed.set()
 
     def announce(self, skill: str, view: CircuitView) -> None:
         self.circuits.pop(skill, None)
@@ -71,25 +69,3 @@ class _Recorder(Link):
     def send(self, skill: str, call: Call, *, at_once: bool) -> None:
         count, call.skill, call.count = call.count, skill, 1
         self.calls += [call] * count
-
-    def flush(self) -> None:
-        with LOCK:
-            while self._collectors:
-                self._collectors.pop(0)()
-
-    def claim(self, claim: Claim) -> Future[Verdict | None]:
-        nobody_to_ask: Future[Verdict | None] = Future()
-        nobody_to_ask.set_result(None)
-        return nobody_to_ask
-
-    def release(self, claim: Claim) -> None:
-        pass
-
-    def ask(self, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
-        raise BusUnavailable("An OfflineMonitor has no workers to ask; read `calls()` or `failures()`.")
-
-    def _schedule(self, delay: float) -> None:
-        pass
-
-    def _start(self) -> None:
-        pass

@@ -251,7 +251,7 @@ async def test_a_check_may_be_async_and_one_that_cannot_apply_is_refused(monitor
     with pytest.raises(TypeError, match="generator"):
         monitor_skill(monitor, check=bool)(lambda: (yield))
     with pytest.raises(TypeError, match="async"):
-        monitor_skill(monitor, check=check)(lambda: 1)
+        monitor_skill(monitor, "plain", check=check)(lambda: 1)
 
 
 def test_expected_takes_a_predicate(monitor):

@@ -224,7 +224,8 @@ async def test_hooks_go_by_the_agents_own_repository_and_environment(fleet, repo
         await Agent(first).bash(BROKEN, 1, TRACEBACK)
     await eventually(lambda: fleet.events("circuit.opened"))
     refusals = [
-        await agent.bash(BROKEN) for agent in (Agent(first), Agent(second), Agent(first, env={"REKNIT_ENV": "staging"}))
+        await agent.bash(BROKEN)
+        for agent in (Agent(first), Agent(second), Agent(first, env={"REKNIT_ENV": "staging"}))
     ]
     assert ["quarantined" in it for it in refusals] == [True, False, False]
 

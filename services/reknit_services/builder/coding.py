@@ -6,6 +6,7 @@ from reknit import limits, locate
 from reknit.errors import ReknitError
 from reknit.learning import briefing, recalling
 from reknit.model.jobs import Job
+from reknit.model.lessons import LESSONS
 from reknit.runtime import Context
 from reknit.scrub import shortener
 from reknit.staging.stage import Stage
@@ -45,6 +46,7 @@ async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | N
 
 
 async def _lessons(ctx: Context, task: str) -> str:
-    chosen = await recalling.for_task(ctx, task, role=None, node=locate.node(), patience=5)
+    own = list(filter(ctx.labels.may_see, (await ctx.mirrored(LESSONS)).values()))
+    chosen = await recalling.for_task(ctx, task, role=None, node=locate.node(), among=own, patience=5)
     unquoted = [lesson for lesson in chosen if not lesson.ticket]  # those may quote a withheld input
     return briefing.render(unquoted, ctx.settings.lessons.budget)[0]

@@ -42,10 +42,10 @@ class Where:
     @property
     def labels(self) -> Labels:
         """The project and environment of this workspace."""
-        from reknit import settings  # not at the top: pydantic would double the time that a command takes
+        from reknit.settings.loader import load_for_agent  # not at the top, as pydantic is slow to import
 
         has_file = (self.folder / "reknit.toml").exists()
-        return here(self.folder, settings.load(self.folder).project if has_file else None)
+        return here(self.folder, load_for_agent(self.folder).project if has_file else None)
 
     async def connect(self) -> Bus:
         return await Bus.connect(self.url, name="reknit cli")

@@ -10,8 +10,10 @@ from starlette.routing import Route
 
 from reknit import codec, names, tasks
 from reknit.errors import Rejected
+from reknit.labels import Labels
 from reknit.learning import briefing, recalling
 from reknit.model.calls import SKILL_CALLS, named_call
+from reknit.model.lessons import LESSONS
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS
 from reknit.model.places import Topic
 from reknit.scrub import scrub
@@ -50,9 +52,10 @@ async def lessons(request: Request) -> Response:
     if not (budget.isdecimal() and len(budget) < 9):
         raise Rejected("`budget` is a number of characters")
     task, role, node = query.get("task", ""), query.get("role"), query.get("node", "")
-    text, told = briefing.render(
-        await recalling.for_task(ctx, task, role=role, node=node, patience=2), int(budget)
-    )
+    labels = Labels(query.get("project") or None, query.get("env") or None)
+    own = list(filter(labels.may_see, (await ctx.mirrored(LESSONS)).values()))
+    chosen = await recalling.for_task(ctx, task, role=role, node=node, among=own, patience=2)
+    text, told = briefing.render(chosen, int(budget))
     if request.headers.get("accept", "").startswith("text/plain"):
         return PlainTextResponse(text)
     return Response(codec.encode([lesson.entry() for lesson in told]), media_type="application/json")

@@ -18,6 +18,7 @@ from reknit.model.calls import Call
 from reknit.model.change import Effect
 from reknit.model.lessons import Lesson
 from reknit.runtime import Context
+from reknit.settings.monitor import Mode, MonitorConfig
 from reknit_services.hooks import guards, presence, projects, prompts, scheduled, transcripts, tray, uses
 from reknit_services.hooks.projects import Project
 from reknit_services.hooks.rules import conversation, payloads
@@ -73,7 +74,7 @@ class Desk:
         self.lessons: Mapping[str, Lesson] = {}
         self.has_letters = asyncio.Event()
         self._conversations: OrderedDict[str, Conversation] = OrderedDict()
-        self._monitors: dict[tuple[Project, str, Labels], SkillMonitor] = {}
+        self._monitors: dict[tuple[Project, str, Labels, Mode | None], SkillMonitor] = {}
 
     async def answer(self, payload: Payload) -> bytes:
         presence.note(payload.runtime)
@@ -102,14 +103,15 @@ class Desk:
         return b""
 
     async def monitor(self, project: Project, payload: Payload) -> SkillMonitor:
-        key = _, node, labels = project, payload.node, project.labels(payload)
+        key = _, node, labels, mode = project, payload.node, project.labels(payload), payload.mode
         if key not in self._monitors:
             if len(self._monitors) >= _MONITORS:
                 self._monitors.clear()
             client = self.ctx.bus.client  # all the servers that it was given, in an order that never changes
             url = ",".join(sorted(it.geturl() for it in {*client.servers} - {*client.discovered_servers}))
+            config = MonitorConfig(mode=mode) if mode else None
             created = await asyncio.to_thread(
-                SkillMonitor, workspace=project.root, url=url, node=node, labels=labels
+                SkillMonitor, config, workspace=project.root, url=url, node=node, labels=labels
             )
             self._monitors.setdefault(key, created)
         return self._monitors[key]

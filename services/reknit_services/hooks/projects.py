@@ -28,9 +28,7 @@ class Project:
         named, env = map(payload.variables.get, ("REKNIT_PROJECT", "REKNIT_ENV"))
         if not here.is_relative_to(self.root) and (elsewhere := repository_id(here)):
             is_a_clone = elsewhere == repository_id(self.root)
-            return given(
-                named or (self.settings.project if is_a_clone else None), env, here
-            )
+            return given(named or (self.settings.project if is_a_clone else None), env, here)
         return given(named or self.settings.project, env, self.root)
 
 

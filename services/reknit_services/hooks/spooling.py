@@ -36,6 +36,8 @@ def answer(payload: Payload) -> bytes:
 def _calls(payload: Payload, project: Project) -> list[spool.Line]:
     lines = []
     for use in uses.find(payload, project):
+        if (payload.mode or project.settings.for_skill(use.skill).mode) == "off":
+            continue
         if call := uses.call(use, transcripts.ending(payload), payload, project.redactor):
             call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, payload.node
             call.project, call.env = project.labels(payload)

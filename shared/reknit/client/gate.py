@@ -94,12 +94,14 @@ class Gate:
 
     def check(self, caller: str) -> None:
         """Refuse as `knock` would, but claim nothing."""
+        self._link.before_call()
         with LOCK:
             if (found := self._governing(caller)) and time.time() < (found.circuit.retry_at or 0):
                 raise self._refusal(found)
 
     def knock(self, caller: str) -> Answer | None:
         """None if the call may go ahead; a claim on the probe, for `enter`, if it may try; else a refusal."""
+        self._link.before_call()
         with LOCK:
             found, now = self._governing(caller), time.time()
             if found is None:

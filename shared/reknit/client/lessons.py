@@ -11,13 +11,14 @@ from typing import Self
 
 import msgspec
 
-from reknit import codec, files, labels, locate, names, settings
+from reknit import codec, files, labels, locate, names
 from reknit.bus import Bus, persevere
 from reknit.client import background
 from reknit.learning import briefing, meanings
 from reknit.model.lessons import LESSONS, Lesson, identity
 from reknit.runtime import mirror
 from reknit.settings.lessons import LessonSettings
+from reknit.settings.loader import load_for_agent
 
 _BUDGET = LessonSettings().budget
 
@@ -48,7 +49,7 @@ class Lessons:
         self.node = names.check(locate.node(node))
         self._workspace, self._wait = locate.workspace(workspace), wait
         self._waited_in: int | None = None  # a process id, since a forked child loads the model anew
-        local = settings.load(self._workspace)
+        local = load_for_agent(self._workspace, "lessons")
         self._embeddings = local.lessons.embeddings if embeddings is None else embeddings
         self._labels = labels.here(self._workspace, local.project)
         self._copy = _Copy(self.role, self.node, url, wait)
@@ -94,7 +95,7 @@ class _Copy:
     def read(self) -> list[Lesson]:
         if self._pid != os.getpid():  # a forked child needs a watch of its own
             self._start()
-        self._tried.wait(max(self._patient_until - time.monotonic(), 0))
+        background.wait(self._tried, max(self._patient_until - time.monotonic(), 0))
         return self._lessons
 
     def stop(self) -> None:

@@ -30,7 +30,7 @@ from reknit.settings import FLEET_KEY, FleetSettings
 PATIENCE = 0.45
 """How long an agent ever waits for the bus, unless it asks to."""
 
-LOCK = threading.RLock()
+LOCK = background.new_lock()
 """Guards the client's shared state. A successful call on a closed circuit does not take it."""
 
 _BATCH_SECONDS = 0.25
@@ -44,9 +44,12 @@ class Follower(Protocol):
     def circuit_changed(self, key: str) -> None: ...
     def settings_changed(self, fleet: FleetSettings) -> None: ...
     def forked(self) -> None: ...
+    def start_afresh(self) -> None: ...
 
 
 class Link:
+    wants_every_call = False  # to be announced by `before_call`, which rules out the fast path
+
     def __init__(self, url: str | None, home: Path, on_start: Callable[[], None] = lambda: None) -> None:
         self.circuits: dict[str, CircuitView] = {}
         self.default_names: dict[tuple[Labels, str], Definition] = {}
@@ -86,13 +89,16 @@ class Link:
         waiting = self._calls or self._collectors or self._unsent or self._unspooled
         return bool(waiting or self._sending.locked() or self._bus)
 
+    def before_call(self) -> None:
+        """Do what must come before a circuit is consulted."""
+
     def follow(self, follower: Follower) -> None:
         with LOCK:
             self._followers.add(follower)
             if self._fleet:
                 follower.settings_changed(self._fleet)
             self._start()
-        self._informed.wait(PATIENCE)
+        background.wait(self._informed, PATIENCE)
 
     def send(self, skill: str, call: Call, *, at_once: bool) -> None:
         with LOCK:
@@ -132,7 +138,7 @@ class Link:
 
     def flush(self) -> None:
         if self._is_running:
-            background.run(self._flush(_SPOOL_SECONDS))
+            background.run(self.flush_async())
 
     def ask(self, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
         self._start()
@@ -160,6 +166,9 @@ class Link:
                 self._on_start()
 
     # The background thread.
+
+    async def flush_async(self) -> None:
+        await self._flush(_SPOOL_SECONDS)
 
     async def _stay_connected(self) -> None:
         backoff = Backoff(longest=2)

@@ -1,46 +1,44 @@
 """A process's links to the fleet, and what becomes of them when it forks or ends."""
 
-import atexit
+import asyncio
 import logging
-import os
-import sys
 from pathlib import Path
 
 from reknit import locate
+from reknit.client import local
 from reknit.client.link import LOCK, Link
+from reknit.client.shutdown import LastFlush
+from reknit.processes import at_fork
 
 _links: dict[tuple[str | None, Path], Link] = {}
+_for_tests = local.TestLink()
 
 _log = logging.getLogger("reknit")
 
 
 def shared(url: str | None) -> Link:
-    """This process's one link to a bus."""
+    """Return this process's one link to a bus. A test run reaches only a bus that it names."""
     key = locate.given_url(url), locate.home()
+    if key[0] is None and local.is_a_test_run():
+        return _for_tests
     with LOCK:
-        return _links.get(key) or _links.setdefault(key, Link(*key, on_start=_flush_when_a_child_ends))
+        return _links.get(key) or _links.setdefault(key, Link(*key, on_start=_last_flush.install))
 
 
-@atexit.register
-def _flush_all() -> None:
-    for link in list(_links.values()):
-        try:
-            if link.has_work:
-                link.flush()
-        except Exception as error:
-            _log.warning("Calls were lost at exit: %s", error)
+async def _flush_all() -> None:
+    flushes = [link.flush_async() for link in list(_links.values()) if link.has_work]
+    for outcome in await asyncio.gather(*flushes, return_exceptions=True):
+        if isinstance(outcome, Exception):
+            _log.warning("Calls were lost at exit: %s", outcome)
 
 
-def _flush_when_a_child_ends() -> None:
-    """multiprocessing ends a forked child without running `atexit`."""
-    if finalizers := sys.modules.get("multiprocessing.util"):
-        finalizers.Finalize(None, _flush_all, exitpriority=0)
+_last_flush = LastFlush(_flush_all, lambda: any(link.has_work for link in list(_links.values())))
 
 
 def _after_fork() -> None:
+    LOCK._at_fork_reinit()
     for link in _links.values():
         link.forked()
-    LOCK.release()
 
 
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_after_fork)
+at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_after_fork)

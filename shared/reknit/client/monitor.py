@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace as replace_fields
 
-from reknit import limits, locate, names, settings, sources
-from reknit.client import capture, link, links, subprocesses, wrapping
+from reknit import limits, locate, names, sources
+from reknit.client import capture, link, links, results, subprocesses, wrapping
 from reknit.client.link import LOCK
 from reknit.client.naming import Definition
 from reknit.client.tracker import CALLER, Meter, Tracker
@@ -29,7 +29,7 @@ from reknit.model.places import Nothing
 from reknit.model.report import CORRELATE, REPORT, Correlation, ReliabilityReport
 from reknit.model.tickets import LIST_TICKETS, RepairTicket, TicketQuery
 from reknit.settings import FleetSettings, MonitorConfig
-from reknit.settings.loader import MODE_VARIABLE
+from reknit.settings.loader import MODE_VARIABLE, load_for_agent
 from reknit.text import trim
 
 T = TypeVar("T")
@@ -108,7 +108,7 @@ class SkillMonitor:
                 subprocesses.failure(done.returncode, done.stdout, done.stderr, words), attempt, began, given
             )
         else:
-            watch.judge(done.stdout.strip(), attempt, began, given)
+            watch.judge(done.stdout[: results.LONGEST].strip(), attempt, began, given)
         return done
 
     def watch(self, skill_name: str, source: Path | None = None) -> Watch:
@@ -198,7 +198,9 @@ class _Skills:
         self.link = tie
         self._node, self._workspace = monitor.node, monitor.workspace
         self._explicit = monitor.config.model_dump(exclude_unset=True, exclude={"ledger_path"})
-        self._local = self._settings = settings.load(monitor.workspace)
+        self._local = self._settings = load_for_agent(
+            monitor.workspace, "monitor", "skills", "diagnosis", "redaction"
+        )
         self.labels = here(monitor.workspace, self._local.project) if labels is None else labels
         if os.environ.get(MODE_VARIABLE):  # it wins over the code, since it is how an operator steps in
             self._explicit["mode"] = self._local.monitor.mode
@@ -221,6 +223,7 @@ class _Skills:
     def default_name(self, function: Any) -> str:
         """Return a function's name, with its class. Refuse one that another function has taken."""
         new = Definition.of(function)
+        self.link.before_call()
         with LOCK:
             earlier = self.link.default_names.get((self.labels, new.name))
             if earlier and not new.replaces(earlier):
@@ -256,6 +259,10 @@ class _Skills:
         self._redactor = Redactor(self._settings.redaction.patterns)
         for skill in self._trackers:
             self._configure(skill)
+
+    def start_afresh(self) -> None:
+        for tracker in self._trackers.values():
+            tracker.start_afresh()
 
     def forked(self) -> None:
         for tracker in self._trackers.values():

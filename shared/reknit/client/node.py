@@ -11,10 +11,11 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 
+from filelock import FileLock, Timeout
 from msgspec.structs import replace
 from nats.aio.msg import Msg
 
-from reknit import codec, files, labels, locate, names, settings, tasks
+from reknit import codec, labels, locate, names, tasks
 from reknit.backoff import Backoff
 from reknit.bus import Bus, api, blobs, persevere
 from reknit.client.work import Handler, Order, perform
@@ -23,6 +24,7 @@ from reknit.model.lessons import identity
 from reknit.model.nodes import HEARTBEATS, LIST_NODES, Heartbeat, NodeQuery
 from reknit.model.orders import DELIVERIES, RECALLS, Recall
 from reknit.model.outcomes import NODE_REPORTS, Report
+from reknit.settings.loader import load_for_agent
 
 _HEARTBEAT_SECONDS = 5.0
 _PATIENCE_AT_STOP = 5.0
@@ -59,7 +61,7 @@ class Node:
         self._url = url
         offer = {"roles": [roles] if isinstance(roles, str) else list(roles), "capacity": capacity}
         folder = locate.workspace(workspace)
-        offer |= labels.here(folder, settings.load(folder).project)._asdict()
+        offer |= labels.here(folder, load_for_agent(folder).project)._asdict()
         self._beat = codec.convert(
             offer | {"agent": agent, "pod": pod, "instance": names.new_id()}, Heartbeat
         )
@@ -76,7 +78,8 @@ class Node:
     async def serve_until_signalled(self, on_ready: Callable[[], object] | None = None) -> None:
         if threading.current_thread() is threading.main_thread():
             for stopper in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(stopper, self.stop)
+                with suppress(NotImplementedError):  # Windows
+                    asyncio.get_running_loop().add_signal_handler(stopper, self.stop)
 
         async def announce() -> None:
             await self.ready.wait()
@@ -202,11 +205,10 @@ def _unused_name(claim: ExitStack) -> str:
     with suppress(OSError):  # with no home to write in, there is nobody to share one with
         for number in itertools.count(1):
             name = default if number == 1 else f"{default}-{number}"
-            lock = (locate.private("nodes") / f"{identity(name)}.lock").open("w")
-            if files.try_lock(lock):
-                claim.enter_context(lock)
+            lock = FileLock(locate.private("nodes") / f"{identity(name)}.lock", thread_local=False)
+            with suppress(Timeout):
+                claim.enter_context(lock.acquire(blocking=False))
                 return name
-            lock.close()
     return default
 
 

@@ -6,6 +6,11 @@ import time
 _EACH_SECOND = 1000
 
 
+def is_daemonic() -> bool:
+    processes = sys.modules.get("multiprocessing.process")
+    return processes is not None and bool(processes.current_process().daemon)
+
+
 class Precaution:
     """Leaving `with multiprocessing.Pool()` kills its workers, and a parent's exit any daemonic child.
 
@@ -19,8 +24,7 @@ class Precaution:
 
     def is_due(self) -> bool:
         """Whether this call should go to disk. Only so many do, so that a tight loop stays fast."""
-        processes = sys.modules.get("multiprocessing.process")
-        if processes is None or not processes.current_process().daemon:
+        if not is_daemonic():
             return False
         if (now := time.monotonic()) > self._until:
             self._until, self._left = now + 1, _EACH_SECOND

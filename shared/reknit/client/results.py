@@ -16,7 +16,7 @@ from reknit.snapshot import snapshot
 Reader = Callable[[Any], str | None]
 """Returns what a result says went wrong, or None if it reports no error."""
 
-_LONGEST_JSON = 64 * limits.KIB
+LONGEST = 64 * limits.KIB
 _LINES = 12  # a longer text that begins like an error is a file or a log
 
 _FLAGS = frozenset(("error", "errors", "success", "ok", "isError", "is_error", "status"))
@@ -36,7 +36,7 @@ _FLAG_IN_JSON = re.compile(r'"(?:errors?|isError|is_error)"|"(?:success|ok)": ?f
 
 def _of_text(text: str) -> str | None:
     if text[:1] == "{":
-        if len(text) < _LONGEST_JSON and _FLAG_IN_JSON.search(text):
+        if len(text) < LONGEST and _FLAG_IN_JSON.search(text):
             with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
                 return _of_fields(msgspec.json.decode(text))
     elif text.startswith("Traceback (most recent call last):") or (

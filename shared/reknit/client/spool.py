@@ -4,11 +4,9 @@ The spool is shared by all of a user's processes. Calls are appended to one file
 when it is large or about to be sent. Each has a `producer` and `seq`, so sending it twice is harmless.
 """
 
-import fcntl
 import json
 import logging
 import os
-import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,18 +26,7 @@ _SEGMENT_BYTES = limits.MIB
 _ACK_SECONDS = 2
 _SUCCESS = b' {"ok":true'
 
-_threads = threading.Lock()  # the lock on the folder keeps only other processes out
-
 _log = logging.getLogger("reknit")
-
-
-def _after_fork() -> None:
-    """The thread that held the parent's lock is not here to release it."""
-    global _threads
-    _threads = threading.Lock()
-
-
-os.register_at_fork(after_in_child=_after_fork)
 
 
 def line(skill: str, call: Call) -> Line:
@@ -160,8 +147,9 @@ class Spool:
     def _locked(self) -> Iterator[None]:
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        with _threads, (self.folder / "lock").open("w") as lock:
-            fcntl.lockf(lock, fcntl.LOCK_EX)  # unlike flock, a forked child does not inherit it
+        from filelock import FileLock  # not at the top: it is slow to import, and most processes never spool
+
+        with FileLock(self.folder / "lock", mode=0o600).acquire(poll_interval=0.001):
             yield
 
 

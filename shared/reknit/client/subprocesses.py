@@ -1,10 +1,12 @@
 """Running a skill that is a program, and describing how it failed."""
 
+import codecs
 import os
 import re
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +21,7 @@ from reknit.processes import kill_group
 Command = str | Sequence[str | os.PathLike[str]]
 
 _KEPT_BYTES = 4 * limits.TRACEBACK_BYTES
+_CHUNK_BYTES = 64 * limits.KIB
 
 
 def run(
@@ -42,19 +45,26 @@ def run(
         stdin=None if stdin is None else subprocess.PIPE,
         stdout=None if echo else subprocess.PIPE,
         stderr=subprocess.PIPE,
+        bufsize=0,
         start_new_session=True,
     ) as process:
         given = None if stdin is None else stdin.encode(errors="surrogateescape")
-        tee = _Tee(process) if echo else None
+        out, err = _Output(process.stdout), _Output(process.stderr, echo=echo)
+        process.stdout = process.stderr = None
+        deadline = None if timeout is None else time.monotonic() + timeout
         try:
-            out, err = process.communicate(given, timeout)
-        except BaseException:
+            process.communicate(given, timeout)
+            if echo:  # something that it left running may hold the pipe open
+                err.ends_by(time.monotonic() + 0.5)
+            elif not (out.ends_by(deadline) and err.ends_by(deadline)):
+                raise subprocess.TimeoutExpired(command, timeout or 0)
+        except BaseException as error:
             kill_group(process.pid)
             process.wait()
+            if isinstance(error, subprocess.TimeoutExpired):
+                error.stdout, error.stderr = (it.so_far() for it in (out, err))
             raise
-    return subprocess.CompletedProcess(
-        command, process.returncode, _text(out), _text(tee.end() if tee else err)
-    )
+    return subprocess.CompletedProcess(command, process.returncode, out.text, err.text)
 
 
 def failure(exit_code: int, stdout: str, stderr: str, command: str | Sequence[str] = "") -> Call:
@@ -79,26 +89,34 @@ def _is_curl(command: str | Sequence[str]) -> bool:
     return bool(command) and Path(command[0]).name == "curl"
 
 
-def _text(data: bytes | None) -> str:
-    return (data or b"").decode(errors="replace")
+class _Output:
+    """Reads a pipe as text, holding one copy of it. With `echo` it is passed on, and only its end is kept."""
 
-
-class _Tee:
-    """Takes over a process's stderr, passing it on as it comes."""
-
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self._kept = b""
-        self._thread = threading.Thread(target=self._copy, args=(process.stderr,), daemon=True)
-        process.stderr = None
+    def __init__(self, pipe: IO[bytes] | None, *, echo: bool = False) -> None:
+        self.text = ""
+        self._thread = threading.Thread(target=self._read, args=(pipe, echo), daemon=True)
         self._thread.start()
 
-    def end(self) -> bytes:
-        self._thread.join(0.5)  # something that it left running may hold the pipe open
-        return self._kept
+    def ends_by(self, deadline: float | None) -> bool:
+        self._thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))
+        return not self._thread.is_alive()
 
-    def _copy(self, pipe: IO[bytes]) -> None:
-        while chunk := os.read(pipe.fileno(), 65536):
-            self._kept = (self._kept + chunk)[-_KEPT_BYTES:]
-            with suppress(OSError):
-                while chunk:
-                    chunk = chunk[os.write(sys.stderr.fileno(), chunk) :]
+    def so_far(self) -> bytes | None:
+        """Return what a command had printed when it was killed, as `TimeoutExpired` holds it."""
+        self.ends_by(time.monotonic() + 0.5)
+        return self.text.encode() or None
+
+    def _read(self, pipe: IO[bytes] | None, echo: bool) -> None:
+        if pipe is None:
+            return
+        text, decoder = "", codecs.getincrementaldecoder("utf-8")("replace")
+        with pipe:
+            for chunk in iter(lambda: pipe.read(_CHUNK_BYTES), b""):
+                text += decoder.decode(chunk)  # grows in place, where joining would need a second copy
+                if echo:
+                    self.text = text = text[-_KEPT_BYTES:]
+                    with suppress(OSError):
+                        while chunk:
+                            chunk = chunk[os.write(sys.stderr.fileno(), chunk) :]
+        text += decoder.decode(b"", final=True)
+        self.text = text

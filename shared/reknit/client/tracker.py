@@ -115,6 +115,13 @@ class Tracker:
         self._config = self._explicit | ({} if mode == "enforce" else {"mode": mode}) or None
         self._review()
 
+    def start_afresh(self) -> None:
+        """Forget every call so far."""
+        for meter in self.meters.values():
+            meter.drain()
+        self._history = CallHistory()
+        self.gate.forgive()
+
     def meter(self, version: str | None) -> Meter:
         return self.meters.get(version) or self.meters.setdefault(version, Meter(self, version))
 
@@ -238,9 +245,8 @@ class Tracker:
         return self.gate.settings.monitor.capture_inputs and bool(is_due) and not self.is_off
 
     def _review(self) -> None:
-        self.watchful = (
-            self.gate.refuses_anyone or self.is_off or bool(self._to_watch) or self._wants_inputs()
-        )
+        is_special = self.gate.refuses_anyone or self.is_off or self.link.wants_every_call
+        self.watchful = is_special or bool(self._to_watch) or self._wants_inputs()
 
 
 def _take(items: deque[Any], item: Any) -> bool:

@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
-from concurrent import futures
 from contextlib import suppress
 from functools import cached_property, wraps
 from time import time
@@ -12,7 +11,7 @@ from types import CoroutineType, UnionType
 from typing import Any
 
 from reknit import limits
-from reknit.client import capture, results
+from reknit.client import background, capture, results
 from reknit.client.link import PATIENCE
 from reknit.client.tracker import CALLER, Arguments, Attempt, Meter
 from reknit.diagnosis.fault import CHECK_FAILED, CONTROL_FLOW
@@ -46,7 +45,7 @@ class Watch:
         gate, caller = self.tracker.gate, CALLER.get()
         if answer := gate.knock(caller):
             try:
-                futures.wait([answer], PATIENCE)
+                background.finish(answer, PATIENCE)
             except BaseException:
                 gate.leave_for_later(answer, caller)
                 raise

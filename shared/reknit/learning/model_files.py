@@ -5,7 +5,6 @@ never finish it, and have the hub client's retries on its stderr.
 That process also converts a model that has no ONNX file.
 """
 
-import fcntl
 import os
 import re
 import shutil
@@ -131,6 +130,8 @@ class _Download:
             return not files.try_lock(lock)
 
     def run(self) -> None:
+        import fcntl  # not at the top, so that agents can import this module on Windows
+
         failed_before = self.failed_at()
         with self._lock.open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

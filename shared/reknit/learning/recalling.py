@@ -10,7 +10,7 @@ from reknit.learning import briefing, meanings
 from reknit.learning.embedder import WAITERS
 from reknit.learning.meanings import BRIEFLY, Meanings
 from reknit.learning.ranking import Closeness
-from reknit.model.lessons import LESSONS, Lesson
+from reknit.model.lessons import Lesson
 from reknit.runtime import Context
 
 T = TypeVar("T")
@@ -36,13 +36,12 @@ async def for_task(
     *,
     role: str | None,
     node: str,
-    among: Collection[Lesson] | None = None,
+    among: Collection[Lesson],
     patience: float = BRIEFLY,
 ) -> list[Lesson]:
-    lessons = (await ctx.mirrored(LESSONS)).values() if among is None else among
     choose = partial(
         briefing.choose,
-        lessons,
+        among,
         task,
         role=role,
         node=node,

@@ -1,8 +1,10 @@
 """Reading settings from a workspace and the environment."""
 
 import json
+import logging
 import os
 import tomllib
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,19 +19,30 @@ FILE_NAME = "reknit.toml"
 MODE_VARIABLE = "REKNIT_MODE"
 
 
-def load(workspace: Path) -> Settings:
+def load(workspace: Path, only: Collection[str] | None = None) -> Settings:
     """Variables such as `REKNIT_MONITOR__FAIL_THRESHOLD` win over the file, which is optional."""
     path = workspace / FILE_NAME
-    values = _read(path)
+    values = {name: value for name, value in _read(path).items() if only is None or name in only}
     settings = _validate(values, str(path))
     variables = sorted(name for name in os.environ if name.startswith("REKNIT_") and "__" in name)
+    variables = [name for name in variables if only is None or next(iter(_nested(name, ""))) in only]
     for name in variables:
         values = merge(values, _nested(name, os.environ[name]))
-    if mode := os.environ.get(MODE_VARIABLE):
+    if (mode := os.environ.get(MODE_VARIABLE)) and (only is None or "monitor" in only):
         variables.append(MODE_VARIABLE)
         for section in (values.setdefault("monitor", {}), *values.get("skills", {}).values()):
             section["mode"] = mode
     return _validate(values, "environment " + ", ".join(variables)) if variables else settings
+
+
+def load_for_agent(workspace: Path, *sections: str) -> Settings:
+    """Load a workspace's settings. A mistake outside these sections, which the agent uses, is only logged."""
+    try:
+        return load(workspace)
+    except SettingsError as error:
+        settings = load(workspace, only=("project", *sections))
+        logging.getLogger("reknit").warning("%s", error)
+        return settings
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What runtimes send and accept. Codex, and our OpenClaw plugin, use the shapes of Claude Code."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -50,6 +50,12 @@ class Payload(msgspec.Struct, kw_only=True):
     def runs_in_background(self) -> bool:
         """Whether the agent itself chose not to wait for the tool."""
         return isinstance(self.tool_input, dict) and bool(self.tool_input.get("run_in_background"))
+
+    @property
+    def mode(self) -> Literal["enforce", "observe", "off"] | None:
+        """The agent's own `REKNIT_MODE`."""
+        mode = self.variables.get("REKNIT_MODE")
+        return mode if mode in ("enforce", "observe", "off") else None  # type: ignore[return-value]
 
     @property
     def caller(self) -> str:

@@ -1,0 +1,98 @@
+"""Sending a process's last calls before it ends: by a normal exit, by `os._exit` or by SIGTERM."""
+
+import asyncio
+import atexit
+import faulthandler
+import os
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import wraps
+from typing import NoReturn
+
+from reknit.client import background
+from reknit.client.link import LOCK
+from reknit.client.precaution import is_daemonic
+from reknit.processes import at_fork
+
+_SECONDS = 3  # the most by which an abrupt end is put off
+
+
+class LastFlush:
+    """Runs `flush` on the background loop when the process ends, which it then does as it would have."""
+
+    def __init__(self, flush: Callable[[], Awaitable[None]], has_work: Callable[[], bool]) -> None:
+        self._flush, self._has_work = flush, has_work
+        self._is_installed = False
+        self._alarm: int | None = None  # a pipe that SIGTERM writes to
+        at_fork(after_in_child=self._after_fork)
+        atexit.register(self._now, None)
+
+    def install(self) -> None:
+        """Watch for the abrupt ends. SIGTERM is watched only while nothing else handles or ignores it."""
+        if not self._is_installed:
+            self._is_installed = True
+            os._exit = self._flushing(os._exit)  # type: ignore[assignment]
+        can_watch = hasattr(faulthandler, "register") and self._alarm is None and not is_daemonic()
+        if can_watch and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            with suppress(ValueError):  # only the main thread may set a handler
+                signal.signal(signal.SIGTERM, self._on_sigterm)
+                heard, self._alarm = os.pipe()
+                os.set_blocking(self._alarm, False)
+                # Python's handlers wait while the main thread is in C code. This one writes at once.
+                faulthandler.register(signal.SIGTERM, self._alarm, all_threads=False, chain=True)
+                background.loop().call_soon_threadsafe(background.loop().add_reader, heard, self._end, heard)
+
+    def _now(self, timeout: float | None) -> None:
+        if self._has_work():
+            background.block(background.submit(self._bounded(timeout)), timeout)
+
+    async def _bounded(self, timeout: float | None) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._flush(), timeout)
+
+    def _flushing(self, exit_now: Callable[[int], NoReturn]) -> Callable[[int], NoReturn]:
+        @wraps(exit_now)
+        def flush_and_exit(status: int) -> NoReturn:
+            try:
+                self._now(_SECONDS)
+            finally:
+                exit_now(status)
+
+        return flush_and_exit
+
+    def _on_sigterm(self, *_: object) -> None:
+        """Hold the main thread while the calls leave, unless it has the lock that sending them needs."""
+        if not self._is_the_handler():  # a later handler has passed the signal on, and decides what follows
+            return
+        if LOCK._is_owned():
+            with suppress(OSError):
+                os.write(self._alarm or -1, b"!")
+            return
+        try:
+            self._now(_SECONDS)
+        finally:
+            _die()
+
+    def _end(self, heard: int) -> None:
+        os.read(heard, 65536)
+        if self._is_the_handler():
+            self._ending = asyncio.ensure_future(self._bounded(_SECONDS))
+            self._ending.add_done_callback(lambda _: _die())
+
+    def _is_the_handler(self) -> bool:
+        return bool(signal.getsignal(signal.SIGTERM) == self._on_sigterm)
+
+    def _after_fork(self) -> None:
+        if self._alarm is not None and self._is_the_handler():
+            faulthandler.unregister(signal.SIGTERM)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        self._alarm = None
+
+
+def _die() -> None:
+    """End by SIGTERM's default action. `signal.signal` would restore that only on the main thread."""
+    import ctypes
+
+    ctypes.CDLL(None).signal(signal.SIGTERM, None)
+    os.kill(os.getpid(), signal.SIGTERM)
