@@ -49,8 +49,9 @@ async def visit_every_page(page, origin):
 async def test_the_console_in_a_browser(processes, tmp_path):
     demo = await processes.spawn(*REKNIT, "demo", "--keep", TMPDIR=str(tmp_path)).says("Ctrl-C")
     link, origin = re.search(r"Console: ((http://[^/]+)\S+)", demo.out).groups()
-    config = codec.loads(next(tmp_path.glob("reknit-demo-*/server/nats.conf")).read_bytes())
-    url = f"nats://{config['authorization']['token']}@127.0.0.1:{config['port']}"
+    folder = next(tmp_path.glob("reknit-demo-*/server"))
+    port = re.search(r"(?m)^port: (\d+)", (folder / "nats.conf").read_text())[1]
+    url = f"nats://operator:{(folder / 'password').read_text()}@127.0.0.1:{port}"
 
     async with async_playwright() as playwright, await Bus.connect(url) as bus:
         browser = await playwright.chromium.launch(executable_path=CHROMIUM)
