@@ -10,7 +10,7 @@ from typing import NamedTuple
 from reknit.client.monitor import SkillMonitor
 from reknit.client.tracker import Attempt
 from reknit.client.wrapping import Watch
-from reknit.diagnosis import Redactor, secrets_in
+from reknit.diagnosis import Redactor, secrets_in, with_stand_ins
 from reknit.errors import SkillQuarantined
 from reknit.labels import Labels
 from reknit.learning import recalling
@@ -61,7 +61,8 @@ class Conversation:
         if (
             failure
             and arguments
-            and (safe := started.watch.tracker.redactor.value(arguments[0])) != failure.input_args
+            and (safe := with_stand_ins(started.watch.tracker.redactor.value(arguments[0])))
+            != failure.input_args
         ):
             self.recoveries[skill] = conversation.recovery(skill, failure, safe)
 

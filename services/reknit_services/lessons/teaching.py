@@ -1,8 +1,10 @@
 """The way from an outcome to a stored lesson."""
 
+from dataclasses import replace
 from functools import partial
 
 from reknit import limits
+from reknit.diagnosis import with_stand_ins
 from reknit.labels import plain_name
 from reknit.learning import circumstances, instructions
 from reknit.model.change import Message
@@ -42,6 +44,8 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
 
 
 async def take(ctx: Context, happening: Happening, cause: str | None = None) -> None:
+    task, complaint = with_stand_ins((happening.task, happening.complaint))  # other agents will read them
+    happening = replace(happening, task=task, complaint=complaint)
     lesson = drawing.from_outcome(happening, ctx.settings.diagnosis.rules)
     former = drawing.from_outcome(happening, ctx.settings.diagnosis.rules, algorithm=1).id
     if former != lesson.id and await ctx.get(LESSONS, former):  # it keeps its id, and any revocation

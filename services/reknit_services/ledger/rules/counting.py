@@ -8,7 +8,7 @@ from operator import attrgetter, mul
 
 from msgspec.structs import replace
 
-from reknit.diagnosis import ALGORITHM, Blame, ErrorClass, Redactor
+from reknit.diagnosis import ALGORITHM, Blame, ErrorClass, Redactor, with_stand_ins
 from reknit.model import traits
 from reknit.model.alerts import AlertRaised
 from reknit.model.calls import Call
@@ -194,7 +194,8 @@ class _Entry:
         if sample := self.batch.samples.get(id(call)):
             self.passing_inputs.append(sample)
             account.sampled, account.sampled_at = account.sampled + 1, self.batch.now
-        digest = input_digest(call.input_args, call.version) if account.errors and call.replayable else None
+        compares = account.errors and call.replayable  # with failed inputs, which have stand-ins
+        digest = input_digest(with_stand_ins(call.input_args), call.version) if compares else None
         for found, tally in account.errors.items():
             if digest in tally.inputs and tally.first_seen <= float(call.ts or 0):
                 tally.flaky, tally.inputs = True, []
