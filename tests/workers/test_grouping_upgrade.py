@@ -7,6 +7,8 @@ from reknit.model import reflection
 from reknit.model.experience import PATTERNS
 from reknit.model.lessons import LESSONS, REVOKE_LESSON, LessonId
 from reknit.runtime.store import Store
+from reknit_services.ledger.rules import counting
+from support.calls import MONITOR, bug, send, tickets
 from support.learning import report
 from support.nodes import Mesh
 
@@ -65,3 +67,21 @@ async def test_a_recovery_pattern_is_not_split(fleet, monkeypatch):
         await mesh.run(node="a")
         [after] = await stored(fleet, PATTERNS)
     assert after.last_seen > before.last_seen
+
+
+async def test_a_failed_command_keeps_its_ticket_now_that_its_output_is_captured(fleet, monkeypatch):
+    def failure(message):
+        frames = (
+            'Traceback (most recent call last):\n  File "sync.py", line 2, in sync\n    run(check=True)\n'
+        )
+        traceback = f"{frames}subprocess.CalledProcessError: {message}\n"
+        return bug(error_type="CalledProcessError", error_message=message, traceback=traceback)
+
+    said = "Command '['sh', 'sync.sh']' returned non-zero exit status 1."
+    await fleet.start(*MONITOR)
+    with as_first_released(monkeypatch), monkeypatch.context() as patch:
+        patch.setattr(counting, "ALGORITHM", 1)
+        await send(fleet, *[failure(said)] * 3)
+        [before] = await tickets(fleet)
+    await send(fleet, failure(f"{said}\nsync.sh: line 2: TARGET: unbound variable"))
+    assert [(it.ticket_id, it.occurrence_count) for it in await tickets(fleet)] == [(before.ticket_id, 4)]

@@ -254,3 +254,14 @@ async def test_it_says_what_to_configure(fleet, workspace):
         with pytest.raises(Rejected, match=advice):
             await project.repair(fleet, ticket)
         await fleet.kill(host)
+
+
+async def test_a_crash_that_the_skill_returns_as_an_error_is_reproduced_and_proven(attempt):
+    def catching(source):
+        guard = "\ndef run(reply):\n    try:\n        return inner(reply)\n    except KeyError as error:\n"
+        return source.replace("def run", "def inner") + guard + "        return {'error': repr(error)}\n"
+
+    bug = replace(WEATHER, source=catching(WEATHER.broken))
+    repair, _, _ = await attempt(writes({bug.file: bug.fixed}), bug=bug)
+    assert repair.status == "proposed", repair.reason
+    assert "cured" in {check.name for check in repair.checks}

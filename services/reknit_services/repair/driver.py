@@ -66,6 +66,19 @@ def failure(error: BaseException) -> dict[str, Any]:
     return {"ok": False, "error_type": type(error).__name__, "error_message": told[0], "traceback": told[1]}
 
 
+def judged(result: Any) -> dict[str, Any]:
+    """Return a result as an answer. One that reports an error is a failure, as it is to the monitor."""
+    try:
+        from reknit.client.results import failure_in
+    except ImportError:
+        return {"value": spelled(result)}
+    if (found := failure_in(result)) is None:
+        return {"value": spelled(result)}
+    return {
+        "error": dict(zip(("error_type", "error_message", "traceback"), found.error, strict=True), ok=False)
+    }
+
+
 def main() -> None:
     inputs = json.load(sys.stdin)
     with os.fdopen(os.dup(1), "w") as answers:
@@ -73,7 +86,7 @@ def main() -> None:
         sys.path.insert(0, os.path.abspath(""))  # noqa: PTH100
         for arguments in inputs:
             try:
-                answer: dict[str, Any] = {"value": spelled(call(sys.argv[1], arguments))}
+                answer = judged(call(sys.argv[1], arguments))
             except SystemExit as exit:
                 answer = {"error": failure(exit)} if exit.code else {"value": "null"}
             except Exception as error:

@@ -13,6 +13,7 @@ import msgspec
 from reknit import codec, limits
 from reknit.client import subprocesses
 from reknit.diagnosis import ALGORITHMS, fingerprint, parse_error
+from reknit.diagnosis.grouping import as_first_captured
 from reknit.errors import Rejected
 from reknit.model.calls import Call
 from reknit.model.ledger import Account
@@ -97,7 +98,9 @@ class Replayer:
     def _failed(self, call: Call) -> Answer:
         scrub(call, self.ctx.redactor, keep_input=False)
         error = call.error_type or "Error", call.error_message or "", call.traceback or ""
-        ways = product(self._told(*error), ALGORITHMS)  # any of them may have made the ticket's fingerprint
+        ways = product(
+            {*self._told(*error), as_first_captured(*error)}, ALGORITHMS
+        )  # any may be the ticket's
         found = {fingerprint(self.account.skill, *it, algorithm=number) for it, number in ways}
         return Answer(
             error=f"{error[0]}: {error[1]}",

@@ -186,7 +186,7 @@ class Tracker:
             self._claim.node, call.caller or "", input_key(call.input_args) * keep_input, call.version, ended
         )
         scrub(call, self.redactor, keep_input=keep_input, also=secrets)
-        diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules)
+        diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules, now=ended)
         found, first = fingerprint(self.gate.key, *call.error), call.blame(diagnosis)
         for algorithm in ALGORITHMS if self.gate.view.rulings and not call.expected else ():
             if ruling := self.gate.view.rulings.get(

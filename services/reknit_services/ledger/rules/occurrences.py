@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 
 from reknit import codec, limits
-from reknit.diagnosis import ALGORITHM, ALGORITHMS, Blame, Diagnosis, Redactor, diagnose, explain, fingerprint
+from reknit.diagnosis import ALGORITHM, Blame, Diagnosis, Redactor, diagnose, explain, fingerprint
+from reknit.diagnosis.grouping import as_first_captured
 from reknit.model.calls import Call
 from reknit.model.change import Change
 from reknit.model.faults import ruled
@@ -38,7 +39,7 @@ class Occurrence:
 def examine(account: Account, call: Call, settings: Settings, redactor: Redactor) -> Occurrence:
     keep_input = settings.for_skill(account.skill, call.config).capture_inputs
     call = scrub(msgspec.structs.replace(call), redactor, keep_input=keep_input)
-    diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules)
+    diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules, now=float(call.ts or 0))
     found = _group(account, *call.error)
     return Occurrence(call, found, diagnosis, first_blame(account, found, diagnosis, call))
 
@@ -68,16 +69,13 @@ def blame_of(account: Account, evidence: Evidence, settings: Settings) -> Blame:
 
 
 def _group(account: Account, *error: str) -> str:
-    """An error that an earlier algorithm listed keeps that fingerprint, and so its ticket and rulings."""
-    algorithms = {tally.algorithm for tally in account.errors.values()}
-    for algorithm in sorted(
-        {*(ALGORITHMS if account.verdicts or account.aliases else algorithms)} - {ALGORITHM}
-    ):
-        old = fingerprint(account.skill, *error, algorithm=algorithm)
-        earlier = resolve(account, old)
-        is_listed = earlier in account.errors and account.errors[earlier].algorithm == algorithm
-        if is_listed or old in account.verdicts or old in account.aliases:
-            return earlier
+    """An error that algorithm 1 listed keeps that fingerprint, and so its ticket and rulings."""
+    if account.verdicts or account.aliases or any(it.algorithm == 1 for it in account.errors.values()):
+        for told in dict.fromkeys([error, as_first_captured(*error)]):
+            old = fingerprint(account.skill, *told, algorithm=1)
+            is_listed = old in account.errors and account.errors[old].algorithm == 1
+            if is_listed or old in account.verdicts or old in account.aliases:
+                return resolve(account, old)
     return resolve(account, fingerprint(account.skill, *error, algorithm=ALGORITHM))
 
 

@@ -29,3 +29,11 @@ def identify(error_type: str, error_message: str, traceback: str, algorithm: int
 def digest(skill: str, found: Identity) -> str:
     text = "\0".join([skill, *(text for _, text in found.parts)])
     return sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def as_first_captured(error_type: str, error_message: str, traceback: str) -> tuple[str, str, str]:
+    """Return an error as algorithm 1 saw it: a `CalledProcessError` without the program's output."""
+    first = error_message.partition("\n")[0]
+    if error_type != "CalledProcessError" or not first.startswith("Command '"):
+        return error_type, error_message, traceback
+    return error_type, first, traceback.replace(error_message, first)
