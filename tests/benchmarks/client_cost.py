@@ -68,12 +68,19 @@ def main():
             watched, peer = monitor_skill(monitor, stage)(add), pybreaker.CircuitBreaker()(add)
             ours, theirs = compare(partial(succeed, watched), partial(succeed, peer), monitor.flush)
             show(
-                f"Successful call, {stage}", f"{ours:.2f} us, {ours / theirs:.2f}x pybreaker", "at most 1.5x"
+                f"Successful call, {stage}", f"{ours:.2f} us, {ours / theirs:.2f}x pybreaker", "at most 0.5x"
             )
             assert monitor.get_skill_health(stage).total_calls == ROUNDS * 500_000
             for number in range(2000):
                 monitor.execute(f"other-{number}", add, (1, 1))
             monitor.generate_reliability_report()
+
+        for kind, result in {"a dict": {"city": "Oslo", "celsius": 4}, "text": "It is 4 C in Oslo."}.items():
+            answer = lambda a, b, result=result: result  # noqa: E731
+            watched, peer = monitor_skill(monitor, kind)(answer), pybreaker.CircuitBreaker()(answer)
+            ours, theirs = compare(partial(succeed, watched), partial(succeed, peer), monitor.flush)
+            figure = f"{ours:.2f} us, {ours / theirs:.2f}x pybreaker"
+            show(f"Successful call that returns {kind}", figure, "at most 0.5x")
 
         watched = [monitor_skill(monitor, f"skill-{number}")(add) for number in range(200)]
         for function in watched:
