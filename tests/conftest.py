@@ -12,6 +12,15 @@ settings.register_profile("tests", deadline=None, derandomize=True, suppress_hea
 settings.load_profile("tests")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI a skip is a failure, so that a green run has used the sandbox, Node and the browser."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"A test may not be skipped in CI: {report.longrepr}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def nats_binary():
     return provide(os.environ.get("REKNIT_SERVER__BINARY"))

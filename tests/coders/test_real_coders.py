@@ -1,6 +1,6 @@
 """The real programs and library, against a scripted model on loopback.
 
-Opt in with `REAL_CODERS=1 tests/run tests/coders`. A program that is not on PATH is skipped.
+Opt in with `tests/run -m coders`. A program that is not on PATH is skipped.
 """
 
 import json
@@ -16,7 +16,7 @@ from support.models import ScriptedModel
 from support.projects import Project
 from support.waiting import eventually
 
-pytestmark = pytest.mark.skipif(not os.environ.get("REAL_CODERS"), reason="set REAL_CODERS=1 to run these")
+pytestmark = pytest.mark.coders
 
 FILE = ".claude/skills/greet/main.py"
 PRICES = {"input_price": 1, "output_price": 10}
