@@ -2,8 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
+from itertools import cycle, islice
+
+from msgspec.structs import replace
 
 from reknit import codec
 from reknit.bus import Bus, Entry, erasing, streams
@@ -20,6 +23,7 @@ class Checkpoint(Record):
     epoch: int
     done: list[int]  # for each shard, the sequence number up to which all is handled
     holds: bool  # whether the stream keeps messages for it, however old
+    retired: bool = False  # its worker now runs without this subscription, so nothing waits for it
 
 
 CHECKPOINTS = Table("checkpoints", Checkpoint)
@@ -31,11 +35,29 @@ def advance(stored: Checkpoint | None, mine: Checkpoint) -> Change[Checkpoint] |
         return Change(mine)
     if stored.epoch > mine.epoch:
         return None
-    done = [max(pair) for pair in zip(stored.done, mine.done, strict=True)]
-    if (done, mine.subject) == (stored.done, stored.subject):
+    shards = max(len(stored.done), len(mine.done))  # they differ once a handler moves to or from batches
+    done = list(islice(map(max, cycle(stored.done), cycle(mine.done)), shards))
+    if (done, mine.subject, False) == (stored.done, stored.subject, stored.retired):
         return None
-    stored.done, stored.subject = done, mine.subject
+    stored.done, stored.subject, stored.retired = done, mine.subject, False
     return Change(stored)
+
+
+async def retire_others(bus: Bus, subscriptions: Mapping[str, Collection[tuple[str, str]]]) -> None:
+    """Retire the checkpoints of handlers that these groups no longer have. Each is a stream and a name."""
+
+    def retire(stored: Checkpoint | None, _: int) -> Change[Checkpoint] | None:
+        return Change(replace(stored, retired=True)) if stored and not stored.retired else None
+
+    for stream, group, name in await keys(bus):
+        if group in subscriptions and (stream, name) not in subscriptions[group]:
+            await Store(bus, CHECKPOINTS).update((stream, group, name), retire)
+
+
+async def retired(bus: Bus) -> list[str]:
+    """Return the retired subscriptions, each as `worker.name`."""
+    found = {key: await Store(bus, CHECKPOINTS).get(key) for key in await keys(bus)}
+    return sorted(".".join(key[1:]) for key, checkpoint in found.items() if checkpoint and checkpoint.retired)
 
 
 async def keys(bus: Bus, stream: Stream | None = None) -> list[tuple[str, ...]]:
@@ -45,6 +67,8 @@ async def keys(bus: Bus, stream: Stream | None = None) -> list[tuple[str, ...]]:
 
 
 async def first_unhandled(bus: Bus, checkpoint: Checkpoint, epoch: int) -> Entry | None:
+    if checkpoint.retired:
+        return None
     done = min(checkpoint.done) if checkpoint.epoch == epoch else 0
     return await streams.following(bus, checkpoint.stream, done, checkpoint.subject)
 
@@ -67,7 +91,11 @@ async def purge_handled(bus: Bus, stream: Stream, redactor: Redactor | None = No
     before = await streams.first_since(bus, stream.name, time.time() - stream.keep)
     if before <= held.first:
         return
-    readers = [found for found in await Store(bus, CHECKPOINTS).scan(stream.name) if found.holds]
+    readers = [
+        found
+        for found in await Store(bus, CHECKPOINTS).scan(stream.name)
+        if found.holds and not found.retired
+    ]
     for subject in stream.subjects if stream.awaits_reader else ():
         if not any(reader.subject == subject for reader in readers):
             readers.append(Checkpoint(stream.name, subject, held.epoch, [0], holds=True))

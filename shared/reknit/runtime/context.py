@@ -173,9 +173,12 @@ class Context:
         """Give those of `workers` that are running time to handle all that each stream holds, in turn."""
         alive = [worker for worker in workers if self.session.peers.is_alive(worker)]
         for stream in streams if isinstance(streams, tuple) else [streams]:
-            with suppress(TimeoutError):
+            try:
                 async with asyncio.timeout(patience):
                     await checkpoints.caught_up(self.bus, stream, alive)
+            except TimeoutError:  # a wait of under a second is meant to run out now and then
+                log = self.log.warning if patience >= 1 else self.log.debug
+                log("went on without waiting any longer", workers=alive, stream=stream.name, seconds=patience)
 
     def _own(self, table: Table[R]) -> Store[R]:
         if table not in self.tables:

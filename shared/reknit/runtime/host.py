@@ -16,7 +16,7 @@ from reknit.errors import BusUnavailable, Stalled
 from reknit.model.places import Bucket, Stream
 from reknit.model.streams import BUCKETS, STREAMS
 from reknit.runtime import fleet_settings, pausing
-from reknit.runtime.checkpoints import CHECKPOINTS, purge_handled
+from reknit.runtime.checkpoints import CHECKPOINTS, purge_handled, retire_others
 from reknit.runtime.context import Context, Session
 from reknit.runtime.job import Job
 from reknit.runtime.peers import Peers
@@ -90,6 +90,7 @@ class Host:
             worker: f"{worker.name}@{workspace_id}" if worker.local else worker.name
             for worker in self.workers
         }
+        await retire_others(bus, {group: worker.subscriptions for worker, group in groups.items()})
         session = Session(bus, Peers(bus, [_HOUSEKEEPING, *groups.values()]), self.workspace, settings)
 
         own = Context(session, _HOUSEKEEPING, _HOUSEKEEPING, (), _log)
@@ -104,6 +105,7 @@ class Host:
         begun = [asyncio.Event() for _ in jobs]
         await tasks.race(
             session.peers.run(),
+            self._replace_what_is_deleted(bus),
             self._until_stopped(session, begun),
             *(self._supervise(ctx, job, event.set) for (ctx, job), event in zip(jobs, begun, strict=True)),
         )
@@ -130,6 +132,17 @@ class Host:
                 _log.warning("restarting", reason=str(error), exc_info=not isinstance(error, Stalled))
             await asyncio.sleep(backoff.delay())
             await self._provision(ctx.bus)  # in case someone deleted what it reads
+
+    async def _replace_what_is_deleted(self, bus: Bus) -> None:
+        deleted = asyncio.Event()
+
+        async def note(_advisory: object) -> None:
+            deleted.set()
+
+        async with bus.subscription("$JS.EVENT.ADVISORY.STREAM.DELETED.*", note):
+            while await deleted.wait():
+                deleted.clear()
+                await self._provision(bus)
 
     async def _provision(self, bus: Bus) -> None:
         places: set[Stream | Bucket] = {*STREAMS, *BUCKETS, CHECKPOINTS}

@@ -71,6 +71,10 @@ class _Reading(Generic[T]):
         peers = self._ctx.session.peers
         return {shard for shard in self._shards if peers.is_mine(self._ctx.group, (self._id, shard))}
 
+    def _slots(self) -> list[int]:
+        """Return this replica's places in the checkpoint. A handler that once took batches still has 16."""
+        return [slot for slot in range(len(self._checkpoint.done)) if slot % len(self._shards) in self._mine]
+
     async def reassigned(self) -> None:
         while self._assigned() == self._mine:
             await self._ctx.session.peers.changed()
@@ -80,7 +84,7 @@ class _Reading(Generic[T]):
         started()
         if not self._mine:
             await asyncio.Future()
-        after = min(self._checkpoint.done[shard] for shard in self._mine)
+        after = min(self._checkpoint.done[slot] for slot in self._slots())
         async with Reader(
             self._ctx.bus, self._checkpoint.stream, self._checkpoint.subject, after=after
         ) as reader:
@@ -107,8 +111,8 @@ class _Reading(Generic[T]):
 
     async def _save_checkpoint(self, done: int = 0) -> None:
         mine = self._checkpoint
-        for shard in self._mine:
-            mine.done[shard] = max(mine.done[shard], done)
+        for slot in self._slots():
+            mine.done[slot] = max(mine.done[slot], done)
         key = mine.stream, self._ctx.group, self._subscription.name
         stored = await Store(self._ctx.bus, CHECKPOINTS).update(key, lambda stored, _: advance(stored, mine))
         if stored is None or stored.epoch != mine.epoch:
@@ -139,8 +143,9 @@ class _Reading(Generic[T]):
                 name = topic.name_in(entry.subject)
                 if name is None or entry.headers.get(RETRY_HEADER, self._id) != self._id:
                     continue
-                shard = crc32(name.encode()) % len(readers)
-                if shard in self._mine and entry.seq > done[shard]:
+                slot = crc32(name.encode()) % len(done)
+                shard = slot % len(readers)
+                if shard in self._mine and entry.seq > done[slot]:
                     body = topic.decode(entry.data, name, set_aside)
                     messages.append(Message(name, body, entry.ts, Position(readers[shard], epoch, entry.seq)))
             except Exception as error:  # decoding is pure, so trying again cannot help

@@ -32,7 +32,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Handler = Callable[[Context, T], Awaitable[None]]
-Register = Callable[[T], None]
+Register = Callable[[T], T]
+"""A decorator that adds a handler to a worker, and returns it."""
+
 Companion = Callable[["Host"], AbstractAsyncContextManager[None]]
 
 
@@ -61,6 +63,11 @@ class Worker:
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
 
+    @property
+    def subscriptions(self) -> set[tuple[str, str]]:
+        """The stream and name of each of its subscriptions."""
+        return {(job.stream.name, job.name) for job in self.jobs if isinstance(job, Subscription)}
+
     def on(self, topic: Topic[T], *, name: str | None = None) -> Register[Handler[Message[T]]]:
         """Handle a topic's messages one at a time, in order, on one replica."""
 
@@ -69,17 +76,21 @@ class Worker:
                 name or handler.__name__, topic, lambda ctx, batch: handler(ctx, batch[0]), by_name=False
             )
 
-        return register
+        return _decorator(register)
 
     def on_batches(
         self, topic: Topic[T], *, name: str | None = None
     ) -> Register[Handler[Sequence[Message[T]]]]:
         """Handle each name's messages in order, a batch at a time. Replicas share the names."""
-        return lambda handler: self._subscribe(name or handler.__name__, topic, handler, by_name=True)
+        return _decorator(
+            lambda handler: self._subscribe(name or handler.__name__, topic, handler, by_name=True)
+        )
 
     def on_due(self, table: Table[R]) -> Register[Handler[R]]:
         """Handle a record when its `due()` has come, and again each second until that moves on."""
-        return lambda handler: self._time(Timers(table, lambda ctx, _key, record: handler(ctx, record)))
+        return _decorator(
+            lambda handler: self._time(Timers(table, lambda ctx, _key, record: handler(ctx, record)))
+        )
 
     def forgets(self, *tables: Table[Any]) -> None:
         """Delete each of these tables' records when its `due()` has come, unless it changes first."""
@@ -88,35 +99,38 @@ class Worker:
 
     def drives(self, table: Table[R], when: Callable[[Context, R], bool]) -> Register[Handler[R]]:
         """Run one long step after another on each record while `when` holds, and cut it off once not."""
-        return lambda step: self._add(Errands(table, when, step))
+        return _decorator(lambda step: self._add(Errands(table, when, step)))
 
     def serve(
         self, endpoint: Endpoint[Request, Reply]
     ) -> Register[Callable[[Context, Request], Awaitable[Reply]]]:
         """Answer requests. A `ReknitError` reaches the requester."""
-        return lambda answer: self._api.answers.update({endpoint: answer})
+        return _decorator(lambda answer: self._api.answers.update({endpoint: answer}))
 
     def hear(self, topic: Topic[T]) -> Register[Callable[[Context, str, T], Awaitable[None]]]:
         """Handle messages that no stream holds, such as heartbeats: each by one replica, at most once."""
-        return lambda handler: self._add(Listener(handler.__name__, topic, handler))
+        return _decorator(lambda handler: self._add(Listener(handler.__name__, topic, handler)))
 
     def every(self, seconds: float) -> Register[Action]:
         """Run at the start and then at intervals, on one replica."""
-        return lambda action: self._add(Interval(action.__name__, seconds, action))
+        return _decorator(lambda action: self._add(Interval(action.__name__, seconds, action)))
 
     def when_changed(self, *buckets: Bucket, pause: float = 0.5) -> Register[Action]:
         """Run at the start and after changes to these buckets or tables, with a pause between runs."""
         self.buckets.update(buckets)
-        return lambda action: self._add(Watcher(action.__name__, buckets, pause, action))
+        return _decorator(lambda action: self._add(Watcher(action.__name__, buckets, pause, action)))
 
     def runs(self, job: Job, *, reads: Iterable[Bucket] = ()) -> None:
         """Run a job of the worker's own making, such as a server, on every replica."""
         self.buckets.update(reads)
         self._add(job)
 
-    def beside(self, companion: Callable[["Host"], AsyncIterator[None]]) -> None:
+    def beside(
+        self, companion: Callable[["Host"], AsyncIterator[None]]
+    ) -> Callable[["Host"], AsyncIterator[None]]:
         """Keep something up for as long as the host runs, bus or no bus. It yields once, when it is up."""
         self.companions.append(asynccontextmanager(companion))
+        return companion
 
     def _subscribe(
         self, name: str, topic: Topic[T], handler: Handler[Sequence[Message[T]]], *, by_name: bool
@@ -131,6 +145,14 @@ class Worker:
     def _add(self, job: Job) -> None:
         if self._jobs.setdefault(job.name, job) is not job:
             raise TypeError(f"{self.name} has two handlers named {job.name}")
+
+
+def _decorator(add: Callable[[T], object]) -> Register[T]:
+    def register(handler: T) -> T:
+        add(handler)
+        return handler
+
+    return register
 
 
 async def _forget(table: Table[R], ctx: Context, key: Key, seen: R) -> None:

@@ -13,7 +13,7 @@ from reknit.bus.connection import START_HINT, Unheard, without_credentials
 from reknit.errors import BusUnavailable, NotFound
 from reknit.model.health import HEALTH
 from reknit.model.ledger import WhichSkill
-from reknit.runtime import fleet_settings, peers
+from reknit.runtime import checkpoints, fleet_settings, peers
 from reknit.runtime.roster import WorkerState, roster
 from reknit.runtime.store import Store
 from reknit.settings import Settings
@@ -106,7 +106,13 @@ def _destination(tray: Tray, check: str, status: Literal["warning", "failed"]) -
 async def _workers(bus: Bus, here: str) -> list[Finding]:
     expected = [f"{each.name}@{here}" if each.local else each.name for each in workers.load(workers.names())]
     states = await roster(bus, await peers.overhear(bus, expected), expected)
-    return [worker(state) for state in states if state.workspace in (None, here)]
+    found = [worker(state) for state in states if state.workspace in (None, here)]
+    with suppress(Missing):  # no worker has ever run
+        if gone := await checkpoints.retired(bus):
+            detail = f"No worker has these any more, so no message is kept for them: {', '.join(gone)}"
+            remedy = "If one was renamed, give it its former name with `name=`, and it resumes where it was."
+            found.append(Finding("retired handlers", "warning", detail, remedy))
+    return found
 
 
 async def _seen_by_an_agent(bus: Bus) -> Finding:
