@@ -348,6 +348,11 @@ async def test_an_outage_is_contained_for_a_caller_then_a_node_then_the_fleet(fl
     assert await contained(outage(node="b")) == (["one"], ["a"], "open")
 
 
+async def test_successes_that_precede_a_crash_in_one_message_spare_no_node(fleet, monitor):
+    await send(fleet, ok(node="b"), *[bug()] * 5)
+    assert (await health(fleet)).circuit.state == "open"
+
+
 async def test_an_operators_ruling_sticks_in_the_fleet_and_in_each_process(fleet, monitor):
     def crash(times):
         for _ in range(times):

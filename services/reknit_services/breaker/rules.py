@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from math import inf, nextafter
 from typing import Any, TypeVar
 
 from reknit.model.alerts import AlertRaised
@@ -185,7 +186,9 @@ class Panel:
             failing = [run.node]
         else:
             return
-        healthy = [node for node, ts in breaker.successes.items() if node and ts >= trip.since]
+        # The calls of one message may share a time. A success among them came first, or the streak would end.
+        since = nextafter(trip.since, inf) if breaker.window.streak.trip(config) else trip.since
+        healthy = [node for node, ts in breaker.successes.items() if node and ts >= since]
         is_unconfirmed = run.basis in ("outage", "hang") and self._may_be_one_nodes_trouble(failing)
         is_local = FLEET not in failing and (is_unconfirmed or not set(healthy) <= set(failing))
         for scope in failing if is_local else [FLEET]:
