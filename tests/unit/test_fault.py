@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import re
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from enum import Enum
 from pathlib import Path
 
 import msgspec
@@ -14,6 +17,7 @@ import pytest
 from pydantic import BaseModel, validate_call
 
 from reknit import MonitorConfig, SkillMonitor, SkillQuarantined, monitor_skill
+from reknit.client import subprocesses
 from reknit.client.results import failure_in
 from reknit.diagnosis import diagnose
 from reknit.model.calls import Call
@@ -66,6 +70,9 @@ def attempt(monitor, tool, **arguments):
         (ModuleNotFoundError("No module named 'docx'"), {"format": "docx"}, "skill"),
         (ConnectionResetError(104, "Connection reset by peer"), {"city": "Oslo"}, "dependency"),
         (RuntimeError("HTTP 401: the key of tenant-7 has expired"), {"tenant": "tenant-7"}, "dependency"),
+        (RuntimeError("Our systems are a little busy"), {"city": "Oslo"}, "dependency"),
+        (RuntimeError("no instances available for search"), {"city": "Oslo"}, "dependency"),
+        (RuntimeError("This key has no remaining balance"), {"city": "Oslo"}, "dependency"),
         (RuntimeError("402 Payment Required"), {"city": "Oslo"}, "dependency"),
     ],
 )
@@ -168,7 +175,13 @@ class Answer(msgspec.Struct):
         {"errors": [{"message": "no"}], "data": None},
         {"isError": True, "content": [{"type": "text", "text": "no"}]},
         '{"error": "no"}',
+        {"status": "failed", "message": "no"},
+        {"errorMessage": "no", "errorType": "KeyError"},
+        '{"status" : "ERROR"}',
         "Error: no",
+        "❌ Error: no",
+        "Unexpected error: no",
+        "Failed to fetch Oslo: no",
         "Error fetching Oslo: no",
         "KeyError: 'data'",
         "An error occurred while running the tool.",
@@ -193,6 +206,11 @@ def test_a_result_that_reports_an_error_is_a_failure(monitor, result):
         {"error": False},
         {"error": 0.03, "mean": 2},
         {"error": {"code": 0}},
+        {"error": "0.5%"},
+        {"error": {"mean": 0.1, "max": 2}},
+        {"status": "ok", "error": "a warning"},
+        {"status": "failed", "amount": 5},
+        {"ok": False, "findings": ["line 3 is too long"]},
         {"errors": []},
         {"valid": False, "errors": ["line 3 is too long"]},
         {"success": True, "error": "a warning"},
@@ -401,3 +419,149 @@ def test_a_raw_error_with_no_input_is_judged_by_its_words():
         "skill",
         "skill",
     ]
+
+
+ORDER = {"order_id": "W17", "item_ids": ["8"], "amount": 25}
+
+
+def returner(message):
+    return lambda **_: {"error": message}
+
+
+@pytest.mark.parametrize("tool", [lambda message: raiser(ValueError(message)), returner])
+@pytest.mark.parametrize(
+    ("message", "fault"),
+    [
+        ("order has shipped", "caller"),
+        ("Cannot cancel a shipped order", "caller"),
+        ("Unable to cancel: order is in state SHIPPED", "caller"),
+        ("Amount is below the minimum", "caller"),
+        ("Item is temporarily unavailable", "caller"),
+        ("Credit limit exceeded", "caller"),
+        ("Access denied: the order is another customer's", "caller"),
+        ("The date must be DD.MM.YYYY\nSee the manual", "caller"),
+        ("Could not cancel the order", "skill"),
+        ("Cannot cancel order: 'items'", "skill"),
+        ("Failed to load order W17: invalid response from the backend", "skill"),
+        ("boom for W17", "skill"),
+        ("something bad happened", "skill"),
+        ("expected string or bytes-like object, got 'NoneType'", "skill"),
+        ("'tuple' object does not support item assignment", "skill"),
+        ("cannot access local variable 'x' where it is not associated with a value", "skill"),
+        ("This event loop is already running", "skill"),
+        ('relation "stock" does not exist', "skill"),
+        ("1 validation error for Receipt\ntotal\n  Field required [type=missing]", "skill"),
+        ("An error occurred while running the tool. Please try again. Error: 'data'", "skill"),
+        ("The order service is temporarily unavailable", "dependency"),
+        ("Your API key has no remaining credits", "dependency"),
+    ],
+)
+def test_business_rules_are_told_from_crashes_that_lost_their_type(monitor, tool, message, fault):
+    attempt(monitor, tool(message), **ORDER)
+    assert fault_of(monitor.failures()[0]) == fault
+
+
+class Colour(Enum):
+    RED = "red"
+
+
+def select(query):
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("create table users(name unique)")
+        return database.executescript(query)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "fault"),
+    [
+        (select, {"query": "select nme from users"}, "caller"),
+        (select, {"query": "selec * from users"}, "caller"),
+        (lambda user: select("select nme from users"), {"user": "ops"}, "skill"),
+        (lambda name: select(f"insert into users values ('{name}'), ('{name}')"), {"name": "ops"}, "caller"),
+        (lambda expression: eval(expression), {"expression": "2 * pi"}, "caller"),
+        (lambda expression: {}["pi"], {"expression": "2 * pi"}, "skill"),
+        (lambda expression: eval(expression), {"expression": "2 +"}, "caller"),
+        (raiser(ZeroDivisionError("division by zero")), {"expression": "2 / 0"}, "caller"),
+        (raiser(ZeroDivisionError("division by zero")), {"expression": "2 / 0.5"}, "skill"),
+        (lambda pattern: re.compile(pattern), {"pattern": "(a"}, "caller"),
+        (lambda colour: Colour(colour), {"colour": "blue"}, "caller"),
+        (
+            lambda command: subprocess.run(command, shell=True, check=True),
+            {"command": "test -f nope"},
+            "caller",
+        ),
+        (lambda title: Path("/nowhere/my_note.md").read_text(), {"title": "My Note"}, "caller"),
+        (lambda path: Path(path).read_text(), {"path": "./no/../such.md"}, "caller"),
+        (lambda path: Path(path).read_text(), {"path": "/usr"}, "caller"),
+        (lambda: raiser(LookupError("user x1 not found"))(), {}, "caller"),
+    ],
+)
+def test_a_mistake_in_the_callers_query_or_path_is_the_callers(monitor, tool, arguments, fault):
+    attempt(monitor, tool, **arguments)
+    assert fault_of(monitor.failures()[0]) == fault
+
+
+@pytest.mark.parametrize(
+    ("script", "output", "fault"),
+    [
+        ("run.py", "3 errors, 1 warning", "caller"),
+        ("run.py", "not ok 1 - adds numbers", "caller"),
+        ("run.py", "Found 3 files\nError: could not render the page", "skill"),
+        ("check_slides.py", "slide 3 has low contrast", "caller"),
+        ("check_slides.py", "something went wrong", "skill"),
+        ("check_slides.py", "", "skill"),
+    ],
+)
+def test_findings_are_known_by_their_form_or_by_the_checkers_name(script, output, fault):
+    call = subprocesses.failure(1, output, "")
+    call.input_args = {"command": ["python", script, "deck.pptx"]}
+    assert fault_of(call) == fault
+
+
+@pytest.mark.parametrize(
+    ("has_worked", "error", "let_through"),
+    [
+        (True, ValueError("the voucher was a gift"), 8),
+        (True, RuntimeError("coupon expired"), 8),
+        (True, RuntimeError("the frobnicator jammed"), 5),
+        (False, ValueError("the voucher was a gift"), 5),
+    ],
+)
+def test_a_skill_that_works_has_the_benefit_of_the_doubt_for_a_while(monitor, has_worked, error, let_through):
+    if has_worked:
+        attempt(monitor, dict, ref="good")
+    for n in range(20):
+        attempt(monitor, raiser(error), ref=f"x{n}")
+    assert len(monitor.failures()) == let_through
+
+
+def test_an_input_that_used_to_work_ends_the_doubt(monitor):
+    for tool in (dict, raiser(ValueError("the voucher was a gift"))):
+        for n in range(20):
+            attempt(monitor, tool, ref=f"x{n}")
+    assert len(monitor.failures()) == 5
+
+
+def test_callers_that_all_begin_with_the_same_slip_have_time_to_correct_it(monitor):
+    for n in range(12):
+        with monitor.context(caller=f"chat-{n}"):
+            attempt(monitor, raiser(ValueError("day must be DD.MM.YYYY")), day=f"{n} March")
+    assert not monitor.is_quarantined("tool")
+
+
+def test_a_check_gets_only_the_arguments_that_it_takes(monitor):
+    for check in (bool, lambda result: result > 0, lambda result, *, b: result == b):
+        assert monitor.execute("tool", lambda a, b: a * b, (1, 2), check=check) == 2
+    assert monitor.failures() == []
+
+
+def test_none_from_a_check_that_answers_is_a_no(monitor):
+    tool = monitor_skill(monitor, "tool", check=lambda result, **_: re.match(r"\d", result))(str)
+    assert [tool(1), tool("a")] == ["1", "a"]
+    assert [call.ok for call in monitor.calls()] == [True, False]
+
+
+@pytest.mark.parametrize("option", [{"check": True}, {"expected": "ValueError"}])
+def test_a_check_or_expectation_that_cannot_be_called_is_refused(monitor, option):
+    with pytest.raises(TypeError, match=f"{next(iter(option))}= takes"):
+        monitor_skill(monitor, "tool", **option)(str)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -19,19 +21,27 @@ Reader = Callable[[Any], str | None]
 LONGEST = 64 * limits.KIB
 _LINES = 12  # a longer text that begins like an error is a file or a log
 
-_FLAGS = frozenset(("error", "errors", "success", "ok", "isError", "is_error", "status"))
-_EXPLANATIONS = ("error", "errors", "message", "error_message", "detail", "reason", "msg", "content", "text")
-_ABOUT_THE_ERROR = {*_FLAGS, *_EXPLANATIONS, "code", "status_code", "request_id", "extensions"}
-_NO_ERROR = ("", "none", "null", "no error", "ok", "false", "0")
+_OTHER_ERRORS = ("errors", "Error", "error_message", "errorMessage", "exception")  # where there is no data
+_FLAGS = frozenset(("error", *_OTHER_ERRORS, "success", "ok", "isError", "is_error", "status"))
+_EXPLANATIONS = ("error", *_OTHER_ERRORS, "message", "detail", "reason", "msg", "content", "text")
+_ABOUT_THE_ERROR = {*_FLAGS, *_EXPLANATIONS, "code", "status_code", "request_id", "extensions", "errorType"}
+_FINDINGS = ("findings", "violations", "issues", "problems", "failures", "failed", "tests_failed")
+_NO_ERROR = re.compile(r"(?i)(?:none|null|no errors?|ok|false|n/a|-|[±-]?\d*\.\d+ ?%?|0|\d+ ?%)?")
 
 _ERROR_TEXT = re.compile(
-    r"(?:Error|ERROR|error|Exception|FATAL|[Ff]atal)(?:: | - |:\n)|\[(?:ERROR|[Ee]rror)\]"
-    r"|[A-Z]\w{0,60}(?:Error|Exception): "
-    r"|An? (?:unexpected |internal )?error (?:has )?occurred|Tool (?:execution |call )?(?:failed|error): "
+    r"[\s❌]{0,4}+(?:(?:Error|ERROR|error|Exception|FATAL|fatal)(?: occurred| \d{3}|\(\w+\))?(?:[:!]\s| - )"
+    r"|\[(?:ERROR|[Ee]rror)\]|<tool_use_error>|Internal Server Error\W*$|Something went wrong(?::|\W*$)"
+    r"|(?:[a-z_]++\.){0,4}[A-Z]\w{0,60}(?:Error|Exception): "
+    r"|(?:Unexpected|Unhandled|Internal|Fatal|Server|Database|Network|API|HTTP) (?:[Ee]rror|exception): "
+    r"|An? (?:unexpected |internal )?(?:error|exception) (?:has )?occurred"
+    r"|Tool (?:execution |call )?(?:failed|error): |Error executing tool "
+    r"|(?:Failed to|Error in) [^\n]{1,80}?: "
     r"|Error (?:while |when )?(?!handling|reporting|logging|tracking|checking|correcting|monitoring)"
-    r"[a-z]+ing\b[^\n]{0,200}?: |Error executing tool "
+    r"[a-z]+ing\b(?! is )[^\n]{0,200}?: )"
 )
-_FLAG_IN_JSON = re.compile(r'"(?:errors?|isError|is_error)"|"(?:success|ok)": ?false|"status": ?"error"')
+_FLAG_IN_JSON = re.compile(
+    r'"(?:[Ee]rror\w*|exception|isError|is_error)"|"(?:success|ok)" ?: ?false|"status" ?: ?"(?i:error|fail)'
+)
 
 
 def _of_text(text: str) -> str | None:
@@ -49,27 +59,36 @@ def _of_text(text: str) -> str | None:
 def _of_fields(fields: dict[Any, Any]) -> str | None:
     if dict.keys(fields).isdisjoint(_FLAGS):
         return None
-    found = {name: dict.get(fields, name) for name in _FLAGS}
-    if found["success"] is True or found["ok"] is True:
+    get = partial(dict.get, fields)
+    status = text.lower() if type(text := get("status")) is str else ""
+    if get("success") is True or get("ok") is True:
         return None
-    is_flagged = found["isError"] is True or found["is_error"] is True
-    if is_flagged or found["success"] is False or found["ok"] is False:
+    if get("isError") is True or get("is_error") is True:
         return _explanation(fields)
-    if found["isError"] is False or found["is_error"] is False or _describes_another_job(fields):
+    if get("success") is False or get("ok") is False:
+        is_a_report = get("error") is None and any(
+            type(it) in (list, int) and it for it in map(get, _FINDINGS)
+        )
+        return None if is_a_report else _explanation(fields)
+    if status in ("ok", "success") or get("isError") is False or get("is_error") is False:
         return None
-    has_status = type(found["status"]) is str and found["status"].lower() == "error"
-    has_only_errors = _is_an_error(found["errors"]) and all(
-        value is None or name in _ABOUT_THE_ERROR for name, value in dict.items(fields)
-    )
-    return _explanation(fields) if has_status or has_only_errors or _is_an_error(found["error"]) else None
+    if status == "error" or _is_an_error(get("error")):
+        return None if _describes_another_job(fields) else _explanation(fields)
+    if any(value is not None and name not in _ABOUT_THE_ERROR for name, value in dict.items(fields)):
+        return None
+    has_failed = status in ("failed", "failure", "fail") and any(get(it) is not None for it in _EXPLANATIONS)
+    return _explanation(fields) if has_failed or any(_is_an_error(get(it)) for it in _OTHER_ERRORS) else None
 
 
 def _is_an_error(value: Any) -> bool:
     if type(value) is str:
-        return value.strip().lower() not in _NO_ERROR
-    if type(value) is dict and type(value.get("code")) is int and value["code"] == 0:
-        return False
-    return value is True or isinstance(value, Exception) or (type(value) in (dict, list) and bool(value))
+        return not _NO_ERROR.fullmatch(value.strip())
+    if type(value) is dict and type(code := value.get("code", value.get("status"))) is int:
+        return code != 0
+    if type(value) in (dict, list):  # numbers alone are measurements
+        members = value.values() if type(value) is dict else value
+        return any(type(each) not in (int, float, NoneType) for each in members)
+    return value is True or isinstance(value, Exception)
 
 
 def _describes_another_job(fields: dict[Any, Any]) -> bool:

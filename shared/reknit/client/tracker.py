@@ -92,6 +92,7 @@ class Tracker:
         self.link = link
         self._owner = owner  # which hears from the link only while something holds it
         self.watchful = False  # whether the next call needs an `Attempt`
+        self.check_answers = False  # its check has returned a value, so None from it is a no
         self.gate = Gate(claim, labels, link, settings, self._review)
         self.redactor: Redactor
         self.meters: dict[str | None, Meter] = {}

@@ -40,6 +40,10 @@ class Watch:
         self.check = check
         is_a_type = isinstance(expected, type | UnionType)
         self._expected: Any = (expected,) if is_a_type or callable(expected) else tuple(expected)
+        if self._expected and not all(callable(it) or type(it) is UnionType for it in self._expected):
+            raise TypeError(f"expected= takes exception types or a predicate, not {expected!r}")
+        if check is not None and not callable(check):
+            raise TypeError(f"check= takes a function of the result, not {check!r}")
 
     def begin(self, given: Given) -> Attempt:
         gate, caller = self.tracker.gate, CALLER.get()
@@ -96,9 +100,11 @@ class Watch:
         self._checked(verdict, attempt, began, given)
 
     def _checked(self, verdict: object, attempt: Attempt | None, began: float, given: Given) -> None:
-        """Record what a check said. One that only asserts returns None, which accepts the result."""
+        """Record what a check said. None accepts the result, as long as the check has only ever asserted."""
         try:
-            if not isinstance(verdict, Exception) and (verdict is None or verdict):
+            is_an_answer = verdict is not None and not isinstance(verdict, Exception)
+            self.tracker.check_answers |= is_an_answer
+            if verdict if is_an_answer else verdict is None and not self.tracker.check_answers:
                 self.returned(attempt, began)
                 return
         except Exception as error:  # it is neither true nor false
@@ -121,26 +127,27 @@ class Watch:
             _log.debug("Could not record a failure", exc_info=True)
 
     def _for_check(self, given: Given) -> dict[str, Any]:
-        """Return a call's arguments by name, with the defaults, and without one named like the result."""
+        """Return those of a call's arguments that the check takes, by name and with the defaults."""
         arguments = dict(given[1])
-        if self._signature:
-            bound = self._signature.bind(*given[0], **given[1])
+        with suppress(TypeError):  # a decorator may have changed what the function takes
+            bound = self._signature.bind_partial(*given[0], **given[1])
             bound.apply_defaults()
             for name, value in bound.arguments.items():
                 if self._signature.parameters[name].kind is not inspect.Parameter.VAR_KEYWORD:
                     arguments[name] = value
-        return {name: value for name, value in arguments.items() if name not in self._not_for_check}
+        names = [it.name for it in self._check_parameters]  # the first is the result's
+        takes_all = any(it.kind is it.VAR_KEYWORD for it in self._check_parameters)
+        taken = arguments.keys() - {"self", "cls", *names[:1]} if takes_all else names[1:]
+        return {name: value for name, value in arguments.items() if name in taken}
 
     @cached_property
-    def _signature(self) -> inspect.Signature | None:
-        with suppress(ValueError, TypeError):
-            return inspect.signature(self.function)
-        return None
+    def _signature(self) -> inspect.Signature:
+        return _signature_of(self.function)
 
     @cached_property
-    def _not_for_check(self) -> set[str]:
+    def _check_parameters(self) -> list[inspect.Parameter]:
         assert self.check
-        return {"self", "cls", *capture.parameters_of(self.check)[:1]}
+        return list(_signature_of(self.check).parameters.values())
 
     def returned(self, attempt: Attempt | None, began: float) -> None:
         if attempt is None:
@@ -312,6 +319,13 @@ def _async_generator(watch: Watch) -> Function:
             raise
 
     return monitored
+
+
+def _signature_of(function: Function) -> inspect.Signature:
+    """Return a function's signature, or an empty one if it has none, as some built-ins do not."""
+    with suppress(ValueError, TypeError):
+        return inspect.signature(function)
+    return inspect.Signature()
 
 
 def _is_control_flow(error: BaseException) -> bool:

@@ -59,7 +59,7 @@ _WILL_PASS = r"""
 """
 _AN_ACCOUNT = r"""
     40[23], 429, api, quota, top.?up, recharge, billing, plan, subscription, rate limit, provider, model,
-    tokens, open ?ai, deep ?seek
+    tokens, open ?ai, deep ?seek, (?:this|your) key
 """
 _ANOTHER_BUDGET = rf"{_WILL_PASS.strip()}, retry, time, deadline, rate limit (?:exceeded|reached), thinking"
 
@@ -78,7 +78,7 @@ UNAFFORDABLE = (
         (?:unpaid|overdue|past.due|outstanding) (?:invoices?|balance|bills?|payments?),
         (?:account|payment|subscription) (?:\w+ ){0,2}(?:overdue|past.due|delinquent|unpaid),
         (?:add|valid|no|update|without) (?:a |your )?payment method, exceeded current quota error,
-        (?:subscription|trial|plan) (?:\w+ ){0,2}(?:expired|ended|lapsed|inactive|is over),
+        (?:subscription|trial|plan) (?:\w+ ){0,2}(?:expired|ended|lapsed|inactive|is over|exhausted),
         (?:no active|requires? an? (?:active|paid)) (?:\w+ )?(?:subscription|plan), run out of searches,
         余额不足, 額度不足, 额度不足, 欠费, 请充值, 额度已?用[尽完], 残高が?不足
     """),
@@ -187,7 +187,8 @@ WHATEVER_THE_STATUS = (
     """),
     Rule("unavailable", r"(?:try|retry)(?: \w+ request)? again, please retry", beside=r"""
         (?:unexpected|internal|server|system|unknown) (?:error|problem|failure), something went wrong,
-        an error (?:has )?occurred(?! when calling| \(), encountered an? (?:error|problem|issue)
+        an error (?:has )?occurred(?! when calling| \(| while running the tool),
+        encountered an? (?:error|problem|issue)
     """, unless="invalid(?! request error), must, required, missing, not found, 40[134]"),
     Rule("network", r"not enough data to satisfy, payload is not completed"),
     Rule("unavailable", r"overloaded(?! (?:function|method|operator)), model not ready"),
@@ -356,7 +357,18 @@ HINTS = (
         being (?:deployed|restored|restarted|upgraded|provisioned|migrated),
         (?:currently|momentarily) (?:\w+ )?(?:unable|cannot|down|offline), provider returned (?:an )?error,
         error (?:occurred )?while processing your request, (?:empty|no) response (?:from|received),
-        (?:process|server|browser|target|page) (?:\w+ ){0,2}(?:exited unexpectedly|been closed)
+        (?:process|server|browser|target|page) (?:\w+ ){0,2}(?:exited unexpectedly|been closed),
+        (?:back|down) (?:in|for) (?:a (?:few|moment|minute|bit|while)|\d+ (?:sec|min)\w*), check back,
+        back off, (?:we are|we're) (?:having|down), too many (?:people|users) are,
+        shedding (?:load|requests?),
+        no (?:instances?|endpoints?|replicas?|pods?|upstreams?) (?:are )?(?:available|ready|healthy),
+        replica(?:tion)? lag, read.only replica, re.?electing, handshake eof, not currently serving
+    """),
+    Rule("unavailable", r"""
+        (?:is|are) (?:\w+ ){0,2}(?:busy|asleep|waking|draining|relocating|reloading|ejected|being updated),
+        offline
+    """, beside=r"""
+        (?:server|service|system|app|database|cluster|shard|node|pool|gateway|endpoint|deployment|backend)s?
     """),
     Rule("contention", r"""
         (?:session|index|repository|state|store|cache) (?:is )?locked, lock (?:error|exception)

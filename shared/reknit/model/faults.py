@@ -11,7 +11,7 @@ from reknit.diagnosis.fault import without_values
 from reknit.model.calls import Call
 from reknit.model.window import Failures
 
-_WEIGHED = ("rejection", "conflict", "sandbox", "unclear", "declared")
+_WEIGHED = ("rejection", "conflict", "sandbox", "unclear", "doubtful", "declared")
 
 _DIGEST = 6  # hex digits: enough to tell inputs apart, and too few to confirm a guess at a secret
 _INPUTS_KEPT = 256
@@ -46,6 +46,13 @@ def ruled(fault: Fault, first: Blame) -> Blame:
     basis: dict[Fault, Basis] = {"caller": "declared", "skill": "bug", "dependency": "outage"}
     is_denial = fault == "dependency" and first.basis == "access"
     return Blame(fault, "an operator's ruling", "access" if is_denial else basis[fault])
+
+
+def given_the_benefit(first: Blame) -> Blame:
+    """Return the verdict on an error of a skill that works on other inputs."""
+    if first.basis != "doubtful":
+        return first
+    return Blame("caller", "it refused this input on purpose, and works on others", "rejection")
 
 
 class Origin(NamedTuple):
@@ -133,12 +140,16 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         rejection = self._add(seen)
         if first.basis == "declared":
             return Judgement(first, rejection.count)
-        if first.basis == "unclear":
-            if self.corrections.get(error, 0) < _CORRECTIONS:
-                return Judgement(first)
+        runs, turned = self._runs(rejection), None
+        if first.fault == "skill" and self.corrections.get(error, 0) >= _CORRECTIONS:
             first = Blame("caller", "callers that changed their arguments then succeeded", "rejection")
-        runs = self._runs(rejection)
-        turned = self._turn(call, first, kind, rejection, runs)
+        elif first.basis == "doubtful" and self.has_worked and not any(it.worked for it in runs[0]):
+            first = given_the_benefit(first)
+            if len(runs[0]) >= _MANY_ATTEMPTS:
+                turned = Blame("skill", "it gives the same unexplained error for every input", "turned")
+        elif first.fault == "skill":
+            return Judgement(first)
+        turned = turned or self._turn(call, first, kind, rejection, runs)
         if turned is None:
             rejection.uncounted += 1
             return Judgement(first, rejection.count, is_false_elsewhere=self._is_turned(error))
@@ -188,10 +199,10 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         """Return another verdict, if the evidence shows that the rejection is false."""
         if first.basis == "rejection" and kind == "bad_input" and self._has_regressed(call, latest.error):
             return Blame("skill", "this version rejects inputs that an earlier one accepted", "turned")
-        is_a_known_slip = latest.error in self.corrections and not latest.not_found
+        is_a_likely_slip = not latest.not_found and (latest.error in self.corrections or not self.has_worked)
         if any(map(_has_lost_inputs, runs)):
             reason = "inputs that used to work are now rejected"
-        elif first.basis != "sandbox" and any(_has_many_callers(run, is_a_known_slip) for run in runs):
+        elif first.basis != "sandbox" and any(_has_many_callers(run, is_a_likely_slip) for run in runs):
             reason = "many callers get nothing but this rejection"
         else:
             return None
@@ -222,9 +233,9 @@ def _has_lost_inputs(run: list[Rejection]) -> bool:
     return sum(each.count for each in lost) * len({each.worked for each in lost}) >= _LOST_INPUTS
 
 
-def _has_many_callers(run: list[Rejection], is_a_known_slip: bool) -> bool:
-    """A mistake that callers have corrected before takes twice the evidence."""
-    return len(run) >= _MANY_ATTEMPTS * (1 + is_a_known_slip) and len(set(map(_who, run))) >= _MANY_CALLERS
+def _has_many_callers(run: list[Rejection], is_a_likely_slip: bool) -> bool:
+    """A mistake that callers have corrected before, or have had no time to, takes twice the evidence."""
+    return len(run) >= _MANY_ATTEMPTS * (1 + is_a_likely_slip) and len(set(map(_who, run))) >= _MANY_CALLERS
 
 
 def _who(call: Origin | Rejection) -> tuple[str, str]:

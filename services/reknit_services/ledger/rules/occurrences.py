@@ -12,7 +12,7 @@ from reknit.diagnosis import ALGORITHM, Blame, Diagnosis, Redactor, diagnose, ex
 from reknit.diagnosis.grouping import as_first_captured
 from reknit.model.calls import Call
 from reknit.model.change import Change
-from reknit.model.faults import ruled
+from reknit.model.faults import given_the_benefit, ruled
 from reknit.model.health import Explained
 from reknit.model.ledger import Account, Evidence, Input, Samples
 from reknit.scrub import scrub
@@ -65,7 +65,8 @@ def blame_of(account: Account, evidence: Evidence, settings: Settings) -> Blame:
         exit_code=evidence.exit_code,
         input_args=evidence.inputs[0].args if evidence.inputs else None,
     )
-    return first_blame(account, evidence.fingerprint, diagnosis, call)
+    first = first_blame(account, evidence.fingerprint, diagnosis, call)
+    return given_the_benefit(first) if account.successes else first
 
 
 def _group(account: Account, *error: str) -> str:
