@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import shlex
 import sqlite3
 import subprocess
 import sys
@@ -350,6 +351,14 @@ def test_doing_a_thing_twice_does_not_turn_the_verdict(monitor):
     assert len(monitor.failures()) == 16 and not monitor.is_quarantined("tool")
 
 
+@pytest.mark.parametrize(("successes", "let_through"), [(1, None), (2, 8)])
+def test_a_caller_stuck_on_an_input_that_it_used_up_turns_nothing(monitor, successes, let_through):
+    users = Users(monitor, known=["ops"])
+    assert users.failures_until_refused(["ops"] * successes) is None
+    users.known.clear()
+    assert users.failures_until_refused(["ops"] * 30) == let_through
+
+
 def test_the_verdict_turns_when_many_callers_get_nothing_else(monitor):
     users = Users(monitor, known="")
     for n in range(8):
@@ -509,7 +518,9 @@ def test_a_mistake_in_the_callers_query_or_path_is_the_callers(monitor, tool, ar
         ("run.py", "Found 3 files\nError: could not render the page", "skill"),
         ("check_slides.py", "slide 3 has low contrast", "caller"),
         ("check_slides.py", "something went wrong", "skill"),
-        ("check_slides.py", "", "skill"),
+        ("check_slides.py", "", "caller"),
+        ("run.py", "", "skill"),
+        ("checkout.py", "the till jammed", "skill"),
     ],
 )
 def test_findings_are_known_by_their_form_or_by_the_checkers_name(script, output, fault):
@@ -565,3 +576,25 @@ def test_none_from_a_check_that_answers_is_a_no(monitor):
 def test_a_check_or_expectation_that_cannot_be_called_is_refused(monitor, option):
     with pytest.raises(TypeError, match=f"{next(iter(option))}= takes"):
         monitor_skill(monitor, "tool", **option)(str)
+
+
+@pytest.mark.parametrize(
+    ("command", "reader", "received"),
+    [
+        (
+            "head -c 150000 /dev/zero",
+            "(head -c 1 >/dev/null; head -c 30000 >/dev/null; sleep 1; wc -c)",
+            119_999,
+        ),
+        ("yes", "head -c 10 | wc -c", 10),
+    ],
+)
+def test_echoed_output_waits_for_a_slow_reader_and_ends_with_a_closed_one(
+    workspace, command, reader, received
+):
+    code = (
+        f"import reknit.testing as t; t.OfflineMonitor().execute_subprocess('t', {command!r}, 20, echo=True)"
+    )
+    line = f"{shlex.join([sys.executable, '-c', code])} | {reader}"
+    done = subprocess.run(line, shell=True, cwd=workspace, capture_output=True, text=True)
+    assert (int(done.stdout), done.stderr) == (received, "")

@@ -372,6 +372,15 @@ async def test_an_operators_ruling_sticks_in_the_fleet_and_in_each_process(fleet
     assert await standing(fleet) == ("degraded", ["skill"], 1)
 
 
+@pytest.mark.parametrize(
+    ("script", "fault"), [("echo 'a.py:3: unused import'; exit 1", "caller"), ("echo 'Error: boom'", "skill")]
+)
+async def test_exec_judges_what_a_command_printed_and_passes_it_on(fleet, monitor, processes, script, fault):
+    done = await processes.run("exec", "parse", "--", "sh", "-c", script)
+    assert done.out == script.split("'")[1] + "\n"
+    assert (await standing(fleet))[1] == [fault]
+
+
 async def test_a_manual_quarantine_lasts_until_it_is_reset(fleet, monitor, processes):
     await send(fleet, ok())
     assert (await processes.run("quarantine", "prase")).code == 1

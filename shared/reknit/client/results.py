@@ -25,9 +25,11 @@ _OTHER_ERRORS = ("errors", "Error", "error_message", "errorMessage", "exception"
 _FLAGS = frozenset(("error", *_OTHER_ERRORS, "success", "ok", "isError", "is_error", "status"))
 _EXPLANATIONS = ("error", *_OTHER_ERRORS, "message", "detail", "reason", "msg", "content", "text")
 _ABOUT_THE_ERROR = {*_FLAGS, *_EXPLANATIONS, "code", "status_code", "request_id", "extensions", "errorType"}
+_FAILED = ("error", "failed", "failure", "fail")
 _FINDINGS = ("findings", "violations", "issues", "problems", "failures", "failed", "tests_failed")
 _NO_ERROR = re.compile(r"(?i)(?:none|null|no errors?|ok|false|n/a|-|[±-]?\d*\.\d+ ?%?|0|\d+ ?%)?")
 
+_OPENINGS = ("ERROR", "[ERROR", "FATAL", "fatal", "Failed to", "Tool ", "Something went", "Traceback")
 _ERROR_TEXT = re.compile(
     r"[\s❌]{0,4}+(?:(?:Error|ERROR|error|Exception|FATAL|fatal)(?: occurred| \d{3}|\(\w+\))?(?:[:!]\s| - )"
     r"|\[(?:ERROR|[Ee]rror)\]|<tool_use_error>|Internal Server Error\W*$|Something went wrong(?::|\W*$)"
@@ -49,16 +51,27 @@ def _of_text(text: str) -> str | None:
         if len(text) < LONGEST and _FLAG_IN_JSON.search(text):
             with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
                 return _of_fields(msgspec.json.decode(text))
-    elif text.startswith("Traceback (most recent call last):") or (
-        _ERROR_TEXT.match(text) and (text.count("\n") < _LINES or "most recent call last" in text)
-    ):
-        return text
+    elif "rror" in (head := text[:80]) or "xception" in head or head.startswith(_OPENINGS):  # cheap
+        is_an_error = _ERROR_TEXT.match(text) and (
+            text.count("\n") < _LINES or "most recent call last" in text
+        )
+        return text if is_an_error or text.startswith("Traceback (most recent call last):") else None
     return None
 
 
 def _of_fields(fields: dict[Any, Any]) -> str | None:
     if dict.keys(fields).isdisjoint(_FLAGS):
         return None
+    for name in dict.keys(fields) & _FLAGS:  # most hold None, or the status of what went well
+        value = dict.get(fields, name)
+        if value is not None and not (
+            name == "status" and type(value) is str and value.lower() not in _FAILED
+        ):
+            return _of_flags(fields)
+    return None
+
+
+def _of_flags(fields: dict[Any, Any]) -> str | None:
     get = partial(dict.get, fields)
     status = text.lower() if type(text := get("status")) is str else ""
     if get("success") is True or get("ok") is True:
@@ -76,7 +89,7 @@ def _of_fields(fields: dict[Any, Any]) -> str | None:
         return None if _describes_another_job(fields) else _explanation(fields)
     if any(value is not None and name not in _ABOUT_THE_ERROR for name, value in dict.items(fields)):
         return None
-    has_failed = status in ("failed", "failure", "fail") and any(get(it) is not None for it in _EXPLANATIONS)
+    has_failed = status in _FAILED and any(get(it) is not None for it in _EXPLANATIONS)
     return _explanation(fields) if has_failed or any(_is_an_error(get(it)) for it in _OTHER_ERRORS) else None
 
 

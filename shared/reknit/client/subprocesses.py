@@ -3,8 +3,8 @@
 import codecs
 import os
 import re
+import select
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -22,6 +22,7 @@ Command = str | Sequence[str | os.PathLike[str]]
 
 _KEPT_BYTES = 4 * limits.TRACEBACK_BYTES
 _CHUNK_BYTES = 64 * limits.KIB
+_STDOUT, _STDERR = 1, 2
 
 
 def run(
@@ -35,7 +36,8 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Like `subprocess.run`, but a time-out or an interrupt ends all that the command started.
 
-    With `echo`, its output goes where ours does, and only the end of stderr is returned.
+    With `echo`, its output goes where ours does, and only the end is returned. A terminal is left to the
+    command as its stdout, so none of that is returned.
     """
     with subprocess.Popen(
         command,
@@ -43,19 +45,20 @@ def run(
         cwd=cwd,
         env=env,
         stdin=None if stdin is None else subprocess.PIPE,
-        stdout=None if echo else subprocess.PIPE,
+        stdout=None if echo and os.isatty(_STDOUT) else subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
         start_new_session=True,
     ) as process:
         given = None if stdin is None else stdin.encode(errors="surrogateescape")
-        out, err = _Output(process.stdout), _Output(process.stderr, echo=echo)
+        out, err = _Output(process.stdout, _STDOUT * echo), _Output(process.stderr, _STDERR * echo)
         process.stdout = process.stderr = None
         deadline = None if timeout is None else time.monotonic() + timeout
         try:
             process.communicate(given, timeout)
-            if echo:  # something that it left running may hold the pipe open
-                err.ends_by(time.monotonic() + 0.5)
+            if echo:
+                out.pass_on_the_rest()
+                err.pass_on_the_rest()
             elif not (out.ends_by(deadline) and err.ends_by(deadline)):
                 raise subprocess.TimeoutExpired(command, timeout or 0)
         except BaseException as error:
@@ -89,11 +92,25 @@ def _is_curl(command: str | Sequence[str]) -> bool:
     return bool(command) and Path(command[0]).name == "curl"
 
 
-class _Output:
-    """Reads a pipe as text, holding one copy of it. With `echo` it is passed on, and only its end is kept."""
+def _write(descriptor: int, data: bytes) -> bool:
+    """Write all of some bytes, and return whether that could be done."""
+    try:
+        while data:
+            select.select([], [descriptor], [])
+            with suppress(BlockingIOError):
+                data = data[os.write(descriptor, data) :]
+    except OSError:
+        return False
+    return True
 
-    def __init__(self, pipe: IO[bytes] | None, *, echo: bool = False) -> None:
+
+class _Output:
+    """Reads a pipe as text, holding one copy of it. Of what it echoes, only the end is kept."""
+
+    def __init__(self, pipe: IO[bytes] | None, echo: int) -> None:
+        """`echo` is the file descriptor to pass the output on to, or 0."""
         self.text = ""
+        self._writing = threading.Lock()
         self._thread = threading.Thread(target=self._read, args=(pipe, echo), daemon=True)
         self._thread.start()
 
@@ -101,12 +118,20 @@ class _Output:
         self._thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))
         return not self._thread.is_alive()
 
+    def pass_on_the_rest(self) -> None:
+        """Wait for a slow reader to take what an ended command left, but not for what it left running."""
+        for _ in range(3):  # a chunk in hand, a full pipe, and its end
+            with self._writing:
+                pass
+            if self.ends_by(time.monotonic() + 0.15):
+                return
+
     def so_far(self) -> bytes | None:
         """Return what a command had printed when it was killed, as `TimeoutExpired` holds it."""
         self.ends_by(time.monotonic() + 0.5)
         return self.text.encode() or None
 
-    def _read(self, pipe: IO[bytes] | None, echo: bool) -> None:
+    def _read(self, pipe: IO[bytes] | None, echo: int) -> None:
         if pipe is None:
             return
         text, decoder = "", codecs.getincrementaldecoder("utf-8")("replace")
@@ -115,8 +140,8 @@ class _Output:
                 text += decoder.decode(chunk)  # grows in place, where joining would need a second copy
                 if echo:
                     self.text = text = text[-_KEPT_BYTES:]
-                    with suppress(OSError):
-                        while chunk:
-                            chunk = chunk[os.write(sys.stderr.fileno(), chunk) :]
+                    with self._writing:
+                        if not _write(echo, chunk) and echo == _STDOUT:
+                            break  # the command now learns that nobody reads it, as under `| head`
         text += decoder.decode(b"", final=True)
         self.text = text

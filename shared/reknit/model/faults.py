@@ -96,6 +96,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
     version: str | None = None  # of the last success
     worked: str = ""  # the keys of inputs that succeeded on that version, oldest first
     worked_earlier: str = ""  # and on those before it
+    worked_again: str = ""  # those that succeeded more than once, and so are not used up by succeeding
     rejections: list[Rejection] = []  # since the last success on each one's node
     corrections: dict[str, int] = {}  # by error: how often a caller then succeeded with other arguments
     regressions: dict[str, list[str]] = {}  # by error and version: inputs that only an earlier one accepted
@@ -109,6 +110,8 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
             self.version, self.worked = call.version, ""
         if call.input and not _holds(self.worked, call.input):
             self.worked = _remember(self.worked, call.input)
+        elif call.input and not _holds(self.worked_again, call.input):
+            self.worked_again = _remember(self.worked_again, call.input)
         if self.rejections:
             self._clear_rejections(call)
         if call.input in self.hung:
@@ -200,7 +203,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         if first.basis == "rejection" and kind == "bad_input" and self._has_regressed(call, latest.error):
             return Blame("skill", "this version rejects inputs that an earlier one accepted", "turned")
         is_a_likely_slip = not latest.not_found and (latest.error in self.corrections or not self.has_worked)
-        if any(map(_has_lost_inputs, runs)):
+        if any(map(self._has_lost_inputs, runs)):
             reason = "inputs that used to work are now rejected"
         elif first.basis != "sandbox" and any(_has_many_callers(run, is_a_likely_slip) for run in runs):
             reason = "many callers get nothing but this rejection"
@@ -208,6 +211,12 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
             return None
         is_the_same_code = self.has_worked and call.version in (None, self.version)
         return Blame("dependency" if is_the_same_code else "skill", reason, "turned")
+
+    def _has_lost_inputs(self, run: list[Rejection]) -> bool:
+        lost = [each for each in run if each.worked]
+        if len(lost) == 1 and not _holds(self.worked_again, lost[0].worked):
+            return False  # one caller is stuck on what it has already done, such as deleting a file
+        return sum(each.count for each in lost) * len({each.worked for each in lost}) >= _LOST_INPUTS
 
     def _has_regressed(self, call: Origin, error: str) -> bool:
         is_current = call.version == self.version
@@ -226,11 +235,6 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         if self.hangs_again < _HANGS_AGAIN:
             return first
         return Blame("skill", "it hangs on the same inputs each time, while others succeed", "bug")
-
-
-def _has_lost_inputs(run: list[Rejection]) -> bool:
-    lost = [each for each in run if each.worked]
-    return sum(each.count for each in lost) * len({each.worked for each in lost}) >= _LOST_INPUTS
 
 
 def _has_many_callers(run: list[Rejection], is_a_likely_slip: bool) -> bool:

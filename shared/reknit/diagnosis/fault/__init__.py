@@ -124,12 +124,12 @@ def _are_findings(chain: Chain, output: str, exit_code: int | None, given: Input
 
 
 def _is_a_checkers_report(root: Link, given: Input) -> bool:
-    """Return whether a program with a checker's name said something, and not of its own trouble."""
+    """Return whether a program with a checker's name exited with no word of its own trouble."""
     if root.frames or _is_a_crash(root) or not compiled(phrases.CHECKER).search(given.script):
         return False
     text = spelt_out(root.message[:READ])
     is_about_the_input = given.removed_from(root.message) != root.message
-    troubles = phrases.BREAKAGE, phrases.MERELY_FAILED, phrases.INSIDES, "exit status"
+    troubles = phrases.BREAKAGE, phrases.MERELY_FAILED, phrases.INSIDES
     has_trouble = any(compiled(each).search(text) for each in troubles)
     return not compiled("internal|fatal").search(text) and (is_about_the_input or not has_trouble)
 
@@ -142,6 +142,7 @@ def _by_diagnosis(
         return _rejection(said, "it rejected an argument by name")
     if diagnosis.error_class == "transient":
         is_own_limit = exit_code == 124 or any(link.name in phrases.TIME_LIMITS for link in chain)
+        is_own_limit |= bool(compiled(r"(?i)\b(?:command|script|process)\b.* timed out").search(said))
         reason = f"it is a passing fault ({kind.replace('_', ' ')})"
         return Blame("dependency", reason, "hang" if is_own_limit else "outage")
     if kind == "billing":

@@ -129,6 +129,6 @@ FINDINGS = r"(?im)" + any_of(r"""
     ^would reformat, ^@@ -\d, ^\W{0,3}(?-i:FAIL)\b\W+\w, ^\W{0,3}line \d+: \w,
     "(?:findings|violations|issues|problems)": ?\[(?!\])
 """)
-CHECKER = r"(?i)lint|check|valid|verif|audit|scan|diff|grep|^cmp$|(?<![a-z])(?:py)?tests?(?![a-z])"
+CHECKER = r"(?i)^\S*(?:lint|check(?!out|in)|validat|verif|audit|scan|\bdiff\b|grep|\bcmp|pytest|tests)\S*$"
 RAISES = r"\b(?:raise|throw|assert)\b"
 BAD_CALL = r"\(\) (?:got an unexpected keyword|got multiple values|missing \d+ required|takes .* given)"
