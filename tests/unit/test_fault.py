@@ -452,6 +452,8 @@ def returner(message):
         ("Could not cancel the order", "skill"),
         ("Cannot cancel order: 'items'", "skill"),
         ("Failed to load order W17: invalid response from the backend", "skill"),
+        ("The item is at capacity", "caller"),
+        ("the order should never be None", "skill"),
         ("boom for W17", "skill"),
         ("something bad happened", "skill"),
         ("expected string or bytes-like object, got 'NoneType'", "skill"),

@@ -171,7 +171,7 @@ def _is_about_the_callers_affairs(kind: Kind, said: str, given: Input) -> bool:
         return "amount" in given.names
     if kind == "permission":
         return bool(given.names.intersection(words_in(text)))
-    subject = compiled(r"(?:the |this )?(\w+)\W+is \w+ unavailable").match(text)
+    subject = compiled(r"(?:the |this )?(\w+)\W+is (?:\w+ unavailable|at capacity|busy)").match(text)
     return kind == "unavailable" and subject is not None and subject[1] in given.names
 
 

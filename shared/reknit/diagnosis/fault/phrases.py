@@ -101,6 +101,7 @@ INSIDES = (
 BREAKAGE = (
     r"\b"
     + any_of(r"""
+    unhandled, fatal fault, should never, returned (?:nothing|none|null),
     internal, unexpected(?:ly)?(?! (?:value|argument|field|keyword)), corrupt\w*, broken?, crash\w*, bug,
     panic, explod\w+, went wrong, (?:never|not) (?:happen|get here|be reached), happened, \w*boom, w?h?oops,
     simulated, injected, misconfigured, not (?:initiali[sz]ed|implemented|configured|loaded|working)
