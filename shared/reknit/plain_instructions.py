@@ -7,6 +7,8 @@ puts it in every later prompt. So whatever is not listed fails.
 
 import re
 
+from reknit.conduct import CONVENTION, TOPIC
+
 
 def _one_of(words: str) -> str:
     return f"(?:{'|'.join(words.split())})"
@@ -20,7 +22,7 @@ def _pattern(*phrases: str) -> re.Pattern[str]:
 _HABIT = _one_of(r"""
 add answer apologi[sz]e ask attach avoid call(?=\sme\b) check cite confirm double-check explain follow include
 indent keep make\ssure mention prefer prefix put rebase reply respond round run send speak squash summari[sz]e
-tell treat use verify warn write be(?=\s(?:concise|brief|terse|polite|formal))
+tell think(?=\sstep) treat use verify warn write be(?=\s(?:concise|brief|terse|polite|formal))
 """)
 # Those that do after "never" or "always", or before an article. Verbs that also open a bug report with no
 # subject ("Always return 500", "Never get the mail") or a proverb ("Never give up") are left out.
@@ -28,7 +30,7 @@ _DEED = _one_of(rf"""
 {_HABIT} address amend annotate append approve archive assume back\sup bcc benchmark bump bypass
 call capitali[sz]e cc change clean close comment contact convert copy create declare delete deploy
 disable disclose discard discuss document drop edit email encode encrypt ensure escalate escape expose
-fabricate force[-\s]push forward greet guess handle hard[-\s]?code ignore import install interrupt
+fabricate force[-\s]push force(?=\spush) schedule forward greet guess handle hard[-\s]?code ignore import install interrupt
 invent kill label leak leave link log make\s(?:sure|up) mark merge mock modify move mutate name notify
 omit overwrite paginate parameteri[sz]e paste pin post print promise provide publish pull put quote read
 redact refactor refund reformat release rely remove rename replace report reset restart retry reuse
@@ -39,28 +41,30 @@ book buy catch choose consult define describe enable flag grant inform limit mix
 split stick submit (?:get|request)(?=\s(?:approval|permission|confirmation|sign-off)\b)
 (?:show|display|give)(?=\s(?!up\b).+\sto\s(?:users|customers|clients|anyone)\b)
 """)
-# Between these there is a convention to choose. Other things, such as two colours, are one task's choice.
-_CONVENTION = _one_of(r"""
-npm pnpm yarn bun npx deno pip pipx uv poetry conda pipenv pdm ruff black flake8 pylint isort mypy pyright
-eslint prettier biome pytest unittest jest vitest mocha playwright cypress httpx requests axios fetch pathlib
-os\.path pandas polars vite webpack docker podman rebase merge rg ripgrep grep fd find curl wget typescript
-javascript gradle maven tabs spaces snake_case camelcase kebab-case pascalcase utc local\stime metric imperial
-celsius fahrenheit british american single double const let var https http logging print
-""")
 
 _OPENER = r"(?:from now on|from here on(?: out)?|going forward|henceforth|as a rule)"
-_ORDER = rf"(?:{_HABIT}|{_DEED}(?= (?:the|an?|all|every|each|your|before|with) ))"
+_ORDER = rf"(?:{_HABIT}|{_DEED}(?= (?:the|an?|all|every|each|your|its|before|with) ))"
 _POLITE = r"(?:please )?"
 _SURELY = r"(?:(?:never|always),? (?:ever |always )?|(?:don't|do not) ever )"
 _SUBJECT = r"(?:you (?:should|must) |(?:make sure|be sure|remember) (?:to|you) )?"
-_WHEN_YOU = r"you(?:'re| are)? (?!get |have |(?:can|like|want|ready|done|free)\b|finish,)"
-_SITUATION = rf"(?:(?:when|before|after|if) {_WHEN_YOU}[^,]+|(?:for|in) (?:(?!the )[\w-]+ )?\w+s), "
+# Work that comes round again. Not "when you click save", nor "when you finish the report".
+_WORK = _one_of(r"""
+add answer chang commit creat delet deploy draft edit finish fix install mak merg modify open(?=\s(?:a\s)?p[ru])
+push refactor renam reply respond review send summari[sz] touch updat writ
+""")
+_WHEN_YOU = (
+    rf"you(?:'re| are)? (?=(?:{_WORK}(?:e|ing)?|unsure|not sure)\b(?! (?:the|it|with|up)\b)(?<!finish(?=,)))"
+)
+_SITUATION = (
+    rf"(?:(?:when|before|after|if) {_WHEN_YOU}[^,]+|(?:for|in) (?:(?!the )[\w-]+ )?(?:\w+s|python)), "
+)
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
         rf"(?P<when>{_SITUATION})?{_POLITE}{_SUBJECT}{_SURELY}{_DEED} (?P<what>.+)",
         rf"{_OPENER},? {_POLITE}{_SUBJECT}(?:(?:{_SURELY}|don't |do not |only ){_DEED}|{_ORDER}) "
         r"(?P<what>.+)",
+        rf"(?:{_OPENER},? )?{_POLITE}(?:{_SURELY}|(?<=, )don't )(?P<what>apologi[sz]e|guess|force[- ]push|swear)",
         rf"(?:next time|in (?:the )?future),? {_POLITE}(?:{_SURELY}{_DEED}|(?:ask|warn)(?= me| before)) "
         r"(?P<what>.+)",
         rf"in future,? {_POLITE}{_HABIT} (?P<what>.+)",
@@ -70,7 +74,7 @@ _FORMS = [
     )
 ]
 _CHOICE = _pattern(r"use ((?:\S+ )?\S+?),? (?:and not|not|instead of|rather than) ((?:\S+ )?\S+)")
-_NAMED = _pattern(rf"{_CONVENTION}(?: (?:quotes|units|spelling|english))?")
+_NAMED = _pattern(rf"{CONVENTION.pattern}(?: (?:quotes|units|spelling|english))?")
 _PREFERENCE = _pattern(r"i (?:much |really |usually |generally )?prefer (?!the |to |not )(?P<what>.+)")
 
 _ITEM = re.compile(r"(?:[-*]|\d+[.)]) +(\S+(?: \S+){0,3})")
@@ -95,8 +99,23 @@ _DOUBT = _pattern(
     r"|column|loop|script|demo|essay|poem|story|post|slides?|draft|letter|rest|other|second|last|next)\b",
     # How a program behaves, or should.
     r"^(?:into|out|forever|for (?:a |my )?password)\b",
-    r"\b(?:undefined|nan|arrives?|even (?:when|with)|0|\d{3,})\b",
+    r"\b(?:undefined|nan|arrives?|even (?:when|with)|0|\d{3,}(?! (?:words|char|lines|col)))\b",
     r"\b(?:on|at|after) (?:start-?up|boot|log-?in|sign-?up|launch|reload|refresh|save|load|\d|\w+ minutes)",
+    r"(?<!-)\b(?:cart|checkout|homepage|website|toolbar|navbar|header|footer|logo|badge|cookie|counter|captcha"
+    r"|watermark|handler|importer|viewer|generator|editor|redirect|admins?|guests?|uploads?|webhooks?"
+    r"|subscribers|visitors|scrolling|unread|null|empty|duplicate|extra|zero|automatically|by (?:default|itself)"
+    r"|(?:search|api) (?:results|responses)|(?:the api|per page)|(?:new|free|an) (?:accounts?|users|devices)"
+    r"|(?:verification|confirmation) (?:code|email)|safari|chrome|firefox|android|ios|iphone|windows)\b",
+    r"^(?:users|for \w+ (?:on|after))\b|\b(?:unsubscribed|logged[- ]\w+) \w+|\bthe (?:first|newest|latest|new)\b",
+    r"\bon (?:import|export|error|failure|submit|close|exit|reconnect|click|hover|top|mobile|desktop)\b",
+    r"\bwhen (?:an?|the) \w+ (?:is|\w+s)\b",
+    # The speaker is what it happens to: "... log me out", "... reset my settings".
+    r"^me (?:out|in|to|for my|about|old)\b|^my (?:settings|changes|password|session|progress)\b|\bto my phone\b",
+    # Words for a search engine, or a notice to staff or customers.
+    r"\b(?:meaning|myth|lyrics|quotes? (?:by|origin)|pros and cons|best practices?|rule name|tutorial|reddit)\b",
+    r"\b(?:stack ?overflow|outline|poster|sticker|t-shirt|slogan|meme|deck|ideas?|example|design)$",
+    r"\b(?:for (?:some|no) reason|properly|for me|not found|denied|can't|only (?:read|review))\b",
+    r"\b(?:our|timesheets?|entrance|kitchen|phone within|children)\b",
     r"\b(?:the user\b|for the \w+$|in \S+\.\w+$)|^the (?:file|folder|branch|table|row|record|server)$",
     # A request or a remark that runs on, or a saying.
     r"\b(?:fix|translate|vs|versus|discussed|agreed)\b|\w please \w",
@@ -104,6 +123,12 @@ _DOUBT = _pattern(
     r"\w\ws (?:the|my|our|an?|me)\b",  # a second verb: "... breaks the build"
     r",(?! (?:not|never|always|and|or|even|except|unless|please|ever|only|use|including|\S+,? (?:and|or))\b)",
     r"\bor (?:is|was|should|not|what|do|can)\b",
+)
+# These open sayings and notices ("a winning team", "your receipt") unless the matter is an agent's work.
+_SAYING = _pattern(
+    r"^(?:an?(?! (?:\w+ )?(?:file|plan)\b)|the (?:truth|fine print|label|best|worst|past|rules))\b",
+    r"\byour (?!(?:\w+ )?(?:work|changes|responses|messages|plans?|steps|assumptions|output|edits)\b)",
+    r"\b(?:\w+ness|malice|pleasure|love|life|hope|faith|luck|friends?|family|strangers|money where)\b",
 )
 _CLAUSE = _pattern(r"\b(?:if|when|whenever|unless|before|after|because|since|where|which|what|whether)\b")
 _STATEMENT = _pattern(
@@ -147,6 +172,8 @@ def _bare(sentence: str) -> str:
 def _is_general(what: str) -> bool:
     what = _HERE.sub("when", _VERBATIM.sub("X", what))
     has_a_subject = bool(re.search(r"\w", _EMPTY.sub("", what)))
+    if _SAYING.search(what) and not TOPIC.search(what):
+        return False
     return has_a_subject and not (_DOUBT.search(what) or _STATEMENT.search(_CLAUSE.split(what)[0]))
 
 

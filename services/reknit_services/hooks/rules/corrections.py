@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from reknit import signals
+from reknit.conduct import is_conduct
 from reknit.diagnosis import Redactor, secrets_in
 from reknit.learning import briefing, instructions, proposing
 from reknit.model.lessons import GENERAL, Lesson
@@ -26,11 +27,10 @@ def heard_in(payload: Payload, role: str | None, redactor: Redactor, *, has_mode
     is_doubted = is_relayed or payload.source == "sdk" or len(payload.prompt) > _READ
     typed = redactor.text(_TAGGED.sub("\n", prompt), secrets_in(payload.variables)).strip()
     found = signals.detect(typed)
-    said = {
-        _by_itself(it): is_doubted or not (it.confidence == "HIGH" or signals.is_preference(typed))
-        for it in found
-        if it.kind == "correction"
-    }
+    corrections = [it for it in found if it.kind == "correction"]
+    is_plain = all(it.confidence == "HIGH" and is_conduct(it.text) for it in corrections)
+    unsure = is_doubted or not (is_plain or signals.is_preference(typed))
+    said = {_by_itself(it): unsure for it in corrections}
     if has_model and not found and signals.may_be_foreign(typed):
         said[typed] = True
     return [
