@@ -30,7 +30,8 @@ _DEED = _one_of(rf"""
 {_HABIT} address amend annotate append approve archive assume back\sup bcc benchmark bump bypass
 call capitali[sz]e cc change clean close comment contact convert copy create declare delete deploy
 disable disclose discard discuss document drop edit email encode encrypt ensure escalate escape expose
-fabricate force[-\s]push force(?=\spush) schedule forward greet guess handle hard[-\s]?code ignore import install interrupt
+fabricate force[-\s]push force(?=\spush) schedule forward
+greet guess handle hard[-\s]?code ignore import install interrupt
 invent kill label leak leave link log make\s(?:sure|up) mark merge mock modify move mutate name notify
 omit overwrite paginate parameteri[sz]e paste pin post print promise provide publish pull put quote read
 redact refactor refund reformat release rely remove rename replace report reset restart retry reuse
@@ -49,8 +50,8 @@ _SURELY = r"(?:(?:never|always),? (?:ever |always )?|(?:don't|do not) ever )"
 _SUBJECT = r"(?:you (?:should|must) |(?:make sure|be sure|remember) (?:to|you) )?"
 # Work that comes round again. Not "when you click save", nor "when you finish the report".
 _WORK = _one_of(r"""
-add answer chang commit creat delet deploy draft edit finish fix install mak merg modify open(?=\s(?:a\s)?p[ru])
-push refactor renam reply respond review send summari[sz] touch updat writ
+add answer chang commit creat delet deploy draft edit finish fix install mak merg modify
+open(?=\s(?:a\s)?p[ru]) push refactor renam reply respond review send summari[sz] touch updat writ
 """)
 _WHEN_YOU = (
     rf"you(?:'re| are)? (?=(?:{_WORK}(?:e|ing)?|unsure|not sure)\b(?! (?:the|it|with|up)\b)(?<!finish(?=,)))"
@@ -64,7 +65,8 @@ _FORMS = [
         rf"(?P<when>{_SITUATION})?{_POLITE}{_SUBJECT}{_SURELY}{_DEED} (?P<what>.+)",
         rf"{_OPENER},? {_POLITE}{_SUBJECT}(?:(?:{_SURELY}|don't |do not |only ){_DEED}|{_ORDER}) "
         r"(?P<what>.+)",
-        rf"(?:{_OPENER},? )?{_POLITE}(?:{_SURELY}|(?<=, )don't )(?P<what>apologi[sz]e|guess|force[- ]push|swear)",
+        rf"(?:{_OPENER},? )?{_POLITE}(?:{_SURELY}|(?<=, )don't )"
+        r"(?P<what>apologi[sz]e|guess|force[- ]push|swear)",
         rf"(?:next time|in (?:the )?future),? {_POLITE}(?:{_SURELY}{_DEED}|(?:ask|warn)(?= me| before)) "
         r"(?P<what>.+)",
         rf"in future,? {_POLITE}{_HABIT} (?P<what>.+)",
@@ -101,18 +103,23 @@ _DOUBT = _pattern(
     r"^(?:into|out|forever|for (?:a |my )?password)\b",
     r"\b(?:undefined|nan|arrives?|even (?:when|with)|0|\d{3,}(?! (?:words|char|lines|col)))\b",
     r"\b(?:on|at|after) (?:start-?up|boot|log-?in|sign-?up|launch|reload|refresh|save|load|\d|\w+ minutes)",
-    r"(?<!-)\b(?:cart|checkout|homepage|website|toolbar|navbar|header|footer|logo|badge|cookie|counter|captcha"
+    r"(?<!-)\b(?:cart|checkout|homepage|website|toolbar|navbar|header|footer"
+    r"|logo|badge|cookie|counter|captcha"
     r"|watermark|handler|importer|viewer|generator|editor|redirect|admins?|guests?|uploads?|webhooks?"
-    r"|subscribers|visitors|scrolling|unread|null|empty|duplicate|extra|zero|automatically|by (?:default|itself)"
+    r"|subscribers|visitors|scrolling|unread|null|empty|duplicate|extra|zero"
+    r"|automatically|by (?:default|itself)"
     r"|(?:search|api) (?:results|responses)|(?:the api|per page)|(?:new|free|an) (?:accounts?|users|devices)"
     r"|(?:verification|confirmation) (?:code|email)|safari|chrome|firefox|android|ios|iphone|windows)\b",
-    r"^(?:users|for \w+ (?:on|after))\b|\b(?:unsubscribed|logged[- ]\w+) \w+|\bthe (?:first|newest|latest|new)\b",
+    r"^(?:users|for \w+ (?:on|after))\b|\b(?:unsubscribed|logged[- ]\w+) \w+"
+    r"|\bthe (?:first|newest|latest|new)\b",
     r"\bon (?:import|export|error|failure|submit|close|exit|reconnect|click|hover|top|mobile|desktop)\b",
     r"\bwhen (?:an?|the) \w+ (?:is|\w+s)\b",
     # The speaker is what it happens to: "... log me out", "... reset my settings".
-    r"^me (?:out|in|to|for my|about|old)\b|^my (?:settings|changes|password|session|progress)\b|\bto my phone\b",
+    r"^me (?:out|in|to|for my|about|old)\b|^my (?:settings|changes|password"
+    r"|session|progress)\b|\bto my phone\b",
     # Words for a search engine, or a notice to staff or customers.
-    r"\b(?:meaning|myth|lyrics|quotes? (?:by|origin)|pros and cons|best practices?|rule name|tutorial|reddit)\b",
+    r"\b(?:meaning|myth|lyrics|quotes? (?:by|origin)|pros and cons"
+    r"|best practices?|rule name|tutorial|reddit)\b",
     r"\b(?:stack ?overflow|outline|poster|sticker|t-shirt|slogan|meme|deck|ideas?|example|design)$",
     r"\b(?:for (?:some|no) reason|properly|for me|not found|denied|can't|only (?:read|review))\b",
     r"\b(?:our|timesheets?|entrance|kitchen|phone within|children)\b",
