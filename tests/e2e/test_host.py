@@ -74,6 +74,8 @@ async def test_green_threads_keep_their_signals_and_asyncio(fleet, processes, li
             "old = signal.signal(15, print); signal.signal(15, old); stop(); time.sleep(100)",
             -15,
         ),
+        ("signal.signal(15, lambda *_: (signal.signal(15, signal.SIG_DFL), stop())); stop()", -15),
+        ("signal.signal(15, signal.SIG_DFL); os.kill(os.getpid(), 15)", -15),
         ("os._exit(9)", 9),
     ],
 )
@@ -95,6 +97,34 @@ async def test_sigterm_ends_a_process_that_is_busy_in_c_code(fleet, processes):
     child = await agent(processes, code).says("ready")
     child.process.terminate()
     assert ((await child.wait(30)).code, (await health(fleet)).total_calls) == (-signal.SIGTERM, 1000)
+
+
+async def test_sigterm_keeps_the_calls_of_a_monitor_that_another_thread_made(fleet, processes):
+    await fleet.start("ledger")
+    work = AGENT + "work(1000); print('ready', flush=True); time.sleep(100)"
+    child = processes.python(
+        f"import threading; threading.Thread(target=exec, args=({work!r}, {{}})).start()"
+    )
+    (await child.says("ready")).process.terminate()
+    assert ((await child.wait(30)).code, (await health(fleet)).total_calls) == (-signal.SIGTERM, 1000)
+
+
+async def test_gevents_own_loop_is_left_to_its_thread(fleet, processes):
+    """Two threads on one gevent loop crashed gunicorn's workers."""
+    await fleet.start("ledger")
+    code = """
+        import gevent
+        from reknit.client import background
+
+        async def hub():
+            return gevent.get_hub()
+
+        work(1000)
+        monitor.flush()
+        assert not gevent.get_hub().loop.activecnt and background.run(hub()) is not gevent.get_hub()
+    """
+    child = await agent(processes, code, GREEN["gevent"]).wait()
+    assert (child.code, child.err) == (0, "")
 
 
 async def test_an_ignored_sigterm_stays_ignored(processes):
@@ -157,6 +187,15 @@ async def test_an_agents_own_tests_stay_in_their_process(
     assert done.code == 0, done.out + done.err
     await agent(processes, "work(1)").wait()
     assert (await health(fleet)).total_calls == 1
+
+
+async def test_a_program_that_a_test_starts_spools_nothing_for_the_users_fleet(
+    processes, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("REKNIT_HOME")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    assert (await agent(processes, "work(1, 5)").wait()).code == 0
+    assert not (tmp_path / "state/reknit/spool").exists()
 
 
 def test_a_slip_in_a_servers_settings_does_not_stop_an_agent(workspace, monkeypatch, caplog):

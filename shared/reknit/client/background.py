@@ -44,9 +44,32 @@ def loop() -> asyncio.AbstractEventLoop:
     global _loop
     with _lock:
         if _loop is None:
-            _loop = asyncio.new_event_loop()
-            _native("start_new_thread")(_run, (_loop,))
+            _loop = _start()
         return _loop
+
+
+def _start() -> asyncio.AbstractEventLoop:
+    """Start the thread, and have it make the loop: gevent ties a selector to the thread that made it."""
+    made: list[asyncio.AbstractEventLoop | Exception] = []
+    (pending := _native("allocate_lock")()).acquire()
+
+    def run_loop() -> None:
+        if hasattr(signal, "pthread_sigmask"):
+            signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))  # those are the agent's
+        try:
+            made.append(running := asyncio.new_event_loop())
+        except Exception as error:
+            made.append(error)
+            return
+        finally:
+            pending.release()
+        running.run_forever()
+
+    _native("start_new_thread")(run_loop, ())
+    pending.acquire()
+    if isinstance(made[0], Exception):
+        raise made[0]
+    return made[0]
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
@@ -89,12 +112,6 @@ def wait(event: threading.Event, timeout: float | None = None) -> None:
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     while not event.is_set() and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
-
-
-def _run(running: asyncio.AbstractEventLoop) -> None:
-    if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))  # those are the agent's
-    running.run_forever()
 
 
 def _after_fork() -> None:

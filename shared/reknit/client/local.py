@@ -76,8 +76,9 @@ class TestLink(LocalLink):
 
 
 def is_a_test_run() -> bool:
-    """Return whether this process is pytest or unittest. A program that a test starts is not."""
-    if "_pytest.config" in sys.modules and os.environ.keys() & {"PYTEST_VERSION", "PYTEST_CURRENT_TEST"}:
+    """Return whether this process is pytest or unittest, or was started by pytest with no home of its own."""
+    is_under_pytest = os.environ.keys() & {"PYTEST_VERSION", "PYTEST_CURRENT_TEST"}
+    if is_under_pytest and ("_pytest.config" in sys.modules or not os.environ.get("REKNIT_HOME")):
         return True
     is_named_so = Path(sys.argv[0] if sys.argv else "").match("test*.py") or sys.argv[1:2] == ["test"]
     is_called_by_it = any(module in _UNITTEST for module, _ in _callers())

@@ -17,6 +17,8 @@ from reknit.processes import at_fork
 
 _SECONDS = 3  # the most by which an abrupt end is put off
 
+_os_kill, _signal_raise = os.kill, signal.raise_signal
+
 
 class LastFlush:
     """Runs `flush` on the background loop when the process ends, which it then does as it would have."""
@@ -25,6 +27,7 @@ class LastFlush:
         self._flush, self._has_work = flush, has_work
         self._is_installed = False
         self._alarm: int | None = None  # a pipe that SIGTERM writes to
+        self._handler: object = None  # what `signal.getsignal` gives while nothing has replaced ours
         at_fork(after_in_child=self._after_fork)
         atexit.register(self._now, None)
 
@@ -33,15 +36,19 @@ class LastFlush:
         if not self._is_installed:
             self._is_installed = True
             os._exit = self._flushing(os._exit)  # type: ignore[assignment]
+            os.kill, signal.raise_signal = self._kill, self._raise_signal
         can_watch = hasattr(faulthandler, "register") and self._alarm is None and not is_daemonic()
         if can_watch and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            self._handler = signal.SIG_DFL
             with suppress(ValueError):  # only the main thread may set a handler
                 signal.signal(signal.SIGTERM, self._on_sigterm)
-                heard, self._alarm = os.pipe()
-                os.set_blocking(self._alarm, False)
-                # Python's handlers wait while the main thread is in C code. This one writes at once.
-                faulthandler.register(signal.SIGTERM, self._alarm, all_threads=False, chain=True)
-                background.loop().call_soon_threadsafe(background.loop().add_reader, heard, self._end, heard)
+                self._handler = self._on_sigterm
+            heard, self._alarm = os.pipe()
+            os.set_blocking(self._alarm, False)
+            # Python's handlers wait while the main thread is in C code. This one writes at once.
+            is_chained = self._handler is not signal.SIG_DFL
+            faulthandler.register(signal.SIGTERM, self._alarm, all_threads=False, chain=is_chained)
+            background.loop().call_soon_threadsafe(background.loop().add_reader, heard, self._end, heard)
 
     def _now(self, timeout: float | None) -> None:
         if self._has_work():
@@ -60,6 +67,20 @@ class LastFlush:
                 exit_now(status)
 
         return flush_and_exit
+
+    def _kill(self, pid: int, number: int, /) -> None:
+        if pid == os.getpid():
+            self._before_signalling_itself(number)
+        _os_kill(pid, number)
+
+    def _raise_signal(self, number: int, /) -> None:
+        self._before_signalling_itself(number)
+        _signal_raise(number)
+
+    def _before_signalling_itself(self, number: int) -> None:
+        """A server such as uvicorn handles SIGTERM, then restores its default action and sends it again."""
+        if number == signal.SIGTERM and signal.getsignal(number) is signal.SIG_DFL:
+            self._now(_SECONDS)
 
     def _on_sigterm(self, *_: object) -> None:
         """Hold the main thread while the calls leave, unless it has the lock that sending them needs."""
@@ -81,7 +102,7 @@ class LastFlush:
             self._ending.add_done_callback(lambda _: _die())
 
     def _is_the_handler(self) -> bool:
-        return bool(signal.getsignal(signal.SIGTERM) == self._on_sigterm)
+        return bool(signal.getsignal(signal.SIGTERM) == self._handler)
 
     def _after_fork(self) -> None:
         if self._alarm is not None and self._is_the_handler():
@@ -95,4 +116,4 @@ def _die() -> None:
     import ctypes
 
     ctypes.CDLL(None).signal(signal.SIGTERM, None)
-    os.kill(os.getpid(), signal.SIGTERM)
+    _os_kill(os.getpid(), signal.SIGTERM)

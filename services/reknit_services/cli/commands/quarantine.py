@@ -1,3 +1,5 @@
+import shlex
+
 from reknit.model.circuits import QUARANTINE, Hold
 from reknit_services.cli.display import say
 from reknit_services.cli.options import EVERYWHERE, Scoped
@@ -16,7 +18,9 @@ async def command(
         Quarantine it on this node alone.
     """
     where = f"on {node}" if node else "on every node"
+    labels = {"--project": options.project, "--env": options.env}
+    undo = shlex.join(["reknit", "reset", skill, *(f"{flag}={it}" for flag, it in labels.items() if it)])
     options.show(
         await options.ask(QUARANTINE, Hold(reason=reason, node=node, **options.which(skill))),
-        lambda _: say(f"{skill} is quarantined {where}, until `reknit reset {skill}`."),
+        lambda _: say(f"{skill} is quarantined {where}, until `{undo}`."),
     )
