@@ -38,7 +38,8 @@ replies reasoning sources explanations? summar(?:y|ies) tone jargon emojis? em[-
 bullet\s(?:points|lists) markdown (?:oxford|serial)\scomma exclamation\s(?:marks|points) passive\svoice
 (?:ask|asking|tell|telling|warn|with|call|address|cc|bcc|copy|remind|interrupt)\sme(?!\sto\b)
 (?:show|give)\sme(?=\s(?:the|an?|your)\s\D) without\s(?:asking|checking|confirmation|permission|approval)
-unless\si my\s(?:approval|permission|confirmation|consent|ok|behalf|calendar|name) meetings
+unless\si in\s(?:the\s)?logs
+my\s(?:approval|permission|confirmation|consent|ok|behalf|calendar|name) meetings
 """)
 # What an agent does and a product does not.
 _OWN_DEED = _words(r"""

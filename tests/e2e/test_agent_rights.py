@@ -79,6 +79,12 @@ async def test_a_command_cannot_approve_a_proposal_or_speak_as_the_person(proces
     await plainly.close()
 
 
+async def test_a_command_cannot_publish_settings_even_on_a_bus_with_no_users(fleet, processes):
+    await fleet.start("ledger")
+    done = await processes.run("exec", "sly", "--", *REKNIT, "settings", "publish")
+    assert done.code and "is for a person" in done.err
+
+
 async def test_a_store_from_a_server_with_one_token_opens_whole(processes, nats_binary, tmp_path):
     folder, port = tmp_path / "old", free_port()
     command = 'exec "$0" -a 127.0.0.1 -p "$1" -js -sd "$2" --auth secret 2>&1'

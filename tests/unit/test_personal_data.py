@@ -151,6 +151,11 @@ def test_a_persons_own_words_keep_their_contacts():
 pieces = st.sampled_from([*NUMBERS, *EMAILS, *PHONES, *LOOK_ALIKES, "phone: 4155550132", "你"])
 
 
+def test_a_routing_number_and_the_account_after_it_go():
+    said = Redactor().text("no routing 021000021, account 123456789012 at this bank")
+    assert said == f"no routing {REDACTED}, account {REDACTED} at this bank"
+
+
 @given(st.lists(pieces, max_size=6), st.sampled_from([", ", "\n", " and "]))
 def test_doing_it_twice_changes_nothing(parts, gap):
     once = cleaned({"text": gap.join(parts), "list": parts})

@@ -233,6 +233,7 @@ def test_a_providers_format_or_any_prefix_with_a_random_tail(form):
         "Here is the access token for the bot: {}",
         "**API key**: {}",
         "| `db_password` | {} | rotated |",
+        "Log in with {} as the password",
         "Das Passwort ist {}",
         "パスワードは{}です",
         '[["x-api-key", "{}"]]',

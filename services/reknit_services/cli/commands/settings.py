@@ -3,6 +3,7 @@ from cyclopts import App
 from reknit import settings
 from reknit.diagnosis import Redactor
 from reknit.runtime import fleet_settings
+from reknit_services.cli import agent_rights
 from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options, Where
 
@@ -35,6 +36,7 @@ async def show(*, options: Options = DEFAULTS) -> None:
 @command.command
 async def publish(*, where: Where = DEFAULTS) -> None:
     """Apply this workspace's reknit.toml to the whole fleet, without a restart."""
+    agent_rights.check("`reknit settings publish`")
     mine = settings.load(where.folder)
     async with await where.connect() as bus:
         await fleet_settings.offer(bus, mine, where.workspace_id, insist=True)

@@ -9,7 +9,8 @@ from reknit.diagnosis.redaction.shapes import Span
 
 _LABEL = any_of(r"""
     (?:credit|debit|payment).?card, (?:card|cc).?(?:number|num|no), iban, bban, sort.?code, bank.?account,
-    (?:bank.?account|account|acct|routing|aba).?(?:number|num|no), clabe, ssn, social.?security, itin, nino,
+    (?:bank.?account|account|acct|routing|aba).?(?:number|num|no), clabe, ssn,
+    routing(?=.\d{9}\b), (?<=\d{9}.)account, (?<=\d{9}..)account, social.?security, itin, nino,
     social.?insurance, national.?(?:id|identity|insurance), tax.?(?:id|payer.?id|file), passport, aadhaa?r,
     driver'?s?.?licen[sc]e, id.?card, cpf, dni, curp, nric, bsn, pesel, personnummer, f[oø]dselsnummer,
     steuer.?id, codice.?fiscale, 身份证号?码?, 银行卡号?, 卡号, マイナンバー

@@ -79,6 +79,10 @@ SHAPES = (
         "password |phrase |passcode |passwd |pw ",
         rf"{_PASSWORD}(?:{_IS}{_SAID}(?=\S{{6}})| {_SAID}(?=\S{{8}}))({_UP_TO_PUNCTUATION})",
     ),
+    Shape(
+        "as the pass|as my pass|as your pass|as a pass|as pass",
+        rf"(?<!\S){_SAID}([^\s'\"`]{{6,128}}+)['\"`]? as (?:the |my |your |a )?{_PASSWORD}",
+    ),
     Shape("password |phrase |passcode ", rf"{_PASSWORD}{_IS}(?:['\"`])([^'\"`\n]{{4,128}}+)['\"`]"),
     Shape(
         "password |phrase |passcode ",
