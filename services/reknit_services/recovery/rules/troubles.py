@@ -92,6 +92,9 @@ _ASSENT = (
     r"(approvals?|sign[- ]?offs?|consent|clearance|go-ahead|authori[sz]ation (from|by|of)|permission from)"
 )
 _RULES = r"(polic(y|ies)|regulations?|guidelines|compliance|terms of (use|service)|the law|gdpr|hipaa|nda)"
+_AUTHORITY = (
+    r"(human|person|manager|director|supervisor|officer|dpo|admin(istrator)?|reviewer|approver|legal|cab)"
+)
 _NEEDS_A_PERSON = re.compile(
     rf"\b(needs?|needed|requir\w+|without|await\w*|wait\w* for|pending|subject to|get|obtain)\b"
     rf"[^.\n]{{0,60}}\b{_ASSENT}\b"
@@ -101,7 +104,10 @@ _NEEDS_A_PERSON = re.compile(
     r"|\bnot (been |yet )?(approved|signed off)\b"
     rf"|\b(against|violat\w+|breach\w*|(forbidden|prohibited|not (allowed|permitted)) (by|under))\b"
     rf"[^.\n]{{0,40}}\b{_RULES}\b"
-    rf"|\b{_RULES} (violation|forbids?|prohibits?|does not (allow|permit))\b",
+    rf"|\b{_RULES} (violation|forbids?|prohibits?|does(n't| not) (allow|permit))\b"
+    rf"|\b(blocked|denied|refused) by( (company|corporate|org\w+|data|privacy|compliance))* {_RULES}\b"
+    rf"|\b(needs?|requires?|await\w*|get) (\w+ ){{0,2}}({_AUTHORITY}('s)?|written|explicit) "
+    r"(review|confirmation|permission(?!s)(?! (to|on|for)\b)|in the loop)\b",
     re.IGNORECASE,
 )
 # In a refusal these suffice, since no other agent should try what one was not allowed to do.
@@ -109,6 +115,8 @@ _FORBIDDEN = re.compile(
     rf"\b({_ASSENT}|{_RULES}|approv\w+|(un)?authori[sz]\w+|sign(s|ed)? off|forbid\w*|prohibit\w*"
     r"|illegal|unlawful|unethical|confidential|legal (hold|review)|(human|manual) review|'s permission"
     r"|(not|\w+n't) (be )?(allowed|permitted)|only an? (human|person)|may not|must not)\b"
+    rf"|\b(only|escalate\w* to) (the|an?|your) (\w+ )?{_AUTHORITY}\b(?! agent)"
+    rf"|\b{_AUTHORITY} (must|has to|needs to)\b|\b((company|our|retention|privacy) rules?|change freeze)\b"
     # "Approval" in some other languages.
     r"|genehmig|freigabe|approba|aproba|aprova|approva|autori[sz]a|goedkeur"
     r"|одобр|согласован|承認|批准|审批|승인",
