@@ -11,6 +11,16 @@ from reknit.model.health import HEALTH
 from reknit.model.ledger import WhichSkill
 from reknit.model.nodes import NODES
 from reknit.model.outcomes import BRIEF, BriefingRequest
+from reknit.model.reflection import (
+    APPROVE_PROPOSAL,
+    LIST_PROPOSALS,
+    REFLECT,
+    Approval,
+    Bug,
+    Experience,
+    GateFailure,
+    ProposalQuery,
+)
 from reknit.model.repairs import REPAIRS, START_REPAIR, StartRepair
 from reknit.model.streams import CIRCUITS, MEMORY
 from reknit.runtime import fleet_settings
@@ -20,6 +30,7 @@ from reknit.settings import Settings
 from reknit.testing import OfflineMonitor
 from support.calls import MONITOR, bug, health, ok, send, tickets
 from support.hooks import BROKEN, TRACEBACK, Agent
+from support.learning import lessons
 from support.waiting import eventually
 
 
@@ -287,3 +298,22 @@ async def test_a_restart_of_the_server_does_not_undo_what_was_published(fleet, s
     await server.start()
     await host.ready.wait()
     assert host.context_of("ledger").settings.monitor.fail_threshold == 3
+
+
+async def test_why_a_repair_was_blocked_is_told_only_to_its_project(fleet):
+    await fleet.start(*MONITOR, "lessons", "reflection")
+    for project in ("shop", "blog"):
+        await send(fleet, ok(project=project))
+        await fleet.settle()
+    for project, key in (("shop", "parse"), ("blog", "parse@blog/")):
+        experience = Experience(
+            bug=Bug(ticket=f"T-{project}", skill=key, error="KeyError: 'a'"),
+            gate_failures=[GateFailure(gate="repair", output=f"ValueError: bad order '{project}'", count=3)],
+            gaps=[f"The fix to {key} was rolled back"],
+        )
+        await fleet.ask(REFLECT, experience)
+    for proposal in await fleet.ask(LIST_PROPOSALS, ProposalQuery()):
+        await fleet.ask(APPROVE_PROPOSAL, Approval(id=proposal.id))
+    found = await lessons(fleet)
+    assert sorted(it.project or "" for it in found) == ["blog", "blog", "shop", "shop"]
+    assert all(f"'{it.project}'" in it.text for it in found if "bad order" in it.text)

@@ -3,8 +3,10 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from reknit import signals
-from reknit.diagnosis import ALGORITHM, fingerprint
+from reknit.diagnosis import fingerprint
 from reknit.learning import instructions
 from reknit.learning.errors import Error, known_bug
 from reknit.model.lessons import Category, Confidence, Lesson, identity, quoted
@@ -44,7 +46,8 @@ def _sightings(experience: Experience, now: float, stored: Container[str]) -> It
     if experience.bug:
         yield draft.from_bug(experience.bug)
     for gap in experience.gaps:
-        yield Sighting(draft.observed("MEDIUM", "domain", "An assumption proved wrong:", gap), gap)
+        lesson = draft.observed("MEDIUM", "domain", "An assumption proved wrong:", gap)
+        yield Sighting(replace(lesson, skill=draft.skill), gap)
     for pattern in experience.patterns:
         yield Sighting(draft.observed("LOW", "pattern", "This may deserve a skill:", pattern), pattern)
     for worked in experience.worked:
@@ -74,6 +77,11 @@ class _Drafts(NamedTuple):
     experience: Experience
     now: float
 
+    @property
+    def skill(self) -> str | None:
+        """The skill under repair. What its repair teaches stays in its project and environment."""
+        return self.experience.bug.skill if self.experience.bug else None
+
     def from_signal(self, signal: Signal) -> Sighting:
         task = f" on {quoted(self.experience.task, 150)}" if self.experience.task else ""
         if signal.kind != "correction":
@@ -90,12 +98,13 @@ class _Drafts(NamedTuple):
 
     def from_gate(self, failure: GateFailure, stored: Container[str]) -> Sighting:
         error = Error.read(failure.output)
-        hashes = (fingerprint("", *error, algorithm=number) for number in (1, ALGORITHM))
+        hashes = fingerprint("", *error, algorithm=1), fingerprint(self.skill or "", *error)
         former, newest = (identity("gate", self.experience.role, failure.gate, it) for it in hashes)
         id = former if former in stored else newest  # a stored lesson keeps its id, and any revocation
         text = f"The gate {quoted(failure.gate, 60)} failed with {quoted(error.headline)}."
         lesson = self._lesson(id, "HIGH" if failure.count >= _REPEATED_FAILURES else "LOW", "tool", text)
         lesson.advice = "Run it early, and find the cause before changing more."
+        lesson.skill = self.skill
         return Sighting(lesson, f"{failure.count} failures of {failure.gate}: {error.headline}")
 
     def from_bug(self, bug: Bug) -> Sighting:
