@@ -55,8 +55,8 @@ AGENT = """
     def leak(text, password, options):
         api_key = "%s"
         try:
-            raise OSError(f"{password} {os.environ['SHOP_API_KEY']} {text}")
-        except OSError as error:
+            getattr(None, f"{password} {os.environ['SHOP_API_KEY']} {text}")
+        except AttributeError as error:
             raise ValueError(f"rejected: {text}") from error
 
     for number, text in enumerate([*texts, "voucher:" + secrets["user's pattern"]]):

@@ -8,7 +8,7 @@ from reknit_services.hooks.rules.payloads import Payload
 
 async def test_its_monitor_is_given_every_server_whichever_one_answered(server, workspace, monkeypatch):
     given = []
-    monkeypatch.setattr(desk, "SkillMonitor", lambda url, **_: given.append(url))
+    monkeypatch.setattr(desk, "SkillMonitor", lambda _config, url, **_: given.append(url))
     servers = [server.url, server.url.rpartition(":")[0] + f":{free_port()}"]
     for order in (servers, servers[::-1]):
         async with await Bus.connect(",".join(order)) as bus:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import product
 from typing import Any
 
 import msgspec
 
 from reknit import codec, limits
 from reknit.diagnosis import ALGORITHM, Blame, Diagnosis, Redactor, diagnose, explain, fingerprint
-from reknit.diagnosis.grouping import as_first_captured
+from reknit.diagnosis.grouping import ALGORITHMS, as_first_captured
 from reknit.model.calls import Call
 from reknit.model.change import Change
 from reknit.model.faults import given_the_benefit, ruled
@@ -70,13 +71,14 @@ def blame_of(account: Account, evidence: Evidence, settings: Settings) -> Blame:
 
 
 def _group(account: Account, *error: str) -> str:
-    """An error that algorithm 1 listed keeps that fingerprint, and so its ticket and rulings."""
-    if account.verdicts or account.aliases or any(it.algorithm == 1 for it in account.errors.values()):
-        for told in dict.fromkeys([error, as_first_captured(*error)]):
-            old = fingerprint(account.skill, *told, algorithm=1)
-            is_listed = old in account.errors and account.errors[old].algorithm == 1
-            if is_listed or old in account.verdicts or old in account.aliases:
-                return resolve(account, old)
+    """An error that an earlier algorithm listed keeps that fingerprint, and so its ticket and rulings."""
+    listed = {tally.algorithm for tally in account.errors.values()}
+    earlier = {*(ALGORITHMS if account.verdicts or account.aliases else listed)} - {ALGORITHM}
+    for algorithm, told in product(sorted(earlier), dict.fromkeys([error, as_first_captured(*error)])):
+        old = fingerprint(account.skill, *told, algorithm=algorithm)
+        is_listed = old in account.errors and account.errors[old].algorithm == algorithm
+        if is_listed or old in account.verdicts or old in account.aliases:
+            return resolve(account, old)
     return resolve(account, fingerprint(account.skill, *error, algorithm=ALGORITHM))
 
 
