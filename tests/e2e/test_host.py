@@ -127,6 +127,13 @@ async def test_gevents_own_loop_is_left_to_its_thread(fleet, processes):
     assert (child.code, child.err) == (0, "")
 
 
+async def test_eventlet_leaves_the_clients_locks_alone_when_it_patches_late(fleet, processes):
+    await fleet.start("ledger")
+    before = f"from reknit.client import link\nlock = id(link.LOCK)\n{GREEN['eventlet']}"
+    child = await agent(processes, "assert id(link.LOCK) == lock; work(1000); stop()", before).wait()
+    assert (child.code, (await health(fleet)).total_calls) == (-signal.SIGTERM, 1000)
+
+
 async def test_an_ignored_sigterm_stays_ignored(processes):
     before = "import signal; signal.signal(15, signal.SIG_IGN)"
     assert (await agent(processes, "work(1); os.kill(os.getpid(), 15)", before).wait()).code == 0

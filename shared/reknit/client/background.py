@@ -19,6 +19,10 @@ from reknit.processes import at_fork
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.002
+_LOCK_METHODS = (
+    *("__enter__", "__exit__", "acquire", "release"),
+    *("_is_owned", "_release_save", "_acquire_restore", "_at_fork_reinit"),
+)
 
 
 def _native(name: str) -> Any:
@@ -30,8 +34,12 @@ def _native(name: str) -> Any:
 
 
 def new_lock() -> Any:
-    """Return a reentrant lock that the background thread can share with any other."""
-    return _native("RLock")()
+    """Return a reentrant lock that the background thread can share with any other.
+
+    Only its methods are kept, since eventlet swaps each lock that it can find for a green one.
+    """
+    lock = _native("RLock")()
+    return type("Lock", (), {name: getattr(lock, name) for name in _LOCK_METHODS if hasattr(lock, name)})()
 
 
 _lock = new_lock()

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import ctypes
 import faulthandler
 import os
 import signal
@@ -113,7 +114,5 @@ class LastFlush:
 
 def _die() -> None:
     """End by SIGTERM's default action. `signal.signal` would restore that only on the main thread."""
-    import ctypes
-
     ctypes.CDLL(None).signal(signal.SIGTERM, None)
     _os_kill(os.getpid(), signal.SIGTERM)
