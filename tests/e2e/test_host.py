@@ -196,13 +196,15 @@ async def test_an_agents_own_tests_stay_in_their_process(
     assert (await health(fleet)).total_calls == 1
 
 
+@pytest.mark.parametrize("is_temporary", [False, True])
 async def test_a_program_that_a_test_starts_spools_nothing_for_the_users_fleet(
-    processes, tmp_path, monkeypatch
+    processes, tmp_path, monkeypatch, is_temporary
 ):
     monkeypatch.delenv("REKNIT_HOME")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path if is_temporary else tmp_path / "workspace"))
     assert (await agent(processes, "work(1, 5)").wait()).code == 0
-    assert not (tmp_path / "state/reknit/spool").exists()
+    assert (tmp_path / "state/reknit/spool").exists() == is_temporary
 
 
 def test_a_slip_in_a_servers_settings_does_not_stop_an_agent(workspace, monkeypatch, caplog):

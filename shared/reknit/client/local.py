@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import Path
+from tempfile import gettempdir
 from traceback import walk_stack
 from types import FrameType
 
@@ -78,11 +79,15 @@ class TestLink(LocalLink):
 def is_a_test_run() -> bool:
     """Return whether this process is pytest or unittest, or was started by pytest with no home of its own."""
     is_under_pytest = os.environ.keys() & {"PYTEST_VERSION", "PYTEST_CURRENT_TEST"}
-    if is_under_pytest and ("_pytest.config" in sys.modules or not os.environ.get("REKNIT_HOME")):
+    if is_under_pytest and ("_pytest.config" in sys.modules or not _has_a_home_of_its_own()):
         return True
     is_named_so = Path(sys.argv[0] if sys.argv else "").match("test*.py") or sys.argv[1:2] == ["test"]
     is_called_by_it = any(module in _UNITTEST for module, _ in _callers())
     return "unittest" in sys.modules and (is_named_so or is_called_by_it)
+
+
+def _has_a_home_of_its_own() -> bool:
+    return bool(os.environ.get("REKNIT_HOME")) or locate.home().is_relative_to(gettempdir())
 
 
 def _current_test() -> object:
