@@ -17,7 +17,8 @@ def render(explanation: Explanation) -> None:
     _field("because of", diagnosis.evidence)
     if diagnosis.retry_after is not None:
         _field("retry after", f"{diagnosis.retry_after:g} s")
-    _field("advice", advise(diagnosis.kind, hashed.get("cause") or hashed.get("type", "")))
+    if explanation.fault != "caller":  # the advice is for whoever mends the skill
+        _field("advice", advise(diagnosis.kind, hashed.get("cause") or hashed.get("type", "")))
 
     say("\nFault", "bold")
     _field(explanation.fault, explanation.fault_reason)
