@@ -33,7 +33,7 @@ class Section:
     limit: int  # bytes of UTF-8 between the marks
     preface: str = ""
 
-    def write(self, path: Path, entries: Sequence[str]) -> bool:
+    def write(self, path: Path, entries: Sequence[str], *, private: bool = False) -> bool:
         """Write the first entries that fit; with none, remove the section. True if the file changed."""
         try:
             old = path.read_bytes()
@@ -44,7 +44,7 @@ class Section:
         except Rejected as error:
             raise Rejected(f"{path}: {error}") from None
         if new != old:
-            files.write_atomically(path, new)
+            files.write_atomically(path, new, private=private)
         return new != old
 
     def has_heading_in(self, path: Path) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from reknit import files, times
+from reknit import times
 from reknit.errors import Rejected
 from reknit.learning import pages
 from reknit.model.lessons import LESSONS, Lesson
@@ -43,9 +43,7 @@ async def _write(ctx: Context) -> None:
         try:
             if section is _LOG and entries:  # it quotes errors
                 privacy.protect(path, ctx.workspace)
-                if not path.exists():
-                    files.write_atomically(path, b"", private=True)
-            section.write(path, entries)
+            section.write(path, entries, private=section is _LOG)
         except (Rejected, OSError) as error:
             if (complaint := f"{path}: {type(error).__name__}") not in _complaints:
                 _complaints.add(complaint)
