@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from reknit.client.monitor import SkillMonitor
 from reknit.client.tracker import Attempt
-from reknit.client.wrapping import Watch
+from reknit.client.watch import Watch
 from reknit.diagnosis import Redactor, secrets_in, with_stand_ins
 from reknit.errors import SkillQuarantined
 from reknit.labels import Labels

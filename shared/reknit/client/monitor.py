@@ -17,7 +17,7 @@ from reknit.client import capture, link, links, results, subprocesses, wrapping
 from reknit.client.link import LOCK
 from reknit.client.naming import Definition
 from reknit.client.tracker import CALLER, Meter, Tracker
-from reknit.client.wrapping import Check, Expected, Watch
+from reknit.client.watch import Check, Expected, Given, Watch
 from reknit.diagnosis import Redactor, secrets_in
 from reknit.errors import NotFound, SkillNameTaken, SkillQuarantined
 from reknit.labels import Labels, here, plain_name
@@ -94,7 +94,7 @@ class SkillMonitor:
     ) -> subprocess.CompletedProcess[str]:
         """Run a shell line, or a list of arguments, as a skill. A non-zero exit is recorded, not raised."""
         words = command if isinstance(command, str) else [os.fspath(word) for word in command]
-        given: wrapping.Given = (), {"command": words} | ({} if input is None else {"stdin": input})
+        given: Given = (), {"command": words} | ({} if input is None else {"stdin": input})
         watch = self.watch(skill_name)
         attempt = replace(watch.begin(given), secrets=secrets_in(dict(env or {})))
         began = time()

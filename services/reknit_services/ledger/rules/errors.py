@@ -58,9 +58,10 @@ def overrule(account: Account, found: str, fault: Fault, first: Blame) -> ErrorB
     """Record an operator's word on whose fault an error is. It also holds for what has been counted."""
     _tally(account, found)
     account.rulings[found] = fault
-    event = _blamed(account, found, ruled(fault, first))
+    verdict = ruled(fault, first)
+    event = _blamed(account, found, verdict)
     event.ruled = [found, *(alias for alias, target in account.aliases.items() if target == found)]
-    _set_blame(account, found, ruled(fault, first))
+    _set_blame(account, found, verdict)
     return event
 
 
