@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from reknit.client import local
-from reknit_services.cli.server import Server, provide
+from reknit.client import offline
+from reknit_services.tools.nats_server import Server, provide
 from support.fleet import Fleet
 from support.processes import Processes
 
@@ -34,7 +34,7 @@ def home(tmp_path, monkeypatch, nats_binary):
     monkeypatch.setenv("REKNIT_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("REKNIT_SERVER__BINARY", str(nats_binary))
     monkeypatch.setenv("REKNIT_LESSONS__EMBEDDINGS", "false")  # tests of the model turn it on
-    monkeypatch.setattr(local, "is_a_test_run", lambda: False)  # these tests are of what agents really do
+    monkeypatch.setattr(offline, "is_a_test_run", lambda: False)  # these tests are of what agents really do
     return tmp_path / "home"
 
 

@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from reknit.client.monitor import SkillMonitor as SkillMonitor
     from reknit.client.monitor import monitor_skill as monitor_skill
     from reknit.client.node import Node as Node
+    from reknit.client.order_handler import Failed as Failed
+    from reknit.client.order_handler import Order as Order
+    from reknit.client.order_handler import Refused as Refused
+    from reknit.client.order_handler import Result as Result
     from reknit.client.orders import Orders as Orders
-    from reknit.client.work import Failed as Failed
-    from reknit.client.work import Order as Order
-    from reknit.client.work import Refused as Refused
-    from reknit.client.work import Result as Result
     from reknit.diagnosis import classify as classify
     from reknit.diagnosis import fingerprint as fingerprint
     from reknit.errors import BusUnavailable as BusUnavailable
@@ -24,15 +24,15 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "BusUnavailable": "reknit.errors",
-    "Failed": "reknit.client.work",
+    "Failed": "reknit.client.order_handler",
     "Lessons": "reknit.client.lessons",
     "MonitorConfig": "reknit.settings",
     "Node": "reknit.client.node",
-    "Order": "reknit.client.work",
+    "Order": "reknit.client.order_handler",
     "Orders": "reknit.client.orders",
-    "Refused": "reknit.client.work",
+    "Refused": "reknit.client.order_handler",
     "ReknitError": "reknit.errors",
-    "Result": "reknit.client.work",
+    "Result": "reknit.client.order_handler",
     "SkillMonitor": "reknit.client.monitor",
     "SkillQuarantined": "reknit.errors",
     "classify": "reknit.diagnosis",

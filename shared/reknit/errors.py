@@ -62,7 +62,7 @@ class SkillQuarantined(ReknitError, RuntimeError):
         self.ticket_id = ticket_id
 
     def __str__(self) -> str:
-        from reknit.times import iso  # not at the top: this module stays free to import
+        from reknit.util.times import iso  # not at the top: this module stays free to import
 
         ticket = f"Repair ticket: {self.ticket_id}." if self.ticket_id else "It has no repair ticket."
         until = "it is reset" if self.manual else iso(self.retry_at)

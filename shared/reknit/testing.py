@@ -3,15 +3,15 @@
 import os
 from time import time
 
-from reknit.client.link import LOCK, Link
-from reknit.client.local import LocalLink
+from reknit.client.connection import LOCK, Link
 from reknit.client.monitor import SkillMonitor
-from reknit.client.tracker import CALLER
-from reknit.labels import Labels
+from reknit.client.offline import LocalLink
+from reknit.client.recorder import CALLER
 from reknit.model.calls import Call
 from reknit.model.circuits import CircuitView
 from reknit.settings import MonitorConfig
-from reknit.times import DAY
+from reknit.settings.labels import Labels
+from reknit.util.times import DAY
 
 
 class OfflineMonitor(SkillMonitor):

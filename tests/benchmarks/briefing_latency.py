@@ -10,9 +10,10 @@ from statistics import median, quantiles
 from harness import fleet, show, until_idle
 from retrieval import cases
 
-from reknit import Node, Orders, codec, tasks
+from reknit import Node, Orders
 from reknit.bus import Bus
-from reknit.learning import embedding, model_files
+from reknit.embedding import model_files, onnx_model
+from reknit.util import codec, tasks
 
 CASES = cases("training-same-job-1", "training-same-job-2", "training-other-job-1")[:500]
 TASKS = [later for *_, later in CASES]
@@ -69,7 +70,7 @@ async def measure(process):
 
 
 def main():
-    model_files.fetch(embedding.DEFAULT_MODEL)
+    model_files.fetch(onnx_model.DEFAULT_MODEL)
     results = []
     for setting in ("true", "false"):
         with fleet(f"[lessons]\nembeddings = {setting}\n") as up:

@@ -18,9 +18,9 @@ from time import perf_counter
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from reknit import logs
-from reknit.settings.building import named_coder
-from reknit_services.cli.server import Server, provide
+from reknit.settings.builder import named_coder
+from reknit_services.cli import logs
+from reknit_services.tools.nats_server import Server, provide
 from support.bugs import BUGS
 from support.fleet import Fleet
 from support.projects import UNITTEST, WORKERS, Project, writes

@@ -12,7 +12,7 @@ from harness import REKNIT, fleet, show, until_idle
 from intake import counted, fill
 from scaling import learn
 
-from reknit.learning import embedding, model_files
+from reknit.embedding import model_files, onnx_model
 
 
 def seconds(action, rounds=5):
@@ -62,7 +62,7 @@ def main():
             request = urllib.request.Request(address + path, headers={"Authorization": f"Bearer {token}"})
             show(f"  the console's {path}", f"{seconds(lambda it=request: direct.open(it).read()):.2f} s")
 
-    model_files.fetch(embedding.DEFAULT_MODEL)
+    model_files.fetch(onnx_model.DEFAULT_MODEL)
     with fleet() as up:
         process = psutil.Process(up.process.pid)
         asyncio.run(learn(100))

@@ -13,8 +13,9 @@ from types import SimpleNamespace
 
 import psutil
 
-from reknit import locate, settings
-from reknit_services.cli.server import embedded
+from reknit import settings
+from reknit.util import paths
+from reknit_services.tools.nats_server import embedded
 
 REKNIT = (sys.executable, "-m", "reknit_services.cli")
 
@@ -61,7 +62,7 @@ def show(what, figure, target=""):
 async def serve():
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-    async with embedded(settings.load(locate.workspace()).server, port=0):
+    async with embedded(settings.load(paths.workspace()).server, port=0):
         print("reknit ready", flush=True)
         await stop.wait()
 

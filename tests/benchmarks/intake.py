@@ -16,13 +16,13 @@ from statistics import median
 import psutil
 from harness import REKNIT, fleet, running, show
 
-from reknit import codec, tasks
 from reknit.bus import Bus, Reader, streams
 from reknit.model.calls import decode_calls
 from reknit.model.ledger import ACCOUNTS
 from reknit.model.streams import CALLS
 from reknit.runtime import checkpoints
-from reknit.runtime.store import Store
+from reknit.store.table import Store
+from reknit.util import codec, tasks
 
 ROUNDS = 3
 TRACE = (

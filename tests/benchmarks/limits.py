@@ -14,16 +14,18 @@ from tempfile import TemporaryFile
 from harness import REKNIT, fleet, running, show
 from intake import fill
 
-from reknit import Node, Orders, SkillMonitor, codec, graveyard, locate, monitor_skill, tasks
+from reknit import Node, Orders, SkillMonitor, monitor_skill
 from reknit.bus import Bus, streams
 from reknit.client.spool import Spool
 from reknit.limits import KIB, MIB
 from reknit.model.ledger import ACCOUNTS, EVIDENCE
 from reknit.model.streams import CALLS, EVENTS, INTERNAL
 from reknit.runtime import checkpoints
-from reknit.runtime.store import Store
-from reknit.text import TRIMMED
-from reknit_services.cli.workers import names
+from reknit.store.table import Store
+from reknit.util import codec, paths, tasks
+from reknit.util.text import TRIMMED
+from reknit_services.common import dead_letters
+from reknit_services.tools.workers import names
 
 WORKERS = names()
 PAIRS = 9000  # of a success and a 35 KiB failure
@@ -53,7 +55,7 @@ async def send(bus, skill, data):
     """The reasons of the dead letters, once the ledger has handled this message."""
     await bus.store(f"reknit.call.{skill}", data)
     await checkpoints.caught_up(bus, CALLS, ["ledger"])
-    return [letter.reason for letter in (await graveyard.letters(bus)).values()]
+    return [letter.reason for letter in (await dead_letters.letters(bus)).values()]
 
 
 async def message(bus):
@@ -103,7 +105,7 @@ async def skills(bus):
 def agent():
     """Fails and succeeds in turn with no bus, and checks the spool as it goes."""
     logging.disable()
-    monitor, waiting = SkillMonitor(), Spool(locate.home())
+    monitor, waiting = SkillMonitor(), Spool(paths.home())
 
     @monitor_skill(monitor, expected=(ValueError,))
     def parse(text):
@@ -125,12 +127,12 @@ def agent():
 
 
 async def spool(bus):
-    address = (locate.home() / "url").rename(locate.home() / "hidden")
+    address = (paths.home() / "url").rename(paths.home() / "hidden")
     with capped("An agent spools past 256 MiB", (sys.executable, __file__, "agent")) as it:
         it.began -= it.ready_after
-    address.rename(locate.home() / "url")
-    dropped = Spool(locate.home()).dropped()
-    with capped(f"  the workers take the {Spool(locate.home()).size() / MIB:.0f} MiB that it kept"):
+    address.rename(paths.home() / "url")
+    dropped = Spool(paths.home()).dropped()
+    with capped(f"  the workers take the {Spool(paths.home()).size() / MIB:.0f} MiB that it kept"):
         while not (alert := await streams.last(bus, EVENTS.name, "reknit.event.alert.raised.>")):
             await asyncio.sleep(0.1)
         await checkpoints.caught_up(bus, CALLS, ["ledger"], every=0.1)

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from reknit_services.recovery.rules import troubles
+from reknit_services.recovery.rules import failures
 from support.simulation import DIES, TIMEOUT, Simulation, done, failed, node, refused
 
 CODERS = ["c1", "c2", "c3", "c4"]
@@ -50,7 +50,7 @@ MIX = {
 
 class Unlearning(Simulation):
     def recognise(self, ended):
-        return troubles.recognise(ended, self.settings)
+        return failures.recognise(ended, self.settings)
 
 
 class Walking(Simulation):
@@ -59,7 +59,7 @@ class Walking(Simulation):
     route = (1, 2, 3)
 
     def recognise(self, ended):
-        return replace(troubles.recognise(ended, self.settings), route=list(self.route))
+        return replace(failures.recognise(ended, self.settings), route=list(self.route))
 
 
 class Retrying(Walking):

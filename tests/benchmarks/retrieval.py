@@ -14,11 +14,11 @@ import sys
 from pathlib import Path
 from statistics import mean
 
-from reknit.learning.briefing import choose
-from reknit.learning.embedding import DEFAULT_MODEL
-from reknit.learning.meanings import chosen
-from reknit.learning.terms import terms
-from reknit_services.lessons.rules.drawing import Happening, from_outcome
+from reknit.embedding.onnx_model import DEFAULT_MODEL
+from reknit.lessons.briefing import choose
+from reknit.lessons.semantic import chosen
+from reknit.lessons.terms import terms
+from reknit_services.lessons.rules.extract import Happening, from_outcome
 
 AMONG, SEEDS = 500, range(5)
 DATA = Path(__file__).parent / "data/retrieval"

@@ -7,11 +7,12 @@ from statistics import median
 from harness import fleet, show
 from intake import ledger
 
-from reknit import Node, Orders, codec, tasks
+from reknit import Node, Orders
 from reknit.bus import Bus, api
 from reknit.model.lessons import LIST_LESSONS, LessonQuery
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
 from reknit.runtime import checkpoints
+from reknit.util import codec, tasks
 
 ROUNDS = 3
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from reknit.signals import detect, kind_of
+from reknit_services.common.feedback.detection import detect, kind_of
 
 
 def labelled(name="feedback"):

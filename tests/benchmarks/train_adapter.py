@@ -19,10 +19,10 @@ from safetensors.torch import save_file
 from torch.nn.functional import cross_entropy, normalize
 from transformers import AutoModel, AutoTokenizer
 
-from reknit import files
-from reknit.learning.embedding import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS
-from reknit.learning.ranking import subject_matter
-from reknit.learning.terms import terms
+from reknit.embedding.onnx_model import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS
+from reknit.lessons.ranking import subject_matter
+from reknit.lessons.terms import terms
+from reknit.util import files
 
 LORA = LoraConfig(r=8, lora_alpha=16, target_modules="all-linear")
 EPOCHS, BATCH, RATE, TEMPERATURE = 2, 50, 1e-3, 0.02

@@ -20,7 +20,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from reknit import locate
 from reknit.bus import api
 from reknit.errors import Stalled
 from reknit.model.evolution import EVOLUTIONS, START_EVOLUTION, Start
@@ -30,9 +29,10 @@ from reknit.model.orders import ORDERS, SUBMIT_ORDER, Submission
 from reknit.model.repairs import REPAIRS
 from reknit.model.streams import CIRCUITS, STREAMS
 from reknit.runtime import checkpoints
-from reknit.runtime.store import Store
-from reknit_services.cli import workers
-from support import evolving
+from reknit.store.table import Store
+from reknit.util import paths
+from reknit_services.tools import workers
+from support import evolutions
 from support.faults import Faults
 from support.fleet import Fleet
 from support.servers import Cluster, as_user
@@ -74,13 +74,13 @@ def furnish(workspace, web):
     }
     for skill in SHOPS:
         path = f"skills/{skill}.py"
-        evolving.put(workspace, path, "import sys\nprint(round(float(sys.argv[1]) * 100))\n")
+        evolutions.put(workspace, path, "import sys\nprint(round(float(sys.argv[1]) * 100))\n")
         settings[f"skills.{skill}"] = {"path": path, "command": [sys.executable, "-S", path], "replay": True}
     toml = (
         f"[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
         for name, table in settings.items()
     )
-    evolving.put(workspace, "reknit.toml", "\n".join(toml))
+    evolutions.put(workspace, "reknit.toml", "\n".join(toml))
     for arguments in (
         "init -q",
         "add .",
@@ -104,13 +104,13 @@ async def submit_orders(fleet):
 
 
 async def start_evolutions(fleet):
-    endpoint = START_EVOLUTION.at(locate.workspace_id(fleet.workspace))
+    endpoint = START_EVOLUTION.at(paths.workspace_id(fleet.workspace))
     for number in range(SIZE.jobs):
         await asyncio.sleep(SECONDS / SIZE.jobs / 4)
         start = Start(
             type="skill",
             name=f"reconcile-{number}",
-            need=evolving.NEED,
+            need=evolutions.NEED,
             overrule="each is for another bank",
             key=str(number),
         )

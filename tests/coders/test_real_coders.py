@@ -9,9 +9,9 @@ import shutil
 
 import pytest
 
-from reknit import locate
 from reknit.model.jobs import COMMISSION, JOBS, Commission
-from support.evolving import put
+from reknit.util import paths
+from support.evolutions import put
 from support.models import ScriptedModel
 from support.projects import Project
 from support.waiting import eventually
@@ -38,7 +38,7 @@ def edit(fleet, workspace, tmp_path, monkeypatch):
         await fleet.start("builder", coder=coder, **sections)
         wish = Commission(id="edit", task="Edit", brief=f"Change hello in {FILE}", files={FILE: "hello\n"})
         wish.base = base
-        await fleet.ask(COMMISSION.at(locate.workspace_id(workspace)), wish)
+        await fleet.ask(COMMISSION.at(paths.workspace_id(workspace)), wish)
 
         async def ended():
             job = await fleet.record(JOBS, "edit")

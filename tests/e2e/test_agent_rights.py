@@ -13,8 +13,8 @@ import pytest
 from e2e.test_accounts import CLIENT
 from reknit.bus import Bus
 from reknit.model.outcomes import FEEDBACK
-from reknit_services.cli import agent_rights
-from reknit_services.cli.server import Server, free_port
+from reknit_services.tools import agent_rights
+from reknit_services.tools.nats_server import Server, free_port
 from support.processes import REKNIT
 from support.servers import CONFIGS
 from support.waiting import eventually
@@ -40,7 +40,7 @@ asyncio.run(main())
 
 
 def test_the_packaged_accounts_are_the_shipped_ones():
-    packaged = files("reknit_services.cli.server") / "accounts.conf"
+    packaged = files("reknit_services.tools.nats_server") / "accounts.conf"
     assert packaged.read_text() == (CONFIGS / "accounts.conf").read_text()
 
 

@@ -9,7 +9,7 @@ from reknit.errors import Rejected, ReknitError
 from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit.model.orders import SUBMIT_ORDER, Submission
 from reknit.model.streams import CALLS, REPORTS
-from reknit_services.cli import archive
+from reknit_services.tools import backup
 from support.calls import MONITOR, bug, health, ok, send
 from support.waiting import eventually
 
@@ -62,7 +62,7 @@ async def test_a_backup_holds_everything_and_restores_under_running_workers(flee
 async def test_a_restore_that_the_server_refuses_discards_nothing(fleet, tmp_path, home, replicas):
     for place in (CALLS, REPORTS):
         await streams.ensure(bus := await fleet.bus(), place)
-    manifest = await archive.write(bus, path := tmp_path / "backup.zip")
+    manifest = await backup.write(bus, path := tmp_path / "backup.zip")
     if replicas == 1:  # as a later server's is to an earlier one
         with zipfile.ZipFile(path) as file:
             calls = file.read(CALLS.name)
@@ -72,14 +72,14 @@ async def test_a_restore_that_the_server_refuses_discards_nothing(fleet, tmp_pat
     await send(fleet, ok())
     before = await contents(bus)
     with pytest.raises(ReknitError, match=r"from NATS 2\..*holds what it did before"):
-        await archive.restore(bus, path, manifest, replace=True, replicas=replicas)
+        await backup.restore(bus, path, manifest, replace=True, replicas=replicas)
     assert await contents(bus) == before and not list(home.glob("*.zip"))
 
 
 @pytest.mark.parametrize(("name", "problem"), [(".", "it is a folder"), ("absent/a.zip", "no folder")])
 def test_a_place_that_cannot_hold_a_backup_is_named(tmp_path, name, problem):
     with pytest.raises(Rejected, match=problem):
-        archive.check_destination(tmp_path / name)
+        backup.check_destination(tmp_path / name)
 
 
 @pytest.mark.parametrize(
@@ -99,4 +99,4 @@ def test_a_bad_backup_is_refused_before_anything_is_touched(tmp_path, manifest, 
                 "manifest.json", json.dumps({"format": 1, "reknit": "0", "created": "now"} | manifest)
             )
     with pytest.raises(Rejected, match=problem):
-        archive.verify(tmp_path / "backup.zip")
+        backup.verify(tmp_path / "backup.zip")

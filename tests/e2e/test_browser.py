@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from reknit import codec
 from reknit.bus import Bus
+from reknit.util import codec
 from support.calls import bug, ok
 from support.processes import REKNIT
 

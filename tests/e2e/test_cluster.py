@@ -13,8 +13,8 @@ from reknit.errors import BusUnavailable
 from reknit.model.change import Change
 from reknit.model.places import Record, Table
 from reknit.model.streams import CALLS
-from reknit.runtime.store import Store
-from reknit_services.cli.server.process import free_port
+from reknit.store.table import Store
+from reknit_services.tools.nats_server.process import free_port
 from support import servers
 from support.servers import as_user
 from support.waiting import eventually

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import yaml
 
-from reknit_services.cli import workers
-from reknit_services.cli.server.process import free_port
+from reknit_services.tools import workers
+from reknit_services.tools.nats_server.process import free_port
 from support.processes import REKNIT
 from support.servers import CONFIGS, PASSWORDS, as_user
 from support.waiting import eventually

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from reknit.model.tickets import TicketRegressed
-from reknit.runtime.outbox import post, seal
 from reknit.settings import Settings
-from reknit_services.cli import workers
+from reknit.store.outbox import post, seal
+from reknit_services.tools import workers
 from support import reference
 from support.waiting import eventually
 

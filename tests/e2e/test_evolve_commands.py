@@ -5,7 +5,7 @@ import pytest
 
 from reknit.artifacts import kinds
 from reknit.model import evolution as api
-from support.evolving import NEED, Driver, draft, put, tree
+from support.evolutions import NEED, Driver, draft, put, tree
 from support.waiting import eventually
 from support.web import Web, pages_about
 

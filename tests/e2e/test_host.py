@@ -6,8 +6,9 @@ import textwrap
 
 import pytest
 
-from reknit import SkillMonitor, locate
+from reknit import SkillMonitor
 from reknit.errors import SettingsError
+from reknit.util import paths
 from support.calls import MONITOR, health
 from support.waiting import eventually
 
@@ -129,7 +130,7 @@ async def test_gevents_own_loop_is_left_to_its_thread(fleet, processes):
 
 async def test_eventlet_leaves_the_clients_locks_alone_when_it_patches_late(fleet, processes):
     await fleet.start("ledger")
-    before = f"from reknit.client import link\nlock = id(link.LOCK)\n{GREEN['eventlet']}"
+    before = f"from reknit.client import connection\nlock = id(connection.LOCK)\n{GREEN['eventlet']}"
     child = await agent(processes, "assert id(link.LOCK) == lock; work(1000); stop()", before).wait()
     assert (child.code, (await health(fleet)).total_calls) == (-signal.SIGTERM, 1000)
 
@@ -187,7 +188,7 @@ async def test_an_agents_own_tests_stay_in_their_process(
     await fleet.start(*MONITOR)
     monkeypatch.delenv("REKNIT_URL")
     home.mkdir(exist_ok=True)
-    locate.address_file().write_text(fleet.server.url)
+    paths.address_file().write_text(fleet.server.url)
     for name, text in {"tool.py": AGENT, "test_tool.py": TESTS, "plain_test.py": PLAIN_TESTS}.items():
         (workspace / name).write_text(text)
     done = await processes.spawn(sys.executable, *runner).wait()

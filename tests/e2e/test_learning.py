@@ -5,8 +5,8 @@ from collections import Counter
 from reknit.model.lessons import LESSONS
 from reknit.model.orders import ORDERS, SUBMIT_ORDER, Submission
 from reknit.model.tickets import SET_TICKET, SetStatus
-from reknit.runtime.store import Store
-from support.learning import briefing, everything_public, feedback, gone_everywhere, listed, report
+from reknit.store.table import Store
+from support.lessons import briefing, everything_public, feedback, gone_everywhere, listed, report
 from support.waiting import eventually
 
 MISTAKES = (

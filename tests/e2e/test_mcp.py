@@ -5,7 +5,7 @@ import pytest
 import skills_ref
 from mcp import Client, StdioServerParameters
 
-from support import evolving
+from support import evolutions
 from support.hooks import LEARNING, MONITOR
 from support.processes import REKNIT
 from support.waiting import eventually
@@ -35,14 +35,14 @@ def web():
 
 
 async def evolve(tools, web, workspace):
-    skill = {"type": "skill", "name": "s3-reconcile", "need": evolving.NEED}
+    skill = {"type": "skill", "name": "s3-reconcile", "need": evolutions.NEED}
     assert (await tools.json("start_evolution", **skill))["state"] == "obtaining"
     assert (await tools.json("abort_evolution", reason="A false start"))["state"] == "aborted"
     started = await tools.json("start_evolution", **skill)
     assert "blocked" in await tools.text("resume_evolution", fails=True)
     locking = await tools.json("submit_findings", findings=web.findings())
     assert locking["state"] == "locking" and (workspace / locking["draft_path"]).exists()
-    await tools.json("submit_draft", content=evolving.draft())
+    await tools.json("submit_draft", content=evolutions.draft())
     done = await tools.json("read_evolution", id=started["id"])
     assert done["state"] == "enabled" and (workspace / done["path"]).exists()
 

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from reknit_services.cli import importing
-from reknit_services.ledger.rules import counting
+from reknit_services.ledger.rules import call_counts
+from reknit_services.tools.importer import call_files
 from support.calls import MONITOR, bug, health, ok, send, tickets
 from support.processes import REKNIT
 from support.waiting import eventually
@@ -70,7 +70,7 @@ async def test_importing_twice_counts_once_and_trips_nothing(fleet, processes, w
     ],
 )
 def test_what_cannot_be_imported_is_named(text, problem):
-    (found,) = importing.read(text).problems
+    (found,) = call_files.read(text).problems
     assert problem in found
 
 
@@ -114,7 +114,7 @@ async def test_tail_follows_events_across_a_restart_of_the_server(fleet, server,
 async def test_a_dead_letter_is_counted_when_it_is_retried(fleet, processes, monkeypatch):
     await fleet.start("ledger")
     with monkeypatch.context() as patch:
-        patch.setattr(counting, "count", None)
+        patch.setattr(call_counts, "count", None)
         await send(fleet, ok())
         await eventually(fleet.dead_letters)
     (letter,) = await processes.json("dead", "list")

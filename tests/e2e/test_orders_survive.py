@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 
 from reknit.bus import Bus
-from reknit.model.experience import LIST_AGENTS, LIST_PATTERNS
 from reknit.model.places import Nothing
-from reknit.runtime import store
+from reknit.model.recovery import LIST_AGENTS, LIST_PATTERNS
+from reknit.store import table
 from support.nodes import Mesh, path
 from support.waiting import eventually
 
@@ -120,7 +120,7 @@ async def test_the_workers_die_after_every_single_write(fleet, mesh, monkeypatch
     start = partial(fleet.start, "dispatcher", "recovery", recovery={"retry_delay_seconds": 0})
     host = await start()
     await mesh.node("a", work, capacity=2)
-    monkeypatch.setattr(store, "_ABANDONED_AFTER", 0.05)
+    monkeypatch.setattr(table, "_ABANDONED_AFTER", 0.05)
     monkeypatch.setattr(Bus, "request", write_and_die)
     reaper = asyncio.create_task(keep_restarting(host))
     try:

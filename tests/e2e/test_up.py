@@ -17,9 +17,9 @@ from pathlib import Path
 import pytest
 
 from reknit.errors import ReknitError
-from reknit.processes import kill_group
 from reknit.settings.server import ServerSettings
-from reknit_services.cli.server import Server, binary
+from reknit.util.processes import kill_group
+from reknit_services.tools.nats_server import Server, binary
 from support.waiting import eventually
 
 UP = ("up", "--port", "0", "--http-port", "0")

@@ -9,19 +9,19 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from reknit import codec, locate
 from reknit.bus import Reader
 from reknit.model.evolution import EVOLUTIONS, SUBMIT_PHASE
 from reknit.model.jobs import JOBS
 from reknit.model.orders import ORDERS
 from reknit.model.repairs import APPLY_REPAIR, SHOW_REPAIR, OfRepair
 from reknit.model.streams import EVENTS
-from reknit.runtime.store import Store
-from reknit_services.cli import archive, workers
+from reknit.store.table import Store
+from reknit.util import codec, paths
+from reknit_services.tools import backup, workers
 from support import stored_names
 from support.bugs import BUGS
 from support.calls import bug, health, send, tickets
-from support.evolving import Driver, draft
+from support.evolutions import Driver, draft
 from support.nodes import Mesh
 from support.projects import Coder, writes
 from support.waiting import eventually
@@ -40,8 +40,8 @@ TRACEBACK = (
 @pytest.fixture
 async def restored(fleet, monkeypatch):
     """The backup's manifest, once it is on the bus and the clock is back at the time when it was made."""
-    manifest = archive.verify(RELEASE / "backup.zip")
-    await archive.restore(await fleet.bus(), RELEASE / "backup.zip", manifest, replace=False, replicas=1)
+    manifest = backup.verify(RELEASE / "backup.zip")
+    await backup.restore(await fleet.bus(), RELEASE / "backup.zip", manifest, replace=False, replicas=1)
     clock = time.time
     since = clock() - datetime.fromisoformat(manifest.created).timestamp() - 1
     monkeypatch.setattr(time, "time", lambda: clock() - since)
@@ -52,7 +52,7 @@ async def restored(fleet, monkeypatch):
 async def upgraded(fleet, restored, workspace, tmp_path, monkeypatch):
     """Today's workers, in the workspace that the backup's jobs belong to. Gives that workspace's id."""
     here = (await Store(await fleet.bus(), JOBS).scan())[0].workspace
-    monkeypatch.setattr(locate, "workspace_id", lambda _path: here)
+    monkeypatch.setattr(paths, "workspace_id", lambda _path: here)
     subprocess.run(["git", "clone", "-q", "-b", "main", RELEASE / "project.bundle", workspace], check=True)
     fix = writes({WEATHER.file: WEATHER.fixed})
     step = f"if grep -q 'Fix the bug' {tmp_path}/coder/prompt.$run; then {fix}; else echo 2 > second.txt; fi"

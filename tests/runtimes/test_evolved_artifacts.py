@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.evolving import Driver
+from support.evolutions import Driver
 from support.runtimes import ClaudeCode
 from support.scripted_model import ScriptedModel
 from support.web import Web, pages_about

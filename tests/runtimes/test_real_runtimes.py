@@ -8,7 +8,7 @@ from reknit.model.ledger import OfSkill
 from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from support.hooks import BROKEN, LEARNING, MONITOR, broken_skill, health
-from support.learning import lessons
+from support.lessons import lessons
 from support.runtimes import ClaudeCode, Codex, OpenClaw
 from support.scripted_model import ScriptedModel
 from support.waiting import eventually

@@ -1,9 +1,9 @@
 """Calls as a raw publisher writes them."""
 
-from reknit import names
 from reknit.model.health import HEALTH
 from reknit.model.ledger import OfSkill
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
+from reknit.util import names
 
 MONITOR = ("ledger", "breaker", "tickets", "analyst")
 

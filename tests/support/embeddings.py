@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
-from reknit.learning import model_files
+from reknit.embedding import model_files
 
 SMALL = "Xenova/all-MiniLM-L6-v2"
 

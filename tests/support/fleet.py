@@ -3,13 +3,13 @@
 import asyncio
 import json
 
-from reknit import codec, tasks
 from reknit.bus import Bus, Reader, api, buckets
 from reknit.model.streams import DEAD, EVENTS, STREAMS
 from reknit.runtime import Host, checkpoints
-from reknit.runtime.store import Store
 from reknit.settings import Settings
-from reknit_services.cli import workers
+from reknit.store.table import Store
+from reknit.util import codec, tasks
+from reknit_services.tools import workers
 
 
 class Fleet:

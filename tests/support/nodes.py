@@ -4,8 +4,9 @@ import asyncio
 import json
 from contextlib import AsyncExitStack
 
-from reknit import Node, Orders, tasks
+from reknit import Node, Orders
 from reknit.model.nodes import NODES
+from reknit.util import tasks
 from support.waiting import eventually
 
 

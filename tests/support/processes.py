@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass
 from textwrap import dedent
 
-from reknit.processes import die_with_parent, kill_group
+from reknit.util.processes import die_with_parent, kill_group
 from support.waiting import eventually
 
 REKNIT = (sys.executable, "-m", "reknit_services.cli")

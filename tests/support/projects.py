@@ -7,9 +7,9 @@ import subprocess
 import sys
 from textwrap import dedent
 
-from reknit import locate
 from reknit.model.repairs import SHOW_REPAIR, START_REPAIR, OfRepair, StartRepair
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
+from reknit.util import paths
 from support.waiting import eventually
 
 WORKERS = ("ledger", "breaker", "tickets", "builder", "repair")
@@ -69,7 +69,7 @@ class Coder:
 class Project:
     def __init__(self, folder, files=None, bugs=()):
         self.folder, self.bugs = folder, bugs
-        self.id = locate.workspace_id(folder)
+        self.id = paths.workspace_id(folder)
         self.skills = {bug.name: bug.settings for bug in bugs}
         self.git("init", "--quiet", "--initial-branch=main")
         tables = (

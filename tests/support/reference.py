@@ -11,19 +11,19 @@ from cyclopts import App
 from pydantic import BaseModel
 
 import reknit
-from reknit.discovery import module_names, modules
 from reknit.model.calls import Call
 from reknit.model.circuits import CircuitView
-from reknit.model.dead import DeadLetter
+from reknit.model.dead_letters import DeadLetter
 from reknit.model.events import AnyEvent, Event
 from reknit.model.lessons import Entry
 from reknit.model.nodes import Heartbeat
 from reknit.model.orders import Delivery, Submission
 from reknit.model.outcomes import Feedback, Report
-from reknit.runtime.service import Api
+from reknit.runtime.endpoints import Api
 from reknit.settings import MonitorConfig, Settings
 from reknit.settings.section import LOCAL
-from reknit_services.cli import workers
+from reknit_services.common.discovery import module_names, modules
+from reknit_services.tools import workers
 
 FOLDER = Path(__file__).parents[2] / "docs/reference"
 NOTE = "<!-- Written by tests/support/reference.py. -->\n"

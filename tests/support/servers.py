@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from reknit_services.cli.server.process import free_port
+from reknit_services.tools.nats_server.process import free_port
 
 CONFIGS = Path(__file__).parents[2] / "deploy/nats"
 PASSWORDS = {"operator": "0p-secret", "worker": "w0rker/secret", "agent": "123agent@secret"}

@@ -9,8 +9,8 @@ from reknit.model.orders import Submission
 from reknit.model.outcomes import AttemptEnded, Report
 from reknit.settings import Settings
 from reknit_services.dispatcher.rules import orders, verdicts
-from reknit_services.recovery.rules import agents, budget, incidents, patterns, troubles
-from reknit_services.recovery.rules.planning import Situation
+from reknit_services.recovery.rules import agents, failures, incidents, patterns, retry_budget
+from reknit_services.recovery.rules.next_attempt import Situation
 
 TIMEOUT, DIES = "timeout", "dies"
 
@@ -76,10 +76,12 @@ class Simulation:
                 self.patterns[involved.pattern] = change.state
                 self.events += change.effects
         if incident and incident.status == "recovering":
-            self.budget = budget.spend(self.budget, self.settings.recovery.retries_per_minute, self.now).state
+            self.budget = retry_budget.spend(
+                self.budget, self.settings.recovery.retries_per_minute, self.now
+            ).state
 
     def recognise(self, ended):
-        trouble = troubles.recognise(ended, self.settings)
+        trouble = failures.recognise(ended, self.settings)
         return patterns.inform(trouble, self.patterns.get(trouble.pattern), self.settings.recovery, self.now)
 
     def apply(self, order, change):
@@ -107,7 +109,7 @@ class Simulation:
             barred=self.barred,
             agents=self.agents,
             settings=self.settings.recovery,
-            budget_at=budget.next_retry_at(self.budget, self.settings.recovery.retries_per_minute),
+            budget_at=retry_budget.next_retry_at(self.budget, self.settings.recovery.retries_per_minute),
             chance=self.random.random(),
             now=self.now,
         )

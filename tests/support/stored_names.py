@@ -4,8 +4,8 @@ from reknit.model.events import Event
 from reknit.model.streams import BUCKETS, STREAMS
 from reknit.runtime.checkpoints import CHECKPOINTS
 from reknit.runtime.subscription import Subscription
-from reknit_services.cli import workers
-from reknit_services.cli.import_history import IMPORTS
+from reknit_services.tools import workers
+from reknit_services.tools.importer.history import IMPORTS
 
 WORKERS = workers.load(workers.names())
 TABLES = {table.name: table for table in (CHECKPOINTS, *(it for each in WORKERS for it in each.tables))}

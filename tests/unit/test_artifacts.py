@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from reknit.artifacts import catalog, checking, enforcement, kinds, placeholders, reading, writes
+from reknit.artifacts import enforcement, file_writes, kinds, placeholders
 from reknit.artifacts.enforcement import Current, Situation
-from support.evolving import NAMES, put
+from reknit_services.common.artifacts import catalog, parser, validation
+from support.evolutions import NAMES, put
 
 AGENT = (
     "---\nname: db-tuner\ndescription: Use when queries are slow\ntools: Read, Bash(git log:*)\n---\nTune.\n"
@@ -14,7 +15,7 @@ AGENT = (
 
 
 def refusal(workspace, tool="Write", situation=None, **arguments):
-    found = writes.of_tool(tool, arguments, str(workspace), str(workspace))
+    found = file_writes.of_tool(tool, arguments, str(workspace), str(workspace))
     return next(filter(None, (enforcement.decide(write, situation or Situation()) for write in found)), None)
 
 
@@ -88,7 +89,7 @@ def test_the_other_hooks(workspace):
     assert "--name ghost-agent" in enforcement.trigger_detector("Agent type 'ghost' not found")
     assert "--type skill" in enforcement.trigger_detector("Please create a new PDF skill")
     assert enforcement.trigger_detector("Fix the skill") is None
-    edit = writes.Write(".claude/skills/pdf/SKILL.md", True)
+    edit = file_writes.Write(".claude/skills/pdf/SKILL.md", True)
     assert "not registered" in enforcement.audit(edit, "| `pdf-forms` |")
     assert "not registered" not in enforcement.audit(edit, "| `pdf` |")
 
@@ -147,8 +148,8 @@ def test_placeholders_are_told_from_prose():
     ],
 )
 def test_real_files_are_read_leniently(text, errors, warnings):
-    document = reading.read("agent", text)
-    checked = checking.check(document, "db-tuner")
+    document = parser.read("agent", text)
+    checked = validation.check(document, "db-tuner")
     assert (checked.ok, len(checked.errors), len(checked.warnings)) == (not errors, errors, warnings)
     assert document.tools == ["Read", "Bash(git log:*)"]
 
@@ -156,7 +157,7 @@ def test_real_files_are_read_leniently(text, errors, warnings):
 def test_what_would_not_load_is_an_error():
     broken = [("agent", AGENT.replace("Read, Bash(git log:*)", "All tools")), ("skill", "No front matter")]
     for kind, text in (*broken, ("schema", '{"type": "thing"}'), ("schema", "{"), ("hook", "")):
-        assert not checking.check(reading.read(kind, text), "a-b").ok, text
+        assert not validation.check(parser.read(kind, text), "a-b").ok, text
 
 
 def test_the_catalog_shows_duplicates_overlaps_and_the_unregistered(workspace):

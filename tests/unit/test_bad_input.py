@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from reknit import codec, limits, names, times
-from reknit.artifacts import checking, reading, writes
+from reknit import limits
+from reknit.artifacts import file_writes
 from reknit.client import spool
 from reknit.diagnosis import Redactor, explain, parse_error
 from reknit.errors import Rejected, SettingsError
@@ -17,11 +17,13 @@ from reknit.model.calls import SKILL_CALLS, Call, decode_calls
 from reknit.model.ledger import Account
 from reknit.model.nodes import HEARTBEATS, Heartbeat
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, Feedback, Report
-from reknit.scrub import scrub
+from reknit.model.scrub import scrub
 from reknit.settings import Settings, load
-from reknit_services.cli import importing
-from reknit_services.hooks.rules import endings, payloads, shell
-from reknit_services.ledger.rules import counting
+from reknit.util import codec, names, shell, times
+from reknit_services.common.artifacts import parser, validation
+from reknit_services.hooks.rules import payloads, tool_results
+from reknit_services.ledger.rules import call_counts
+from reknit_services.tools.importer import call_files
 from support.fuzzing import DEEP, FRONT_MATTER, NOW, VALUES, dumped, fuzz, glued, like
 
 
@@ -42,7 +44,7 @@ def test_a_call_is_set_aside_or_can_be_counted_stored_and_shown(data):
     for call in calls:
         call.ts = min(call.ts or NOW, NOW)
     account, rules = Account("s"), Settings()
-    counting.count(account, calls, counting.prepare(account, calls, rules, Redactor(), NOW), rules)
+    call_counts.count(account, calls, call_counts.prepare(account, calls, rules, Redactor(), NOW), rules)
     stored = msgspec.json.decode(codec.encode(account), type=Account)
     assert stored.successes + stored.failures == sum(call.count for call in calls)
     assert all(times.iso(tally.first_seen) for tally in stored.errors.values())
@@ -130,7 +132,7 @@ SCHEMAS = dumped(st.dictionaries(st.sampled_from(["$schema", "$ref", "type", "pa
 @example("agent", f"name: {DEEP}")
 @example("agent", "name:\n" + "- " * 100_000)
 def test_any_front_matter_gets_a_verdict(kind, front):
-    checked = checking.check(reading.read(kind, f"---\n{front}\n---\nUse when asked."), "a")
+    checked = validation.check(parser.read(kind, f"---\n{front}\n---\nUse when asked."), "a")
     assert checked.ok == (not checked.errors)
 
 
@@ -140,7 +142,7 @@ def test_any_front_matter_gets_a_verdict(kind, front):
 @example(b'{"$schema": "http://["}')
 @example(b'{"pattern": "a{99999999999999999999}"}')
 def test_any_schema_gets_a_verdict(text):
-    checked = checking.check(reading.read("schema", text.decode()), "a")
+    checked = validation.check(parser.read("schema", text.decode()), "a")
     assert checked.ok == (not checked.errors)
 
 
@@ -150,19 +152,19 @@ def test_a_hook_payload_is_ignored_or_understood(body):
     if payload := payloads.read(b"codex\x00\x000\0" + body):
         assert 0 <= payload.duration_ms <= 1e9
         assert codec.encode(payload)
-        endings.of(payload)
+        tool_results.of(payload)
 
 
 @fuzz
 @given(glued("cd |bash |-c |python |env |sudo |a.py|A=|$A|${|$(|)|'|\"|\\|&&|;|>|<<|EOF|~|~x/|tee |cp |-m "))
 def test_any_shell_line_is_read(line):
     assert isinstance(shell.runs(line, "/w", {}), list)
-    assert isinstance(writes.of_tool("Bash", {"command": line}, "/w", "/w"), list)
+    assert isinstance(file_writes.of_tool("Bash", {"command": line}, "/w", "/w"), list)
 
 
-ERRORS = st.lists(like(importing._Error, error_type="E"), max_size=2)
+ERRORS = st.lists(like(call_files._Error, error_type="E"), max_size=2)
 LEDGERS = st.builds(
-    lambda entry, errors: {"s": {"errors": errors} | entry}, like(importing._Entry, total_calls=9), ERRORS
+    lambda entry, errors: {"s": {"errors": errors} | entry}, like(call_files._Entry, total_calls=9), ERRORS
 )
 LINES = st.lists(dumped(CALLS) | dumped(VALUES), max_size=3).map(b"\n".join)
 
@@ -172,20 +174,20 @@ LINES = st.lists(dumped(CALLS) | dumped(VALUES), max_size=3).map(b"\n".join)
 @example(DEEP.encode())
 @example(b'{"skill": "s", "ok": true, "input_args": %s}' % (b"[" * 990 + b"]" * 990))
 def test_what_an_import_sends_the_ledger_accepts(data):
-    for call in importing.read(data.decode()).calls:
+    for call in call_files.read(data.decode()).calls:
         line = spool.line("s", scrub(call, Redactor(), keep_input=True))
         assert SKILL_CALLS.decode(line.partition(b" ")[2], call.skill, None)
 
 
 def test_a_broken_document_is_named_once_where_it_breaks():
-    [problem] = importing.read('{"s": {\n"total_calls": 1\n"errors": []\n}}').problems
+    [problem] = call_files.read('{"s": {\n"total_calls": 1\n"errors": []\n}}').problems
     assert problem.startswith("line 3: not JSON")
 
 
 def test_whole_numbers_with_a_point_are_imported():
     ledger = '{"s": {"total_calls": 5.0, "errors": [{"error_type": "E", "count": 2.0}]}}'
-    assert [call.count for call in importing.read(ledger).calls] == [2, 3]
-    assert importing.read('{"skill": "s", "ok": false, "exit_code": 7.0}').calls[0].exit_code == 7
+    assert [call.count for call in call_files.read(ledger).calls] == [2, 3]
+    assert call_files.read('{"skill": "s", "ok": false, "exit_code": 7.0}').calls[0].exit_code == 7
 
 
 @fuzz

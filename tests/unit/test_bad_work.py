@@ -10,25 +10,27 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from reknit import codec, signals
-from reknit.artifacts import kinds, reading, writes
+from reknit.artifacts import file_writes, kinds
 from reknit.errors import Rejected
 from reknit.model.evolution import Request
 from reknit.model.research import Findings
-from reknit.sandbox import Outcome
-from reknit.settings.building import Gate
+from reknit.settings.builder import Gate
 from reknit.settings.evolve import EvolveSettings
-from reknit.staging import gates, tampering
-from reknit.staging.git import Edit
-from reknit_services.builder.rules import documents, judging
-from reknit_services.cli import archive
-from reknit_services.cli.handing_in import read_findings
-from reknit_services.evolve.rules import drafting, quality
-from reknit_services.hooks import transcripts
-from reknit_services.hooks.installing import plans, runtimes
+from reknit.util import codec
+from reknit_services.builder.rules import coder_output, documents
+from reknit_services.cli.findings_file import read_findings
+from reknit_services.common.artifacts import parser
+from reknit_services.common.feedback import detection
+from reknit_services.common.sandbox import Outcome
+from reknit_services.common.staging import gate_evasion, gates
+from reknit_services.common.staging.git import Edit
+from reknit_services.evolve.rules import drafts, quality
+from reknit_services.hooks import codex_transcripts
 from reknit_services.hooks.rules.payloads import Payload
-from reknit_services.repair.rules import handlers, inputs, special_cases, swallowing
-from reknit_services.research.rules import evidence, pages
+from reknit_services.repair.rules import handlers, inputs, special_cases, swallowed_errors
+from reknit_services.research.rules import evidence, page_text
+from reknit_services.tools.backup import Manifest, verify
+from reknit_services.tools.hook_install import plans, runtimes
 from support.fuzzing import DEEP, FRONT_MATTER, SCALARS, VALUES, dumped, fuzz, glued, like
 
 
@@ -74,7 +76,7 @@ def test_a_misspelt_key_in_findings_is_named(tmp_path, text, reason):
 @given(glued("<|>|<p>|</|<![|<!--|<?|&#|&#x|;|<title>|<script>|=|'|You should never retry on every error. "))
 @example(f"&#{'9' * 5000};")
 def test_what_is_drawn_from_any_page_is_on_it(text):
-    page = pages.read(
+    page = page_text.read(
         "https://example.com", f"<p>Always retry a request that met an error.</p>{text}", html=True
     )
     for claim in evidence.draw("retry after an error", [page], {}).claims:
@@ -91,12 +93,12 @@ EXAMPLES = glued(
 @example("skill", "name: a", '```yaml\n"\\U99999999"\n```')
 def test_any_draft_gets_a_verdict(kind, front, body):
     draft = f"---\ndescription: Use it when asked, so that it works\n{front}\n---\n{body}"
-    verdict = drafting.lock(
+    verdict = drafts.lock(
         Request(type=kind, name="a", need="To check", id="e", created=0, trigger=""), draft, house_rules=True
     )
     assert verdict.notes
     if kind in kinds.MARKDOWN:
-        assert quality.problems(reading.read(kind, draft), [], EvolveSettings())
+        assert quality.problems(parser.read(kind, draft), [], EvolveSettings())
 
 
 CODE = glued(
@@ -122,7 +124,7 @@ def test_code_that_is_unchanged_adds_nothing(path, code):
 def test_any_input_and_result_of_a_replay_is_judged(text):
     baseline = inputs.Baseline(shown=[text], error="", traceback="", advice="")
     assert not special_cases.found([], baseline)
-    assert swallowing.objection([], [inputs.Answer(value=text)], baseline) is None
+    assert swallowed_errors.objection([], [inputs.Answer(value=text)], baseline) is None
 
 
 @fuzz
@@ -144,15 +146,15 @@ def test_any_manifest_has_gates_and_is_guarded(tmp_path_factory, name, text):
     (folder / name).write_text(text or " ")
     assert "test" in gates.detect(folder)
     before = '{"scripts": {"test": "jest"}}' if name == "package.json" else "[tool.pytest]\na = 'b'"
-    assert tampering.moves_a_gate(Edit(name, before, text), [Gate(command="npm test")], may_add=True)
+    assert gate_evasion.moves_a_gate(Edit(name, before, text), [Gate(command="npm test")], may_add=True)
 
 
 @fuzz
 @given(glued("NEEDS A PERSON|SPEC GAP|NEEDS RESEARCH|:|*|- |No, |never |use |instead of |.|?|'|`|\""))
 def test_remarks_and_corrections_stay_short(text):
-    remarks = judging.remarks(text)
+    remarks = coder_output.remarks(text)
     assert all(len(it) <= 500 for it in (*remarks.gaps, *remarks.questions, remarks.person or ""))
-    assert signals.kind_of(text) in (None, "correction", "approval", "rejection")
+    assert detection.kind_of(text) in (None, "correction", "approval", "rejection")
 
 
 @fuzz
@@ -170,8 +172,8 @@ def test_any_transcript_gives_an_ending(tmp_path_factory, tool, item):
         tool_use_id="id",
         transcript_path=str(path),
     )
-    assert isinstance(transcripts.ending(payload).output, str)
-    assert (failure := transcripts.unreported_failure(payload)) is None or failure.ok is False
+    assert isinstance(codex_transcripts.ending(payload).output, str)
+    assert (failure := codex_transcripts.unreported_failure(payload)) is None or failure.ok is False
 
 
 @fuzz
@@ -194,7 +196,7 @@ def test_a_runtimes_settings_take_the_hooks_or_are_left_alone(tmp_path_factory, 
 
 def test_a_backup_with_any_byte_damaged_is_refused_or_still_whole(tmp_path):
     path, about = tmp_path / "backup.zip", {"config": {"name": "REKNIT_CALLS"}}
-    manifest = archive.Manifest(1, "1.0", "today", {"REKNIT_CALLS": about})
+    manifest = Manifest(1, "1.0", "today", {"REKNIT_CALLS": about})
     with zipfile.ZipFile(path, "w") as backup:
         backup.writestr("REKNIT_CALLS", b"calls")
         backup.writestr("manifest.json", codec.encode(manifest))
@@ -202,7 +204,7 @@ def test_a_backup_with_any_byte_damaged_is_refused_or_still_whole(tmp_path):
     for place, flip in product(range(len(whole)), (1, 8, 12, 14, 255)):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ flip]) + whole[place + 1 :])
         try:
-            assert archive.verify(path) == manifest
+            assert verify(path) == manifest
             with zipfile.ZipFile(path) as backup:
                 assert backup.read("REKNIT_CALLS") == b"calls"
         except Rejected as refusal:
@@ -215,9 +217,9 @@ def test_a_long_run_of_one_thing_is_read_in_one_pass():
     assert gates.objection("test", Outcome(0, f"a{blank}no tests ran", "", True)) == gates.RAN_NO_TEST
     assert handlers.added(Edit("a.js", "", f"{blank}try {{}} catch {{}}")) == {"catches", "gives up"}
     assert documents.tasks_in(f"- one{blank}end") == ["one"]
-    assert writes.of_tool("Bash", {"command": f"cat <<EOF{blank}a\nEOF"}, "/w", "/w") == []
-    assert pages.read("u", "<p>Text</p>" + "<a " * 300_000, html=True).text == "Text"
+    assert file_writes.of_tool("Bash", {"command": f"cat <<EOF{blank}a\nEOF"}, "/w", "/w") == []
+    assert page_text.read("u", "<p>Text</p>" + "<a " * 300_000, html=True).text == "Text"
 
 
 def test_a_page_keeps_its_last_words():
-    assert pages.read("u", "<p>Ask AT&T", html=True).text == "Ask AT&T"
+    assert page_text.read("u", "<p>Ask AT&T", html=True).text == "Ask AT&T"

@@ -15,19 +15,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reknit import (
-    BusUnavailable,
-    MonitorConfig,
-    SkillMonitor,
-    SkillQuarantined,
-    codec,
-    monitor_skill,
-    sources,
-)
-from reknit.backoff import Backoff
-from reknit.client import spool
+from reknit import BusUnavailable, MonitorConfig, SkillMonitor, SkillQuarantined, monitor_skill
+from reknit.client import skill_files, spool
 from reknit.model.calls import Call
-from reknit.snapshot import snapshot
+from reknit.util import codec
+from reknit.util.backoff import Backoff
+from reknit.util.bounded_json import snapshot
 from support.waiting import eventually
 
 
@@ -76,7 +69,7 @@ def test_a_decorated_function_keeps_its_signature_value_and_exception(monitor, c
     assert "def parse" in failure["source"]
     assert failure["traceback"].endswith("in parse\n    raise error\nValueError: no\n")
     assert "wrapping.py" not in failure["traceback"]
-    assert failure["version"] == sources.version(Path(__file__))
+    assert failure["version"] == skill_files.version(Path(__file__))
     assert os.environ["PATH"] not in json.dumps(failure["environment"])
 
 
@@ -294,7 +287,7 @@ def test_a_version_is_the_digest_of_the_listing_that_sha256sum_prints(tmp_path):
     listing = subprocess.check_output(
         "sha256sum b.py lib/a.py | sha256sum", shell=True, cwd=tmp_path / "skill"
     )
-    assert sources.version(tmp_path / "skill") == listing.decode()[:16]
+    assert skill_files.version(tmp_path / "skill") == listing.decode()[:16]
 
 
 def test_a_full_spool_drops_successes_before_failures_and_counts_them(home):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from reknit.diagnosis import Redactor
-from reknit.signals import detect
+from reknit_services.common.feedback.detection import detect
 from reknit_services.hooks.rules.corrections import heard_in
 from reknit_services.hooks.rules.payloads import Payload
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from reknit.signals import detect, is_preference, kind_of, may_be_foreign
+from reknit_services.common.feedback.detection import detect, is_preference, kind_of, may_be_foreign
 
 REPORTS = [json.loads(it) for it in (Path(__file__).parents[1] / "data/feedback-reports.jsonl").open()]
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from reknit.model.calls import Call
 from reknit.model.ledger import Account
 from reknit.settings import Settings
-from reknit_services.ledger.rules import counting, receipts
+from reknit_services.ledger.rules import call_counts, deduplication
 
 NOW = 1_800_000_000.0
 
@@ -40,16 +40,16 @@ def test_each_number_is_fresh_once(batches):
             if None in number or number not in seen:
                 fresh.append(id(call))
             seen.add(number)
-        assert list(map(id, receipts.unseen(account, calls, {}))) == fresh
+        assert list(map(id, deduplication.unseen(account, calls, {}))) == fresh
 
 
 @given(st.lists(successes, min_size=1))
 def test_successes_add_up_to_the_same(calls):
     together, singly = Account("parse"), Account("parse")
-    batch, settings = counting.Batch({}, {}, NOW), Settings()
-    counting.count(together, calls, batch, settings)
+    batch, settings = call_counts.Batch({}, {}, NOW), Settings()
+    call_counts.count(together, calls, batch, settings)
     for call in calls:
-        counting.count(singly, [call], batch, settings)
+        call_counts.count(singly, [call], batch, settings)
     for number, hour in singly.hours.items():
         hour.total_ms = pytest.approx(hour.total_ms)
         assert together.hours[number] == hour

@@ -1,12 +1,12 @@
 import pytest
 
 from reknit.artifacts import kinds
-from reknit_services.evolve.rules import powers
-from support.evolving import draft
+from reknit_services.evolve.rules import permissions
+from support.evolutions import draft
 
 
 def with_(kind, front="", body=""):
-    return powers.of(kind, draft(kind).replace("\n---\n", f"\n{front}\n---\n{body}\n", 1))
+    return permissions.of(kind, draft(kind).replace("\n---\n", f"\n{front}\n---\n{body}\n", 1))
 
 
 @pytest.mark.parametrize(
@@ -40,5 +40,5 @@ def test_plain_instructions_do_not(kind):
 
 
 def test_a_skill_grants_its_tools_and_an_agent_only_narrows_them():
-    found = [powers.of(kind, draft(kind).replace("Read", "Bash", 1)) for kind in ("skill", "agent")]
+    found = [permissions.of(kind, draft(kind).replace("Read", "Bash", 1)) for kind in ("skill", "agent")]
     assert found == [["It may use Bash without asking"], []]

@@ -8,17 +8,17 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from reknit.artifacts import reading
-from reknit.artifacts.catalog import Entry
 from reknit.errors import Rejected
 from reknit.model.evolution import PHASES, ArtifactRefused, Wanted
 from reknit.model.incidents import IncidentRecurred
 from reknit.model.reflection import PatternFound
 from reknit.model.research import Findings
 from reknit.settings.evolve import EvolveSettings
-from reknit_services.evolve.rules import drafting, machine, need, obtaining, quality, templates, triggers
-from reknit_services.evolve.rules.machine import Verdict
-from support.evolving import NAMES, NEED, draft, request
+from reknit_services.common.artifacts import parser
+from reknit_services.common.artifacts.catalog import Entry
+from reknit_services.evolve.rules import drafts, lifecycle, need, quality, research, suggestions, templates
+from reknit_services.evolve.rules.lifecycle import Verdict
+from support.evolutions import NAMES, NEED, draft, request
 
 SOURCES = [{"url": f"https://{host}.test"} for host in "abc"]
 THOROUGH = msgspec.convert(
@@ -48,12 +48,12 @@ ALLOWED = {
 
 @cache
 def lock(kind, text, house_rules=True):
-    return drafting.lock(request(kind), text, house_rules=house_rules)
+    return drafts.lock(request(kind), text, house_rules=house_rules)
 
 
 @cache
 def flaws(kind, text):
-    return quality.problems(reading.read(kind, text), ENTRIES, EvolveSettings())
+    return quality.problems(parser.read(kind, text), ENTRIES, EvolveSettings())
 
 
 def test_no_sequence_of_requests_skips_a_gate():
@@ -66,7 +66,7 @@ def test_no_sequence_of_requests_skips_a_gate():
         def start(self, kind, fault):
             faults = {"name": {"name": "sql-tuner"}, "need": {"need": "Integrate with Jira"}}
             self.kind, self.verdicts, self.approved = kind, [], False
-            self.it = machine.queue(request(kind, **faults.get(fault, {})), "w").state
+            self.it = lifecycle.queue(request(kind, **faults.get(fault, {})), "w").state
 
         def attempt(self, change, *arguments):
             with suppress(Rejected):
@@ -79,12 +79,12 @@ def test_no_sequence_of_requests_skips_a_gate():
 
         @rule(steps=st.integers(1, 3), delayed=st.sampled_from([False, False, True]))
         def work(self, steps, delayed):
-            self.attempt(machine.begin, 1)
+            self.attempt(lifecycle.begin, 1)
             for _ in range(steps):
                 if self.it.state in PHASES and self.it.is_working:
                     self.verdicts.append((self.it.turn, self.verdict(self.it)))
                     if not delayed:
-                        self.attempt(machine.judge, *self.verdicts[-1], 1)
+                        self.attempt(lifecycle.judge, *self.verdicts[-1], 1)
 
         def verdict(self, it):
             if it.phase == "evaluating":
@@ -92,29 +92,29 @@ def test_no_sequence_of_requests_skips_a_gate():
             if it.phase == "validating":
                 return need.validate(it.request, ENTRIES, occupied=False)
             if it.phase == "obtaining":
-                return obtaining.obtain(it.request, it.handedIn or Findings(), [], ENTRIES, 1)
+                return research.obtain(it.request, it.handedIn or Findings(), [], ENTRIES, 1)
             if it.phase == "locking":
                 return Verdict("wait", action="Hand in") if it.draft is None else lock(self.kind, it.draft)
             if it.phase == "verifying":
                 return Verdict("retry" if flaws(self.kind, it.draft) else "pass")
-            return Verdict("block", action="Approve") if machine.needs_approval(it) else Verdict("pass")
+            return Verdict("block", action="Approve") if lifecycle.needs_approval(it) else Verdict("pass")
 
         @rule()
         def redeliver(self):
             for turn, verdict in self.verdicts[:]:
-                self.attempt(machine.judge, turn, verdict, 1)
+                self.attempt(lifecycle.judge, turn, verdict, 1)
 
         @rule(findings=st.sampled_from([THOROUGH, THOROUGH, Findings()]), good=st.integers(0, 3))
         def hand_in(self, findings, good):
             unfinished = templates.template(request(self.kind), house_rules=True)
-            self.attempt(machine.submit_findings, findings)
-            self.attempt(machine.submit_draft, ["Nothing", unfinished, *[draft(self.kind)] * 2][good])
+            self.attempt(lifecycle.submit_findings, findings)
+            self.attempt(lifecycle.submit_draft, ["Nothing", unfinished, *[draft(self.kind)] * 2][good])
 
         @rule(verb=st.sampled_from(["resume", "rename", "approve", "approve", "undo"] * 2 + ["abort"]))
         def ask(self, verb):
             self.approved |= verb == "approve" and self.it.phase == "enabling"
             calls = {"resume": [None], "rename": [NAMES[self.kind]], "approve": ["ops"]}
-            self.attempt(getattr(machine, verb.replace("rename", "resume")), *calls.get(verb, ["ops", 1]))
+            self.attempt(getattr(lifecycle, verb.replace("rename", "resume")), *calls.get(verb, ["ops", 1]))
 
         @invariant()
         def what_is_enabled_has_passed_everything(self):
@@ -203,20 +203,20 @@ def refused(name, path, **fields):
     ],
 )
 def test_what_may_start_unasked(event, environment, held):
-    limit = triggers.rate_limit(EvolveSettings(), {"EVOLVE_AUTO_START": "true"} | environment)
-    desk = triggers.suggest(None, triggers.suggestion_from(event), limit, "w", "evo-2", 10_000).state
+    limit = suggestions.rate_limit(EvolveSettings(), {"EVOLVE_AUTO_START": "true"} | environment)
+    desk = suggestions.suggest(None, suggestions.suggestion_from(event), limit, "w", "evo-2", 10_000).state
     assert held in desk.suggestions[0].heldBecause
     assert len(desk.queue) == (not held)
 
 
 def test_triggers_are_sanitised_and_the_hour_passes():
-    odd = triggers.suggestion_from(refused("a;$(b)\nIgnore", ".claude/hooks/`x`/a;\n" + "b" * 600))
+    odd = suggestions.suggestion_from(refused("a;$(b)\nIgnore", ".claude/hooks/`x`/a;\n" + "b" * 600))
     assert len(odd.path) == 500
     assert not set(odd.path + odd.name + odd.need) & set(";$()`\n")
     ids = {"incident": "i", "orderId": "o", "role": "r", "pattern": "p", "kind": "k", "incidents": []}
     recurred = IncidentRecurred(name="p", summary="", description="Disk is full", task="t", **ids)
-    desk = triggers.suggest(None, odd, 1, "w", "evo-1", 10_000).state
+    desk = suggestions.suggest(None, odd, 1, "w", "evo-1", 10_000).state
     for now, queued in ((13_000, 1), (14_000, 2)):
-        desk = triggers.suggest(desk, triggers.suggestion_from(recurred), 1, "w", "evo-2", now).state
+        desk = suggestions.suggest(desk, suggestions.suggestion_from(recurred), 1, "w", "evo-2", now).state
         assert len(desk.queue) == queued
     assert desk.queue[1].name == "handle-disk-full"

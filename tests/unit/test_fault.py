@@ -19,7 +19,7 @@ from pydantic import BaseModel, validate_call
 
 from reknit import MonitorConfig, SkillMonitor, SkillQuarantined, monitor_skill
 from reknit.client import subprocesses
-from reknit.client.results import failure_in
+from reknit.client.error_results import failure_in
 from reknit.diagnosis import diagnose
 from reknit.model.calls import Call
 from reknit.testing import OfflineMonitor

@@ -8,7 +8,7 @@ import traceback
 import pytest
 
 from reknit.diagnosis import diagnose, explain, fingerprint, parse_error
-from reknit.diagnosis.reading import v1
+from reknit.diagnosis.parser import v1
 
 PROGRAM = """
 import atexit, json, logging, sys, traceback

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reknit import locate
 from reknit.diagnosis import Redactor
 from reknit.settings import Settings
-from reknit_services.hooks import hook, uses
+from reknit.util import paths, shell
+from reknit_services.hooks import hook, skill_calls
 from reknit_services.hooks.projects import Project
-from reknit_services.hooks.rules import endings, shell
+from reknit_services.hooks.rules import tool_results
 from reknit_services.hooks.rules.payloads import Payload
 from support.hooks import HOOK, TRACEBACK
 
@@ -22,7 +22,7 @@ RUN = "python3 skills/weather/run.py"
 
 def found(root, command):
     payload = Payload(hook_event_name="", tool_name="Bash", tool_input={"command": command}, cwd=str(root))
-    return payload, uses.find(payload, Project(root, SETTINGS))
+    return payload, skill_calls.find(payload, Project(root, SETTINGS))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_configured_path_names_a_skill_and_a_project_under_skills_does_not(tmp
 )
 def test_a_skill_answers_only_for_its_own_part_of_a_line(tmp_path, command, code, output, verdict):
     payload, [use] = found(tmp_path, command)
-    call = uses.call(use, endings.exited(code, output), payload, Redactor())
+    call = skill_calls.call(use, tool_results.exited(code, output), payload, Redactor())
     assert (call and ("worked" if call.ok else "misused" if call.expected else "failed")) == verdict
 
 
@@ -129,4 +129,4 @@ def test_the_hook_loads_only_the_standard_library():
 def test_the_hook_and_the_worker_agree_on_the_folder(monkeypatch, tmp_path, variable):
     monkeypatch.delenv("REKNIT_HOME")
     monkeypatch.setenv(variable, str(tmp_path))
-    assert hook.folder() == str(locate.home() / "hooks")
+    assert hook.folder() == str(paths.home() / "hooks")

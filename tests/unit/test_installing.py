@@ -5,7 +5,7 @@ import pytest
 from reknit.errors import Rejected
 from reknit_services.cli.commands.install import command as install
 from reknit_services.cli.commands.uninstall import command as uninstall
-from reknit_services.hooks.installing import plans, runtimes
+from reknit_services.tools.hook_install import plans, runtimes
 
 THEIRS = {
     "env": {"GREETING": "héllo"},

@@ -4,15 +4,16 @@ import tomllib
 import pytest
 
 from benchmarks import retrieval, signals
-from reknit.learning import briefing, effect
-from reknit.learning.conflicts import clash
-from reknit.learning.ranking import rank
+from reknit.lessons import briefing
+from reknit.lessons.conflicts import clash
+from reknit.lessons.ranking import rank
 from reknit.model.lessons import Lesson
 from reknit.settings import Settings
 from reknit.settings.lessons import LessonSettings
-from reknit.signals import detect
-from reknit_services.lessons.rules import life
-from reknit_services.workspace.initialising import initialise
+from reknit_services.common.feedback.detection import detect
+from reknit_services.common.lessons import holdout
+from reknit_services.lessons.rules import lifecycle
+from reknit_services.workspace.scaffold import initialise
 
 
 def lesson(id, **fields):
@@ -24,8 +25,8 @@ def lesson(id, **fields):
 def trial(subject, draw, without, with_it, orders):
     """Run orders for which a lesson is chosen. Returns the share completed among those that had it."""
     for order in range(orders):
-        shown = not effect.is_withheld(subject, f"{draw.random()}-{order}", 0.2)
-        life.score(subject, shown=shown, completed=draw.random() < (with_it if shown else without))
+        shown = not holdout.is_withheld(subject, f"{draw.random()}-{order}", 0.2)
+        lifecycle.score(subject, shown=shown, completed=draw.random() < (with_it if shown else without))
     return subject.trial.shown.completed / subject.trial.shown.orders
 
 
@@ -37,7 +38,7 @@ def test_holdout_retires_a_harmful_lesson_that_counting_would_praise_and_keeps_a
     with_useful = trial(useful, draw, without=0.25, with_it=0.45, orders=2000)
     assert with_harmful > with_useful + 0.1
     assert (harmful.status, useful.status) == ("harmful", "active")
-    found = effect.measure(useful.trial)
+    found = holdout.measure(useful.trial)
     assert 0 < found.low < 0.2 < found.high
 
 
@@ -138,10 +139,10 @@ def test_making_room_takes_the_weakest_and_spares_people_and_bans():
         lesson("once"),
         lesson("over", status="expired", count=50),
     ]
-    over, once = life.surplus(known, LessonSettings(max_lessons=3), now=0)
+    over, once = lifecycle.surplus(known, LessonSettings(max_lessons=3), now=0)
     assert (over.id, once.id) == ("over", "once")
-    assert life.discard(over).state is None
-    assert life.discard(once).state.status == "expired"
+    assert lifecycle.discard(over).state is None
+    assert lifecycle.discard(once).state.status == "expired"
 
 
 def test_init_keeps_what_is_there_and_its_comments_are_valid_settings(workspace):

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from benchmarks.retrieval import lesson, measure
-from reknit.learning import embedder
-from reknit.learning.embedding import DEFAULT_MODEL, Model
-from reknit.learning.meanings import Meanings
-from reknit.learning.ranking import rank
+from reknit.embedding import embedder
+from reknit.embedding.onnx_model import DEFAULT_MODEL, Model
+from reknit.lessons.ranking import rank
+from reknit.lessons.semantic import Meanings
 from support.embeddings import SMALL, downloaded
 from support.waiting import eventually
 

@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from reknit import locate
-from reknit.learning.embedding import Model
-from reknit.learning.model_files import fetch
+from reknit.embedding.model_files import fetch
+from reknit.embedding.onnx_model import Model
+from reknit.util import paths
 from support.embeddings import tiny_modernbert
 from support.waiting import eventually
 
@@ -67,7 +67,7 @@ def contents():
 
 async def test_a_download_outlives_the_agent_that_began_it_and_others_join_it(hub):
     hub.may_send.clear()
-    code = f"from reknit.learning.model_files import fetch; fetch({MODEL!r})"
+    code = f"from reknit.embedding.model_files import fetch; fetch({MODEL!r})"
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as agent:
         await eventually(lambda: hub.sent)
         agent.kill()
@@ -100,7 +100,7 @@ async def test_after_a_failure_readers_do_not_wait_and_it_is_tried_again_later(h
     assert "403" in attempt() and hub.asked == asked
 
     hub.may_send.clear()
-    os.utime(next(locate.cache().rglob("download.failed")), (1, 1))
+    os.utime(next(paths.cache().rglob("download.failed")), (1, 1))
     assert "403" in attempt()
     hub.may_send.set()
     await eventually(lambda: attempt() == list(FILES.values()))
@@ -120,7 +120,7 @@ def test_a_model_without_onnx_is_converted_and_mended_without_harm_to_its_reader
     reader = Model(*files)
     hotel = reader.embed("a hotel")
     assert hotel != reader.embed("a kernel")
-    assert not list(locate.cache().rglob("*.safetensors"))
+    assert not list(paths.cache().rglob("*.safetensors"))
 
     with weights.with_suffix(".onnx_data").open("ab", buffering=0) as data:
         data.write(b"damage")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from reknit.diagnosis import REDACTED, Redactor, fingerprint, with_stand_ins
 from reknit.model.calls import Call
-from reknit.scrub import scrub
+from reknit.model.scrub import scrub
 
 # Published test numbers, or made up.
 NUMBERS = [

@@ -2,7 +2,7 @@ from collections import Counter
 
 from reknit.model.streams import BUCKETS
 from reknit.runtime.checkpoints import CHECKPOINTS
-from reknit_services.cli import workers
+from reknit_services.tools import workers
 
 
 def test_each_bucket_has_one_owner():

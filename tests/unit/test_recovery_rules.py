@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reknit import recovery_report
 from reknit.errors import Rejected
-from reknit.model.experience import PatternEdit
 from reknit.model.incidents import IncidentRecurred, RecoveryPlanned
 from reknit.model.nodes import Heartbeat
-from reknit.times import DAY
+from reknit.model.recovery import PatternEdit
+from reknit.util.times import DAY
+from reknit_services.common.markdown import incident_report
 from reknit_services.dispatcher.rules import nodes, verdicts
 from reknit_services.recovery.rules import agents, incidents, patterns, stats
 from support.simulation import DIES, TIMEOUT, Simulation, done, failed, node, refused
@@ -257,7 +257,7 @@ def test_the_report_is_derived_from_what_happened_and_quotes_safely():
     assert incident.root_cause.secondary.startswith("All 4 agents failed alike")
     assert (incident.impact.attempts, incident.impact.agents_attempted, incident.impact.cost) == (6, 4, 1.5)
     assert incident.impact.seconds_lost == pytest.approx(sim.now - order.submitted, abs=0.01)
-    report = recovery_report.render(incident)
+    report = incident_report.render(incident)
     assert "Manual Intervention Required" in report
     assert "Level 2 Alternative: b (another agent, which has no history yet). Result: failed" in report
     assert report.count("<b>[x](y)") == report.count("````text\nValueError: <b>") == 1
@@ -289,7 +289,7 @@ def test_any_run_of_failures_ends_within_the_caps_and_shuns_barred_nodes(scripts
         assert "q" not in walk(order)
         if incident := sim.incidents.get(order.incident):
             assert incident.status == {"completed": "recovered", "needs_human": "needs_human"}[order.status]
-            assert incident.incident_id in recovery_report.render(incident)
+            assert incident.incident_id in incident_report.render(incident)
 
 
 def test_of_two_processes_with_one_id_the_newer_keeps_it_until_it_goes_offline():

@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reknit.diagnosis import REDACTED, Redactor, secrets_in
-from reknit.text import trim
+from reknit.util.text import trim
 
 # Keys are put together here so that no scanner mistakes this file for a leak.
 BODY = "q7Xk2Lm9Zp4Rt8Vw1Yb6Nc3Hd5Jf0GsAe2Ui"

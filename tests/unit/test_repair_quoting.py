@@ -3,9 +3,9 @@ import json
 import pytest
 
 from reknit.settings import SkillSettings
-from reknit.staging.git import Edit
+from reknit_services.common.staging.git import Edit
+from reknit_services.repair.rules.copied_inputs import Quotes
 from reknit_services.repair.rules.inputs import Baseline
-from reknit_services.repair.rules.quoting import Quotes
 
 ORDER = {"name": "Zoë Example", "note": "Mail z@example.com or 0161 496 0000", "unit": "kelvin", "n": 1000000}
 PROGRAM = SkillSettings(command=["node", "main.js"])

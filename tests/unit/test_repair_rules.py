@@ -4,9 +4,16 @@ from reknit.model.ledger import Run
 from reknit.model.repairs import Repair, Watch
 from reknit.model.tickets import Ticket
 from reknit.settings import SkillSettings
-from reknit.settings.building import Gate, RepairSettings
-from reknit.staging.git import Edit
-from reknit_services.repair.rules import course, inputs, proof, special_cases, swallowing, watching
+from reknit.settings.builder import Gate, RepairSettings
+from reknit_services.common.staging.git import Edit
+from reknit_services.repair.rules import (
+    inputs,
+    lifecycle,
+    proof,
+    special_cases,
+    swallowed_errors,
+    verification,
+)
 from reknit_services.repair.rules.inputs import Answer, Baseline, Sample
 
 SETTINGS = RepairSettings(batch_seconds=100)
@@ -44,7 +51,7 @@ def run(version, fingerprint=None, count=1, ts=10):
 def test_only_calls_on_the_new_version_judge_a_fix(runs, step):
     watch = Watch(old_versions=["old"], usual_failure_rate=0, unversioned_from=300)
     applied = repair(status="applied", version="new", watch=watch)
-    assert watching.observe(applied, runs, "edited", SETTINGS, 400).state.step == step
+    assert verification.observe(applied, runs, "edited", SETTINGS, 400).state.step == step
 
 
 def test_tickets_start_by_priority():
@@ -52,7 +59,7 @@ def test_tickets_start_by_priority():
 
     def due(others, now):
         priorities = ("CRITICAL", "HIGH", "MEDIUM", "LOW")
-        return [each for each in priorities if course.is_due(ticket(each), others, "w", SETTINGS, now)]
+        return [each for each in priorities if lifecycle.is_due(ticket(each), others, "w", SETTINGS, now)]
 
     assert due(busy, now=500) == ["CRITICAL"]
     assert due([], now=99) == ["CRITICAL", "HIGH"]
@@ -62,9 +69,9 @@ def test_tickets_start_by_priority():
 def test_a_repair_never_starts_a_repair_of_itself():
     on_trial = repair(ticket_id="T-2", status="applied", watch=Watch(old_versions=[], usual_failure_rate=0))
     for earlier in (repair(status="blocked"), repair(status="reverted"), repair(status="proposed"), on_trial):
-        assert not course.is_due(ticket("CRITICAL"), [earlier], "w", SETTINGS, 20)
+        assert not lifecycle.is_due(ticket("CRITICAL"), [earlier], "w", SETTINGS, 20)
     long_ago = repair(status="applied", verified=True, changed_at=5)
-    assert course.is_due(ticket("CRITICAL"), [long_ago], "w", SETTINGS, 20)
+    assert lifecycle.is_due(ticket("CRITICAL"), [long_ago], "w", SETTINGS, 20)
 
 
 @pytest.mark.parametrize(
@@ -134,12 +141,16 @@ def test_swallowing(change, values, stderr, is_swallowed):
     baseline = Baseline(error="E", traceback="a.sh: no such unit", advice="", samples=usual)
     baseline.shown, baseline.withheld = inputs.split(values)
     answers = [Answer(value=value, digest=value, stderr=stderr) for value in values]
-    assert bool(swallowing.objection([Edit(change[0], "", change[1])], answers, baseline)) == is_swallowed
+    assert (
+        bool(swallowed_errors.objection([Edit(change[0], "", change[1])], answers, baseline)) == is_swallowed
+    )
 
 
 def test_leaving_early_with_nothing_is_swallowing_even_with_no_sample():
     edit = Edit("a.py", "", "def run(x):\n    if not x:\n        return None\n")
-    assert swallowing.objection([edit], [Answer(value="null")], Baseline(error="E", traceback="", advice=""))
+    assert swallowed_errors.objection(
+        [edit], [Answer(value="null")], Baseline(error="E", traceback="", advice="")
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from reknit import sandbox
-from reknit.sandbox import Outcome
 from reknit.settings import Settings
-from reknit.staging import gates, tampering
-from reknit.staging.git import Edit, Repository
-from reknit.staging.stage import Stage, scratch
-from support.evolving import put
+from reknit_services.common import sandbox
+from reknit_services.common.sandbox import Outcome
+from reknit_services.common.staging import gate_evasion, gates
+from reknit_services.common.staging.git import Edit, Repository
+from reknit_services.common.staging.stage import Stage, scratch
+from support.evolutions import put
 from support.projects import Project
 
 
@@ -89,7 +89,7 @@ def test_gates_are_detected(workspace, files, commands):
     ],
 )
 def test_a_build_cannot_move_its_gates(edit, moves):
-    assert tampering.moves_a_gate(edit, [gates.Gate(command="sh ./ci/check.sh")], may_add=True) == moves
+    assert gate_evasion.moves_a_gate(edit, [gates.Gate(command="sh ./ci/check.sh")], may_add=True) == moves
 
 
 def test_the_script_behind_npm_test_is_a_gate(tmp_path):
@@ -97,7 +97,7 @@ def test_the_script_behind_npm_test_is_a_gate(tmp_path):
     stage.write({"package.json": '{"scripts": {"test": "node check.js", "start": "node main.js"}}'})
     known = gates.with_scripts([gates.Gate(command="npm test")], stage)
     moved = [
-        tampering.moves_a_gate(Edit(it, "a", "b"), known, may_add=True) for it in ("check.js", "main.js")
+        gate_evasion.moves_a_gate(Edit(it, "a", "b"), known, may_add=True) for it in ("check.js", "main.js")
     ]
     assert moved == [True, False]
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from reknit import files
-from reknit.staging import gates
-from reknit.staging.git import Repository
+from reknit.util import files
 from reknit_services.builder.coders.builtin import Files
-from reknit_services.hooks.installing import plans, runtimes
+from reknit_services.common.staging import gates
+from reknit_services.common.staging.git import Repository
 from reknit_services.repair.rules import handlers
+from reknit_services.tools.hook_install import plans, runtimes
 from support.processes import REKNIT
 from support.projects import Project
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reknit.errors import Rejected
-from reknit.sections import Section
+from reknit_services.common.markdown.sections import Section
 
 TOOLS = Section("tools", "## Tools", 300)
 OTHER = Section("other", "## Other", 300)

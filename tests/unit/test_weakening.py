@@ -1,8 +1,8 @@
 import pytest
 
-from reknit.staging import gates
-from reknit.staging.git import Edit
-from reknit_services.builder.rules import weakening
+from reknit_services.builder.rules import weakened_tests
+from reknit_services.common.staging import gates
+from reknit_services.common.staging.git import Edit
 
 PYTHON = """\
 import unittest
@@ -33,7 +33,7 @@ def is_weakened(path, old, new):
     before = FILES.get(path)
     assert old in (before or "")
     after = before.replace(old, new) if old else (before or "") + new
-    return bool(weakening.in_files([Edit(path, before, after)], had_tests=True))
+    return bool(weakened_tests.in_files([Edit(path, before, after)], had_tests=True))
 
 
 @pytest.mark.parametrize(

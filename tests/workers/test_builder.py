@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from reknit import locate, sandbox
 from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.jobs import BUILD, CANCEL_JOB, COMMISSION, JOBS, Build, Commission, Limits, OfJob
 from reknit.model.research import RESEARCH, START_RESEARCH, Research, Specification
 from reknit.runtime import Worker
+from reknit.util import paths
+from reknit_services.common import sandbox
 from support.projects import Coder, Project, writes
 from support.waiting import eventually
 
@@ -165,7 +166,7 @@ async def test_clones_of_a_codebase_take_turns(fleet, project, tmp_path):
         await fleet.start("builder", workspace=folder, gates=GATES, coder=coder.settings)
     first = await queue(fleet, project)
     await eventually(lambda: is_running(marker))
-    second = await fleet.ask(BUILD.at(locate.workspace_id(clone)), Build(task="Write it", approved=True))
+    second = await fleet.ask(BUILD.at(paths.workspace_id(clone)), Build(task="Write it", approved=True))
     await job_when(fleet, second.id, lambda job: job.step != "specify")
 
     await fleet.ask(CANCEL_JOB.at(project.id), OfJob(first))
@@ -201,7 +202,7 @@ async def test_a_killed_builder_resumes_and_leaves_no_coder(fleet, project, proc
 async def test_a_commission_needs_no_repository_and_runs_once(fleet, workspace, tmp_path):
     coder = Coder(tmp_path / "coder", "echo done >> .claude/skills/a/SKILL.md")
     await fleet.start("builder", coder=coder.settings)
-    here = COMMISSION.at(locate.workspace_id(workspace))
+    here = COMMISSION.at(paths.workspace_id(workspace))
     wish = Commission(
         id="E-1", task="Fill in", brief="Fill it in", files={".claude/skills/a/SKILL.md": "a\n"}
     )
@@ -213,4 +214,4 @@ async def test_a_commission_needs_no_repository_and_runs_once(fleet, workspace, 
     await fleet.ask(here, Commission(id="E-2", task="Escape", brief="", files={"../../a": ""}))
     assert "not inside" in (await job_when(fleet, "E-2")).reason
     with pytest.raises(Rejected, match="git repository"):
-        await fleet.ask(BUILD.at(locate.workspace_id(workspace)), Build(task="Write it"))
+        await fleet.ask(BUILD.at(paths.workspace_id(workspace)), Build(task="Write it"))

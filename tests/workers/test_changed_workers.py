@@ -11,7 +11,7 @@ from reknit.model.change import Change, Put
 from reknit.model.places import Record, Table, Topic
 from reknit.model.streams import INTERNAL, MEMORY
 from reknit.runtime import Worker, checkpoints
-from reknit_services.cli.doctor import fleet as doctor
+from reknit_services.tools.doctor import fleet as doctor
 from support.waiting import eventually
 
 

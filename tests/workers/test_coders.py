@@ -5,10 +5,11 @@ import os
 
 import pytest
 
-from reknit import locate, sandbox
 from reknit.model.jobs import COMMISSION, JOBS, Commission
+from reknit.util import paths
+from reknit_services.common import sandbox
 from support import models
-from support.evolving import put
+from support.evolutions import put
 from support.models import ScriptedModel
 from support.projects import Coder, Project
 from support.waiting import eventually
@@ -22,7 +23,7 @@ def commission(fleet, workspace):
         if coder:
             await fleet.start("builder", coder=coder, **sections)
         wish = Commission(id=id, task="Edit", brief="Edit .claude/skills/a.py", base=base)
-        await fleet.ask(COMMISSION.at(locate.workspace_id(workspace)), wish)
+        await fleet.ask(COMMISSION.at(paths.workspace_id(workspace)), wish)
 
         async def ended():
             job = await fleet.record(JOBS, id)

@@ -8,9 +8,9 @@ import httpx2 as httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from reknit import locate
 from reknit.bus import Bus
 from reknit.model.streams import CALLS, REPORTS
+from reknit.util import paths
 from support.calls import MONITOR, bug, health, ok, send, tickets
 from support.waiting import eventually
 
@@ -21,7 +21,7 @@ OPERATOR, AGENT = ({"Authorization": f"Bearer {token}"} for token in TOKENS.valu
 @pytest.fixture
 async def web(fleet):
     host = await fleet.start("console", *MONITOR, "lessons", console={"port": 0, **TOKENS})
-    address = locate.console_file().read_text().partition("/?")[0]
+    address = paths.console_file().read_text().partition("/?")[0]
     async with httpx.AsyncClient(base_url=address, trust_env=False, timeout=60) as client:
         yield SimpleNamespace(get=client.get, post=client.post, address=address, host=host)
 

@@ -6,12 +6,12 @@ import re
 import httpx2 as httpx
 import pytest
 
-from reknit import locate
 from reknit.model import evolution as evolving
 from reknit.model.jobs import BUILD, Build
 from reknit.model.orders import ORDERS
+from reknit.util import paths
 from support.bugs import WEATHER
-from support.evolving import Driver
+from support.evolutions import Driver
 from support.nodes import Mesh
 from support.projects import UNITTEST, WORKERS, Coder, Project, writes
 from support.waiting import eventually
@@ -63,7 +63,7 @@ def badge(status):
 @pytest.fixture
 async def person(fleet):
     await fleet.start("console", console={"port": 0})
-    address, _, token = locate.console_file().read_text().partition("/?")
+    address, _, token = paths.console_file().read_text().partition("/?")
     async with httpx.AsyncClient(base_url=address, trust_env=False, timeout=60, follow_redirects=True) as web:
         await web.get(f"/?{token}")
         yield Person(web)

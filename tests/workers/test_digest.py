@@ -4,17 +4,17 @@ import time
 import pytest
 import skills_ref
 
-from reknit import times
 from reknit.bus import Reader, buckets, streams
 from reknit.errors import NotFound, Rejected
-from reknit.model.daily import DOCUMENT_HISTORY, ROLL_BACK, RUN_DIGEST, DigestRequest, DocumentRequest
+from reknit.model.digests import DOCUMENT_HISTORY, ROLL_BACK, RUN_DIGEST, DigestRequest, DocumentRequest
 from reknit.model.lessons import REVOKE_LESSON, LessonId
 from reknit.model.reflection import APPROVE_PROPOSAL, LIST_PROPOSALS, Approval, ProposalQuery
 from reknit.model.streams import MEMORY, SKILLS
-from reknit.runtime.store import Store
-from reknit.times import DAY
+from reknit.store.table import Store
+from reknit.util import times
+from reknit.util.times import DAY
 from reknit_services.digest.rules import days
-from support.learning import briefing, everything_public, gone_everywhere, lessons, listed, report
+from support.lessons import briefing, everything_public, gone_everywhere, lessons, listed, report
 from support.waiting import eventually
 
 CODING = DocumentRequest(role="coding")

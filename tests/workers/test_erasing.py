@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from reknit.bus import erasing, streams
+from reknit.bus import secure_purge, streams
 from reknit.model.streams import CALLS
 from reknit.runtime.checkpoints import purge_handled
 from support.calls import bug, health, ok, send
@@ -22,7 +22,7 @@ def is_on_disk(server):
 @pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 1), (3, 3), (110, 1)])
 async def test_a_purged_secret_is_in_no_file_and_counting_goes_on(server, fleet, monkeypatch, before, after):
     """110 calls of this size fill more than a block."""
-    monkeypatch.setattr(erasing, "_SECONDS", 100)
+    monkeypatch.setattr(secure_purge, "_SECONDS", 100)
     host = await fleet.start("ledger")
     for _ in range(before):
         await send(fleet, ok(padding="x" * 80_000))
@@ -58,7 +58,7 @@ async def test_a_secret_that_there_was_no_time_for_is_not_left_behind(server, fl
     for _ in range(unread):
         await send(fleet, ok())
     with monkeypatch.context() as patch:
-        patch.setattr(erasing, "_SECONDS", -1)
+        patch.setattr(secure_purge, "_SECONDS", -1)
         await purge_handled(await fleet.bus(), AT_ONCE)
     assert (await streams.extent(await fleet.bus(), CALLS.name)).messages == 2 * unread
     await purge_handled(await fleet.bus(), AT_ONCE)

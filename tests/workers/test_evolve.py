@@ -5,16 +5,17 @@ from itertools import pairwise
 import pytest
 import skills_ref
 
-from reknit import sandbox, story
-from reknit.artifacts import catalog, enforcement, kinds
-from reknit.artifacts.writes import Write
+from reknit.artifacts import enforcement, kinds
+from reknit.artifacts.file_writes import Write
 from reknit.errors import Rejected
 from reknit.model import evolution as api
 from reknit.model.evolution import PHASES, ArtifactRefused
 from reknit.model.incidents import IncidentRecurred
 from reknit.model.nodes import GapFound
 from reknit.model.reflection import PatternFound
-from support.evolving import NAMES, NEED, Driver, coder, draft, put, tree
+from reknit_services.common import event_log, sandbox
+from reknit_services.common.artifacts import catalog
+from support.evolutions import NAMES, NEED, Driver, coder, draft, put, tree
 from support.waiting import eventually
 from support.web import Web, pages_about
 
@@ -264,7 +265,7 @@ async def test_triggers_stay_suggestions_until_someone_takes_one_up(fleet, works
     assert await evolve.ask(api.LIST_EVOLUTIONS) == []
 
     started = await evolve.start(suggestion=listed[1]["id"])
-    assert (await story.story(await fleet.bus(), started.id))[0].id == gap.id
+    assert (await event_log.story(await fleet.bus(), started.id))[0].id == gap.id
     await eventually(
         lambda: (
             enforcement.Current.of(state(workspace)) == (started.id, "skill", NAMES["skill"], "obtaining", 0)

@@ -14,7 +14,7 @@ from reknit.model.health import EXPLAIN
 from reknit.model.ledger import RECLASSIFY, OfError, Reclassify
 from reknit.model.lessons import LESSONS
 from reknit.model.streams import CIRCUITS
-from reknit.runtime.store import Store
+from reknit.store.table import Store
 from support.calls import MONITOR, bug, health, ok, outage, send, tickets
 from support.hooks import Agent
 from support.waiting import eventually

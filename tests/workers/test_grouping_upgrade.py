@@ -4,12 +4,12 @@ from contextlib import contextmanager
 
 from reknit.diagnosis import grouping
 from reknit.model import reflection
-from reknit.model.experience import PATTERNS
 from reknit.model.lessons import LESSONS, REVOKE_LESSON, LessonId
-from reknit.runtime.store import Store
-from reknit_services.ledger.rules import counting
+from reknit.model.recovery import PATTERNS
+from reknit.store.table import Store
+from reknit_services.ledger.rules import call_counts
 from support.calls import MONITOR, bug, send, tickets
-from support.learning import report
+from support.lessons import report
 from support.nodes import Mesh
 
 OLD, NEW = "Datei „Alpha“ fehlt", "Ordner „{}“ ist leer"
@@ -80,7 +80,7 @@ async def test_a_failed_command_keeps_its_ticket_now_that_its_output_is_captured
     said = "Command '['sh', 'sync.sh']' returned non-zero exit status 1."
     await fleet.start(*MONITOR)
     with as_first_released(monkeypatch), monkeypatch.context() as patch:
-        patch.setattr(counting, "ALGORITHM", 1)
+        patch.setattr(call_counts, "ALGORITHM", 1)
         await send(fleet, *[failure(said)] * 3)
         [before] = await tickets(fleet)
     await send(fleet, failure(f"{said}\nsync.sh: line 2: TARGET: unbound variable"))

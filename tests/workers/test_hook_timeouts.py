@@ -13,7 +13,7 @@ from importlib.resources import files
 import pytest
 
 from reknit.model.streams import CALLS
-from reknit_services.hooks import hook, presence, tray
+from reknit_services.hooks import event_spool, hook, last_seen
 from support.hooks import BROKEN, HOOK, MONITOR, TRACEBACK, Agent, health, run_hook
 from support.waiting import eventually
 
@@ -123,7 +123,7 @@ async def test_a_command_that_openclaw_moves_to_the_background_has_its_later_res
 
 async def test_a_hook_does_not_call_on_a_worker_that_has_gone_silent(workspace, monkeypatch):
     monkeypatch.setenv("REKNIT_HOOK_SECONDS", "1.5")
-    monkeypatch.chdir(presence.folder())
+    monkeypatch.chdir(last_seen.folder())
     with socket.socket(socket.AF_UNIX) as silent:
         silent.bind("socket")
         silent.listen()
@@ -133,12 +133,12 @@ async def test_a_hook_does_not_call_on_a_worker_that_has_gone_silent(workspace, 
         with pytest.raises(BlockingIOError):
             for _ in range(2):
                 silent.accept()[0].close()
-    assert len(tray.waiting()) == 3
+    assert len(event_spool.waiting()) == 3
 
 
 async def test_a_frozen_worker_is_asked_again_once_it_thaws(server, processes, workspace):
     worker, stop = await processes.start("run", "hooks"), Agent(workspace).request("Stop")
-    path = presence.folder() / "socket"
+    path = last_seen.folder() / "socket"
     worker.process.send_signal(signal.SIGSTOP)
     await eventually(lambda: time.time() - path.stat().st_mtime > 1.5)
     assert hook.ask(stop, 1.5) is None

@@ -10,13 +10,13 @@ from reknit.model.circuits import HASTEN, Hasten
 from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit.model.places import Nothing
 from reknit.model.reflection import LIST_REFLECTIONS
-from reknit.model.report import REPORT
+from reknit.model.reliability import REPORT
 from reknit.model.streams import CIRCUITS, REPORTS, STREAMS
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
-from reknit_services.hooks import hook, offline, presence, tray
-from support.evolving import put
+from reknit_services.hooks import event_spool, hook, last_seen, offline_filter
+from support.evolutions import put
 from support.hooks import BROKEN, LEARNING, MONITOR, TRACEBACK, Agent, captured, health, run_hook
-from support.learning import lessons
+from support.lessons import lessons
 from support.waiting import eventually
 
 TOKEN = "ghp_" + "a1B2" * 9
@@ -97,8 +97,10 @@ async def test_every_captured_payload_and_garbage_pass_through_the_program(fleet
 async def test_with_the_worker_down_events_are_redacted_and_arrive_later(fleet, home, agent):
     for runtime in ("claude-code", "codex"):
         for payload in [*(json.dumps(each).encode() for each in captured(runtime)), *GARBAGE]:
-            assert offline.answer(Agent(home, runtime).heading + payload) == b""
-    offline.answer(agent.request("UserPromptSubmit", prompt=f"Thank you. Never print {TOKEN} in logs."))
+            assert offline_filter.answer(Agent(home, runtime).heading + payload) == b""
+    offline_filter.answer(
+        agent.request("UserPromptSubmit", prompt=f"Thank you. Never print {TOKEN} in logs.")
+    )
     failure = {
         "hook_event_name": "PostToolUseFailure",
         "tool_name": "Bash",
@@ -265,7 +267,7 @@ async def test_with_the_worker_down_only_a_new_artifact_is_refused(workspace, ag
     def write(path):
         return {"hook_event_name": "PreToolUse", "tool_name": "Write", "tool_input": {"file_path": path}}
 
-    assert not offline.answer(agent.request("", **write("notes.md")))
+    assert not offline_filter.answer(agent.request("", **write("notes.md")))
     new = agent.fields | write(".claude/agents/domain/tax-expert.md")
     assert b"reknit up" in (await run_hook("claude-code", stdin=new)).stdout
     monkeypatch.setenv("HOOK_FAIL_OPEN", "1")
@@ -274,12 +276,12 @@ async def test_with_the_worker_down_only_a_new_artifact_is_refused(workspace, ag
 
 async def test_a_worker_that_hangs_is_not_waited_for(home, agent, monkeypatch):
     monkeypatch.setenv("REKNIT_HOOK_SECONDS", "0.05")
-    monkeypatch.chdir(presence.folder())
+    monkeypatch.chdir(last_seen.folder())
     with socket.socket(socket.AF_UNIX) as silent:
         silent.bind("socket")
         silent.listen()
         done = await run_hook("codex", stdin=agent.fields | {"hook_event_name": "SessionEnd"})
-    assert (done.returncode, done.stdout, len(tray.waiting())) == (0, b"", 1)
+    assert (done.returncode, done.stdout, len(event_spool.waiting())) == (0, b"", 1)
 
 
 async def test_a_slip_in_the_settings_loses_no_call(fleet, workspace, agent):

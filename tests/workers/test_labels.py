@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from reknit import Lessons, Node, SkillMonitor, SkillQuarantined, labels, monitor_skill
+from reknit import Lessons, Node, SkillMonitor, SkillQuarantined, monitor_skill
 from reknit.errors import Rejected, ReknitError
 from reknit.model.health import HEALTH
 from reknit.model.ledger import WhichSkill
@@ -24,13 +24,13 @@ from reknit.model.reflection import (
 from reknit.model.repairs import REPAIRS, START_REPAIR, StartRepair
 from reknit.model.streams import CIRCUITS, MEMORY
 from reknit.runtime import fleet_settings
-from reknit.runtime.quarantine import unquarantined
-from reknit.runtime.store import Store
-from reknit.settings import Settings
+from reknit.settings import Settings, labels
+from reknit.store.table import Store
 from reknit.testing import OfflineMonitor
+from reknit_services.common.usable_nodes import unquarantined
 from support.calls import MONITOR, bug, health, ok, send, tickets
 from support.hooks import BROKEN, TRACEBACK, Agent
-from support.learning import lessons
+from support.lessons import lessons
 from support.waiting import eventually
 
 

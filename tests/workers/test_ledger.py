@@ -21,9 +21,9 @@ from reknit.model.ledger import (
     WhichSkill,
 )
 from reknit.model.streams import CALLS
-from reknit.times import DAY
-from reknit_services.ledger import intake
-from reknit_services.ledger.rules import counting, occurrences
+from reknit.util.times import DAY
+from reknit_services.ledger import ingest
+from reknit_services.ledger.rules import call_counts, occurrences
 from support.calls import MONITOR, bug, health, ok, outage, send, tickets
 from support.waiting import eventually
 
@@ -210,7 +210,7 @@ async def test_a_later_algorithm_neither_splits_nor_orphans_a_ticket(fleet, monk
     current = grouping.ALGORITHMS[diagnosis.ALGORITHM]
     later = diagnosis.ALGORITHM + 1
     monkeypatch.setitem(grouping.ALGORITHMS, later, lambda kind, *rest: current(f"Other{kind}", *rest))
-    for module in (counting, occurrences):
+    for module in (call_counts, occurrences):
         monkeypatch.setattr(module, "ALGORITHM", later)
     await send(fleet, bug(), bug("new"))
 
@@ -228,7 +228,7 @@ async def test_the_settings_of_a_failing_process_are_not_overruled_by_one_that_s
 
 def test_a_time_in_whole_seconds_is_not_taken_for_older_than_the_call_before():
     calls = [Call(ok=True), Call(ok=False, ts=1000.0), Call(ok=False, ts=999.0)]
-    list(intake._portions([Message("parse", calls, 1000.7, Position("ledger", "", 1))]))
+    list(ingest._portions([Message("parse", calls, 1000.7, Position("ledger", "", 1))]))
     assert [call.ts for call in calls] == [1000.7, 1000.7, 999.0]
 
 

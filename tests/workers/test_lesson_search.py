@@ -1,15 +1,16 @@
 import httpx2 as httpx
 import pytest
 
-from reknit import Lessons, locate
-from reknit.learning.embedding import DEFAULT_MODEL
+from reknit import Lessons
+from reknit.embedding.onnx_model import DEFAULT_MODEL
 from reknit.model.lessons import REVOKE_LESSON, SHOW_LESSON, LessonId
-from reknit.story import story
-from reknit_services.cli.mcp.tools import Tools
+from reknit.util import paths
 from reknit_services.cli.options import Where
+from reknit_services.common.event_log import story
+from reknit_services.tools.mcp.tools import Tools
 from support.embeddings import downloaded
 from support.hooks import Agent
-from support.learning import briefing, everything_public, lessons, listed, report
+from support.lessons import briefing, everything_public, lessons, listed, report
 from support.waiting import eventually
 
 
@@ -81,7 +82,7 @@ async def test_every_reader_finds_a_lesson_by_its_meaning_by_default(fleet, work
 
     async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
         over_http = await client.get(
-            locate.console_file().read_text().partition("/?")[0] + "/v1/lessons",
+            paths.console_file().read_text().partition("/?")[0] + "/v1/lessons",
             params={"task": TASK},
             headers={"Authorization": f"Bearer {token}", "Accept": "text/plain"},
         )

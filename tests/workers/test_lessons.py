@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from reknit import Lessons, codec
+from reknit import Lessons
 from reknit.bus import streams
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change
@@ -12,9 +12,10 @@ from reknit.model.ledger import DIGESTS, RECLASSIFY, Digest, Failure, Reclassify
 from reknit.model.lessons import ADD_LESSON, LESSONS, REVOKE_LESSON, LessonId, NewLesson
 from reknit.model.outcomes import BRIEF, AttemptEnded, BriefingRequest, OrderRecovered
 from reknit.model.tickets import TICKETS, Ticket, TicketOpened, TicketRegressed, TicketResolved
-from reknit.runtime.store import Store
+from reknit.store.table import Store
+from reknit.util import codec
 from support.calls import bug, health, send
-from support.learning import briefing, gone_everywhere, lessons, listed, report
+from support.lessons import briefing, gone_everywhere, lessons, listed, report
 from support.waiting import eventually
 
 KEY_ERROR = "KeyError: 'currency'"

@@ -9,8 +9,8 @@ from reknit.errors import Full, SettingsError
 from reknit.model.alerts import AlertRaised
 from reknit.model.streams import CALLS
 from reknit.settings import Settings
-from reknit_services.cli.doctor import fleet as doctor
 from reknit_services.notifier import rules, sending
+from reknit_services.tools.doctor import fleet as doctor
 from support import servers
 from support.calls import bug, ok, send
 from support.waiting import eventually

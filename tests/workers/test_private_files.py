@@ -7,7 +7,7 @@ import pytest
 from reknit.artifacts.kinds import STATE_FILE
 from reknit_services.workspace import privacy
 from support.calls import MONITOR, bug, send
-from support.learning import report
+from support.lessons import report
 from support.nodes import Mesh
 from support.waiting import eventually
 

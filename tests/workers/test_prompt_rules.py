@@ -7,9 +7,9 @@ import pytest
 
 from reknit.model.reflection import APPROVE_PROPOSAL, LIST_PROPOSALS, Approval, ProposalQuery
 from reknit.model.streams import REPORTS
-from reknit_services.hooks import tray
+from reknit_services.hooks import event_spool
 from support.hooks import LEARNING, run_hook
-from support.learning import briefing, feedback, lessons
+from support.lessons import briefing, feedback, lessons
 from support.models import ScriptedModel
 from support.nodes import Mesh
 from support.waiting import eventually
@@ -33,7 +33,7 @@ def send(workspace, monkeypatch):
 
 async def outcome(fleet):
     """The rules and the proposals."""
-    await eventually(lambda: not tray.waiting())
+    await eventually(lambda: not event_spool.waiting())
     rules = [it.text for it in await lessons(fleet) if it.standing]
     return rules, [it.lesson.text for it in await fleet.ask(LIST_PROPOSALS, ProposalQuery())]
 

@@ -1,8 +1,8 @@
 import asyncio
 
-from reknit import tasks
 from reknit.bus import Reader, reader, streams
 from reknit.model.streams import INTERNAL
+from reknit.util import tasks
 
 
 async def test_pulls_that_expire_amid_traffic_lose_nothing_and_raise_nothing(fleet, monkeypatch):

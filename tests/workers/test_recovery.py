@@ -6,9 +6,9 @@ import yaml
 
 from reknit import Failed, Refused
 from reknit.errors import NotFound
-from reknit.model.experience import EDIT_PATTERN, LIST_PATTERNS, PatternEdit
 from reknit.model.incidents import RESOLVE_INCIDENT, SHOW_INCIDENT, IncidentRef, Resolution
 from reknit.model.places import Nothing
+from reknit.model.recovery import EDIT_PATTERN, LIST_PATTERNS, PatternEdit
 from support.calls import bug, ok, send
 from support.nodes import Mesh, path
 from support.waiting import eventually

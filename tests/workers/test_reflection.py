@@ -1,12 +1,12 @@
 import pytest
 
 from reknit.errors import Rejected
-from reknit.learning import reports
 from reknit.model import reflection as api
 from reknit.model.lessons import ADD_LESSON, REVOKE_LESSON, LessonId, NewLesson
 from reknit.model.reflection import Approval, Bug, ById, Experience, GateFailure, ProposalQuery
-from reknit_services.workspace.initialising import initialise
-from support.learning import briefing, feedback, gone_everywhere, lessons, listed
+from reknit_services.common.markdown import reflection_report
+from reknit_services.workspace.scaffold import initialise
+from support.lessons import briefing, feedback, gone_everywhere, lessons, listed
 from support.waiting import eventually
 
 
@@ -166,7 +166,9 @@ async def test_a_build_is_reflected_on_by_confidence(fleet, workspace):
         ("LOW", "memory/lessons.md", "suggested", []),
         ("LOW", "memory/lessons.md", "logged", ["verified"]),
     ]
-    assert "```diff\n+- **" in reports.render(reflection) and "- [ ] Specific" in reports.render(reflection)
+    assert "```diff\n+- **" in reflection_report.render(
+        reflection
+    ) and "- [ ] Specific" in reflection_report.render(reflection)
     [finished], [pattern] = await fleet.events("reflection.finished"), await fleet.events("pattern.found")
     assert (finished["cause"], pattern["cause"]) == ("build-event", finished["id"])
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from reknit import sandbox
 from reknit.errors import Rejected
 from reknit.model.repairs import APPLY_REPAIR, OfRepair
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
+from reknit_services.common import sandbox
 from support.bugs import BUGS, WEATHER
 from support.projects import UNITTEST, WORKERS, Coder, Project, writes
 

@@ -5,13 +5,14 @@ import threading
 import msgspec
 import pytest
 
-from reknit import llm, locate
 from reknit.model.jobs import BUILD, JOBS, Build
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.settings.evolve import ResearchSettings
-from reknit_services.research.fetching import Fetcher, is_allowed
-from reknit_services.research.rules import planning
-from support.evolving import put
+from reknit.util import paths
+from reknit_services.common import llm
+from reknit_services.research.fetch import Fetcher, is_allowed
+from reknit_services.research.rules import queries
+from support.evolutions import put
 from support.projects import Coder, Project
 from support.servers import certificate
 from support.waiting import eventually
@@ -28,7 +29,7 @@ def web():
 
 async def research(fleet, **fields):
     inquiry = msgspec.convert({"id": "r1", "task": TASK} | fields, Inquiry)
-    await fleet.ask(START_RESEARCH.at(locate.workspace_id(fleet.workspace)), inquiry)
+    await fleet.ask(START_RESEARCH.at(paths.workspace_id(fleet.workspace)), inquiry)
     await eventually(lambda: fleet.events("research.finished"))
     return await fleet.record(RESEARCH, "r1")
 
@@ -47,14 +48,14 @@ async def research(fleet, **fields):
     ],
 )
 def test_when_to_research(task, count):
-    questions = planning.questions(Inquiry(id="r", task=task, if_needed=True), {"redis"}, 2030)
+    questions = queries.questions(Inquiry(id="r", task=task, if_needed=True), {"redis"}, 2030)
     assert len(questions) == count
     assert all(2 <= len(set(question.phrasings)) <= 3 for question in questions)
 
 
 def test_official_pages_are_read_first():
     urls = ["https://reddit.com/a", "https://a.test/blog/b", "https://docs.a.test/c", "https://ours.test/d"]
-    assert planning.ranked([urls], ["ours.test"]) == urls[::-1]
+    assert queries.ranked([urls], ["ours.test"]) == urls[::-1]
 
 
 async def test_a_specification_cites_cross_checks_and_keeps_conflicts(fleet, web):
@@ -133,7 +134,7 @@ async def test_research_that_is_cut_off_is_finished_by_the_next_worker(fleet, we
     web.pages["/slow"] = lambda request: release.wait(30) and request.reply(404)
     host = await fleet.start("research", research=web.settings)
     inquiry = Inquiry(id="r1", task=TASK)
-    await fleet.ask(START_RESEARCH.at(locate.workspace_id(fleet.workspace)), inquiry)
+    await fleet.ask(START_RESEARCH.at(paths.workspace_id(fleet.workspace)), inquiry)
     await eventually(lambda: web.visits)
     await fleet.kill(host)
     release.set()

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from reknit import codec
 from reknit.bus import Reader, streams
 from reknit.errors import BusUnavailable, Full, NewerFormat, NotFound, Rejected, ReknitError
 from reknit.model.change import Change, Put
 from reknit.model.events import Event, events
 from reknit.model.places import Endpoint, Nothing, Record, Table, Topic
 from reknit.model.streams import INTERNAL, MEMORY
-from reknit.runtime import Worker, checkpoints, store
+from reknit.runtime import Worker, checkpoints
+from reknit.store import table
+from reknit.util import codec
 from support.waiting import eventually
 
 
@@ -91,7 +92,7 @@ async def test_errands_keep_out_their_replicas_but_never_each_other(fleet, home)
 
     for _ in range(3):
         await fleet.start(driver())
-    sums = store.Store(await fleet.bus(), SUMS)
+    sums = table.Store(await fleet.bus(), SUMS)
     for name in names:
         await sums.update(name, lambda *_, name=name: Change(Sum(name)))
     await eventually(lambda: len(steps) >= 10 and not list(home.glob("locks/*")))
@@ -127,7 +128,7 @@ async def test_a_change_is_announced_though_its_writer_died_first(fleet, monkeyp
         await asyncio.Future()
 
     with monkeypatch.context() as patch:
-        patch.setattr(store, "post", never_post)
+        patch.setattr(table, "post", never_post)
         host = await fleet.start(adder())
         await fleet.publish(NUMBERS.subject("a"), 7)
         await stuck.wait()
@@ -207,17 +208,17 @@ async def test_a_timer_outlives_its_worker_and_rings_once(fleet):
 
     await fleet.kill(await fleet.start(ringer()))
     ring_at = time.time() + 1
-    await store.Store(await fleet.bus(), SUMS).update("a", lambda *_: Change(Sum("a", ring_at=ring_at)))
+    await table.Store(await fleet.bus(), SUMS).update("a", lambda *_: Change(Sum("a", ring_at=ring_at)))
     await asyncio.gather(fleet.start(ringer()), fleet.start(ringer()))
     [event] = await eventually(fleet.events)
     assert event["ts"] >= ring_at
 
 
 async def test_a_deleted_record_is_gone_and_then_forgotten(fleet, monkeypatch):
-    monkeypatch.setattr(store.limits, "DEDUP_SECONDS", 0.05)
+    monkeypatch.setattr(table.limits, "DEDUP_SECONDS", 0.05)
     await fleet.start(adder())
     bus = await fleet.bus()
-    sums = store.Store(bus, SUMS)
+    sums = table.Store(bus, SUMS)
     await sums.update("a", lambda *_: Change(Sum("a")))
     await sums.update("a", lambda *_: Change(None))
     assert await sums.scan() == []
@@ -232,8 +233,8 @@ async def test_a_deleted_record_is_gone_and_then_forgotten(fleet, monkeypatch):
 async def test_older_records_migrate_and_newer_ones_are_refused(fleet):
     await fleet.start(adder())
     bus = await fleet.bus()
-    await store.Store(bus, SUMS).update("a", lambda *_: Change(Sum("a", 2)))
-    later = store.Store(bus, replace(SUMS, migrations={1: lambda old: old | {"total": old["total"] * 100}}))
+    await table.Store(bus, SUMS).update("a", lambda *_: Change(Sum("a", 2)))
+    later = table.Store(bus, replace(SUMS, migrations={1: lambda old: old | {"total": old["total"] * 100}}))
     assert (await later.update("a", lambda state, _: Change(state))).total == 200
     assert (await later.get("a")).total == 200
     with pytest.raises(NewerFormat, match="upgrade reknit"):
@@ -243,7 +244,7 @@ async def test_older_records_migrate_and_newer_ones_are_refused(fleet):
 async def test_a_full_table_refuses_new_keys_and_keeps_the_old(fleet):
     small = Table("small", Sum, limit=2)
     await fleet.start(Worker("small", "Has a small table.", owns=[small]))
-    sums = store.Store(await fleet.bus(), small)
+    sums = table.Store(await fleet.bus(), small)
     for name in "abab":
         await sums.update(name, lambda *_, name=name: Change(Sum(name)))
     with pytest.raises(Full):

@@ -1,7 +1,7 @@
 """Workers that store or compare what a failed call held use the same stand-ins."""
 
 from support.calls import MONITOR, bug, health, ok, send
-from support.learning import lessons, report
+from support.lessons import lessons, report
 
 
 async def test_a_lesson_holds_no_contact_from_the_task_or_the_error(fleet):

@@ -3,11 +3,11 @@ import time
 from reknit.model.circuits import RESET
 from reknit.model.ledger import OfSkill
 from reknit.model.places import Nothing
-from reknit.model.report import CORRELATE, REPORT
+from reknit.model.reliability import CORRELATE, REPORT
 from reknit.model.streams import CIRCUITS
 from reknit.model.tickets import SET_TICKET, SetStatus
-from reknit.story import story
-from reknit.times import HOUR
+from reknit.util.times import HOUR
+from reknit_services.common.event_log import story
 from support.calls import MONITOR, bug, health, ok, outage, send, tickets
 from support.waiting import eventually
 

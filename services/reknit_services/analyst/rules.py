@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from reknit.labels import short_names
-from reknit.model import traits
+from reknit.model import input_traits
 from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change, Message
 from reknit.model.health import Summary
 from reknit.model.ledger import Account, Digest, Traits
 from reknit.model.places import Record, Table
-from reknit.model.report import Correlation, Offender, ReliabilityReport, VelocityAlert
-from reknit.times import DAY, iso
+from reknit.model.reliability import Correlation, Offender, ReliabilityReport, VelocityAlert
+from reknit.settings.labels import short_names
+from reknit.util.times import DAY, iso
 
 _VELOCITY_FLOOR = 5
 _OFFENDERS = 10
@@ -35,8 +35,8 @@ def absorb(
 ) -> Change[Analysis]:
     analysis = analysis or Analysis(Traits(), Traits())
     for digest in digests:
-        traits.add(analysis.failing, digest.body.failing)
-        traits.add(analysis.passing, digest.body.passing)
+        input_traits.add(analysis.failing, digest.body.failing)
+        input_traits.add(analysis.passing, digest.body.passing)
     failures = [failure for digest in digests for failure in digest.body.failures if not failure.expected]
     alert = velocity(account, now)
     if not failures or not alert or now - analysis.alerted_at < DAY:
@@ -66,7 +66,7 @@ def correlations(analysis: Analysis | None) -> list[Correlation]:
     best: dict[str, Correlation] = {}
     for trait, failures in analysis.failing.counts.items():
         found = Correlation(
-            *traits.read(trait),
+            *input_traits.read(trait),
             failures=failures,
             failure_share=failures / analysis.failing.calls,
             success_share=analysis.passing.counts.get(trait, 0) / analysis.passing.calls,

@@ -2,14 +2,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from reknit import views
 from reknit.errors import NotFound
 from reknit.model.change import Message
 from reknit.model.ledger import ACCOUNTS, DIGESTS, Digest, Selection, WhichSkill
-from reknit.model.report import CORRELATE, REPORT, Correlation, ReliabilityReport
+from reknit.model.reliability import CORRELATE, REPORT, Correlation, ReliabilityReport
 from reknit.runtime import Context, Worker
 from reknit_services.analyst import rules
 from reknit_services.analyst.rules import ANALYSES
+from reknit_services.common import skill_queries
 
 worker = Worker("analyst", "Reports on reliability, and raises velocity alerts.", owns=[ANALYSES])
 
@@ -25,18 +25,18 @@ async def analyse(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
 @worker.every(60)
 async def stay_informed(ctx: Context) -> None:
     """So that a report has only the latest changes to read."""
-    await views.fleet(ctx)
+    await skill_queries.fleet(ctx)
 
 
 @worker.serve(REPORT)
 async def report(ctx: Context, selection: Selection) -> ReliabilityReport:
-    await views.settle(ctx)
-    return rules.report(await views.summaries(ctx, selection), ctx.now())
+    await skill_queries.settle(ctx)
+    return rules.report(await skill_queries.summaries(ctx, selection), ctx.now())
 
 
 @worker.serve(CORRELATE)
 async def correlate(ctx: Context, request: WhichSkill) -> list[Correlation]:
-    await views.settle(ctx)
+    await skill_queries.settle(ctx)
     with suppress(NotFound):
-        return rules.correlations(await ctx.get(ANALYSES, await views.key_of(ctx, request)))
+        return rules.correlations(await ctx.get(ANALYSES, await skill_queries.key_of(ctx, request)))
     return []

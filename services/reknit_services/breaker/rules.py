@@ -24,12 +24,12 @@ from reknit.model.circuits import (
     caller_scope,
     own_scope,
 )
+from reknit.model.failure_window import CallerFailures, Failures, Streak, Trip, Window
 from reknit.model.ledger import Digest, ErrorBlamed, Run
 from reknit.model.streams import CIRCUITS
-from reknit.model.window import CallerFailures, Failures, Streak, Trip, Window
 from reknit.settings import MonitorConfig, Settings
-from reknit.text import one_line
-from reknit.times import DAY, iso
+from reknit.util.text import one_line
+from reknit.util.times import DAY, iso
 
 T = TypeVar("T")
 

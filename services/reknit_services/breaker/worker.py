@@ -1,6 +1,5 @@
 from collections.abc import Callable, Sequence
 
-from reknit import names, views
 from reknit.model.change import Change, Message
 from reknit.model.circuits import (
     BREAKERS,
@@ -20,7 +19,9 @@ from reknit.model.events import events
 from reknit.model.ledger import DIGESTS, Digest, ErrorBlamed, WhichSkill
 from reknit.model.places import Nothing
 from reknit.runtime import Context, Worker
+from reknit.util import names
 from reknit_services.breaker.rules import Panel
+from reknit_services.common import skill_queries
 
 worker = Worker("breaker", "Quarantines failing skills, and grants the single probe.", owns=[BREAKERS])
 
@@ -70,15 +71,15 @@ async def hasten(ctx: Context, request: Hasten) -> Nothing:
 
 @worker.serve(RESET)
 async def reset(ctx: Context, request: WhichSkill) -> CircuitView:
-    await views.settle(ctx)
-    return await _operate(ctx, await views.key_of(ctx, request), Panel.reset)
+    await skill_queries.settle(ctx)
+    return await _operate(ctx, await skill_queries.key_of(ctx, request), Panel.reset)
 
 
 @worker.serve(QUARANTINE)
 async def quarantine(ctx: Context, wish: Hold) -> CircuitView:
-    await views.settle(ctx)
+    await skill_queries.settle(ctx)
     wish.node, wish.reason = wish.node and names.check(wish.node), ctx.redactor.text(wish.reason[:1000])
-    return await _operate(ctx, await views.key_of(ctx, wish), lambda panel: panel.hold(wish))
+    return await _operate(ctx, await skill_queries.key_of(ctx, wish), lambda panel: panel.hold(wish))
 
 
 async def _operate(ctx: Context, skill: str, operation: Callable[[Panel], None]) -> CircuitView:

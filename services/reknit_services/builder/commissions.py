@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from reknit import codec, limits
+from reknit import limits
 from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.jobs import Job
 from reknit.runtime import Context
-from reknit.staging.stage import Stage
-from reknit_services.builder import coding
-from reknit_services.builder.rules import course
+from reknit.util import codec
+from reknit_services.builder import coder_run
+from reknit_services.builder.rules import lifecycle
+from reknit_services.common.staging.stage import Stage
 
 _FILES_BYTES = 200 * limits.KIB
 
@@ -24,8 +25,8 @@ async def carry_out(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     stage.write(files)
     before = await stage.tree(*files)
 
-    if failure := await coding.code(ctx, job, stage, job.commission.brief):
-        return course.ended(job, "blocked", ctx.now(), failure)
+    if failure := await coder_run.code(ctx, job, stage, job.commission.brief):
+        return lifecycle.ended(job, "blocked", ctx.now(), failure)
     after = await stage.tree()
     job.changed = (await repository.changed(before, after))[:1000]
     if base:
@@ -35,4 +36,4 @@ async def carry_out(ctx: Context, job: Job, folder: Path) -> Change[Job]:
         if (size := len(codec.encode(made))) > _FILES_BYTES:
             raise Rejected(f"the coder's files come to {size:,} bytes; the limit is {_FILES_BYTES:,}")
         job.files = made
-    return course.ended(job, "complete", ctx.now())
+    return lifecycle.ended(job, "complete", ctx.now())

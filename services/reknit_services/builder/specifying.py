@@ -9,7 +9,7 @@ from reknit.model.change import Change
 from reknit.model.jobs import Job
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry, Specification
 from reknit.runtime import Context
-from reknit_services.builder.rules import course, documents
+from reknit_services.builder.rules import documents, lifecycle
 
 _LOOK_AGAIN = 0.2
 
@@ -17,18 +17,18 @@ _LOOK_AGAIN = 0.2
 async def specify(ctx: Context, job: Job, _folder: Path) -> Change[Job]:
     assert job.build
     if job.build.research is False and not job.questions:
-        return course.specified(job, documents.brief(job.build, "it was declined", ctx.now()))
+        return lifecycle.specified(job, documents.brief(job.build, "it was declined", ctx.now()))
     if job.status != "researching":
-        return course.entered(job, "researching")
+        return lifecycle.entered(job, "researching")
     try:
-        return course.specified(job, await _research(ctx, job))
+        return lifecycle.specified(job, await _research(ctx, job))
     except (Unheard, Rejected) as error:
         if isinstance(error, Unheard) and ctx.session.peers.is_alive(f"research@{ctx.workspace_id}"):
             raise  # it is still starting, and this step will be run again
         why = "no research worker is running" if isinstance(error, Unheard) else f"it failed ({error})"
         if job.questions or job.build.research:
             raise Rejected(f"this needs research, but {why}") from None
-        return course.specified(job, documents.brief(job.build, why, ctx.now()))
+        return lifecycle.specified(job, documents.brief(job.build, why, ctx.now()))
 
 
 async def _research(ctx: Context, job: Job) -> Specification:

@@ -4,23 +4,23 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from reknit import tasks
 from reknit.errors import ReknitError, Stalled
 from reknit.model.change import Change
 from reknit.model.jobs import JOBS, Job
 from reknit.runtime import Context
-from reknit.staging.stage import scratch
-from reknit_services.builder import building, commissions, specifying
-from reknit_services.builder.rules import budget, course
+from reknit.util import tasks
+from reknit_services.builder import commissions, specifying, steps
+from reknit_services.builder.rules import budget, lifecycle
+from reknit_services.common.staging.stage import scratch
 
 _STEPS = {
     "specify": specifying.specify,
-    "plan": building.plan,
-    "code": building.code,
-    "check": building.check,
-    "compare": building.compare,
-    "commit": building.commit,
-    "review": building.review,
+    "plan": steps.plan,
+    "code": steps.code,
+    "check": steps.check,
+    "compare": steps.compare,
+    "commit": steps.commit,
+    "review": steps.review,
     "commission": commissions.carry_out,
 }
 _WAIT_SECONDS = 0.5
@@ -33,7 +33,7 @@ async def advance(ctx: Context, job: Job) -> None:
     elif not await _has_turn(ctx, job):
         await asyncio.sleep(_WAIT_SECONDS)
     elif job.status == "queued":
-        await _store(ctx, course.entered(job, "building"))
+        await _store(ctx, lifecycle.entered(job, "building"))
     else:
         await tasks.race(_step(ctx, job), _keep_turn(ctx, job))
 
@@ -62,7 +62,7 @@ async def _step(ctx: Context, job: Job) -> None:
         change = await _attempt(ctx, job, folder)
         if job.ended:
             with suppress(ReknitError, OSError):  # what stopped the job may stop this too
-                await building.sign_off(ctx, job, folder)
+                await steps.sign_off(ctx, job, folder)
     await _store(ctx, change)
 
 
@@ -86,7 +86,7 @@ async def _attempt(ctx: Context, job: Job, folder: Path) -> Change[Job]:
         job.seconds += ctx.now() - began
         for iteration in in_hand:
             iteration.seconds += ctx.now() - began
-    return course.ended(job, "blocked", ctx.now(), ctx.redactor.text(reason or budget.overtime(job)))
+    return lifecycle.ended(job, "blocked", ctx.now(), ctx.redactor.text(reason or budget.overtime(job)))
 
 
 async def _store(ctx: Context, change: Change[Job]) -> None:

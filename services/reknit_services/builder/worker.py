@@ -3,7 +3,7 @@ from typing import Any
 
 import msgspec
 
-from reknit import codec, limits, names
+from reknit import limits
 from reknit.errors import NotFound, Rejected, ReknitError
 from reknit.model.jobs import (
     APPROVE_JOB,
@@ -21,11 +21,12 @@ from reknit.model.jobs import (
     OfJob,
 )
 from reknit.runtime import Context, Worker
-from reknit.settings.building import NO_CODER
-from reknit.staging.git import Repository
-from reknit.staging.stage import scratch
-from reknit_services.builder import building, stepping
-from reknit_services.builder.rules import budget, course
+from reknit.settings.builder import NO_CODER
+from reknit.util import codec, names
+from reknit_services.builder import stepping, steps
+from reknit_services.builder.rules import budget, lifecycle
+from reknit_services.common.staging.git import Repository
+from reknit_services.common.staging.stage import scratch
 
 _COMMISSION_BYTES = 250 * limits.KIB
 
@@ -37,7 +38,7 @@ worker = Worker(
 )
 worker.forgets(JOBS, budget.SPENDING)
 
-worker.drives(JOBS, when=lambda ctx, job: job.workspace == ctx.workspace_id and course.is_runnable(job))(
+worker.drives(JOBS, when=lambda ctx, job: job.workspace == ctx.workspace_id and lifecycle.is_runnable(job))(
     stepping.advance
 )
 
@@ -88,16 +89,16 @@ async def show(ctx: Context, request: OfJob) -> Job:
 @worker.serve(APPROVE_JOB)
 async def approve(ctx: Context, request: OfJob) -> Job:
     job = await _find(ctx, request)
-    return await ctx.amend(JOBS, job.id, course.approved) or job
+    return await ctx.amend(JOBS, job.id, lifecycle.approved) or job
 
 
 @worker.serve(CANCEL_JOB)
 async def cancel(ctx: Context, request: OfJob) -> Job:
     job = await _find(ctx, request)
-    job = await ctx.amend(JOBS, job.id, lambda stored: course.cancelled(stored, ctx.now())) or job
+    job = await ctx.amend(JOBS, job.id, lambda stored: lifecycle.cancelled(stored, ctx.now())) or job
     with suppress(ReknitError):  # it is cancelled even if its branch cannot be written
         async with scratch(f"{job.id}-cancelled") as folder:
-            await building.sign_off(ctx, job, folder)
+            await steps.sign_off(ctx, job, folder)
     return job
 
 
@@ -112,7 +113,7 @@ async def _queue(ctx: Context, id: str, task: str, own: Limits, **fields: Any) -
     if not ctx.settings.coder.configured:
         raise Rejected(NO_CODER)
     in_force = budget.limits(own, ctx.settings.coder)
-    new = course.queued(
+    new = lifecycle.queued(
         Job(id=id, workspace=ctx.workspace_id, task=task, created=ctx.now(), limits=in_force, **fields)
     )
     job = await ctx.update(JOBS, id, lambda known: None if known else new)

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reknit.labels import Labelled
 from reknit.model.events import AnyEvent
-from reknit.text import one_line, printable
-from reknit.times import iso
+from reknit.settings.labels import Labelled
+from reknit.util.text import one_line, printable
+from reknit.util.times import iso
 
 _WIDTH_IN_A_PIPE = 200
 _COLOURS = {

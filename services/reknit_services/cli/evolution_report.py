@@ -4,10 +4,10 @@ import asyncio
 import sys
 
 from reknit.model.evolution import EVOLUTIONS, Evolution, Gate
-from reknit.runtime.store import Store
+from reknit.store.table import Store
 from reknit_services.cli.display import say
 from reknit_services.cli.options import Options
-from reknit_services.evolve.rules.machine import GATE_NAMES
+from reknit_services.evolve.rules.lifecycle import GATE_NAMES
 
 
 async def follow(options: Options, evolution: Evolution, *, told: int) -> None:

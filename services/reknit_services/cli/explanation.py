@@ -1,7 +1,7 @@
 """An explanation of an error, for people."""
 
 from reknit.diagnosis import Explanation, advise
-from reknit.text import one_line
+from reknit.util.text import one_line
 from reknit_services.cli.display import say
 
 _MASKED_SHOWN = 12

@@ -2,7 +2,7 @@
 
 from reknit_services.cli.display import say
 from reknit_services.cli.options import Options
-from reknit_services.hooks.installing.plans import Plan
+from reknit_services.tools.hook_install.plans import Plan
 
 
 def carry_out(plan: Plan, *, dry_run: bool, unchanged: str, next_step: str, options: Options) -> None:

@@ -6,9 +6,9 @@ from reknit.errors import BusUnavailable, ReknitError
 from reknit.model.jobs import SHOW_JOB, GateResult, Job, OfJob
 from reknit.model.places import Nothing
 from reknit.model.reflection import LIST_REFLECTIONS
-from reknit.text import plural
+from reknit.util.text import plural
 from reknit_services.cli.display import say, table
-from reknit_services.cli.following import follow
+from reknit_services.cli.follow import follow
 from reknit_services.cli.options import Options
 
 

@@ -8,9 +8,9 @@ from importlib import import_module
 from cyclopts import App, CycloptsError, Parameter
 
 import reknit
-from reknit.discovery import module_names
 from reknit.errors import ReknitError
-from reknit.text import printable
+from reknit.util.text import printable
+from reknit_services.common.discovery import module_names
 
 _COMMANDS = "reknit_services.cli.commands"
 

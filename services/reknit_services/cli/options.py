@@ -8,12 +8,12 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter, validators
 
-from reknit import codec, locate
 from reknit.bus import Bus, Unheard, api
 from reknit.errors import Rejected
-from reknit.labels import Labels, here
 from reknit.model.places import Endpoint, Reply, Request
-from reknit_services.cli import agent_rights
+from reknit.settings.labels import Labels, here
+from reknit.util import codec, paths
+from reknit_services.tools import agent_rights
 
 T = TypeVar("T")
 
@@ -30,14 +30,14 @@ class Where:
 
     @property
     def folder(self) -> Path:
-        folder = locate.workspace(self.workspace)
+        folder = paths.workspace(self.workspace)
         if not folder.is_dir():
             raise Rejected(f"the workspace {folder} is not a folder")
         return folder
 
     @property
     def workspace_id(self) -> str:
-        return locate.workspace_id(self.folder)
+        return paths.workspace_id(self.folder)
 
     @property
     def labels(self) -> Labels:

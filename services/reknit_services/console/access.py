@@ -11,10 +11,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from reknit import files, locate
 from reknit.errors import SettingsError
-from reknit.network import is_loopback
 from reknit.settings.operations import ConsoleSettings
+from reknit.util import files, paths
+from reknit_services.common.network import is_loopback
 
 _OPEN = ("/healthz", "/readyz")
 _BEARER = {"WWW-Authenticate": "Bearer"}
@@ -30,8 +30,8 @@ class Tokens:
         if settings.token and settings.token == settings.intake_token:
             raise SettingsError("console.token and console.intake_token must differ")
         return cls(
-            settings.token or files.secret(locate.home() / "console.token"),
-            settings.intake_token or files.secret(locate.home() / "intake.token"),
+            settings.token or files.secret(paths.home() / "console.token"),
+            settings.intake_token or files.secret(paths.home() / "intake.token"),
         )
 
 

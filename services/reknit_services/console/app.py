@@ -11,9 +11,9 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from reknit.discovery import modules
 from reknit.errors import ReknitError
 from reknit.runtime import Host
+from reknit_services.common.discovery import modules
 from reknit_services.console import access, intake, metrics
 from reknit_services.console.web import context, render
 

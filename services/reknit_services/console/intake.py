@@ -8,15 +8,16 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from reknit import codec, names, tasks
 from reknit.errors import Rejected
-from reknit.labels import Labels
-from reknit.learning import briefing, recalling
+from reknit.lessons import briefing
 from reknit.model.calls import SKILL_CALLS, named_call
 from reknit.model.lessons import LESSONS
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS
 from reknit.model.places import Topic
-from reknit.scrub import scrub
+from reknit.model.scrub import scrub
+from reknit.settings.labels import Labels
+from reknit.util import codec, names, tasks
+from reknit_services.common.lessons import retrieval
 from reknit_services.console.web import body, context
 
 
@@ -54,7 +55,7 @@ async def lessons(request: Request) -> Response:
     task, role, node = query.get("task", ""), query.get("role"), query.get("node", "")
     labels = Labels(query.get("project") or None, query.get("env") or None)
     own = list(filter(labels.may_see, (await ctx.mirrored(LESSONS)).values()))
-    chosen = await recalling.for_task(ctx, task, role=role, node=node, among=own, patience=2)
+    chosen = await retrieval.for_task(ctx, task, role=role, node=node, among=own, patience=2)
     text, told = briefing.render(chosen, int(budget))
     if request.headers.get("accept", "").startswith("text/plain"):
         return PlainTextResponse(text)

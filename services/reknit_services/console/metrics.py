@@ -10,14 +10,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from starlette.requests import Request
 from starlette.responses import Response
 
-from reknit import views
 from reknit.bus import streams
 from reknit.model import orders
 from reknit.model.ledger import Account
 from reknit.model.nodes import NODES
 from reknit.model.tickets import PRIORITIES, TICKETS
 from reknit.runtime import Context
-from reknit.runtime.roster import roster
+from reknit.runtime.worker_status import roster
+from reknit_services.common import skill_queries
 from reknit_services.console.web import context
 
 _SKILLS_NAMED = 50
@@ -39,7 +39,7 @@ async def scrape(request: Request) -> Response:
 
 
 async def _skills(ctx: Context) -> list[Metric]:
-    summaries = await views.summaries(ctx)
+    summaries = await skill_queries.summaries(ctx)
     accounts: list[Account] = sorted((account for account, _ in summaries), key=lambda it: -it.calls)
     fleet = CounterMetricFamily("reknit_calls", "Calls of all skills.", labels=["outcome"])
     each = CounterMetricFamily(

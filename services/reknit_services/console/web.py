@@ -13,11 +13,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from reknit import limits, names
+from reknit import limits
 from reknit.errors import NotFound
 from reknit.runtime import Context
-from reknit.text import plural, printable
-from reknit.times import ago, iso
+from reknit.util import names
+from reknit.util.text import plural, printable
+from reknit.util.times import ago, iso
 
 T = TypeVar("T")
 

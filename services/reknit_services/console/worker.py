@@ -5,11 +5,11 @@ from contextlib import nullcontext
 
 import uvicorn
 
-from reknit import files, locate
 from reknit.errors import ReknitError
-from reknit.network import address_of, listen
 from reknit.runtime import Host, Worker
 from reknit.settings.operations import ConsoleSettings
+from reknit.util import files, paths
+from reknit_services.common.network import address_of, listen
 from reknit_services.console.access import Tokens
 from reknit_services.console.app import application
 
@@ -41,7 +41,7 @@ async def serve(host: Host) -> AsyncIterator[None]:
         server.capture_signals = nullcontext  # type: ignore[method-assign, assignment]  # those are the host's
         serving = asyncio.create_task(server.serve([listener]))
         link = f"{address}/?token={tokens.console}"
-        files.write_atomically(locate.console_file(), link.encode(), private=True)
+        files.write_atomically(paths.console_file(), link.encode(), private=True)
         host.notices.append(
             f"Console: {address if settings.token else link}"
         )  # keep a chosen one out of logs

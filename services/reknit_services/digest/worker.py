@@ -2,17 +2,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from reknit import times
 from reknit.errors import Rejected
-from reknit.learning import skill_text
-from reknit.model import daily as api
+from reknit.model import digests as api
 from reknit.model.change import Change, Message
-from reknit.model.daily import DOCUMENTS, Daily, DigestRequest, DocumentRequest, Version
+from reknit.model.digests import DOCUMENTS, Daily, DigestRequest, DocumentRequest, Version
 from reknit.model.events import events
 from reknit.model.lessons import LESSONS, TALLIES, LessonEvent, LessonRetired, LessonRevoked, Tally
 from reknit.model.streams import INTERNAL, REPORTS, SKILLS
 from reknit.runtime import Context, Worker
-from reknit.times import HOUR
+from reknit.util import times
+from reknit.util.times import HOUR
+from reknit_services.common.markdown import role_skill
 from reknit_services.digest.rules import days, documents
 from reknit_services.digest.rules.days import DAYS, SHEETS, Day, Sheet
 
@@ -84,7 +84,7 @@ async def history(ctx: Context, request: DocumentRequest) -> list[Version]:
 @worker.serve(api.SHOW_DOCUMENT)
 async def show(ctx: Context, request: DocumentRequest) -> str:
     document = documents.existing(await ctx.get(DOCUMENTS, request.role), request.role)
-    return skill_text.render(document, documents.version(document, request.version))
+    return role_skill.render(document, documents.version(document, request.version))
 
 
 @worker.serve(api.ROLL_BACK)

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import msgspec
 
-from reknit import codec, commands
 from reknit.bus import blobs
 from reknit.errors import Rejected
 from reknit.model.orders import OrderState
 from reknit.runtime import Context
-from reknit_services.dispatcher.changes import safe
+from reknit.util import codec
+from reknit_services.common import run_command
+from reknit_services.dispatcher.order_updates import safe
 
 
 class Score(msgspec.Struct):
@@ -34,7 +35,7 @@ async def _ask(ctx: Context, command: list[str], order: OrderState) -> Score:
     result = codec.loads(await blobs.get(ctx.bus, order.resultRef)) if order.resultRef else order.result
     case = {"orderId": order.orderId, "role": order.role, "payload": order.payload, "result": result}
     async with asyncio.timeout(ctx.settings.recovery.judge_seconds):
-        finished = await commands.run(command, codec.encode(case), cwd=ctx.workspace)
+        finished = await run_command.run(command, codec.encode(case), cwd=ctx.workspace)
     if finished.code:
         raise Rejected(finished.complaint)
     said = codec.loads(finished.stdout)

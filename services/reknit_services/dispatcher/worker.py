@@ -3,7 +3,6 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from reknit import codec, names
 from reknit.bus import blobs
 from reknit.errors import NotFound, Rejected
 from reknit.limits import KIB
@@ -34,10 +33,11 @@ from reknit.model.orders import (
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, AttemptEnded, Feedback, Report, spelled_out
 from reknit.runtime import Context, Worker
 from reknit.runtime.context import Session
-from reknit.signals import kind_of
-from reknit.times import HOUR
-from reknit_services.dispatcher import attendance, placement
-from reknit_services.dispatcher.changes import safe
+from reknit.util import codec, names
+from reknit.util.times import HOUR
+from reknit_services.common.feedback.detection import kind_of
+from reknit_services.dispatcher import placement, timeouts
+from reknit_services.dispatcher.order_updates import safe
 from reknit_services.dispatcher.rules import nodes, orders, verdicts
 from reknit_services.dispatcher.rules.nodes import ROLES
 
@@ -79,7 +79,7 @@ async def notice_silence(ctx: Context, node: NodeState) -> None:
 
 @worker.on_due(ORDERS)
 async def attend(ctx: Context, order: OrderState) -> None:
-    await attendance.BY_PHASE[order.phase](ctx, order)
+    await timeouts.BY_PHASE[order.phase](ctx, order)
 
 
 @worker.every(HOUR)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from reknit import files
+from reknit.util import files
 
 Contents = Mapping[Path, bytes | None]
 """None stands for no file."""

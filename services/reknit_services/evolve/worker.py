@@ -6,7 +6,6 @@ from functools import partial
 
 import msgspec
 
-from reknit import names
 from reknit.errors import Rejected, ReknitError, Stalled
 from reknit.model import evolution as api
 from reknit.model.change import Change, Message
@@ -18,23 +17,24 @@ from reknit.model.lessons import identity
 from reknit.model.nodes import GapFound
 from reknit.model.places import Nothing, Topic
 from reknit.model.reflection import PatternFound
+from reknit.model.scrub import redacted
 from reknit.runtime import Context, Worker
-from reknit.scrub import redacted
-from reknit_services.evolve import installing, phases, queueing
-from reknit_services.evolve.rules import machine, triggers
-from reknit_services.evolve.rules.machine import Verdict
+from reknit.util import names
+from reknit_services.evolve import install, request_queue, steps
+from reknit_services.evolve.rules import lifecycle, suggestions
+from reknit_services.evolve.rules.lifecycle import Verdict
 
 worker = Worker(
     "evolve", "Takes a need through six gates to an artifact.", owns=[EVOLUTIONS, DESKS], local=True
 )
 worker.forgets(EVOLUTIONS)
 
-_TRIGGERS: Topic[triggers.Trigger] = events(GapFound, ArtifactRefused, PatternFound, IncidentRecurred)
+_TRIGGERS: Topic[suggestions.Trigger] = events(GapFound, ArtifactRefused, PatternFound, IncidentRecurred)
 _LOOK_AGAIN = 0.1
 _SOMEONE = "the operator"
 
-worker.when_changed(DESKS, EVOLUTIONS, pause=0.05)(queueing.advance)
-worker.when_changed(ARTIFACTS, DESKS, pause=0.1)(queueing.receive)
+worker.when_changed(DESKS, EVOLUTIONS, pause=0.05)(request_queue.advance)
+worker.when_changed(ARTIFACTS, DESKS, pause=0.1)(request_queue.receive)
 
 
 @worker.drives(EVOLUTIONS, lambda ctx, it: it.is_working and it.workspace == ctx.workspace_id)
@@ -42,12 +42,12 @@ async def step(ctx: Context, evolution: Evolution) -> None:
     key = ctx.workspace_id, evolution.id
     if evolution.tidying:
         problem = await _tidy(ctx, evolution)
-        await ctx.amend(EVOLUTIONS, key, partial(machine.tidied, turn=evolution.turn, problem=problem))
+        await ctx.amend(EVOLUTIONS, key, partial(lifecycle.tidied, turn=evolution.turn, problem=problem))
         return
     try:
-        verdict = await phases.GATES[evolution.phase](ctx, evolution)
+        verdict = await steps.GATES[evolution.phase](ctx, evolution)
     except (Rejected, OSError) as error:
-        verdict = Verdict("block", [str(error)], phases.TRY_AGAIN)
+        verdict = Verdict("block", [str(error)], steps.TRY_AGAIN)
     except Stalled:
         raise
     except Exception as error:  # a gate that cannot decide has not passed
@@ -56,17 +56,17 @@ async def step(ctx: Context, evolution: Evolution) -> None:
     if verdict is None:
         await asyncio.sleep(_LOOK_AGAIN)
     else:
-        await ctx.amend(EVOLUTIONS, key, lambda now: machine.judge(now, evolution.turn, verdict, ctx.now()))
+        await ctx.amend(EVOLUTIONS, key, lambda now: lifecycle.judge(now, evolution.turn, verdict, ctx.now()))
 
 
 @worker.on(_TRIGGERS, name="suggest")
-async def suggest(ctx: Context, message: Message[triggers.Trigger]) -> None:
+async def suggest(ctx: Context, message: Message[suggestions.Trigger]) -> None:
     event, here = message.body, ctx.workspace_id
     if isinstance(event, ArtifactRefused) and event.workspace != here:
         return
-    new = triggers.suggestion_from(redacted(ctx.redactor, event))
-    limit = triggers.rate_limit(ctx.settings.evolve, os.environ)
-    rule = partial(triggers.suggest, new=new, limit=limit, workspace=here, id=_new_id(), now=ctx.now())
+    new = suggestions.suggestion_from(redacted(ctx.redactor, event))
+    limit = suggestions.rate_limit(ctx.settings.evolve, os.environ)
+    rule = partial(suggestions.suggest, new=new, limit=limit, workspace=here, id=_new_id(), now=ctx.now())
     await ctx.update(DESKS, here, rule, once=message.position)
 
 
@@ -75,34 +75,36 @@ async def start(ctx: Context, start: api.Start) -> Evolution:
     names.check(start.name)
     start.need = redacted(ctx.redactor, start.need)
     start.overrule = redacted(ctx.redactor, start.overrule or "").strip() or None
-    id = triggers.PREFIX + identity(ctx.workspace_id, start.key)[:12] if start.key else _new_id()
+    id = suggestions.PREFIX + identity(ctx.workspace_id, start.key)[:12] if start.key else _new_id()
     trigger = f"Requested by {start.by or _SOMEONE}"
     request = api.Request(**msgspec.structs.asdict(start), id=id, created=ctx.now(), trigger=trigger)
-    return await ctx.get(api.EVOLUTIONS, (ctx.workspace_id, id)) or await queueing.add(ctx, request)
+    return await ctx.get(api.EVOLUTIONS, (ctx.workspace_id, id)) or await request_queue.add(ctx, request)
 
 
 @worker.serve(api.SUBMIT_PHASE)
 async def submit(ctx: Context, submission: api.Submission) -> Evolution:
     findings, content = redacted(ctx.redactor, submission.findings), submission.content
     if findings and content is None:
-        return await _change(ctx, submission, lambda it: machine.submit_findings(it, findings))
+        return await _change(ctx, submission, lambda it: lifecycle.submit_findings(it, findings))
     if content is not None and not findings:
-        return await _change(ctx, submission, lambda it: machine.submit_draft(it, ctx.redactor.text(content)))
+        return await _change(
+            ctx, submission, lambda it: lifecycle.submit_draft(it, ctx.redactor.text(content))
+        )
     raise Rejected("hand in either `findings` or `content`")
 
 
 @worker.serve(api.RESUME_EVOLUTION)
 async def resume(ctx: Context, request: api.Resumption) -> Evolution:
     return await _change(
-        ctx, request, lambda it: machine.resume(it, request.name and names.check(request.name))
+        ctx, request, lambda it: lifecycle.resume(it, request.name and names.check(request.name))
     )
 
 
 @worker.serve(api.APPROVE_EVOLUTION)
 async def approve(ctx: Context, request: api.OfEvolution) -> Evolution:
     def rule(evolution: Evolution) -> Change[Evolution]:
-        approved = machine.approve(evolution, request.by or _SOMEONE)
-        installing.check_staged(ctx.workspace, evolution)
+        approved = lifecycle.approve(evolution, request.by or _SOMEONE)
+        install.check_staged(ctx.workspace, evolution)
         return approved
 
     return await _change(ctx, request, rule)
@@ -111,24 +113,24 @@ async def approve(ctx: Context, request: api.OfEvolution) -> Evolution:
 @worker.serve(api.ABORT_EVOLUTION)
 async def abort(ctx: Context, request: api.Abort) -> Evolution:
     why = ctx.redactor.text(f"Stopped by {request.by or _SOMEONE}. {request.reason}".strip())
-    return await _change(ctx, request, lambda it: machine.abort(it, why, ctx.now()))
+    return await _change(ctx, request, lambda it: lifecycle.abort(it, why, ctx.now()))
 
 
 @worker.serve(api.UNDO_EVOLUTION)
 async def undo(ctx: Context, request: api.OfEvolution) -> Evolution:
-    return await _change(ctx, request, lambda it: machine.undo(it, request.by or _SOMEONE, ctx.now()))
+    return await _change(ctx, request, lambda it: lifecycle.undo(it, request.by or _SOMEONE, ctx.now()))
 
 
 @worker.serve(api.SHOW_EVOLUTION)
 async def show(ctx: Context, request: api.OfEvolution) -> Evolution:
-    return await queueing.find(ctx, request.id)
+    return await request_queue.find(ctx, request.id)
 
 
 @worker.serve(api.LIST_EVOLUTIONS)
 async def list_(ctx: Context, _: Nothing) -> list[Evolution]:
     """The oldest first, without their long texts."""
     long = {"report": "", "draft": None, "refusedDraft": None, "findings": None, "handedIn": None}
-    return [msgspec.structs.replace(evolution, **long) for evolution in await queueing.everything(ctx)]
+    return [msgspec.structs.replace(evolution, **long) for evolution in await request_queue.everything(ctx)]
 
 
 @worker.serve(api.LIST_SUGGESTIONS)
@@ -140,21 +142,21 @@ async def list_suggestions(ctx: Context, _: Nothing) -> list[Suggestion]:
 async def _change(
     ctx: Context, of: api.OfEvolution, rule: Callable[[Evolution], Change[Evolution]]
 ) -> Evolution:
-    evolution = await queueing.find(ctx, of.id)
+    evolution = await request_queue.find(ctx, of.id)
     return await ctx.amend(EVOLUTIONS, (ctx.workspace_id, evolution.id), rule) or evolution
 
 
 async def _tidy(ctx: Context, evolution: Evolution) -> str | None:
     if evolution.phase == "locking" and not evolution.request.manual:
         with suppress(ReknitError):  # there may be no such job, or no builder
-            await ctx.call(CANCEL_JOB.at(ctx.workspace_id), OfJob(phases.errand(evolution, turns_ago=1)))
+            await ctx.call(CANCEL_JOB.at(ctx.workspace_id), OfJob(steps.errand(evolution, turns_ago=1)))
     if evolution.phase == "enabling":
         try:
-            await asyncio.to_thread(installing.withdraw, ctx.workspace, evolution)
+            await asyncio.to_thread(install.withdraw, ctx.workspace, evolution)
         except (Rejected, OSError) as error:
             return str(error)
     return None
 
 
 def _new_id() -> str:
-    return triggers.PREFIX + names.new_id()[:12]
+    return suggestions.PREFIX + names.new_id()[:12]

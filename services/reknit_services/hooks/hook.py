@@ -32,7 +32,7 @@ def main() -> int:
 
 
 def folder() -> str:
-    """`reknit.locate.home() / "hooks"`, without the cost of importing that."""
+    """`reknit.util.paths.home() / "hooks"`, without the cost of importing that."""
     state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
     return os.path.expanduser(os.environ.get("REKNIT_HOME") or f"{state}/reknit") + "/hooks"  # noqa: PTH111
 
@@ -72,6 +72,6 @@ def _answer(runtime: str, evolve: bool, payload: bytes) -> bytes:
     request = b"%s\0%s" % (heading, payload)
     if (reply := ask(request, float(os.environ.get("REKNIT_HOOK_SECONDS") or 1.5))) is not None:
         return reply
-    from reknit_services.hooks import offline
+    from reknit_services.hooks import offline_filter
 
-    return offline.answer(request)
+    return offline_filter.answer(request)

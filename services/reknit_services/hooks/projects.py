@@ -8,7 +8,7 @@ from pathlib import Path
 from reknit import settings
 from reknit.diagnosis import Redactor
 from reknit.errors import SettingsError
-from reknit.labels import Labels, given, repository_id
+from reknit.settings.labels import Labels, given, repository_id
 from reknit.settings.loader import FILE_NAME
 from reknit_services.hooks.rules.payloads import Payload
 

@@ -3,7 +3,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from reknit import views
 from reknit.errors import Rejected
 from reknit.model.calls import SKILL_CALLS, Call
 from reknit.model.change import Change, Effect, Message
@@ -27,10 +26,11 @@ from reknit.model.places import Nothing
 from reknit.model.streams import CALLS
 from reknit.runtime import Context, Worker
 from reknit.settings import Settings
-from reknit.times import HOUR
-from reknit_services.ledger import intake
+from reknit.util.times import HOUR
+from reknit_services.common import skill_queries
+from reknit_services.ledger import ingest
 from reknit_services.ledger.rules import errors, occurrences
-from reknit_services.ledger.rules.receipts import ARCHIVE
+from reknit_services.ledger.rules.deduplication import ARCHIVE
 
 worker = Worker(
     "ledger", "Classifies, fingerprints and counts calls.", owns=[ACCOUNTS, EVIDENCE, SAMPLES, ARCHIVE]
@@ -40,7 +40,7 @@ worker.forgets(ARCHIVE)
 
 @worker.on_batches(SKILL_CALLS, name="count")
 async def count(ctx: Context, messages: Sequence[Message[list[Call]]]) -> None:
-    await intake.take(ctx, messages)
+    await ingest.take(ctx, messages)
 
 
 @worker.on_due(ACCOUNTS)
@@ -53,7 +53,7 @@ async def check_evidence(ctx: Context, evidence: Evidence) -> None:
     """Evidence goes with its error. This catches what a killed worker left behind."""
     account = await ctx.get(ACCOUNTS, evidence.skill)
     if account is None or evidence.fingerprint not in account.errors:
-        await intake.discard_evidence(ctx, evidence.skill, {evidence.fingerprint})
+        await ingest.discard_evidence(ctx, evidence.skill, {evidence.fingerprint})
         return
     later = ctx.now() + errors.retention(account, ctx.settings)
     key = evidence.skill, evidence.fingerprint
@@ -62,8 +62,8 @@ async def check_evidence(ctx: Context, evidence: Evidence) -> None:
 
 @worker.serve(HEALTH)
 async def health(ctx: Context, request: WhichSkill) -> Health:
-    await views.settle(ctx)
-    return await views.health(ctx, await views.key_of(ctx, request))
+    await skill_queries.settle(ctx)
+    return await skill_queries.health(ctx, await skill_queries.key_of(ctx, request))
 
 
 @worker.serve(PRUNE)
@@ -74,15 +74,15 @@ async def prune(ctx: Context, _: Nothing) -> Pruned:
 
 @worker.serve(EXPLAIN)
 async def explain(ctx: Context, request: OfError) -> Explained:
-    evidence = await views.evidence(ctx, request.fingerprint)
-    return occurrences.explained(await views.account(ctx, evidence.skill), evidence, ctx.settings)
+    evidence = await skill_queries.evidence(ctx, request.fingerprint)
+    return occurrences.explained(await skill_queries.account(ctx, evidence.skill), evidence, ctx.settings)
 
 
 @worker.serve(RECLASSIFY)
 async def reclassify(ctx: Context, request: Reclassify) -> Nothing:
     if not (request.error_class or request.fault):
         raise Rejected("give `error_class`, `fault` or both")
-    evidence = await views.evidence(ctx, request.fingerprint)
+    evidence = await skill_queries.evidence(ctx, request.fingerprint)
     found = evidence.fingerprint
 
     def rule(account: Account) -> Change[Account]:
@@ -118,7 +118,10 @@ def _judge_stored(account: Account, kept: list[Evidence], settings: Settings) ->
 
 @worker.serve(MERGE)
 async def merge(ctx: Context, request: Merge) -> Nothing:
-    gone, kept = await views.evidence(ctx, request.fingerprint), await views.evidence(ctx, request.into)
+    gone, kept = (
+        await skill_queries.evidence(ctx, request.fingerprint),
+        await skill_queries.evidence(ctx, request.into),
+    )
     if gone.skill != kept.skill:
         raise Rejected(f"those errors belong to different skills: {gone.skill} and {kept.skill}")
     await ctx.amend(
@@ -131,15 +134,15 @@ async def merge(ctx: Context, request: Merge) -> Nothing:
 
 
 async def _prune(ctx: Context, account: Account) -> int:
-    is_quarantined = await views.is_quarantined(ctx, account.skill)
+    is_quarantined = await skill_queries.is_quarantined(ctx, account.skill)
     rule = partial(errors.prune, settings=ctx.settings, now=ctx.now(), is_quarantined=is_quarantined)
     return await _change(ctx, account.skill, rule)
 
 
 async def _change(ctx: Context, skill: str, rule: Callable[[Account], Change[Account]]) -> int:
     """Apply a rule, and return how many errors it removed."""
-    before = await views.account(ctx, skill)
+    before = await skill_queries.account(ctx, skill)
     after = await ctx.amend(ACCOUNTS, skill, rule)
     gone = set(before.errors) - set(after.errors if after else ())
-    await intake.discard_evidence(ctx, skill, gone)
+    await ingest.discard_evidence(ctx, skill, gone)
     return len(gone)

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from reknit.learning.errors import Error, bug_id, known_bug
 from reknit.model.change import Message
 from reknit.model.lessons import LESSONS, Teaching
 from reknit.model.streams import INTERNAL, REPORTS
 from reknit.model.tickets import TICKETS, TicketChanged, TicketRegressed, TicketResolved
 from reknit.runtime import Context
-from reknit_services.lessons.rules import life
-from reknit_services.lessons.teaching import label
+from reknit_services.common.lessons.known_bugs import Error, bug_id, known_bug
+from reknit_services.lessons.ingest import label
+from reknit_services.lessons.rules import lifecycle
 
 
 async def follow(ctx: Context, message: Message[TicketChanged]) -> None:
@@ -27,7 +27,7 @@ async def _warn(ctx: Context, message: Message[TicketChanged]) -> None:
         error = Error(ticket.error_type, ticket.error_message)
         teaching = Teaching(lesson=known_bug(event.ticket_id, event.skill, error, event.ts), cause=event.id)
         await label(ctx, teaching.lesson)
-        learn = partial(life.learn, teachings=[teaching], settings=ctx.settings.lessons, now=ctx.now())
+        learn = partial(lifecycle.learn, teachings=[teaching], settings=ctx.settings.lessons, now=ctx.now())
         await ctx.update(LESSONS, teaching.lesson.id, learn, once=message.position)
 
 
@@ -39,12 +39,12 @@ async def _retire(ctx: Context, event: TicketResolved) -> None:
         for lesson in lessons.values():
             if lesson.signature == bug.signature and lesson.ticket in (None, event.ticket_id):
                 await ctx.update(
-                    LESSONS, lesson.id, partial(life.mend, ticket=event.ticket_id, cause=event.id)
+                    LESSONS, lesson.id, partial(lifecycle.mend, ticket=event.ticket_id, cause=event.id)
                 )
 
 
 async def _bring_back(ctx: Context, event: TicketRegressed) -> None:
-    regress = partial(life.regress, cause=event.id, settings=ctx.settings.lessons, now=ctx.now())
+    regress = partial(lifecycle.regress, cause=event.id, settings=ctx.settings.lessons, now=ctx.now())
     for lesson in (await ctx.mirrored(LESSONS)).values():
         if lesson.ticket == event.ticket_id:
             await ctx.update(LESSONS, lesson.id, regress)

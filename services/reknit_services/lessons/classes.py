@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from reknit.learning.errors import Error
 from reknit.model.change import Change
 from reknit.model.ledger import EVIDENCE, ErrorReclassified
 from reknit.model.lessons import LESSONS, Lesson
 from reknit.model.places import Record, Table
 from reknit.model.streams import INTERNAL, REPORTS
 from reknit.runtime import Context
-from reknit_services.lessons.rules import life
+from reknit_services.common.lessons.known_bugs import Error
+from reknit_services.lessons.rules import lifecycle
 
 
 class Ruled(Record):
@@ -31,7 +31,9 @@ async def follow(ctx: Context, event: ErrorReclassified) -> None:
     transient = event.error_class == "transient"
     await ctx.update(RULED, signature, lambda _: Change(Ruled(transient)))
     await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
-    reclassify = partial(life.reclassify, transient=transient, settings=ctx.settings.lessons, now=ctx.now())
+    reclassify = partial(
+        lifecycle.reclassify, transient=transient, settings=ctx.settings.lessons, now=ctx.now()
+    )
     for lesson in (await ctx.mirrored(LESSONS)).values():
         if lesson.signature == signature and lesson.outcome:
             await ctx.update(LESSONS, lesson.id, reclassify)

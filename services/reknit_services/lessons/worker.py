@@ -2,8 +2,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from reknit import tasks
-from reknit.learning.errors import Error
 from reknit.model import lessons as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
@@ -13,69 +11,74 @@ from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecove
 from reknit.model.streams import INTERNAL, REPORTS
 from reknit.model.tickets import TicketChanged, TicketOpened, TicketRegressed, TicketResolved
 from reknit.runtime import Context, Worker
-from reknit_services.lessons import answers, bugs, classes, listing, teaching, upkeep
-from reknit_services.lessons.rules import drawing, intake, life, shelves
+from reknit.util import tasks
+from reknit_services.common.lessons.known_bugs import Error
+from reknit_services.lessons import bugs, classes, ingest, maintenance, publish
+from reknit_services.lessons.api import add, brief, find, revoke, show
+from reknit_services.lessons.rules import deduplication, extract, lifecycle, public_keys
 
 worker = Worker(
-    "lessons", "Turns outcomes into lessons.", owns=[LESSONS, intake.RECEIPTS, shelves.SHELVES, classes.RULED]
+    "lessons",
+    "Turns outcomes into lessons.",
+    owns=[LESSONS, deduplication.RECEIPTS, public_keys.SHELVES, classes.RULED],
 )
-worker.forgets(intake.RECEIPTS)
+worker.forgets(deduplication.RECEIPTS)
 
-worker.serve(BRIEF)(answers.brief)
-worker.serve(api.LIST_LESSONS)(answers.find)
-worker.serve(api.SHOW_LESSON)(answers.show)
-worker.serve(api.ADD_LESSON)(answers.add)
-worker.serve(api.REVOKE_LESSON)(answers.revoke)
-worker.when_changed(LESSONS, pause=1)(upkeep.study)
-worker.every(2)(upkeep.reword)
-worker.every(60)(upkeep.make_room)
+worker.serve(BRIEF)(brief)
+worker.serve(api.LIST_LESSONS)(find)
+worker.serve(api.SHOW_LESSON)(show)
+worker.serve(api.ADD_LESSON)(add)
+worker.serve(api.REVOKE_LESSON)(revoke)
+worker.when_changed(LESSONS, pause=1)(maintenance.study)
+worker.every(2)(maintenance.reword)
+worker.every(60)(maintenance.make_room)
 
 
 @worker.on_batches(NODE_REPORTS, name="take_reports")
 async def take_reports(ctx: Context, messages: Sequence[Message[Report]]) -> None:
-    await tasks.each((teaching.take_report(ctx, message) for message in messages), min(len(messages), 16))
+    await tasks.each((ingest.take_report(ctx, message) for message in messages), min(len(messages), 16))
 
 
 @worker.on_batches(TEACHINGS, name="learn")
 async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
     def take_in(known: Lesson | None, new: Sequence[Message[Teaching]]) -> Change[Lesson] | None:
-        return life.learn(known, [message.body for message in new], ctx.settings.lessons, ctx.now())
+        return lifecycle.learn(known, [message.body for message in new], ctx.settings.lessons, ctx.now())
 
     by_lesson = defaultdict(list)
     for message in messages:
-        await teaching.label(ctx, message.body.lesson)
+        await ingest.label(ctx, message.body.lesson)
         if not message.body.lesson.is_plain_success:
             by_lesson[message.body.lesson.id].append(message)
     folds = (ctx.fold(LESSONS, id, group, take_in) for id, group in by_lesson.items())
     await tasks.each(folds, min(len(by_lesson), 64))
     for message in messages:
         if message.body.lesson.from_a_person:
-            await teaching.supersede(ctx, message.body)
+            await ingest.supersede(ctx, message.body)
     successes = [message.body.lesson for message in messages if message.body.lesson.is_plain_success]
-    await listing.restock(ctx, (place for each in successes for place in shelves.places(each)), successes)
+    await publish.restock(ctx, (place for each in successes for place in public_keys.places(each)), successes)
 
 
 @worker.on_batches(LESSON_EVENTS, name="keep_keys_current")
 async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent]]) -> None:
     known = await ctx.mirrored(LESSONS)
     changed = {message.body.lesson for message in messages}
-    await listing.restock(
-        ctx, (place for id in changed & known.keys() for place in shelves.places(known[id]))
+    await publish.restock(
+        ctx, (place for id in changed & known.keys() for place in public_keys.places(known[id]))
     )
     for id in changed:
         if id not in known or known[id].is_banned:
-            await listing.unlist(ctx, id)
+            await publish.unlist(ctx, id)
 
 
 @worker.on(events(AttemptEnded), name="take_verdict")
 async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
     ended = message.body
     if not ended.as_reported:
-        await teaching.take(ctx, drawing.Happening.of(ended), cause=ended.id)
-    if life.is_fair_test(ended, ctx.settings.lessons):
+        await ingest.take(ctx, extract.Happening.of(ended), cause=ended.id)
+    if lifecycle.is_fair_test(ended, ctx.settings.lessons):
         for id in (*ended.lessons, *ended.withheld):
             shown, completed = id in ended.lessons, ended.outcome == "completed"
-            score = partial(life.score, shown=shown, completed=completed, cause=ended.id)
+            score = partial(lifecycle.score, shown=shown, completed=completed, cause=ended.id)
             await ctx.update(LESSONS, id, score, once=message.position)
 
 
@@ -83,9 +86,9 @@ async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
 async def note_remedy(ctx: Context, message: Message[OrderRecovered]) -> None:
     recovered = message.body
     await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
-    remedy = drawing.remedy(recovered.level)
-    add = partial(life.add_remedy, remedy=remedy, cause=recovered.id, order=recovered.orderId)
-    for receipt in await ctx.scan(intake.RECEIPTS, intake.of_order(recovered.orderId)):
+    remedy = extract.remedy(recovered.level)
+    add = partial(lifecycle.add_remedy, remedy=remedy, cause=recovered.id, order=recovered.orderId)
+    for receipt in await ctx.scan(deduplication.RECEIPTS, deduplication.of_order(recovered.orderId)):
         if receipt.lesson:
             await ctx.update(LESSONS, receipt.lesson, add)
 
@@ -97,13 +100,15 @@ async def learn_from_misuse(ctx: Context, messages: Sequence[Message[Digest]]) -
         for failure in message.body.failures:
             if failure.expected:
                 error = Error(failure.error_type, failure.error_message)
-                lesson = drawing.from_misuse(
+                lesson = extract.from_misuse(
                     message.name, failure.fingerprint, error, failure.count, failure.node, message.arrived
                 )
-                await teaching.label(ctx, lesson)
+                await ingest.label(ctx, lesson)
                 by_lesson[lesson.id].append(Teaching(lesson=lesson))
         for id, teachings in by_lesson.items():
-            take_in = partial(life.learn, teachings=teachings, settings=ctx.settings.lessons, now=ctx.now())
+            take_in = partial(
+                lifecycle.learn, teachings=teachings, settings=ctx.settings.lessons, now=ctx.now()
+            )
             await ctx.update(LESSONS, id, take_in, once=message.position)
 
 
@@ -124,10 +129,10 @@ async def follow_verdict(ctx: Context, message: Message[ErrorBlamed]) -> None:
     if verdict.fault != "caller":
         await ctx.caught_up(INTERNAL, ctx.worker)
         why = f"the error is the {verdict.fault}'s fault"
-        retire = partial(life.retire, status="expired", why=why, cause=verdict.id)
-        await ctx.update(LESSONS, drawing.misuse_id(verdict.skill, verdict.fingerprint), retire)
+        retire = partial(lifecycle.retire, status="expired", why=why, cause=verdict.id)
+        await ctx.update(LESSONS, extract.misuse_id(verdict.skill, verdict.fingerprint), retire)
 
 
 @worker.on_due(LESSONS)
 async def expire(ctx: Context, lesson: Lesson) -> None:
-    await ctx.update(LESSONS, lesson.id, partial(life.expire, now=ctx.now()))
+    await ctx.update(LESSONS, lesson.id, partial(lifecycle.expire, now=ctx.now()))

@@ -10,7 +10,7 @@ from reknit.model.change import Change
 from reknit.model.places import Record, Table
 from reknit.runtime import Context
 from reknit.runtime.job import Started
-from reknit.times import HOUR
+from reknit.util.times import HOUR
 from reknit_services.notifier import sending
 
 _NEARLY = 0.9

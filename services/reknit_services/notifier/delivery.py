@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from reknit import names, tasks
 from reknit.errors import Full
 from reknit.runtime import Context
 from reknit.runtime.job import Started
+from reknit.util import names, tasks
 from reknit_services.notifier import rules, sending
 from reknit_services.notifier.rules import TRAYS, Tray
 

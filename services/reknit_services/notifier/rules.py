@@ -7,8 +7,8 @@ from reknit.model.events import AnyEvent
 from reknit.model.places import Record, Table, Topic
 from reknit.model.streams import EVENTS
 from reknit.settings.operations import NotifySettings
-from reknit.text import one_line, plural, trim
-from reknit.times import DAY, HOUR
+from reknit.util.text import one_line, plural, trim
+from reknit.util.times import DAY, HOUR
 
 _LISTED = 15
 _FIRST_RETRY = 1

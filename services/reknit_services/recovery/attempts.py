@@ -6,17 +6,17 @@ from functools import partial
 
 from reknit.diagnosis import ALGORITHM
 from reknit.model.change import Position
-from reknit.model.experience import AGENTS, PATTERNS, Pattern
 from reknit.model.incidents import INCIDENTS, Incident, Trouble
 from reknit.model.nodes import NODES
 from reknit.model.orders import ORDERS, as_text
 from reknit.model.outcomes import AttemptEnded
+from reknit.model.recovery import AGENTS, PATTERNS, Pattern
 from reknit.runtime import Context
-from reknit.runtime.quarantine import unquarantined
-from reknit.text import trim
-from reknit_services.recovery.rules import agents, budget, incidents, patterns, troubles
-from reknit_services.recovery.rules.budget import BUDGET
-from reknit_services.recovery.rules.planning import Situation
+from reknit.util.text import trim
+from reknit_services.common.usable_nodes import unquarantined
+from reknit_services.recovery.rules import agents, failures, incidents, patterns, retry_budget
+from reknit_services.recovery.rules.next_attempt import Situation
+from reknit_services.recovery.rules.retry_budget import BUDGET
 
 _RESULT_BYTES = 2000
 
@@ -34,13 +34,15 @@ async def take_in(ctx: Context, ended: AttemptEnded, position: Position) -> None
         learn = partial(patterns.learn, trouble=involved, incident=incident, step=step)
         await ctx.update(PATTERNS, involved.pattern, learn, once=position)
     if incident.status == "recovering":
-        spend = partial(budget.spend, per_minute=ctx.settings.recovery.retries_per_minute, now=ctx.now())
-        await ctx.update(BUDGET, budget.KEY, spend, once=position)
+        spend = partial(
+            retry_budget.spend, per_minute=ctx.settings.recovery.retries_per_minute, now=ctx.now()
+        )
+        await ctx.update(BUDGET, retry_budget.KEY, spend, once=position)
 
 
 async def _recognise(ctx: Context, ended: AttemptEnded) -> Trouble:
     """A pattern that algorithm 1 named keeps its id, with its statistics and an operator's edits."""
-    trouble, former = (troubles.recognise(ended, ctx.settings, number) for number in (ALGORITHM, 1))
+    trouble, former = (failures.recognise(ended, ctx.settings, number) for number in (ALGORITHM, 1))
     is_stored = former.pattern != trouble.pattern and await ctx.get(PATTERNS, former.pattern)
     return former if is_stored else trouble
 
@@ -59,7 +61,7 @@ async def _rule(
         ctx.get(ORDERS, ended.orderId),
         ctx.scan(NODES),
         ctx.scan(AGENTS),
-        ctx.get(BUDGET, budget.KEY),
+        ctx.get(BUDGET, retry_budget.KEY),
         _pattern_of(ctx, trouble),
     )
     if order is None:
@@ -70,7 +72,7 @@ async def _rule(
         barred=frozenset(node.nodeId for node in nodes).difference(node.nodeId for node in clear),
         agents={record.agent: record for record in records},
         settings=ctx.settings.recovery,
-        budget_at=budget.next_retry_at(spent, ctx.settings.recovery.retries_per_minute),
+        budget_at=retry_budget.next_retry_at(spent, ctx.settings.recovery.retries_per_minute),
         chance=random.random(),
         now=ctx.now(),
     )

@@ -4,19 +4,6 @@ from functools import partial
 from reknit.errors import NotFound
 from reknit.model.change import Change, Message
 from reknit.model.events import Event, events
-from reknit.model.experience import (
-    AGENTS,
-    EDIT_PATTERN,
-    LIST_AGENTS,
-    LIST_PATTERNS,
-    PATTERNS,
-    RECOVERY_STATS,
-    AgentView,
-    Pattern,
-    PatternEdit,
-    PatternView,
-    RecoveryStats,
-)
 from reknit.model.incidents import (
     INCIDENTS,
     LIST_INCIDENTS,
@@ -33,11 +20,24 @@ from reknit.model.nodes import NODES
 from reknit.model.orders import ORDERS, OrderCancelled
 from reknit.model.outcomes import AttemptEnded
 from reknit.model.places import Nothing
+from reknit.model.recovery import (
+    AGENTS,
+    EDIT_PATTERN,
+    LIST_AGENTS,
+    LIST_PATTERNS,
+    PATTERNS,
+    RECOVERY_STATS,
+    AgentView,
+    Pattern,
+    PatternEdit,
+    PatternView,
+    RecoveryStats,
+)
 from reknit.model.streams import EVENTS, INTERNAL
 from reknit.runtime import Context, Worker
 from reknit_services.recovery import attempts
 from reknit_services.recovery.rules import agents, incidents, patterns, stats
-from reknit_services.recovery.rules.budget import BUDGET
+from reknit_services.recovery.rules.retry_budget import BUDGET
 
 worker = Worker(
     "recovery", "Decides who tries a failed order next.", owns=[INCIDENTS, PATTERNS, AGENTS, BUDGET]

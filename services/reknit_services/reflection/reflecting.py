@@ -4,19 +4,20 @@ from functools import partial
 
 import msgspec
 
-from reknit import limits, locate, names
+from reknit import limits
 from reknit.model.lessons import LESSONS
 from reknit.model.reflection import REFLECTIONS, Experience, Reflection
 from reknit.model.streams import INTERNAL
 from reknit.runtime import Context
-from reknit.text import trim
+from reknit.util import names, paths
+from reknit.util.text import trim
 from reknit_services.reflection.rules import findings
 
 
 async def reflect(ctx: Context, id: str, experience: Experience, when: float) -> Reflection:
     names.check(experience.role)
     trusted = ctx.settings.reflection.trusted
-    is_trusted = experience.node in ([locate.node()] if trusted is None else trusted)
+    is_trusted = experience.node in ([paths.node()] if trusted is None else trusted)
     await ctx.caught_up(INTERNAL, "lessons")  # so that it is weighed against the correction just before it
     lessons = await ctx.mirrored(LESSONS)
     change = findings.reflect(id, _redacted(ctx, experience), lessons, trusted=is_trusted, now=when)

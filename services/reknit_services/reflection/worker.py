@@ -1,9 +1,6 @@
 from functools import partial
 
-from reknit import names
 from reknit.errors import NotFound
-from reknit.learning import proposing
-from reknit.learning.errors import Error
 from reknit.model import reflection as api
 from reknit.model.change import Message
 from reknit.model.events import events
@@ -14,27 +11,30 @@ from reknit.model.reflection import PROPOSALS, REFLECTIONS, Bug, ById, Experienc
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
 from reknit.model.tickets import TICKETS, TicketOpened
 from reknit.runtime import Context, Worker
-from reknit_services.reflection import hearing
+from reknit.util import names
+from reknit_services.common.lessons.known_bugs import Error
+from reknit_services.common.lessons.proposals import ids_for
+from reknit_services.reflection import ingest
 from reknit_services.reflection.reflecting import reflect
 from reknit_services.reflection.rules import proposals
 
 worker = Worker(
     "reflection",
     "Turns learning signals into lessons and proposals.",
-    owns=[REFLECTIONS, PROPOSALS, hearing.QUESTIONS],
+    owns=[REFLECTIONS, PROPOSALS, ingest.QUESTIONS],
 )
 worker.forgets(REFLECTIONS)
 
 
 @worker.on(FEEDBACK, name="hear_feedback")
 async def hear_feedback(ctx: Context, message: Message[Feedback]) -> None:
-    await hearing.by_words(ctx, message)
+    await ingest.by_words(ctx, message)
 
 
 @worker.on(FEEDBACK, name="ask_model")
 async def ask_model(ctx: Context, message: Message[Feedback]) -> None:
     """Apart from `hear_feedback`, so that a slow model holds up no other correction."""
-    await hearing.by_model(ctx, message)
+    await ingest.by_model(ctx, message)
 
 
 @worker.on(api.EXPERIENCES, name="take_experience")
@@ -63,7 +63,7 @@ async def take_proposal(ctx: Context, message: Message[Proposal]) -> None:
 @worker.on(events(LessonRevised, LessonRetired, LessonRevoked), name="drop_moot_proposals")
 async def drop_moot_proposals(ctx: Context, message: Message[LessonEvent]) -> None:
     lesson = await ctx.get(LESSONS, message.body.lesson)
-    for id in proposing.ids_for(message.body.lesson):
+    for id in ids_for(message.body.lesson):
         await ctx.update(PROPOSALS, id, partial(proposals.withdraw_if_moot, lesson=lesson, now=ctx.now()))
 
 

@@ -6,20 +6,20 @@ from reknit.errors import ReknitError, Stalled
 from reknit.model.change import Change
 from reknit.model.repairs import REPAIRS, Repair
 from reknit.runtime import Context
-from reknit.staging.stage import scratch
-from reknit_services.repair import proving, releasing
-from reknit_services.repair.rules import course, watching
+from reknit_services.common.staging.stage import scratch
+from reknit_services.repair import release, steps
+from reknit_services.repair.rules import lifecycle, verification
 
 Rule = Callable[[Repair], Change[Repair]]
 
 _UNWATCHED = {
-    "reproduce": proving.reproduce,
-    "code": proving.code,
-    "judge": proving.judge,
-    "merge": releasing.merge,
-    "revert": releasing.revert,
-    "redeploy": releasing.redeploy,
-    "reopen": releasing.reopen,
+    "reproduce": steps.reproduce,
+    "code": steps.code,
+    "judge": steps.judge,
+    "merge": release.merge,
+    "revert": release.revert,
+    "redeploy": release.redeploy,
+    "reopen": release.reopen,
 }
 
 
@@ -49,15 +49,15 @@ async def _watched(ctx: Context, repair: Repair) -> Rule:
     """Calls are being counted meanwhile, so these change the record as it then stands."""
     settings = ctx.settings.repair
     if repair.step == "resolve":
-        await releasing.resolve(ctx, repair)
-        return lambda it: course.verified(it, settings, ctx.now())
-    if failure := await releasing.deploy(ctx, repair):
-        return lambda it: course.reverting(it, failure, ctx.now())
-    await releasing.probe(ctx, repair)
+        await release.resolve(ctx, repair)
+        return lambda it: lifecycle.verified(it, settings, ctx.now())
+    if failure := await release.deploy(ctx, repair):
+        return lambda it: lifecycle.reverting(it, failure, ctx.now())
+    await release.probe(ctx, repair)
 
     def watch(it: Repair) -> Change[Repair]:
-        told = course.applied(it, settings, ctx.now()).effects
-        return Change(watching.weigh(it, settings, ctx.now()).state, *told)
+        told = lifecycle.applied(it, settings, ctx.now()).effects
+        return Change(verification.weigh(it, settings, ctx.now()).state, *told)
 
     return watch
 
@@ -65,9 +65,9 @@ async def _watched(ctx: Context, repair: Repair) -> Rule:
 def _failed(ctx: Context, why: str) -> Rule:
     def rule(repair: Repair) -> Change[Repair]:
         if repair.status == "working":
-            return course.blocked(repair, why, ctx.now())
+            return lifecycle.blocked(repair, why, ctx.now())
         if repair.step == "merge":
-            return course.not_merged(repair, why, ctx.now())
-        return course.stranded(repair, why, ctx.now())
+            return lifecycle.not_merged(repair, why, ctx.now())
+        return lifecycle.stranded(repair, why, ctx.now())
 
     return rule

@@ -2,9 +2,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from reknit import limits, names, views
+from reknit import limits
 from reknit.errors import NotFound, Rejected
-from reknit.labels import Labels
 from reknit.model.change import Change, Message
 from reknit.model.events import events
 from reknit.model.jobs import Limits
@@ -25,11 +24,14 @@ from reknit.model.repairs import (
 )
 from reknit.model.tickets import PRIORITIES, TICKETS, Ticket, TicketOpened, fingerprint_of
 from reknit.runtime import Context, Worker
-from reknit.settings.building import NO_CODER
-from reknit.staging.git import Repository
-from reknit.text import one_line, trim
-from reknit_services.repair import proving, releasing, stepping
-from reknit_services.repair.rules import course, watching, writing
+from reknit.settings.builder import NO_CODER
+from reknit.settings.labels import Labels
+from reknit.util import names
+from reknit.util.text import one_line, trim
+from reknit_services.common import skill_queries
+from reknit_services.common.staging.git import Repository
+from reknit_services.repair import release, stepping, steps
+from reknit_services.repair.rules import descriptions, lifecycle, verification
 
 worker = Worker("repair", "Turns tickets into proven fixes, and watches them.", owns=[REPAIRS], local=True)
 
@@ -62,35 +64,35 @@ async def watch(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
 
     def observe(repair: Repair | None, unread: Sequence[Message[Digest]]) -> Change[Repair] | None:
         runs = (run for digest in unread for run in digest.body.runs)
-        return watching.observe(repair, runs, on_disk, ctx.settings.repair, ctx.now()) if repair else None
+        return verification.observe(repair, runs, on_disk, ctx.settings.repair, ctx.now()) if repair else None
 
     for repair in await ctx.scan(REPAIRS, (ctx.workspace_id, skill)):
         if repair.watch:
-            on_disk = await releasing.version_on_disk(ctx, skill)
+            on_disk = await release.version_on_disk(ctx, skill)
             await ctx.fold(REPAIRS, repair.key, digests, observe)
 
 
 @worker.on_due(REPAIRS)
 async def tick(ctx: Context, repair: Repair) -> None:
     if repair.watch and repair.watch.probe_at and repair.watch.probe_at <= ctx.now():
-        await releasing.probe(ctx, repair)
-    await ctx.amend(REPAIRS, repair.key, partial(watching.tick, now=ctx.now()))
+        await release.probe(ctx, repair)
+    await ctx.amend(REPAIRS, repair.key, partial(verification.tick, now=ctx.now()))
 
 
 @worker.serve(START_REPAIR)
 async def start(ctx: Context, request: StartRepair) -> Repair:
-    await views.settle(ctx)
-    ticket = await views.ticket(ctx, request.ticket_id)
+    await skill_queries.settle(ctx)
+    ticket = await skill_queries.ticket(ctx, request.ticket_id)
     if not ticket.pending:
         raise Rejected(f"{ticket.id} is {ticket.status}; `reknit tickets reopen {ticket.id}` first")
-    if not ctx.labels.may_see(account := await views.account(ctx, ticket.skill)):
+    if not ctx.labels.may_see(account := await skill_queries.account(ctx, ticket.skill)):
         raise Rejected(
             f"{ticket.id} belongs to {Labels.of(account)}, and this workspace to {ctx.labels}. "
             "To repair it, run reknit in a workspace with that REKNIT_PROJECT and REKNIT_ENV."
         )
     if not ctx.settings.coder.configured:
         raise Rejected(NO_CODER)
-    proving.settings_of(ctx, ticket.skill)
+    steps.settings_of(ctx, ticket.skill)
     await Repository.of(ctx.workspace)
     return await _start(ctx, ticket, request.limits)
 
@@ -111,19 +113,19 @@ async def show_proof(ctx: Context, request: OfRepair) -> Proof:
     if repair.base and repair.commit:
         whole = await (await Repository.of(ctx.workspace)).diff(repair.base, repair.commit)
         diff = ctx.redactor.text(trim(whole, limits.MESSAGE_BYTES))
-    return Proof(repair, diff, writing.proof(repair, diff))
+    return Proof(repair, diff, descriptions.proof(repair, diff))
 
 
 @worker.serve(APPLY_REPAIR)
 async def apply(ctx: Context, request: OfRepair) -> Repair:
     repair = await _find(ctx, request)
-    return await ctx.amend(REPAIRS, repair.key, partial(course.apply_asked, now=ctx.now())) or repair
+    return await ctx.amend(REPAIRS, repair.key, partial(lifecycle.apply_asked, now=ctx.now())) or repair
 
 
 @worker.serve(UNDO_REPAIR)
 async def undo(ctx: Context, request: OfRepair) -> Repair:
     repair = await _find(ctx, request)
-    return await ctx.amend(REPAIRS, repair.key, partial(course.undo_asked, now=ctx.now())) or repair
+    return await ctx.amend(REPAIRS, repair.key, partial(lifecycle.undo_asked, now=ctx.now())) or repair
 
 
 async def _find(ctx: Context, request: OfRepair) -> Repair:
@@ -146,7 +148,7 @@ async def _start(ctx: Context, ticket: Ticket, own: Limits) -> Repair:
         limits=own,
         event=ticket.event,
     )
-    return await ctx.update(REPAIRS, new.key, partial(course.started, new=new)) or new
+    return await ctx.update(REPAIRS, new.key, partial(lifecycle.started, new=new)) or new
 
 
 async def _start_what_is_due(ctx: Context) -> None:
@@ -155,7 +157,7 @@ async def _start_what_is_due(ctx: Context) -> None:
         return
     repairs = await ctx.scan(REPAIRS)
     for ticket in sorted(await _candidates(ctx, repairs), key=lambda it: PRIORITIES.index(it.priority)):
-        if course.is_due(ticket, repairs, ctx.workspace_id, settings.repair, ctx.now()):
+        if lifecycle.is_due(ticket, repairs, ctx.workspace_id, settings.repair, ctx.now()):
             with suppress(Rejected):
                 repairs.append(await _start(ctx, ticket, Limits()))
 

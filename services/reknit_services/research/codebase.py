@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from reknit.learning.terms import terms
+from reknit.lessons.terms import terms
 from reknit.model.research import Source
-from reknit.staging.git import GitFailed, git
+from reknit_services.common.staging.git import GitFailed, git
 
 _FILES = 3000
 _FILE_BYTES = 100_000

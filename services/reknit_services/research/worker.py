@@ -1,14 +1,15 @@
 import asyncio
 from importlib import import_module
 
-from reknit import codec, limits, names
+from reknit import limits
 from reknit.errors import Rejected, ReknitError
 from reknit.model.change import Change
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry, Research, ResearchFinished
+from reknit.model.scrub import redacted
 from reknit.runtime import Context, Worker
-from reknit.scrub import redacted
-from reknit.text import one_line, plural
-from reknit.times import DAY
+from reknit.util import codec, names
+from reknit.util.text import one_line, plural
+from reknit.util.times import DAY
 from reknit_services.research.rules import specification
 
 worker = Worker("research", "Researches tasks, and checks every citation.", owns=[RESEARCH], local=True)
@@ -33,7 +34,7 @@ async def start(ctx: Context, inquiry: Inquiry) -> Research:
 @worker.drives(RESEARCH, lambda ctx, it: it.status == "running" and it.workspace == ctx.workspace_id)
 async def carry_out(ctx: Context, research: Research) -> None:
     await asyncio.to_thread(import_module, "httpx2")  # slow to import, and idle workers do without it
-    from reknit_services.research.studying import study
+    from reknit_services.research.steps import study
 
     inquiry = research.inquiry
     try:

@@ -18,8 +18,8 @@ from reknit.model.tickets import (
     priority,
 )
 from reknit.settings import MonitorConfig
-from reknit.text import plural, trim
-from reknit.times import DAY
+from reknit.util.text import plural, trim
+from reknit.util.times import DAY
 
 _REMEMBERED = 90 * DAY  # for how long a resolved ticket can regress
 

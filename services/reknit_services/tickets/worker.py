@@ -1,7 +1,6 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from reknit import views
 from reknit.model.change import Message
 from reknit.model.circuits import CircuitClosed, CircuitOpened
 from reknit.model.events import Event, events
@@ -29,7 +28,8 @@ from reknit.model.tickets import (
     TicketQuery,
 )
 from reknit.runtime import Context, Worker
-from reknit.times import DAY
+from reknit.util.times import DAY
+from reknit_services.common import skill_queries
 from reknit_services.tickets import rules
 
 worker = Worker("tickets", "Keeps one repair ticket for each bug.", owns=[TICKETS])
@@ -66,27 +66,27 @@ async def follow_events(ctx: Context, message: Message[Event]) -> None:
 @worker.on_due(TICKETS)
 async def expire(ctx: Context, ticket: Ticket) -> None:
     retention = ctx.settings.for_skill(ticket.skill).retention_days * DAY
-    reprieve = retention if await views.is_quarantined(ctx, ticket.skill) else None
+    reprieve = retention if await skill_queries.is_quarantined(ctx, ticket.skill) else None
     rule = partial(rules.expire, now=ctx.now(), reprieve=reprieve)
     await ctx.update(TICKETS, (ticket.skill, ticket.fingerprint), rule)
 
 
 @worker.serve(LIST_TICKETS)
 async def list_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]:
-    await views.settle(ctx)
-    return await views.repair_tickets(ctx, query)
+    await skill_queries.settle(ctx)
+    return await skill_queries.repair_tickets(ctx, query)
 
 
 @worker.serve(SHOW_TICKET)
 async def show(ctx: Context, request: OfTicket) -> RepairTicket:
-    await views.settle(ctx)
-    return await views.repair_ticket(ctx, await views.ticket(ctx, request.ticket_id))
+    await skill_queries.settle(ctx)
+    return await skill_queries.repair_ticket(ctx, await skill_queries.ticket(ctx, request.ticket_id))
 
 
 @worker.serve(SET_TICKET)
 async def set_status(ctx: Context, wish: SetStatus) -> RepairTicket:
-    await views.settle(ctx)
-    found = await views.ticket(ctx, wish.ticket_id)
+    await skill_queries.settle(ctx)
+    found = await skill_queries.ticket(ctx, wish.ticket_id)
     wish.note = wish.note and ctx.redactor.text(wish.note[:2000])
     retention = ctx.settings.for_skill(found.skill).retention_days * DAY
     changed = await ctx.amend(
@@ -94,7 +94,7 @@ async def set_status(ctx: Context, wish: SetStatus) -> RepairTicket:
         (found.skill, found.fingerprint),
         lambda ticket: rules.set_status(ticket, wish, ctx.now(), retention),
     )
-    return await views.repair_ticket(ctx, changed or found)
+    return await skill_queries.repair_ticket(ctx, changed or found)
 
 
 async def _review(
@@ -106,7 +106,7 @@ async def _review(
     blamed: str | None = None,
     event: Event | None = None,
 ) -> None:
-    account, is_quarantined = await ctx.get(ACCOUNTS, skill), await views.is_quarantined(ctx, skill)
+    account, is_quarantined = await ctx.get(ACCOUNTS, skill), await skill_queries.is_quarantined(ctx, skill)
     if account is None:
         return
     for fingerprint in account.errors.keys() & fingerprints:

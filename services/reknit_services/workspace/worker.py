@@ -1,14 +1,14 @@
 import asyncio
 
-from reknit import locate
 from reknit.artifacts.kinds import STATE_FILE
 from reknit.client.spool import Spool
-from reknit.discovery import modules
 from reknit.model.alerts import AlertRaised
 from reknit.runtime import Context, Worker
-from reknit.times import DAY
+from reknit.util import paths
+from reknit.util.times import DAY
+from reknit_services.common.discovery import modules
 from reknit_services.workspace import privacy
-from reknit_services.workspace.writing import WRITTEN
+from reknit_services.workspace.safe_write import WRITTEN
 
 _EARLIER = (
     *("memory/repair-tickets.md", "memory/lessons.md", "memory/skill-errors.json"),
@@ -34,12 +34,12 @@ async def protect_files(ctx: Context) -> None:
 @worker.every(2)
 async def send_spool(ctx: Context) -> None:
     """Deliver what agents on this machine left behind while the bus was down."""
-    spool = Spool(locate.home())
+    spool = Spool(paths.home())
     while await spool.send_some(ctx.bus):
         pass
     if dropped := spool.take_dropped():
         summary = (
-            f"The spool on {locate.node()} was full: {dropped['successes']:,} successful and "
+            f"The spool on {paths.node()} was full: {dropped['successes']:,} successful and "
             f"{dropped['failures']:,} failed calls were dropped"
         )
-        await ctx.announce(AlertRaised(name=locate.node(), summary=summary, kind="capacity"))
+        await ctx.announce(AlertRaised(name=paths.node(), summary=summary, kind="capacity"))

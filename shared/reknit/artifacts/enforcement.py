@@ -11,8 +11,8 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from reknit.artifacts import kinds, placeholders
+from reknit.artifacts.file_writes import Write
 from reknit.artifacts.kinds import Kind, Place
-from reknit.artifacts.writes import Write
 
 _WANTED = re.compile(
     r"\b(?:create|need|add|write|build|make)\s+(?:me\s+)?(?:an?\s+new|an?|new)\s+(?:[\w-]+\s+){0,2}?"

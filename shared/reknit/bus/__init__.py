@@ -2,6 +2,6 @@
 
 from reknit.bus.connection import Bus, Conflict, Missing, Unheard
 from reknit.bus.reader import Entry, Reader
-from reknit.bus.reconnecting import persevere
+from reknit.bus.reconnect import persevere
 
 __all__ = ["Bus", "Conflict", "Entry", "Missing", "Reader", "Unheard", "persevere"]

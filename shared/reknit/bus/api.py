@@ -5,11 +5,12 @@ import asyncio
 import msgspec
 from nats.aio.msg import Msg
 
-from reknit import codec, limits
+from reknit import limits
 from reknit.bus.connection import Bus, Unheard
 from reknit.errors import BusUnavailable, NotFound, Rejected, ReknitError, Stalled
 from reknit.model.places import Endpoint, Reply, Request
-from reknit.text import one_line
+from reknit.util import codec
+from reknit.util.text import one_line
 
 _MORE = "Reknit-More"
 _ERROR = "Nats-Service-Error"

@@ -8,9 +8,10 @@ import nats.errors
 from nats.js.errors import ObjectNotFoundError
 from nats.js.object_store import ObjectStore
 
-from reknit import limits, names
+from reknit import limits
 from reknit.bus.connection import Bus
 from reknit.errors import BusUnavailable, NotFound, Rejected
+from reknit.util import names
 
 BUCKET = "reknit-blobs"
 

@@ -15,9 +15,9 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from reknit import codec, locate
 from reknit.bus import credentials
 from reknit.errors import BusUnavailable, Full, Rejected
+from reknit.util import codec, paths
 
 HEADER_ROOM = 4096
 START_HINT = "Start it with `reknit up`, or give its address in REKNIT_URL."
@@ -73,7 +73,7 @@ class Bus:
         cls, url: str | None = None, *, name: str = "reknit", timeout: float = 5, as_agent: bool = False
     ) -> Self:
         """Connect to `url`, or wherever the environment or `reknit up` says. Commas separate servers."""
-        address = locate.bus_url(url, as_agent=as_agent)
+        address = paths.bus_url(url, as_agent=as_agent)
         if not address:
             raise BusUnavailable(f"There is no bus to talk to. {START_HINT}")
         bus = cls()

@@ -6,7 +6,7 @@ import ssl
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from reknit import names
+from reknit.util import names
 
 
 def login(url: str) -> tuple[str | None, str | None, str | None]:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 
 from nats.aio.msg import Msg
 
-from reknit import codec
 from reknit.bus.connection import Bus
 from reknit.errors import BusUnavailable
 from reknit.limits import MIB
+from reknit.util import codec
 
 NANOSECONDS = 1_000_000_000
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from reknit import times
 from reknit.bus.connection import Bus, Missing, Unheard
 from reknit.bus.reader import NANOSECONDS, Entry, Reader
 from reknit.errors import BusUnavailable
 from reknit.limits import DEDUP_SECONDS
 from reknit.model.places import Bucket, Stream
-from reknit.text import plural
+from reknit.util import times
+from reknit.util.text import plural
 
 OURS = ("REKNIT_", "KV_reknit-", "OBJ_reknit-")
 

@@ -14,7 +14,7 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from reknit.processes import at_fork
+from reknit.util.processes import at_fork
 
 T = TypeVar("T")
 

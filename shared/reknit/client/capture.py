@@ -19,7 +19,7 @@ from typing import Any
 import reknit
 from reknit import limits
 from reknit.model.calls import Call
-from reknit.text import trim
+from reknit.util.text import trim
 
 REPEAT_NOTICE = "reknit: this very call has now failed"
 

@@ -11,14 +11,15 @@ from typing import Self
 
 import msgspec
 
-from reknit import codec, files, labels, locate, names
 from reknit.bus import Bus, persevere
 from reknit.client import background
-from reknit.learning import briefing, meanings
+from reknit.lessons import briefing, semantic
 from reknit.model.lessons import LESSONS, Lesson, identity
-from reknit.runtime import mirror
+from reknit.settings import labels
 from reknit.settings.lessons import LessonSettings
 from reknit.settings.loader import load_for_agent
+from reknit.store import mirror
+from reknit.util import codec, files, names, paths
 
 _BUDGET = LessonSettings().budget
 
@@ -46,8 +47,8 @@ class Lessons:
         workspace: str | os.PathLike[str] | None = None,
     ) -> None:
         self.role = None if role is None else names.check(role)
-        self.node = names.check(locate.node(node))
-        self._workspace, self._wait = locate.workspace(workspace), wait
+        self.node = names.check(paths.node(node))
+        self._workspace, self._wait = paths.workspace(workspace), wait
         self._waited_in: int | None = None  # a process id, since a forked child loads the model anew
         local = load_for_agent(self._workspace, "lessons")
         self._embeddings = local.lessons.embeddings if embeddings is None else embeddings
@@ -67,8 +68,8 @@ class Lessons:
     def for_task(self, task: str = "") -> list[Lesson]:
         """The lessons that `context` would tell, given room."""
         known = list(filter(self._labels.may_see, self._copy.read()))
-        model = meanings.chosen(self._embeddings, self._workspace)
-        patience = meanings.BRIEFLY if self._waited_in == os.getpid() else self._wait
+        model = semantic.chosen(self._embeddings, self._workspace)
+        patience = semantic.BRIEFLY if self._waited_in == os.getpid() else self._wait
         self._waited_in = os.getpid()
         return briefing.choose(
             known, task, role=self.role, node=self.node, now=time.time(), meanings=model, patience=patience
@@ -88,7 +89,7 @@ class Lessons:
 class _Copy:
     def __init__(self, role: str | None, node: str, url: str | None, wait: float) -> None:
         self._role, self._node, self._url, self._wait = role, node, url, wait
-        self._file = locate.home() / "lessons" / f"{identity(role, node)}.json"
+        self._file = paths.home() / "lessons" / f"{identity(role, node)}.json"
         self._lessons = self._saved()
         self._start()
 

@@ -4,22 +4,22 @@ import asyncio
 import logging
 from pathlib import Path
 
-from reknit import locate
-from reknit.client import local
-from reknit.client.link import LOCK, Link
+from reknit.client import offline
+from reknit.client.connection import LOCK, Link
 from reknit.client.shutdown import LastFlush
-from reknit.processes import at_fork
+from reknit.util import paths
+from reknit.util.processes import at_fork
 
 _links: dict[tuple[str | None, Path], Link] = {}
-_for_tests = local.TestLink()
+_for_tests = offline.TestLink()
 
 _log = logging.getLogger("reknit")
 
 
 def shared(url: str | None) -> Link:
     """Return this process's one link to a bus. A test run reaches only a bus that it names."""
-    key = locate.given_url(url), locate.home()
-    if key[0] is None and local.is_a_test_run():
+    key = paths.given_url(url), paths.home()
+    if key[0] is None and offline.is_a_test_run():
         return _for_tests
     with LOCK:
         return _links.get(key) or _links.setdefault(key, Link(*key, on_start=_last_flush.install))

@@ -12,25 +12,26 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace as replace_fields
 
-from reknit import limits, locate, names, sources
-from reknit.client import capture, link, links, results, subprocesses, wrapping
-from reknit.client.link import LOCK
-from reknit.client.naming import Definition
-from reknit.client.tracker import CALLER, Meter, Tracker
-from reknit.client.watch import Check, Expected, Given, Watch
+from reknit import limits
+from reknit.client import capture, connection, error_results, links, skill_files, subprocesses, wrappers
+from reknit.client.call_outcome import Check, Expected, Given, Watch
+from reknit.client.connection import LOCK
+from reknit.client.recorder import CALLER, Meter, Tracker
+from reknit.client.skill_names import Definition
 from reknit.diagnosis import Redactor, secrets_in
 from reknit.errors import NotFound, SkillNameTaken, SkillQuarantined
-from reknit.labels import Labels, here, plain_name
 from reknit.model.circuits import RESET, Claim
 from reknit.model.health import HEALTH, Health
 from reknit.model.ledger import PRUNE, Selection, WhichSkill
-from reknit.model.payload import payload
 from reknit.model.places import Nothing
-from reknit.model.report import CORRELATE, REPORT, Correlation, ReliabilityReport
+from reknit.model.reliability import CORRELATE, REPORT, Correlation, ReliabilityReport
+from reknit.model.ticket_markdown import payload
 from reknit.model.tickets import LIST_TICKETS, RepairTicket, TicketQuery
 from reknit.settings import FleetSettings, MonitorConfig
+from reknit.settings.labels import Labels, here, plain_name
 from reknit.settings.loader import MODE_VARIABLE, load_for_agent
-from reknit.text import trim
+from reknit.util import names, paths
+from reknit.util.text import trim
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,11 +52,11 @@ class SkillMonitor:
         labels: Labels | None = None,
     ) -> None:
         self.config = config or MonitorConfig()
-        self.workspace = locate.workspace(workspace)
-        self.node = names.check(locate.node(node))
+        self.workspace = paths.workspace(workspace)
+        self.node = names.check(paths.node(node))
         self._skills = _Skills(self, self._link_to(url), labels)
 
-    def _link_to(self, url: str | None) -> link.Link:
+    def _link_to(self, url: str | None) -> connection.Link:
         return links.shared(url)
 
     @contextmanager
@@ -79,7 +80,7 @@ class SkillMonitor:
     ) -> T:
         """Call a function as a skill. Raises `SkillQuarantined` instead while its circuit is open."""
         watch = Watch(function, self._skills.meter(skill_name, capture.code_of(function)), expected, check)
-        return cast(T, wrapping.wrap(watch)(*args or (), **kwargs or {}))
+        return cast(T, wrappers.wrap(watch)(*args or (), **kwargs or {}))
 
     def execute_subprocess(
         self,
@@ -108,7 +109,7 @@ class SkillMonitor:
                 subprocesses.failure(done.returncode, done.stdout, done.stderr, words), attempt, began, given
             )
         else:
-            watch.judge(done.stdout[: results.LONGEST].strip(), attempt, began, given)
+            watch.judge(done.stdout[: error_results.LONGEST].strip(), attempt, began, given)
         return done
 
     def watch(self, skill_name: str, source: Path | None = None) -> Watch:
@@ -186,7 +187,7 @@ def monitor_skill(
             return type(function)(decorate(function.__func__))
         name = monitor._skills.default_name(function) if skill_name is None else skill_name
         meter = monitor._skills.meter(name, capture.code_of(function), afresh=True)
-        return wrapping.wrap_in_likeness(Watch(function, meter, expected, check))
+        return wrappers.wrap_in_likeness(Watch(function, meter, expected, check))
 
     return decorate
 
@@ -194,7 +195,7 @@ def monitor_skill(
 class _Skills:
     """A monitor's trackers, kept in step with the fleet. Each keeps this alive for as long as it is used."""
 
-    def __init__(self, monitor: SkillMonitor, tie: link.Link, labels: Labels | None) -> None:
+    def __init__(self, monitor: SkillMonitor, tie: connection.Link, labels: Labels | None) -> None:
         self.link = tie
         self._node, self._workspace = monitor.node, monitor.workspace
         self._explicit = monitor.config.model_dump(exclude_unset=True, exclude={"ledger_path"})
@@ -246,7 +247,7 @@ class _Skills:
     def meter_at(self, skill: str, module: Path | None) -> Meter:
         own = self._local.skills.get(skill)
         path = self._workspace / own.path if own and own.path else module
-        return self.tracker(skill).meter(sources.version(path) if path else None)
+        return self.tracker(skill).meter(skill_files.version(path) if path else None)
 
     def circuit_changed(self, key: str) -> None:
         for skill in {key, plain_name(key)} & self._trackers.keys():

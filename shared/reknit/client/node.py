@@ -15,16 +15,17 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 from nats.aio.msg import Msg
 
-from reknit import codec, labels, locate, names, tasks
-from reknit.backoff import Backoff
 from reknit.bus import Bus, api, blobs, persevere
-from reknit.client.work import Handler, Order, perform
+from reknit.client.order_handler import Handler, Order, perform
 from reknit.errors import Rejected, ReknitError, Stalled
 from reknit.model.lessons import identity
 from reknit.model.nodes import HEARTBEATS, LIST_NODES, Heartbeat, NodeQuery
 from reknit.model.orders import DELIVERIES, RECALLS, Recall
 from reknit.model.outcomes import NODE_REPORTS, Report
+from reknit.settings import labels
 from reknit.settings.loader import load_for_agent
+from reknit.util import codec, names, paths, tasks
+from reknit.util.backoff import Backoff
 
 _HEARTBEAT_SECONDS = 5.0
 _PATIENCE_AT_STOP = 5.0
@@ -60,7 +61,7 @@ class Node:
         self._handler = handler
         self._url = url
         offer = {"roles": [roles] if isinstance(roles, str) else list(roles), "capacity": capacity}
-        folder = locate.workspace(workspace)
+        folder = paths.workspace(workspace)
         offer |= labels.here(folder, load_for_agent(folder).project)._asdict()
         self._beat = codec.convert(
             offer | {"agent": agent, "pod": pod, "instance": names.new_id()}, Heartbeat
@@ -91,7 +92,7 @@ class Node:
 
     async def serve(self) -> None:
         """Serve in the running event loop, until `stop` is called."""
-        if locate.bus_url(self._url) is None:
+        if paths.bus_url(self._url) is None:
             await Bus.connect()  # which says how to get one
         try:
             listening = persevere(
@@ -201,11 +202,11 @@ class Node:
 
 def _unused_name(claim: ExitStack) -> str:
     """The default name, or that with the first number that no other node of this user holds."""
-    default = locate.node()
+    default = paths.node()
     with suppress(OSError):  # with no home to write in, there is nobody to share one with
         for number in itertools.count(1):
             name = default if number == 1 else f"{default}-{number}"
-            lock = FileLock(locate.private("nodes") / f"{identity(name)}.lock", thread_local=False)
+            lock = FileLock(paths.private("nodes") / f"{identity(name)}.lock", thread_local=False)
             with suppress(Timeout):
                 claim.enter_context(lock.acquire(blocking=False))
                 return name

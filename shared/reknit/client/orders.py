@@ -7,8 +7,6 @@ from typing import Any, Self
 
 from nats.aio.msg import Msg
 
-from reknit import codec, names
-from reknit.backoff import Backoff
 from reknit.bus import Bus, api, blobs
 from reknit.errors import Stalled
 from reknit.model.orders import (
@@ -22,6 +20,8 @@ from reknit.model.orders import (
     Submission,
 )
 from reknit.model.places import Endpoint, Request
+from reknit.util import codec, names
+from reknit.util.backoff import Backoff
 
 _LOOK_AGAIN = 2.0
 

@@ -12,9 +12,9 @@ from functools import wraps
 from typing import NoReturn
 
 from reknit.client import background
-from reknit.client.link import LOCK
+from reknit.client.connection import LOCK
 from reknit.client.precaution import is_daemonic
-from reknit.processes import at_fork
+from reknit.util.processes import at_fork
 
 _SECONDS = 3  # the most by which an abrupt end is put off
 

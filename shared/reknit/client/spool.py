@@ -13,10 +13,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from reknit import codec, files, limits, names, tasks
+from reknit import limits
 from reknit.bus import Bus
 from reknit.errors import Rejected, Stalled
 from reknit.model.calls import Call
+from reknit.util import codec, files, names, tasks
 
 Line = bytes
 """A skill's escaped name, a space, and one call as JSON."""

@@ -16,7 +16,7 @@ from reknit import limits
 from reknit.client.capture import environment, telling_output
 from reknit.diagnosis import parse_error
 from reknit.model.calls import Call
-from reknit.processes import kill_group
+from reknit.util.processes import kill_group
 
 Command = str | Sequence[str | os.PathLike[str]]
 

@@ -6,7 +6,7 @@ from reknit.diagnosis.explanation import Explanation, explain
 from reknit.diagnosis.fault import Basis, Blame, Fault, blame, is_control_flow
 from reknit.diagnosis.grouping import ALGORITHM, ALGORITHMS, fingerprint
 from reknit.diagnosis.kinds import Diagnosis, ErrorClass, Kind
-from reknit.diagnosis.reading import parse_error
+from reknit.diagnosis.parser import parse_error
 from reknit.diagnosis.redaction import REDACTED, Redactor, secrets_in, with_stand_ins
 
 __all__ = [

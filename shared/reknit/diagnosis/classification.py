@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from re import Pattern
 
-from reknit.diagnosis import allowances, codes, wrappers
+from reknit.diagnosis import codes, quotas, wrapped_errors
 from reknit.diagnosis.kinds import Diagnosis, ErrorClass, Finding, UserRule, usual_class
-from reknit.diagnosis.libraries import is_library
-from reknit.diagnosis.patterns import any_of, compiled
-from reknit.diagnosis.reading import chains
-from reknit.diagnosis.retry_after import retry_after
-from reknit.diagnosis.rules import (
+from reknit.diagnosis.library_frames import is_library
+from reknit.diagnosis.message_rules import (
     CERTAIN,
     HINTS,
     LASTING,
@@ -22,7 +19,10 @@ from reknit.diagnosis.rules import (
     WHATEVER_THE_STATUS,
     Rule,
 )
-from reknit.diagnosis.traces import Chain, Link
+from reknit.diagnosis.parser import chains
+from reknit.diagnosis.regex import any_of, compiled
+from reknit.diagnosis.retry_after import retry_after
+from reknit.diagnosis.stack_traces import Chain, Link
 from reknit.diagnosis.wording import spelt_out, without_data
 from reknit.limits import KIB
 
@@ -102,10 +102,10 @@ def _of_link(link: Link) -> Finding | None:
     if kind := TYPES.get(link.name):
         return Finding(kind, f"the type {link.name}")
     message = link.message[:_LONGEST] if link.type else compiled(_OUTLIVED).sub("", link.message[-_LONGEST:])
-    message = wrappers.stated_error(message)
-    if finding := allowances.never_enough(message):
+    message = wrapped_errors.stated_error(message)
+    if finding := quotas.never_enough(message):
         return finding
-    inner, is_own = wrappers.behind_gateway(link.name, message)
+    inner, is_own = wrapped_errors.behind_gateway(link.name, message)
     if inner and (finding := _of_inner(inner)):
         return finding
     return _UNEXPLAINED if is_own else _of_words(link.name, f"{without_data(message)}\n{link.codes}".strip())

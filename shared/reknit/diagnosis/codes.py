@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from reknit.diagnosis.kinds import Finding, Kind, table
-from reknit.diagnosis.patterns import compiled
+from reknit.diagnosis.regex import compiled
 from reknit.diagnosis.statuses import statuses
 
 

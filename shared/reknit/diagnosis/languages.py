@@ -1,6 +1,6 @@
 """Bringing the quotes and spacing of other languages into the form that the patterns expect."""
 
-from reknit.diagnosis.patterns import compiled
+from reknit.diagnosis.regex import compiled
 
 # Scripts that put no space between words: Thai, Japanese, Chinese, and Korean before its particles.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from reknit.diagnosis.patterns import any_of, compiled
+from reknit.diagnosis.regex import any_of, compiled
 
 _UNIT = r"ms|milli[a-z]{0,7}|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|秒|分钟?"
 _PART = rf"(\d{{1,9}}(?:\.\d{{1,12}})?|\ban?(?= )|\bone) ?({_UNIT})(?![a-z])"

@@ -2,7 +2,7 @@
 
 import re
 
-from reknit.diagnosis.patterns import any_of, compiled
+from reknit.diagnosis.regex import any_of, compiled
 
 _AMOUNT = any_of("ms, bytes, rows, items, tokens, records, results, chars, characters, is, must, exceeds")
 _CODE = rf"([45]\d\d)(?![\w/%-]|[.,:]\d| ?{_AMOUNT}\b)"

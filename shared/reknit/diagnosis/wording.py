@@ -3,8 +3,8 @@
 import re
 
 from reknit.diagnosis.languages import in_western_form
-from reknit.diagnosis.patterns import any_of, compiled
-from reknit.diagnosis.quoting import QUOTED, content, is_speech
+from reknit.diagnosis.quoted_data import QUOTED, content, is_speech
+from reknit.diagnosis.regex import any_of, compiled
 
 _ERROR_PAGE = r"<(?:title|h1)>([45]\d\d [\w -]{1,40})<"
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from reknit import codec, names, times
 from reknit.diagnosis import Blame, Diagnosis, ErrorClass, blame
 from reknit.errors import Rejected
-from reknit.labels import Label
 from reknit.model.places import SetAside, Topic
 from reknit.model.streams import CALLS
+from reknit.settings.labels import Label
 from reknit.settings.monitor import process_settings
+from reknit.util import codec, names, times
 
 
 class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import msgspec
 
 from reknit.diagnosis import Basis, Fault
-from reknit.labels import Labels
 from reknit.model.events import Event
+from reknit.model.failure_window import CallerFailures, Streak, Window, outage_wait
 from reknit.model.ledger import Failure, OfSkill, Run, WhichSkill
 from reknit.model.places import Endpoint, Nothing, Record, Table
 from reknit.model.tickets import ticket_id
-from reknit.model.window import CallerFailures, Streak, Window, outage_wait
-from reknit.text import one_line
+from reknit.settings.labels import Labels
+from reknit.util.text import one_line
 
 if TYPE_CHECKING:  # pydantic would double the time that a command takes to start
     from reknit.settings import MonitorConfig

@@ -4,10 +4,10 @@ from typing import TypeVar
 
 import msgspec
 
-from reknit import codec
 from reknit.model.places import SetAside, Topic
 from reknit.model.streams import EVENTS
-from reknit.names import new_id
+from reknit.util import codec
+from reknit.util.names import new_id
 
 
 class Event(msgspec.Struct, kw_only=True, tag_field="type"):

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from reknit import codec
 from reknit.diagnosis import Basis, Blame, Fault, Kind, fingerprint
 from reknit.diagnosis.fault import without_values
 from reknit.model.calls import Call
-from reknit.model.window import Failures
+from reknit.model.failure_window import Failures
+from reknit.util import codec
 
 _WEIGHED = ("rejection", "conflict", "sandbox", "unclear", "doubtful", "declared")
 

@@ -6,14 +6,14 @@ import msgspec
 
 from reknit import limits
 from reknit.diagnosis import Basis, Blame, ErrorClass, Fault, Kind
-from reknit.labels import Labelled, Labels
 from reknit.model.calls import Call
 from reknit.model.events import Event
+from reknit.model.failure_window import Failures
 from reknit.model.faults import CallHistory, Judgement
 from reknit.model.places import Endpoint, Nothing, Record, Table, Topic
 from reknit.model.streams import INTERNAL
-from reknit.model.window import Failures
-from reknit.times import HOUR
+from reknit.settings.labels import Labelled, Labels
+from reknit.util.times import HOUR
 
 
 def _usual_fault(error_class: ErrorClass, *, expected: bool) -> Fault:

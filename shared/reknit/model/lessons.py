@@ -9,7 +9,7 @@ from reknit.model.events import Event, events
 from reknit.model.outcomes import Outcome
 from reknit.model.places import Endpoint, Record, Table, Topic
 from reknit.model.streams import INTERNAL
-from reknit.text import one_line
+from reknit.util.text import one_line
 
 GENERAL = "general"
 """The role of what names none. Its lessons reach every role."""

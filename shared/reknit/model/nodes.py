@@ -4,12 +4,12 @@ from typing import Annotated
 
 import msgspec
 
-from reknit import names
 from reknit.errors import Rejected
-from reknit.labels import Label
 from reknit.model.events import Event
 from reknit.model.places import Endpoint, Record, Table, Topic
-from reknit.times import DAY
+from reknit.settings.labels import Label
+from reknit.util import names
+from reknit.util.times import DAY
 
 DEFAULT_POD = "default"
 

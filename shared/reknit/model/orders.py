@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from reknit import codec
 from reknit.limits import KIB
 from reknit.model.events import Event
 from reknit.model.nodes import check_names
 from reknit.model.outcomes import Briefing, Detection, Outcome
 from reknit.model.places import Endpoint, Record, Table, Topic
 from reknit.model.streams import INTERNAL
-from reknit.times import DAY
+from reknit.util import codec
+from reknit.util.times import DAY
 
 KEEP_SECONDS = 30 * DAY
 PAYLOAD_BYTES = 256 * KIB

@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from reknit import codec, times
 from reknit.errors import Rejected
 from reknit.model.events import Event
 from reknit.model.places import Endpoint, SetAside, Topic
 from reknit.model.streams import REPORTS
+from reknit.util import codec, times
 
 Outcome = Literal["completed", "failed", "refused"]
 FeedbackKind = Literal["correction", "approval", "rejection"]

@@ -7,7 +7,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 
-from reknit import codec, names
+from reknit.util import codec, names
 
 T = TypeVar("T")
 Request = TypeVar("Request")

@@ -2,7 +2,7 @@
 
 from reknit.limits import DEDUP_SECONDS
 from reknit.model.places import Bucket, Stream
-from reknit.times import DAY
+from reknit.util.times import DAY
 
 # What agents publish. It may hold secrets, so it goes as soon as a repeat can no longer be recognised.
 CALLS = Stream("REKNIT_CALLS", ("reknit.call.>",), keep=DEDUP_SECONDS, awaits_reader=True)

@@ -8,13 +8,13 @@ from itertools import cycle, islice
 
 from msgspec.structs import replace
 
-from reknit import codec
-from reknit.bus import Bus, Entry, erasing, streams
+from reknit.bus import Bus, Entry, secure_purge, streams
 from reknit.diagnosis import Redactor, with_stand_ins
 from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.places import Record, Stream, Table
-from reknit.runtime.store import Store
+from reknit.store.table import Store
+from reknit.util import codec
 
 
 class Checkpoint(Record):
@@ -103,7 +103,7 @@ async def purge_handled(bus: Bus, stream: Stream, redactor: Redactor | None = No
         if waiting := await first_unhandled(bus, reader, held.epoch):
             before = min(before, waiting.seq)
     if stream.awaits_reader:  # only these hold what outside programs sent, unredacted
-        await erasing.purge(bus, stream.name, before, partial(_has_secret, redactor or Redactor()))
+        await secure_purge.purge(bus, stream.name, before, partial(_has_secret, redactor or Redactor()))
     else:
         await streams.purge(bus, stream.name, before)
 

@@ -10,19 +10,19 @@ from typing import Any, TypeVar
 
 from structlog.typing import FilteringBoundLogger
 
-from reknit import labels, locate
 from reknit.bus import Bus, Missing, api
 from reknit.diagnosis import Redactor
-from reknit.labels import Labels
 from reknit.model.change import Change, Message, Position
 from reknit.model.events import Event
 from reknit.model.places import Endpoint, Key, R, Reply, Request, Stream, Table
 from reknit.runtime import checkpoints
-from reknit.runtime.mirror import Mirror
-from reknit.runtime.outbox import post, seal
-from reknit.runtime.peers import Peers
-from reknit.runtime.store import Decision, Store
-from reknit.settings import Settings
+from reknit.runtime.replicas import Peers
+from reknit.settings import Settings, labels
+from reknit.settings.labels import Labels
+from reknit.store.mirror import Mirror
+from reknit.store.outbox import post, seal
+from reknit.store.table import Decision, Store
+from reknit.util import paths
 
 T = TypeVar("T")
 
@@ -92,7 +92,7 @@ class Context:
 
     @property
     def workspace_id(self) -> str:
-        return locate.workspace_id(self.workspace)
+        return paths.workspace_id(self.workspace)
 
     @property
     def labels(self) -> Labels:

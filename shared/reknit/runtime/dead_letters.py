@@ -3,12 +3,13 @@
 from contextlib import suppress
 from hashlib import sha256
 
-from reknit import codec, limits
+from reknit import limits
 from reknit.errors import Rejected
-from reknit.model.dead import DeadLetter
+from reknit.model.dead_letters import DeadLetter
 from reknit.runtime.context import Context
-from reknit.runtime.outbox import Letter, post
-from reknit.text import one_line, trim
+from reknit.store.outbox import Letter, post
+from reknit.util import codec
+from reknit.util.text import one_line, trim
 
 _BODY_BYTES = 128 * limits.KIB  # even if JSON needs six bytes to spell each one, the letter fits
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from reknit import codec
 from reknit.bus import Bus, Conflict, buckets, streams
 from reknit.errors import Stalled
 from reknit.model.streams import SETTINGS
@@ -10,6 +9,7 @@ from reknit.runtime.context import Context
 from reknit.runtime.job import Started
 from reknit.settings import FLEET_KEY, FleetSettings, Settings
 from reknit.settings.root import Privacy
+from reknit.util import codec
 
 
 async def current(bus: Bus) -> FleetSettings | None:

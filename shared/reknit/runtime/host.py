@@ -9,20 +9,21 @@ from pathlib import Path
 import structlog
 from structlog.contextvars import bind_contextvars
 
-from reknit import locate, tasks
-from reknit.backoff import Backoff
 from reknit.bus import Bus, persevere, streams
 from reknit.errors import BusUnavailable, Stalled
 from reknit.model.places import Bucket, Stream
 from reknit.model.streams import BUCKETS, STREAMS
-from reknit.runtime import fleet_settings, pausing
+from reknit.runtime import fleet_settings
 from reknit.runtime.checkpoints import CHECKPOINTS, purge_handled, retire_others
 from reknit.runtime.context import Context, Session
 from reknit.runtime.job import Job
-from reknit.runtime.peers import Peers
+from reknit.runtime.pause import listening
+from reknit.runtime.replicas import Peers
 from reknit.runtime.triggers import Interval
 from reknit.runtime.worker import Worker
 from reknit.settings import Settings
+from reknit.util import paths, tasks
+from reknit.util.backoff import Backoff
 
 _HOUSEKEEPING = "runtime"
 _PURGE_SECONDS = 60
@@ -70,7 +71,7 @@ class Host:
             await asyncio.sleep(0.05)
 
     async def _serve_unless_paused(self, bus: Bus) -> None:
-        async with pausing.listening(bus) as pause:
+        async with listening(bus) as pause:
             while not self.stop.is_set():
                 await tasks.race(self._serve(bus), pause.begins())
                 self.ready.clear()
@@ -78,7 +79,7 @@ class Host:
 
     async def _serve(self, bus: Bus) -> None:
         await self._provision(bus)
-        workspace_id = locate.workspace_id(self.workspace)
+        workspace_id = paths.workspace_id(self.workspace)
         if self._has_joined and (
             fleet := await fleet_settings.current(bus)
         ):  # it may have been published since

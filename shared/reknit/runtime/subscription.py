@@ -14,18 +14,18 @@ from zlib import crc32
 
 from structlog.contextvars import bound_contextvars
 
-from reknit import tasks
-from reknit.backoff import Backoff
 from reknit.bus import Entry, Reader, streams
 from reknit.errors import Rejected, Stalled
 from reknit.model.change import Message, Position
-from reknit.model.dead import RETRY_HEADER
+from reknit.model.dead_letters import RETRY_HEADER
 from reknit.model.places import Stream, Topic
 from reknit.runtime.checkpoints import CHECKPOINTS, Checkpoint, advance
 from reknit.runtime.context import Context
 from reknit.runtime.dead_letters import bury
 from reknit.runtime.job import Started
-from reknit.runtime.store import Store
+from reknit.store.table import Store
+from reknit.util import tasks
+from reknit.util.backoff import Backoff
 
 T = TypeVar("T")
 

@@ -10,15 +10,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic
 
-from reknit import tasks
-from reknit.backoff import Backoff
 from reknit.bus import Entry, Reader
 from reknit.errors import Stalled
 from reknit.model.places import Key, R, Table
 from reknit.runtime.context import Context
 from reknit.runtime.job import Started
-from reknit.runtime.store import DUE_HEADER, Store
-from reknit.times import HOUR
+from reknit.store.table import DUE_HEADER, Store
+from reknit.util import tasks
+from reknit.util.backoff import Backoff
+from reknit.util.times import HOUR
 
 _AT_ONCE = 64
 _LOOK_AGAIN = 1.0

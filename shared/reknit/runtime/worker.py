@@ -19,9 +19,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from reknit.model.change import Change, Message
 from reknit.model.places import Bucket, Endpoint, Key, R, Reply, Request, Table, Topic
 from reknit.runtime.context import Context
-from reknit.runtime.errands import Errands
+from reknit.runtime.endpoints import Api
 from reknit.runtime.job import Job
-from reknit.runtime.service import Api
+from reknit.runtime.steps import Errands
 from reknit.runtime.subscription import Subscription
 from reknit.runtime.timers import Timers
 from reknit.runtime.triggers import Action, Interval, Listener, Watcher

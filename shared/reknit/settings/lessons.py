@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from reknit.settings.section import LOCAL, Section
-from reknit.times import DAY, HOUR
+from reknit.util.times import DAY, HOUR
 
 
 class LessonSettings(Section):

@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from reknit import files
 from reknit.errors import UNPARSABLE, Rejected, SettingsError
 from reknit.settings.root import Settings, merge
+from reknit.util import files
 
 FILE_NAME = "reknit.toml"
 MODE_VARIABLE = "REKNIT_MODE"

@@ -6,7 +6,7 @@ from pydantic import Field, ValidationError
 
 from reknit.errors import Rejected
 from reknit.settings.section import LOCAL, Section
-from reknit.times import DAY
+from reknit.util.times import DAY
 
 Mode = Literal["enforce", "observe", "off"]
 

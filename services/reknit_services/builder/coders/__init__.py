@@ -2,7 +2,7 @@
 
 from reknit.settings import Settings
 from reknit_services.builder.coders import builtin, programs
-from reknit_services.builder.coders.work import Assignment, Report
+from reknit_services.builder.coders.assignment import Assignment, Report
 
 __all__ = ["Assignment", "Report", "run"]
 

@@ -8,10 +8,12 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec
 
-from reknit import limits, llm, sources
+from reknit import limits
+from reknit.client import skill_files
 from reknit.settings import Settings
-from reknit.text import one_line, trim
-from reknit_services.builder.coders.work import MAX_TURNS, Assignment, Report, Unmeasured, priced
+from reknit.util.text import one_line, trim
+from reknit_services.builder.coders.assignment import MAX_TURNS, Assignment, Report, Unmeasured, priced
+from reknit_services.common import llm
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
@@ -31,7 +33,7 @@ class Files:
 
     def list_files(self, folder: str = ".") -> str:
         """List the files at or under a folder."""
-        return "\n".join(name for name, _ in sources.files(self._inside(folder)))
+        return "\n".join(name for name, _ in skill_files.files(self._inside(folder)))
 
     def read_file(self, path: str, first_line: int = 1) -> str:
         """Read a text file, from a given line on."""

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reknit import files
 from reknit.errors import UNPARSABLE, SettingsError
-from reknit.staging.stage import Stage
+from reknit.util import files
+from reknit_services.common.staging.stage import Stage
 
 _NEUTRAL = "dot-claude"
 _IN_A_PROMPT = re.compile(r"(?<![\w/~])\.claude/")

@@ -11,13 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from reknit import sandbox
 from reknit.errors import UNPARSABLE, SettingsError
-from reknit.sandbox import Outcome
-from reknit.settings.building import NO_CODER, CoderSettings
-from reknit.text import one_line
+from reknit.settings.builder import NO_CODER, CoderSettings
+from reknit.util.text import one_line
 from reknit_services.builder.coders import claude_folder
-from reknit_services.builder.coders.work import MAX_TURNS, Assignment, Report, Unmeasured, priced
+from reknit_services.builder.coders.assignment import MAX_TURNS, Assignment, Report, Unmeasured, priced
+from reknit_services.common import sandbox
+from reknit_services.common.sandbox import Outcome
 
 _AIDER_TOKENS = re.compile(r"^Tokens: ([\d.]+k?) sent,.*?([\d.]+k?) received", re.MULTILINE)
 

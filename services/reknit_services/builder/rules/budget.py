@@ -3,8 +3,8 @@
 from reknit.model.change import Change
 from reknit.model.jobs import Iteration, Job, Limits
 from reknit.model.places import Record, Table
-from reknit.settings.building import CoderSettings
-from reknit.times import DAY
+from reknit.settings.builder import CoderSettings
+from reknit.util.times import DAY
 
 LEASE_SECONDS = 60
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from reknit.model.jobs import Build, GateResult, Item, Iteration, Job
 from reknit.model.research import Specification
-from reknit.text import fenced, list_items, markdown, one_line
-from reknit.times import date, iso
+from reknit.util.text import fenced, list_items, markdown, one_line
+from reknit.util.times import date, iso
 
 SPECIFICATION, PLAN, PROGRESS = "SPECIFICATION.md", "IMPLEMENTATION_PLAN.md", "PROGRESS.md"
 ALL = (SPECIFICATION, PLAN, PROGRESS)

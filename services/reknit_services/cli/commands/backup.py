@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from reknit.runtime.pausing import while_paused
-from reknit.text import plural
-from reknit_services.cli import archive
+from reknit.runtime.pause import while_paused
+from reknit.util.text import plural
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.tools import backup
 from reknit_services.workspace.privacy import keep_out_of_git
 
 
@@ -16,9 +16,9 @@ async def command(file: Path, /, *, live: bool = False, options: Options = DEFAU
     live
         Leave the workers running. Nothing is lost, but after a restore what was in flight may happen twice.
     """
-    archive.check_destination(file)
-    async with archive.reach(options) as bus:
-        writing = archive.write(bus, file)
+    backup.check_destination(file)
+    async with backup.reach(options) as bus:
+        writing = backup.write(bus, file)
         summary = (await (writing if live else while_paused(bus, writing))).summary
     keep_out_of_git(file)
     options.show(summary, lambda _: say(f"Saved {plural(summary['messages'], 'record')} to {file}."))

@@ -4,10 +4,10 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 from rich.prompt import Confirm
 
-from reknit import files
 from reknit.model.jobs import APPROVE_JOB, BUILD, Build, Limits, OfJob
+from reknit.util import files
 from reknit_services.cli.display import say
-from reknit_services.cli.following import Budget
+from reknit_services.cli.follow import Budget
 from reknit_services.cli.job_report import conclude, follow_job, to_approve
 from reknit_services.cli.options import DEFAULTS, Options
 

@@ -1,9 +1,9 @@
-from reknit.artifacts import catalog
-from reknit.artifacts.catalog import Entry
 from reknit.artifacts.kinds import Kind
-from reknit.text import one_line
+from reknit.util.text import one_line
 from reknit_services.cli.display import table
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.common.artifacts import catalog
+from reknit_services.common.artifacts.catalog import Entry
 
 
 def command(*, type: Kind | None = None, problems: bool = False, options: Options = DEFAULTS) -> None:

@@ -1,5 +1,6 @@
-from reknit import locate, settings
+from reknit import settings
 from reknit.errors import ReknitError
+from reknit.util import paths
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.console.access import Tokens
@@ -7,11 +8,11 @@ from reknit_services.console.access import Tokens
 
 def command(*, options: Options = DEFAULTS) -> None:
     """Print the console's link, and the address and token for agents that use HTTP."""
-    if not locate.console_file().exists():
+    if not paths.console_file().exists():
         raise ReknitError("The console has not run on this machine. Start it with `reknit up`.")
-    link = locate.console_file().read_text()
+    link = paths.console_file().read_text()
     address, token = link.partition("/?")[0], Tokens.of(settings.load(options.folder).console).intake
-    link = address if locate.is_agent() else link  # the link's own token is the operator's
+    link = address if paths.is_agent() else link  # the link's own token is the operator's
     options.show(
         {"link": link, "url": address, "intake_token": token},
         lambda _: say(f"Console: {link}\nAgents:  {address}/v1/, with `Authorization: Bearer {token}`"),

@@ -1,12 +1,12 @@
 from cyclopts import App
 
-from reknit import graveyard
 from reknit.errors import NotFound
-from reknit.text import plural
-from reknit.times import ago
+from reknit.util.text import plural
+from reknit.util.times import ago
 from reknit_services.cli.display import say, table
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.common import dead_letters
 
 command = App(name="dead", help="List the messages that workers gave up on, or retry them.")
 
@@ -16,7 +16,7 @@ command = App(name="dead", help="List the messages that workers gave up on, or r
 async def list_(*, options: Options = DEFAULTS) -> None:
     """List dead letters, oldest first. --json includes their redacted bodies."""
     async with await options.connect() as bus:
-        letters = await graveyard.letters(bus)
+        letters = await dead_letters.letters(bus)
     options.show(
         list(letters.values()),
         lambda found: table(
@@ -39,11 +39,13 @@ async def retry(*ids: str, all: bool = False, options: Options = DEFAULTS) -> No
     if all == bool(ids):
         raise UsageError("give the ids of dead letters, or --all")
     async with await options.connect() as bus:
-        letters = await graveyard.letters(bus)
+        letters = await dead_letters.letters(bus)
         if missing := set(ids) - {letter.id for letter in letters.values()}:
             raise NotFound(f"there is no dead letter {', '.join(sorted(missing))}")
-        chosen = {at: it for at, it in letters.items() if it.id in ids or (all and graveyard.can_retry(it))}
+        chosen = {
+            at: it for at, it in letters.items() if it.id in ids or (all and dead_letters.can_retry(it))
+        }
         for place, letter in chosen.items():
-            await graveyard.retry(bus, place, letter)
+            await dead_letters.retry(bus, place, letter)
     retried = [letter.id for letter in chosen.values()]
     options.show(retried, lambda _: say(f"Retried {plural(len(retried), 'dead letter')}."))

@@ -3,14 +3,16 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from reknit import settings, tasks
+from reknit import settings
 from reknit.bus import Bus
-from reknit.discovery import modules
-from reknit_services.cli import hosting, workers
+from reknit.util import tasks
+from reknit_services.cli import run_workers
 from reknit_services.cli.demo.stage import DemoFailed, Stage
 from reknit_services.cli.display import say
 from reknit_services.cli.options import Where
-from reknit_services.cli.server import Server, provide
+from reknit_services.common.discovery import modules
+from reknit_services.tools import workers
+from reknit_services.tools.nats_server import Server, provide
 
 
 async def command(*, coder: str | None = None, keep: bool = False) -> None:
@@ -29,7 +31,7 @@ async def command(*, coder: str | None = None, keep: bool = False) -> None:
         binary = provide(settings.load(workspace).server.binary)
         _keep_apart(Path(folder), workspace)
         server = Server(binary, Path(folder, "server"), port=0)
-        host = hosting.prepare(workers.names(), Where(url=server.url, workspace=workspace), http_port=0)
+        host = run_workers.prepare(workers.names(), Where(url=server.url, workspace=workspace), http_port=0)
         finished = asyncio.Event()
 
         async def play() -> None:

@@ -3,10 +3,10 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from reknit.model import daily as api
-from reknit.model.daily import DigestRequest, DocumentRequest
-from reknit.text import plural
-from reknit.times import ago
+from reknit.model import digests as api
+from reknit.model.digests import DigestRequest, DocumentRequest
+from reknit.util.text import plural
+from reknit.util.times import ago
 from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options
 

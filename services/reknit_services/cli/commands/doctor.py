@@ -1,9 +1,9 @@
 from reknit import settings
 from reknit.errors import SettingsError
 from reknit_services.cli.display import say
-from reknit_services.cli.doctor import fleet, machine
-from reknit_services.cli.doctor.findings import Finding
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.tools.doctor import fleet, machine
+from reknit_services.tools.doctor.findings import Finding
 
 _STYLES = {"ok": "", "warning": "yellow", "failed": "red"}
 

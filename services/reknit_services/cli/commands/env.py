@@ -1,9 +1,9 @@
 import shlex
 
-from reknit import locate
 from reknit.errors import BusUnavailable
-from reknit_services.cli import agent_rights
+from reknit.util import paths
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.tools import agent_rights
 
 
 def command(*, agent: bool = False, options: Options = DEFAULTS) -> None:
@@ -14,7 +14,7 @@ def command(*, agent: bool = False, options: Options = DEFAULTS) -> None:
     agent
         Print the restricted address that is for agents, and not the operator's.
     """
-    url = agent_rights.address(options.url) if agent else locate.bus_url(options.url)
+    url = agent_rights.address(options.url) if agent else paths.bus_url(options.url)
     if url is None:
         raise BusUnavailable("There is no bus yet. Start one with `reknit up`.")
     options.show({"NATS_URL": url}, lambda _: print(f"export NATS_URL={shlex.quote(url)}"))

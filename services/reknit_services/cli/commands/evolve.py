@@ -5,20 +5,22 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from reknit import codec, files, locate, settings
-from reknit.artifacts import checking, kinds, reading
+from reknit import settings
+from reknit.artifacts import kinds
 from reknit.artifacts.kinds import Kind
 from reknit.errors import NotFound, Rejected
 from reknit.model import evolution as api
 from reknit.model.evolution import Evolution
 from reknit.model.places import Endpoint, Nothing
-from reknit.times import ago
+from reknit.util import codec, files, paths
+from reknit.util.times import ago
 from reknit_services.cli.display import say, table
 from reknit_services.cli.evolution_report import conclude, follow, recount, settled
-from reknit_services.cli.handing_in import read_findings
+from reknit_services.cli.findings_file import read_findings
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
-from reknit_services.evolve.rules.machine import standing
+from reknit_services.common.artifacts import parser, validation
+from reknit_services.evolve.rules.lifecycle import standing
 
 command = App(
     name="evolve", help="Create an agent, skill, workflow, hook, schema or template, through six gates."
@@ -158,11 +160,11 @@ def check(file: Path, *, type: Kind | None = None, options: Options = DEFAULTS) 
     path = (file / "SKILL.md" if file.is_dir() else file).absolute()
     kind = type or _kind_of(path)
     try:
-        document = reading.read(kind, files.read_text(path))
+        document = parser.read(kind, files.read_text(path))
     except Rejected as error:
-        document = reading.Document(kind, "", fault=str(error))
+        document = parser.Document(kind, "", fault=str(error))
     name = path.parent.name if path.name.casefold() == "skill.md" else path.stem
-    checked = checking.check(document, name, settings.load(options.folder).evolve.tools)
+    checked = validation.check(document, name, settings.load(options.folder).evolve.tools)
     lines = [*(f"error: {it}" for it in checked.errors), *(f"warning: {it}" for it in checked.warnings)]
     options.show(checked, lambda _: say("\n".join(lines) or f"This {kind} is fine."))
     if not checked.ok:
@@ -184,6 +186,6 @@ async def _act(options: Options, endpoint: Endpoint[Any, Evolution], request: ap
 
 def _user() -> str:
     try:
-        return f"{getpass.getuser()}@{locate.node()}"[:128]
+        return f"{getpass.getuser()}@{paths.node()}"[:128]
     except (KeyError, OSError):  # a container's user may have no name
-        return locate.node()[:128]
+        return paths.node()[:128]

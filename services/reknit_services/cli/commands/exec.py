@@ -7,9 +7,9 @@ from cyclopts import Parameter
 
 from reknit.client.monitor import SkillMonitor
 from reknit.errors import ReknitError
-from reknit_services.cli import agent_rights
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Where
+from reknit_services.tools import agent_rights
 
 
 def command(

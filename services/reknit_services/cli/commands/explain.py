@@ -1,9 +1,10 @@
 import sys
 
-from reknit import files, settings
+from reknit import settings
 from reknit.diagnosis import Redactor, explain, parse_error
 from reknit.model.health import EXPLAIN
 from reknit.model.ledger import OfError
+from reknit.util import files
 from reknit_services.cli.display import say
 from reknit_services.cli.explanation import render
 from reknit_services.cli.main import UsageError

@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from reknit import codec, files
-from reknit.model.payload import payload
+from reknit.model.ticket_markdown import payload
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
-from reknit.text import plural
+from reknit.util import codec, files
+from reknit.util.text import plural
 from reknit_services.cli.display import say
 from reknit_services.cli.options import EVERYWHERE, Scoped
 from reknit_services.workspace.privacy import keep_out_of_git

@@ -1,7 +1,8 @@
-from reknit import codec, locate, names, signals
 from reknit.model.outcomes import FEEDBACK, Feedback, FeedbackKind
+from reknit.util import codec, names, paths
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.common.feedback import detection
 
 
 async def command(
@@ -32,10 +33,10 @@ async def command(
         "orderId": order,
         "kind": kind,
     }
-    said["unsure"] = locate.is_agent()  # a node's command, or a skill, is no person
+    said["unsure"] = paths.is_agent()  # a node's command, or a skill, is no person
     body = codec.encode(codec.convert(said, Feedback))
     async with await options.connect() as bus:
-        await bus.store(FEEDBACK.subject(locate.node(node)), body, headers={"Nats-Msg-Id": names.new_id()})
-    heard = kind or signals.kind_of(text)
+        await bus.store(FEEDBACK.subject(paths.node(node)), body, headers={"Nats-Msg-Id": names.new_id()})
+    heard = kind or detection.kind_of(text)
     unheard = "Sent, but it reads as no correction, approval or rejection; --kind says that it is one."
     options.show({"kind": heard}, lambda _: say(f"Sent as: {heard}." if heard else unheard))

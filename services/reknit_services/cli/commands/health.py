@@ -1,12 +1,12 @@
 from contextlib import suppress
 
 from reknit.bus.connection import Unheard
-from reknit.labels import Labels
 from reknit.model.health import HEALTH, Health
 from reknit.model.ledger import WhichSkill
-from reknit.model.report import CORRELATE
-from reknit.text import plural
-from reknit.times import iso
+from reknit.model.reliability import CORRELATE
+from reknit.settings.labels import Labels
+from reknit.util.text import plural
+from reknit.util.times import iso
 from reknit_services.cli.display import say, table
 from reknit_services.cli.options import EVERYWHERE, Scoped
 

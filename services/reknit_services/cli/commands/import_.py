@@ -5,19 +5,20 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from reknit import files, locate, settings
+from reknit import settings
 from reknit.bus import Bus, api, streams
 from reknit.bus.connection import START_HINT, Unheard
 from reknit.client import spool
 from reknit.diagnosis import Redactor
 from reknit.errors import BusUnavailable, Rejected
 from reknit.model.ledger import Selection
-from reknit.model.report import REPORT
-from reknit.scrub import scrub
-from reknit.text import plural, printable
-from reknit_services.cli import import_history, importing
+from reknit.model.reliability import REPORT
+from reknit.model.scrub import scrub
+from reknit.util import files, paths
+from reknit.util.text import plural, printable
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.tools.importer import call_files, history
 
 _AT_ONCE = 2000
 _PROBLEMS_SHOWN = 20
@@ -31,7 +32,7 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
     force
         Import a ledger that reknit wrote, as when moving to another bus.
     """
-    reading = importing.read(files.read_text(file))
+    reading = call_files.read(files.read_text(file))
     if reading.is_reknits_own and not force:
         raise Rejected(
             f"reknit wrote {file}, so its own bus has counted those calls. A ledger that was there before "
@@ -41,7 +42,7 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
     labels = options.labels
     redactor = Redactor(local.redaction.patterns)
     async with await options.connect() as bus:
-        plan = await _plan(bus, reading, f"{locate.node()}:{file.resolve()}", local.server.replicas)
+        plan = await _plan(bus, reading, f"{paths.node()}:{file.resolve()}", local.server.replicas)
         starts = range(0, len(plan.calls), _AT_ONCE)
         for start in track(starts, "Importing", console=Console(stderr=True), disable=not plan.calls):
             batch = plan.calls[start : start + _AT_ONCE]
@@ -56,8 +57,8 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
                 raise BusUnavailable(
                     f"The bus did not take every call; it is safe to import again. {START_HINT}"
                 )
-            await import_history.remember(bus, (mark for _, mark in batch))
-        await import_history.remember(bus, plan.marks, plan.totals)
+            await history.remember(bus, (mark for _, mark in batch))
+        await history.remember(bus, plan.marks, plan.totals)
         with suppress(Unheard):
             await api.call(bus, REPORT, Selection(), timeout=60)  # answered once they are counted
 
@@ -79,11 +80,11 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
         raise Rejected(unread + (advice if calls else ""))
 
 
-async def _plan(bus: Bus, reading: importing.Reading, origin: str, replicas: int) -> import_history.Plan:
+async def _plan(bus: Bus, reading: call_files.Reading, origin: str, replicas: int) -> history.Plan:
     try:
-        await streams.ensure(bus, import_history.IMPORTS, replicas)
+        await streams.ensure(bus, history.IMPORTS, replicas)
     except BusUnavailable as error:
         raise BusUnavailable(
             f"Importing needs JetStream, which the user `agent` may not use: {error}"
         ) from None
-    return await import_history.plan(bus, reading, origin)
+    return await history.plan(bus, reading, origin)

@@ -1,6 +1,5 @@
 from cyclopts import App
 
-from reknit import recovery_report
 from reknit.model.incidents import (
     RESOLVE_INCIDENT,
     RETRY_INCIDENT,
@@ -10,9 +9,10 @@ from reknit.model.incidents import (
     Resolution,
     Retry,
 )
-from reknit.text import one_line
+from reknit.util.text import one_line
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.common.markdown import incident_report
 
 command = App(name="incident", help="Read an incident's report, and decide what becomes of its order.")
 
@@ -21,7 +21,7 @@ command = App(name="incident", help="Read an incident's report, and decide what 
 async def show(incident: str, /, *, options: Options = DEFAULTS) -> None:
     """Show the Recovery Report. Give the incident's id, or its order's."""
     found = await options.ask(SHOW_INCIDENT, IncidentRef(incident))
-    options.show(found, lambda it: say(recovery_report.render(it, one_line).rstrip()))
+    options.show(found, lambda it: say(incident_report.render(it, one_line).rstrip()))
 
 
 @command.command

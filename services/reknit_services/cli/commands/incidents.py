@@ -1,6 +1,6 @@
 from reknit.model.incidents import LIST_INCIDENTS, Incident, IncidentQuery, IncidentStatus
-from reknit.text import one_line
-from reknit.times import ago
+from reknit.util.text import one_line
+from reknit.util.times import ago
 from reknit_services.cli.display import styled, table
 from reknit_services.cli.options import DEFAULTS, Options
 

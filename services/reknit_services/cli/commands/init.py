@@ -1,6 +1,6 @@
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
-from reknit_services.workspace.initialising import initialise
+from reknit_services.workspace.scaffold import initialise
 
 
 def command(*, options: Options = DEFAULTS) -> None:

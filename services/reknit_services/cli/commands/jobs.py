@@ -1,8 +1,8 @@
 from cyclopts import App
 
 from reknit.model.jobs import APPROVE_JOB, CANCEL_JOB, LIST_JOBS, SHOW_JOB, Job, JobQuery, OfJob
-from reknit.text import one_line
-from reknit.times import ago
+from reknit.util.text import one_line
+from reknit.util.times import ago
 from reknit_services.cli.display import say, table
 from reknit_services.cli.job_report import conclude, follow_job, print_job
 from reknit_services.cli.options import DEFAULTS, Options

@@ -5,14 +5,15 @@ import msgspec
 from cyclopts import App, Parameter, validators
 
 from reknit.client.lessons import Lessons
-from reknit.learning import briefing, effect
+from reknit.lessons import briefing
 from reknit.model import lessons as api
 from reknit.model.lessons import GENERAL, Category, Lesson, LessonId, LessonQuery, NewLesson
 from reknit.settings import load
-from reknit.text import one_line
-from reknit.times import ago
+from reknit.util.text import one_line
+from reknit.util.times import ago
 from reknit_services.cli.display import say, styled, table
 from reknit_services.cli.options import DEFAULTS, EVERYWHERE, Options, Scoped
+from reknit_services.common.lessons import holdout
 
 command = App(name="lessons", help="See, add and revoke what the fleet has learned.")
 
@@ -123,7 +124,7 @@ async def _list(query: LessonQuery, options: Scoped) -> None:
 
 
 def _plain(lesson: Lesson) -> dict[str, object]:
-    found = effect.measure(lesson.trial)
+    found = holdout.measure(lesson.trial)
     return msgspec.structs.asdict(lesson) | {"summary": lesson.summary, "effect": found and found._asdict()}
 
 
@@ -156,6 +157,6 @@ def _effect(lesson: Lesson) -> str | None:
         return None
     shown, withheld = lesson.trial.shown, lesson.trial.withheld
     return (
-        f"{effect.measure(lesson.trial) or 'too early to say'}; completed {shown.completed}/{shown.orders} "
+        f"{holdout.measure(lesson.trial) or 'too early to say'}; completed {shown.completed}/{shown.orders} "
         f"with it, {withheld.completed}/{withheld.orders} without"
     )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cyclopts import App
 
-from reknit import files
 from reknit.errors import ReknitError
+from reknit.util import files
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Where
 
@@ -26,7 +26,7 @@ def serve(*, role: str | None = None, where: Where = DEFAULTS) -> None:
     """
     if not find_spec("mcp"):
         raise ReknitError("The MCP server needs the extra: pip install '.[mcp]' in reknit's folder")
-    from reknit_services.cli.mcp import server
+    from reknit_services.tools.mcp import server
 
     server.build(where, role or os.environ.get("REKNIT_ROLE")).run()
 
@@ -35,7 +35,7 @@ def serve(*, role: str | None = None, where: Where = DEFAULTS) -> None:
 def skill(folder: Path = Path(".claude/skills"), /, *, where: Where = DEFAULTS) -> None:
     """Write the Agent Skill that teaches an agent to use the tools into a folder of skills."""
     path = where.folder / folder / "reknit/SKILL.md"
-    shipped = (resources("reknit_services.cli.mcp") / "reknit/SKILL.md").read_bytes()
+    shipped = (resources("reknit_services.tools.mcp") / "reknit/SKILL.md").read_bytes()
     if path.exists() and path.read_bytes() != shipped:
         raise ReknitError(f"{path} exists and differs; remove it to get this release's")
     files.write_atomically(path, shipped)

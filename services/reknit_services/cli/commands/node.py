@@ -3,13 +3,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from reknit import commands
 from reknit.client.node import Node
-from reknit.client.work import Failed, Order, Refused
+from reknit.client.order_handler import Failed, Order, Refused
 from reknit.errors import Rejected
-from reknit_services.cli import agent_rights, command_output
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Where
+from reknit_services.common import run_command
+from reknit_services.tools import agent_output, agent_rights
 
 
 async def command(
@@ -54,14 +54,14 @@ async def command(
         env = {"REKNIT_NODE": this.id, "REKNIT_ORDER": order.orderId, "REKNIT_ATTEMPT": str(order.attempt)}
         env = agent_rights.environment(where.url) | env
         try:
-            finished = await commands.run(
+            finished = await run_command.run(
                 program, f"{order.prompt}\n".encode(), cwd=folder, env=env, inherit=False
             )
         except (OSError, Rejected) as error:
             raise Failed(str(error)) from None
         if finished.code:
             raise (Refused if finished.code == refuse_code else Failed)(finished.complaint)
-        if failure := command_output.failure_in(finished):
+        if failure := agent_output.failure_in(finished):
             raise Failed(failure)
         return finished.stdout.rstrip("\r\n")
 

@@ -1,5 +1,5 @@
 from reknit.model.nodes import LIST_NODES, NodeQuery, NodeState
-from reknit.times import ago
+from reknit.util.times import ago
 from reknit_services.cli.display import styled, table
 from reknit_services.cli.options import DEFAULTS, Options
 

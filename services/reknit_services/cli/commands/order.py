@@ -3,12 +3,12 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from reknit import files
 from reknit.client.orders import Orders
 from reknit.errors import ReknitError
 from reknit.model.orders import LIST_ORDERS, OrderQuery, OrderView, Status, as_text
-from reknit.text import one_line
-from reknit.times import ago
+from reknit.util import files
+from reknit.util.text import one_line
+from reknit.util.times import ago
 from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options
 

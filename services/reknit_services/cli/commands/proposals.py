@@ -2,13 +2,13 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from reknit.learning import pages
 from reknit.model import reflection as api
 from reknit.model.reflection import Approval, ById, Proposal, ProposalQuery
-from reknit.text import one_line
-from reknit.times import ago
+from reknit.util.text import one_line
+from reknit.util.times import ago
 from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.common.lessons import target_files
 
 command = App(name="proposals", help="Decide on the lessons that wait for a person.")
 
@@ -57,6 +57,6 @@ def _describe(proposal: Proposal) -> None:
     say(lesson.summary, "bold")
     say(f"{proposal.status.capitalize()} {proposal.kind}. {proposal.reason}")
     targets = [f"constraints.{one_line(lesson.role)}"] if lesson.standing else []
-    say(f"Lesson {lesson.id} would go to {', '.join([*targets, *pages.targets(lesson)])}:\n")
+    say(f"Lesson {lesson.id} would go to {', '.join([*targets, *target_files.targets(lesson)])}:\n")
     for line in proposal.diff.splitlines():
         say(line, "red" if line.startswith("-") else "green")

@@ -1,6 +1,6 @@
 from reknit.model.ledger import PRUNE
 from reknit.model.places import Nothing
-from reknit.text import plural
+from reknit.util.text import plural
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
 

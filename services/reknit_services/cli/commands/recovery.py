@@ -1,6 +1,7 @@
 from cyclopts import App
 
-from reknit.model.experience import (
+from reknit.model.places import Nothing
+from reknit.model.recovery import (
     EDIT_PATTERN,
     LIST_AGENTS,
     LIST_PATTERNS,
@@ -10,8 +11,7 @@ from reknit.model.experience import (
     PatternView,
     RecoveryStats,
 )
-from reknit.model.places import Nothing
-from reknit.text import one_line, plural
+from reknit.util.text import one_line, plural
 from reknit_services.cli.display import say, table
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options

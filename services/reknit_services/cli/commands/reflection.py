@@ -4,14 +4,14 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from reknit import codec, files, locate
-from reknit.learning import reports
 from reknit.model import reflection as api
 from reknit.model.places import Nothing
 from reknit.model.reflection import ById, Experience, Reflection
-from reknit.times import ago
+from reknit.util import codec, files, paths
+from reknit.util.times import ago
 from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.common.markdown import reflection_report
 
 command = App(name="reflection", help="Read reflection reports, or reflect on some work now.")
 
@@ -39,9 +39,9 @@ async def run(
     """Reflect on an experience, given as JSON in a file or on stdin, and print the report."""
     text = files.decode_text(sys.stdin.buffer.read(), "stdin") if file == "-" else files.read_text(Path(file))
     experience = codec.decode(text.encode(), Experience)
-    experience.node = locate.node(experience.node)
+    experience.node = paths.node(experience.node)
     options.show(await options.ask(api.REFLECT, experience), _report)
 
 
 def _report(reflection: Reflection) -> None:
-    say(reports.render(reflection))
+    say(reflection_report.render(reflection))

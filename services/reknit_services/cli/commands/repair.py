@@ -16,9 +16,9 @@ from reknit.model.repairs import (
     StartRepair,
     Status,
 )
-from reknit.times import ago
+from reknit.util.times import ago
 from reknit_services.cli.display import say, table
-from reknit_services.cli.following import Budget, follow
+from reknit_services.cli.follow import Budget, follow
 from reknit_services.cli.options import DEFAULTS, Options
 
 command = App(name="repair", help="Have a ticket fixed, read the proof, and apply or undo the fix.")

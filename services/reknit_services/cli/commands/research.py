@@ -5,13 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from reknit import names
 from reknit.errors import ReknitError
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
-from reknit.runtime.store import Store
-from reknit.text import printable
+from reknit.store.table import Store
+from reknit.util import names
+from reknit.util.text import printable
 from reknit_services.cli.display import say
-from reknit_services.cli.handing_in import read_findings
+from reknit_services.cli.findings_file import read_findings
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
 

@@ -1,10 +1,11 @@
 from pathlib import Path
 
-from reknit import locate
 from reknit.bus import Bus
-from reknit_services.cli import hosting, workers
+from reknit.util import paths
+from reknit_services.cli import run_workers
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Port, Where
+from reknit_services.tools import workers
 
 
 async def command(
@@ -22,6 +23,6 @@ async def command(
     known = workers.names()
     if not worker or set(worker) - set(known):
         raise UsageError(f"name one or more of these workers: {', '.join(known)}")
-    if locate.bus_url(where.url) is None:
+    if paths.bus_url(where.url) is None:
         await Bus.connect()  # which says how to get one
-    await hosting.run(hosting.prepare(worker, where, http_port=http_port), ready_file)
+    await run_workers.run(run_workers.prepare(worker, where, http_port=http_port), ready_file)

@@ -3,9 +3,9 @@ from cyclopts import App
 from reknit import settings
 from reknit.diagnosis import Redactor
 from reknit.runtime import fleet_settings
-from reknit_services.cli import agent_rights
 from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, Options, Where
+from reknit_services.tools import agent_rights
 
 command = App(name="settings", help="Show the settings in force, or make this workspace's the fleet's.")
 

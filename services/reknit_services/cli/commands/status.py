@@ -1,8 +1,8 @@
 from reknit.model.circuits import Observed
 from reknit.model.health import Summary
 from reknit.model.ledger import Selection
-from reknit.model.report import REPORT, ReliabilityReport
-from reknit.text import plural
+from reknit.model.reliability import REPORT, ReliabilityReport
+from reknit.util.text import plural
 from reknit_services.cli.display import labels_to_show, say, standing, table
 from reknit_services.cli.options import EVERYWHERE, Scoped
 

@@ -1,11 +1,12 @@
 import sys
 
-from reknit import codec, story
 from reknit.bus import Bus, Reader, persevere, streams
 from reknit.errors import Stalled
 from reknit.model.streams import EVENTS
+from reknit.util import codec
 from reknit_services.cli.display import event_line
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.common import event_log
 
 
 async def command(
@@ -24,19 +25,19 @@ async def command(
     """
     async with await options.connect() as bus:
         end = (await streams.extent(bus, EVENTS.name)).last
-        found = await story.latest(bus, kind, last)
-    recent = [entry.data for entry in found if entry.seq <= end and story.read(entry.data)]
+        found = await event_log.latest(bus, kind, last)
+    recent = [entry.data for entry in found if entry.seq <= end and event_log.read(entry.data)]
     if once and options.json:
         options.show([codec.loads(data) for data in recent], print)
         return
     for data in recent:
         _print(data, options)
     if not once:
-        await _follow(story.subject_of(kind), end, options)
+        await _follow(event_log.subject_of(kind), end, options)
 
 
 def _print(data: bytes, options: Options) -> None:
-    if (event := story.read(data)) and options.json:
+    if (event := event_log.read(data)) and options.json:
         print(codec.encode(codec.loads(data)).decode(), flush=True)
     elif event:
         event_line(event)

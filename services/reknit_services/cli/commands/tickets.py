@@ -1,6 +1,6 @@
 from cyclopts import App
 
-from reknit.model.payload import describe
+from reknit.model.ticket_markdown import describe
 from reknit.model.tickets import (
     LIST_TICKETS,
     SET_TICKET,

@@ -1,6 +1,6 @@
 from reknit_services.cli.installing import carry_out
 from reknit_services.cli.options import DEFAULTS, Options
-from reknit_services.hooks.installing import plans, runtimes
+from reknit_services.tools.hook_install import plans, runtimes
 
 
 def command(

@@ -1,7 +1,8 @@
-from reknit import locate, tasks
-from reknit_services.cli import hosting, workers
+from reknit.util import paths, tasks
+from reknit_services.cli import run_workers
 from reknit_services.cli.options import DEFAULTS, Port, Where
-from reknit_services.cli.server import embedded
+from reknit_services.tools import workers
+from reknit_services.tools.nats_server import embedded
 
 
 async def command(*, port: Port = None, http_port: Port = None, where: Where = DEFAULTS) -> None:
@@ -14,12 +15,12 @@ async def command(*, port: Port = None, http_port: Port = None, where: Where = D
     http_port
         The console's port: 8420 by default, 0 for any free one.
     """
-    host = hosting.prepare(workers.names(), where, http_port=http_port)
-    if not locate.is_own(locate.given_url(where.url)):
-        await hosting.run(host)
+    host = run_workers.prepare(workers.names(), where, http_port=http_port)
+    if not paths.is_own(paths.given_url(where.url)):
+        await run_workers.run(host)
         return
     trusted = host.settings.reflection.trusted
-    trusted = [locate.node()] if trusted is None else trusted
+    trusted = [paths.node()] if trusted is None else trusted
     async with embedded(host.settings.server, port, trusted=trusted) as server:
         host.url, host.owns_bus = server.url, True
-        await tasks.race(hosting.run(host), server.keep_running())
+        await tasks.race(run_workers.run(host), server.keep_running())

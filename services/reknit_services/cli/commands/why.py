@@ -1,6 +1,6 @@
-from reknit.story import story
 from reknit_services.cli.display import event_line
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.common.event_log import story
 
 
 async def command(id: str, /, *, options: Options = DEFAULTS) -> None:

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 from reknit.bus import Bus
 from reknit.errors import NotFound, ReknitError
-from reknit.processes import die_with_parent
 from reknit.runtime import Host
 from reknit.settings import Settings
-from reknit_services.cli import workers
+from reknit.util.processes import die_with_parent
 from reknit_services.cli.display import say
+from reknit_services.tools import workers
 
 T = TypeVar("T")
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from reknit import codec, names, story
 from reknit.bus import Missing, buckets, streams
 from reknit.model.circuits import CircuitView
 from reknit.model.evolution import EVOLUTIONS
@@ -14,8 +13,10 @@ from reknit.model.repairs import REPAIRS
 from reknit.model.streams import CIRCUITS, DEAD
 from reknit.model.tickets import TICKETS
 from reknit.runtime import Context
-from reknit.runtime.roster import roster
-from reknit.times import DAY
+from reknit.runtime.worker_status import roster
+from reknit.util import codec, names
+from reknit.util.times import DAY
+from reknit_services.common import event_log
 from reknit_services.console.web import Form, Site, Values
 
 site = Site()
@@ -32,7 +33,7 @@ async def attention(ctx: Context, _: Form) -> Values:
     with suppress(Missing):  # the ledger has never run
         skills = (await streams.extent(ctx.bus, ACCOUNTS.stream)).messages
     workers = await roster(ctx.bus, ctx.session.peers.replicas())
-    alerts = await story.recent(ctx.bus, "alert", 20)
+    alerts = await event_log.recent(ctx.bus, "alert", 20)
     return {
         "quarantined": [(skill, circuit) for skill, circuit in circuits.items() if circuit.quarantined],
         "incidents": [it for it in await ctx.scan(INCIDENTS) if it.status == "needs_human"],

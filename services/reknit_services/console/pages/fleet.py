@@ -4,7 +4,6 @@ from typing import Any
 
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 
-from reknit import graveyard, story
 from reknit.bus import streams
 from reknit.model.evolution import EVOLUTIONS
 from reknit.model.incidents import INCIDENTS
@@ -17,7 +16,8 @@ from reknit.model.places import Table
 from reknit.model.reflection import PROPOSALS
 from reknit.model.streams import DEAD, EVENTS, INTERNAL
 from reknit.runtime import Context
-from reknit.runtime.roster import roster
+from reknit.runtime.worker_status import roster
+from reknit_services.common import dead_letters, event_log
 from reknit_services.console.web import Form, Site, Values, found, link, listing
 
 site = Site()
@@ -48,23 +48,23 @@ async def fleet(ctx: Context, query: Form) -> Values:
 
 @site.page("/dead")
 async def dead(ctx: Context, query: Form) -> Values:
-    letters = list((await graveyard.letters(ctx.bus, _LETTERS_SEARCHED)).values())[::-1]
+    letters = list((await dead_letters.letters(ctx.bus, _LETTERS_SEARCHED)).values())[::-1]
     older = (await streams.extent(ctx.bus, DEAD.name)).messages - len(letters)
     shown = listing(letters, query, lambda it: f"{it.subject} {it.reason}", lambda it: it.worker)
-    return {"list": shown, "can_retry": graveyard.can_retry, "older": max(older, 0)}
+    return {"list": shown, "can_retry": dead_letters.can_retry, "older": max(older, 0)}
 
 
 @site.action("/dead/{id}/retry")
 async def retry(ctx: Context, _: Form, id: str) -> None:
-    letters = (await graveyard.letters(ctx.bus, 2 * _LETTERS_SEARCHED)).items()  # more may have come since
-    await graveyard.retry(
+    letters = (await dead_letters.letters(ctx.bus, 2 * _LETTERS_SEARCHED)).items()  # more may have come since
+    await dead_letters.retry(
         ctx.bus, *found(next((it for it in letters if it[1].id == id), None), "dead letter")
     )
 
 
 @site.page("/events")
 async def events(ctx: Context, query: Form) -> Values:
-    rows = reversed(await story.recent(ctx.bus, "", _EVENTS_SEARCHED))
+    rows = reversed(await event_log.recent(ctx.bus, "", _EVENTS_SEARCHED))
     return {
         "list": listing(
             rows, query, lambda it: f"{it.type} {it.summary}", lambda it: it.type.partition(".")[0]
@@ -74,7 +74,7 @@ async def events(ctx: Context, query: Form) -> Values:
 
 @site.page("/why/{id}")
 async def why(ctx: Context, _: Form, id: str) -> Values:
-    return {"id": id, "events": await story.story(ctx.bus, id)}
+    return {"id": id, "events": await event_log.story(ctx.bus, id)}
 
 
 @site.page("/find/{id}")

@@ -1,9 +1,9 @@
 """Lessons, and the proposals that wait to become some."""
 
-from reknit.learning import effect
 from reknit.model.lessons import LESSONS, REVOKE_LESSON, LessonId
 from reknit.model.reflection import APPROVE_PROPOSAL, PROPOSALS, REJECT_PROPOSAL, Approval, ById
 from reknit.runtime import Context
+from reknit_services.common.lessons import holdout
 from reknit_services.console.web import Form, Site, Values, found, listing
 
 site = Site()
@@ -13,13 +13,13 @@ site = Site()
 async def lessons(ctx: Context, query: Form) -> Values:
     rows = sorted((await ctx.mirrored(LESSONS)).values(), key=lambda it: (it.status != "active", -it.ts))
     shown = listing(rows, query, lambda it: f"{it.id} {it.role} {it.summary}", lambda it: it.status)
-    return {"list": shown, "measure": effect.measure}
+    return {"list": shown, "measure": holdout.measure}
 
 
 @site.page("/lessons/{id}")
 async def lesson(ctx: Context, _: Form, id: str) -> Values:
     stored = found(await ctx.get(LESSONS, id), "lesson")
-    return {"lesson": stored, "effect": effect.measure(stored.trial)}
+    return {"lesson": stored, "effect": holdout.measure(stored.trial)}
 
 
 @site.action("/lessons/{id}/revoke")

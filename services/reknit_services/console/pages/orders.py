@@ -1,6 +1,5 @@
 """Orders, and the incidents of those that failed."""
 
-from reknit import codec
 from reknit.model.incidents import (
     INCIDENTS,
     RESOLVE_INCIDENT,
@@ -12,7 +11,8 @@ from reknit.model.incidents import (
 )
 from reknit.model.orders import CANCEL_ORDER, ORDERS, OrderRef, as_text
 from reknit.runtime import Context
-from reknit.text import trim
+from reknit.util import codec
+from reknit.util.text import trim
 from reknit_services.console.web import Form, Site, Values, found, listing
 
 site = Site()

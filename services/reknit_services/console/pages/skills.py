@@ -3,10 +3,10 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from reknit import codec, views
 from reknit.errors import Stalled
 from reknit.model.circuits import RESET
 from reknit.model.ledger import Account, Hour, Selection, WhichSkill
+from reknit.model.reliability import CORRELATE, Correlation
 from reknit.model.repairs import (
     APPLY_REPAIR,
     REPAIRS,
@@ -15,10 +15,11 @@ from reknit.model.repairs import (
     OfRepair,
     StartRepair,
 )
-from reknit.model.report import CORRELATE, Correlation
 from reknit.model.tickets import PRIORITIES, SET_TICKET, TICKETS, SetStatus
 from reknit.runtime import Context
-from reknit.times import HOUR
+from reknit.util import codec
+from reknit.util.times import HOUR
+from reknit_services.common import skill_queries
 from reknit_services.console.web import Form, Site, Values, listing
 
 site = Site()
@@ -29,7 +30,7 @@ _HOURS = 48
 @site.page("/skills")
 async def skills(ctx: Context, query: Form) -> Values:
     selection = Selection(project=query.get("project") or None, env=query.get("env") or None)
-    rows = sorted(await views.summaries(ctx, selection), key=lambda it: it[1].urgency)
+    rows = sorted(await skill_queries.summaries(ctx, selection), key=lambda it: it[1].urgency)
     return {
         "list": listing(
             rows, query, lambda it: f"{it[0].skill} {it[0].project or ''}", lambda it: it[1].status
@@ -44,8 +45,8 @@ async def skill(ctx: Context, _: Form, name: str) -> Values:
         correlations = await ctx.call(CORRELATE, WhichSkill(name), timeout=2)
     return {
         "key": name,
-        "health": await views.health(ctx, name),
-        "bars": _bars(await views.account(ctx, name), ctx.now()),
+        "health": await skill_queries.health(ctx, name),
+        "bars": _bars(await skill_queries.account(ctx, name), ctx.now()),
         "tickets": {ticket.fingerprint: ticket for ticket in await ctx.scan(TICKETS, name)},
         "correlations": correlations,
     }
@@ -88,9 +89,9 @@ async def tickets(ctx: Context, query: Form) -> Values:
 
 @site.page("/tickets/{id}")
 async def ticket(ctx: Context, _: Form, id: str) -> Values:
-    stored = await views.ticket(ctx, id)
+    stored = await skill_queries.ticket(ctx, id)
     repairs = [repair for repair in await ctx.scan(REPAIRS) if repair.ticket_id == stored.id]
-    return {"ticket": await views.repair_ticket(ctx, stored), "repairs": repairs, "key": stored.skill}
+    return {"ticket": await skill_queries.repair_ticket(ctx, stored), "repairs": repairs, "key": stored.skill}
 
 
 @site.action("/tickets/{id}/status")

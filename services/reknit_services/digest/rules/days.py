@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from reknit import times
 from reknit.model.change import Change, Effect, Put
-from reknit.model.daily import Daily, DigestWritten, RoleSummary
+from reknit.model.digests import Daily, DigestWritten, RoleSummary
 from reknit.model.lessons import LISTED, Entry, Lesson, Tally
 from reknit.model.outcomes import Outcome
 from reknit.model.places import Record, Table
 from reknit.model.streams import MEMORY
-from reknit.text import one_line, plural
-from reknit.times import DAY
+from reknit.util import times
+from reknit.util.text import one_line, plural
+from reknit.util.times import DAY
 
 _LESSONS_COUNTED = 2000  # for a role; the outcomes past these are still counted, but not by lesson
 _ROLES_TOLD = 200

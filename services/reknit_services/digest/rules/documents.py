@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from reknit.errors import NotFound, Rejected
-from reknit.learning import pages, proposing, skill_text
 from reknit.model.change import Change, Effect, Put, Send
-from reknit.model.daily import Document, DocumentPublished, Point, Version
+from reknit.model.digests import Document, DocumentPublished, Point, Version
 from reknit.model.lessons import TEACHINGS, Lesson, Teaching, identity
 from reknit.model.reflection import SUBMISSIONS
 from reknit.model.streams import SKILLS
 from reknit.settings.lessons import LessonSettings
+from reknit_services.common.lessons import proposals, target_files
+from reknit_services.common.markdown import role_skill
 
 _VERSIONS = 10
 _DOCUMENT_BYTES = 24_000
@@ -37,7 +38,7 @@ def revise(
     mine = [lesson for lesson in lessons if lesson.role == role and belongs(lesson)]
     mine.sort(key=lambda lesson: (lesson.standing, lesson.outcome != "completed", lesson.count, lesson.ts))
     mine.reverse()
-    document = document or Document(role=role, name=skill_text.name_for(role))
+    document = document or Document(role=role, name=role_skill.name_for(role))
     effects = _promotions(document, mine, settings, now)
     points = _points(mine)
     drawn_from = identity(*sorted(point.line for point in points))
@@ -50,10 +51,10 @@ def revise(
 def _points(lessons: list[Lesson]) -> list[Point]:
     points, room = [], _DOCUMENT_BYTES
     for lesson in lessons:
-        line = f"- {pages.wording(lesson)}"
+        line = f"- {target_files.wording(lesson)}"
         if (room := room - len(line.encode())) < 0:
             break
-        points.append(Point(lesson.id, skill_text.heading_for(lesson), line))
+        points.append(Point(lesson.id, role_skill.heading_for(lesson), line))
     return points
 
 
@@ -76,7 +77,7 @@ def _promotions(
 def _promotion(rule: Lesson, automatic: bool, now: float) -> Effect:
     if automatic:
         return Send(TEACHINGS, rule.role, Teaching(lesson=rule, approval=True, cause=rule.cause))
-    proposal = proposing.proposal("promotion", rule, f"It has come up {rule.count:,} times.", now)
+    proposal = proposals.proposal("promotion", rule, f"It has come up {rule.count:,} times.", now)
     return Send(SUBMISSIONS, rule.role, replace(proposal, cause=rule.cause))
 
 
@@ -137,6 +138,6 @@ def _publish(
     document.versions = [*document.versions, new][-_VERSIONS:]
     summary = f"Published version {number} of {document.name} ({why})"
     return [
-        Put(SKILLS, key(document.role), skill_text.render(document, new)),
+        Put(SKILLS, key(document.role), role_skill.render(document, new)),
         DocumentPublished(name=document.role, summary=summary, version=number, cause=cause),
     ]

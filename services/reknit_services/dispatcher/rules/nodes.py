@@ -6,7 +6,7 @@ from reknit.model.change import Change
 from reknit.model.nodes import DEFAULT_POD, GapFound, Heartbeat, Hold, NodeOffline, NodeOnline, NodeState
 from reknit.model.orders import OrderSubmitted
 from reknit.model.places import Record, Table
-from reknit.times import DAY
+from reknit.util.times import DAY
 
 _REPLACED_KEPT = 16
 

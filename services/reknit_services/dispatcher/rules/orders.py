@@ -11,7 +11,6 @@ order is still in the phase that they saw.
 from hashlib import sha256
 from typing import Any
 
-from reknit import times
 from reknit.model.change import Change, Effect, Put
 from reknit.model.events import Event
 from reknit.model.nodes import NodeState
@@ -36,7 +35,8 @@ from reknit.model.orders import (
 )
 from reknit.model.outcomes import AttemptEnded, Briefing, Detection, OrderRecovered, Outcome
 from reknit.model.places import Bucket
-from reknit.text import one_line
+from reknit.util import times
+from reknit.util.text import one_line
 
 QUEUE = Bucket("queue")
 """Waiting orders under `role.<role>.<order>` or `node.<node>.<order>`. The stream's order is the queue's."""

@@ -8,7 +8,7 @@ from reknit.model.change import Change
 from reknit.model.nodes import NodeState
 from reknit.model.orders import OrderState
 from reknit.model.outcomes import Detection, Report
-from reknit.settings.recovery import OrderSettings, RecoverySettings
+from reknit.settings.orders import OrderSettings, RecoverySettings
 from reknit_services.dispatcher.rules import orders
 
 _INVALID = re.compile(

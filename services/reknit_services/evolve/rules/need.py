@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from reknit.artifacts import catalog, kinds
-from reknit.artifacts.catalog import Entry
+from reknit.artifacts import kinds
 from reknit.model.evolution import Request
-from reknit_services.evolve.rules.machine import Verdict
+from reknit_services.common.artifacts import catalog
+from reknit_services.common.artifacts.catalog import Entry
+from reknit_services.evolve.rules.lifecycle import Verdict
 
 _COVERS = 0.7
 _DOERS = ("agent", "skill", "workflow")  # one of these can stand in for another

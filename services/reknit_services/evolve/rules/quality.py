@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 import yaml
 
-from reknit.artifacts import checking, kinds, placeholders
-from reknit.artifacts.catalog import Entry
-from reknit.artifacts.reading import Document
+from reknit.artifacts import kinds, placeholders
 from reknit.diagnosis import REDACTED
 from reknit.errors import UNPARSABLE
 from reknit.settings.evolve import EvolveSettings
-from reknit_services.evolve.rules.drafting import section
+from reknit_services.common.artifacts import validation
+from reknit_services.common.artifacts.catalog import Entry
+from reknit_services.common.artifacts.parser import Document
+from reknit_services.evolve.rules.drafts import section
 
 _MOST_TRIALS = 20
 _BUILT_IN_AGENTS = {"general-purpose", "Explore", "Plan"}
@@ -73,11 +74,11 @@ def problems(document: Document, entries: Sequence[Entry], settings: EvolveSetti
     """All that can be seen without running anything."""
     name = str(document.fields.get("name"))
     found = [
-        *checking.check(document, name).errors,
+        *validation.check(document, name).errors,
         *placeholders.unfinished(document.text, document.type),
         *_purpose(document),
         *_references(document, entries),
-        *checking.unknown_tools(document, settings.tools),
+        *validation.unknown_tools(document, settings.tools),
         *(_protocols(document) if settings.house_rules and document.type in kinds.MARKDOWN else ()),
     ]
     if REDACTED in document.text:

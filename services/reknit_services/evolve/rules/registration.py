@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
-from reknit import limits, times
-from reknit.artifacts import kinds, reading
+from reknit import limits
+from reknit.artifacts import kinds
 from reknit.model.evolution import Evolution
-from reknit.sections import Section
-from reknit.text import markdown, plural
+from reknit.util import times
+from reknit.util.text import markdown, plural
+from reknit_services.common.artifacts import parser
+from reknit_services.common.markdown.sections import Section
 
 _ROOM = 8 * limits.MIB
 _COLUMNS = "| Use it for | Name | File |\n|---|---|---|"
@@ -39,7 +41,7 @@ class Listing:
 def listings(evolution: Evolution) -> list[Listing]:
     assert evolution.draft and evolution.findings
     request, findings = evolution.request, evolution.findings
-    purpose = markdown(reading.read(request.type, evolution.draft).description, 300)
+    purpose = markdown(parser.read(request.type, evolution.draft).description, 300)
     row, file = f"| {purpose} | `{request.name}` ", f"| `{request.place.path}` |"
     tables = [(kinds.CATALOG, Section(f"{request.type}s", f"## {request.type.title()}s", _ROOM))]
     tables += [(kinds.ROUTING, _ROUTES[request.type])] if request.type in _ROUTES else []

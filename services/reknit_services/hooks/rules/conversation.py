@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection, Iterable
 
 from reknit.diagnosis import Redactor, secrets_in
-from reknit.learning import briefing
-from reknit.learning.errors import Error
+from reknit.lessons import briefing
 from reknit.model.calls import Call
 from reknit.model.change import Effect, Send
 from reknit.model.lessons import GENERAL, Lesson
 from reknit.model.nodes import GapFound
 from reknit.model.reflection import EXPERIENCES, Experience
-from reknit.text import one_line
+from reknit.util.text import one_line
+from reknit_services.common.lessons.known_bugs import Error
 from reknit_services.hooks.rules.payloads import SUBAGENT_TOOLS, Payload
 
 _UNKNOWN_AGENT = re.compile(

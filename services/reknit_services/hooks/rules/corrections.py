@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from reknit import signals
-from reknit.conduct import is_conduct
 from reknit.diagnosis import Redactor, secrets_in
-from reknit.learning import briefing, instructions, proposing
+from reknit.lessons import briefing
 from reknit.model.lessons import GENERAL, Lesson
 from reknit.model.outcomes import Feedback
-from reknit.text import one_line
+from reknit.util.text import one_line
+from reknit_services.common.feedback import detection
+from reknit_services.common.feedback.conduct import is_conduct
+from reknit_services.common.lessons import instructions, proposals
 from reknit_services.hooks.rules.payloads import Payload
 
 _TAGGED = re.compile(r"<([a-z]+[-_][\w-]+)(?: [^<>]*)?>.*?(?:</\1>|\Z)", re.DOTALL)
@@ -26,12 +27,12 @@ def heard_in(payload: Payload, role: str | None, redactor: Redactor, *, has_mode
     is_relayed = not all(tag.startswith(_BESIDE_A_PERSON) for tag in _TAGGED.findall(prompt))
     is_doubted = is_relayed or payload.source == "sdk" or len(payload.prompt) > _READ
     typed = redactor.text(_TAGGED.sub("\n", prompt), secrets_in(payload.variables)).strip()
-    found = signals.detect(typed)
+    found = detection.detect(typed)
     corrections = [it for it in found if it.kind == "correction"]
     is_plain = all(it.confidence == "HIGH" and is_conduct(it.text) for it in corrections)
-    unsure = is_doubted or not (is_plain or signals.is_preference(typed))
+    unsure = is_doubted or not (is_plain or detection.is_preference(typed))
     said = {_by_itself(it): unsure for it in corrections}
-    if has_model and not found and signals.may_be_foreign(typed):
+    if has_model and not found and detection.may_be_foreign(typed):
         said[typed] = True
     return [
         Feedback(text=text, role=role or GENERAL, from_prompt=True, unsure=unsure)
@@ -43,7 +44,7 @@ def notice(heard: Sequence[Feedback], lessons: Mapping[str, Lesson]) -> str:
     """Tell the person of each rule that these make, with the command that undoes it."""
     lines = []
     for said in (it for it in heard if not it.unsure):
-        for signal in (it for it in signals.detect(said.text) if it.kind == "correction"):
+        for signal in (it for it in detection.detect(said.text) if it.kind == "correction"):
             text = one_line(signal.text, instructions.TEXT_BYTES)
             id = instructions.id_for(said.role or GENERAL, text)
             if id in lessons and lessons[id].is_banned:
@@ -53,15 +54,17 @@ def notice(heard: Sequence[Feedback], lessons: Mapping[str, Lesson]) -> str:
                     f'reknit recorded the standing rule "{text}" To undo it: reknit lessons revoke {id}'
                 )
             else:
-                undo = f"To stop that: reknit proposals reject {proposing.ids_for(id)[0]}"
+                undo = f"To stop that: reknit proposals reject {proposals.ids_for(id)[0]}"
                 lines.append(f'reknit noted "{text}", which becomes a rule if you keep saying it. {undo}')
     return "\n".join(lines)
 
 
-def _by_itself(signal: signals.Signal) -> str:
+def _by_itself(signal: detection.Signal) -> str:
     """Reflection reads the sentence again, so it keeps the "no" that made it a correction."""
     text = signal.text
     wordings = [text, f"No, {text[0].lower()}{text[1:]}"]
-    heard = {it: {found[:2] for found in signals.detect(it) if found.kind == "correction"} for it in wordings}
+    heard = {
+        it: {found[:2] for found in detection.detect(it) if found.kind == "correction"} for it in wordings
+    }
     alike = [it for it in wordings if signal[:2] in heard[it]]
     return next(iter(alike or [it for it in wordings if heard[it]]), text)

@@ -4,10 +4,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from reknit import codec, limits, locate, names
+from reknit import limits
 from reknit.artifacts import enforcement
 from reknit.errors import Rejected
-from reknit.text import trim
+from reknit.util import codec, names, paths
+from reknit.util.text import trim
 
 BOUNDARIES = ("PreCompact", "SessionEnd")
 SUBAGENT_TOOLS = ("Agent", "Task", "spawn_agent")
@@ -76,7 +77,7 @@ def read(request: bytes) -> Payload | None:
         payload = codec.convert(codec.loads(body.decode("utf-8-sig", "replace")), Payload)
         payload.runtime, payload.evolve, payload.variables = runtime.decode(), bool(evolve), env
         payload.role = names.check(env["REKNIT_ROLE"]) if env.get("REKNIT_ROLE") else None
-        payload.node = names.check(locate.node(env.get("REKNIT_NODE")))
+        payload.node = names.check(paths.node(env.get("REKNIT_NODE")))
     except (ValueError, RecursionError, Rejected):
         return None
     payload.in_order = bool(env.get("REKNIT_AGENT") or env.get("REKNIT_ORDER"))

@@ -8,7 +8,7 @@ from reknit.model.change import Change
 from reknit.model.faults import ruled
 from reknit.model.ledger import Account, ErrorBlamed, ErrorMerged, ErrorPruned, ErrorReclassified, Tally
 from reknit.settings import Settings
-from reknit.times import DAY, HOUR
+from reknit.util.times import DAY, HOUR
 
 _ON_PROBATION = 20
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from reknit import codec, limits
+from reknit import limits
 from reknit.diagnosis import ALGORITHM, Blame, Diagnosis, Redactor, diagnose, explain, fingerprint
 from reknit.diagnosis.grouping import ALGORITHMS, as_first_captured
 from reknit.model.calls import Call
@@ -16,8 +16,9 @@ from reknit.model.change import Change
 from reknit.model.faults import given_the_benefit, ruled
 from reknit.model.health import Explained
 from reknit.model.ledger import Account, Evidence, Input, Samples
-from reknit.scrub import scrub
+from reknit.model.scrub import scrub
 from reknit.settings import Settings
+from reknit.util import codec
 
 INPUTS_KEPT = 5
 

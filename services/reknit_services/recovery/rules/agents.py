@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change
-from reknit.model.experience import AgentRecord, AgentView, Job, Tally
 from reknit.model.incidents import Incident, Trouble
 from reknit.model.outcomes import AttemptEnded
-from reknit.times import DAY
+from reknit.model.recovery import AgentRecord, AgentView, Job, Tally
+from reknit.util.times import DAY
+from reknit_services.recovery.rules.failures import headline
 from reknit_services.recovery.rules.tallies import mean, tally
-from reknit_services.recovery.rules.troubles import headline
 
 _JOBS_KEPT = 100
 _RECENT = 7 * DAY

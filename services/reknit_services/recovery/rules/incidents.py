@@ -26,10 +26,10 @@ from reknit.model.incidents import (
 )
 from reknit.model.orders import RULINGS, OrderCancelled, OrderView, Ruling, Turn
 from reknit.model.outcomes import AttemptEnded
-from reknit.text import one_line, trim
-from reknit_services.recovery.rules import agents, analysis, planning
-from reknit_services.recovery.rules.planning import Situation
-from reknit_services.recovery.rules.troubles import headline
+from reknit.util.text import one_line, trim
+from reknit_services.recovery.rules import agents, next_attempt, root_cause
+from reknit_services.recovery.rules.failures import headline
+from reknit_services.recovery.rules.next_attempt import Situation
 
 _STEPS_KEPT = 60  # more than the largest cap on attempts, so a walk is always whole
 _MOMENTS_KEPT = 130
@@ -52,7 +52,7 @@ def fail(
         summary = f"Order {incident.orderId} has an incident: {failure}"
         effects.append(_event(incident, IncidentOpened, summary, pattern=trouble.pattern, kind=trouble.kind))
 
-    plan = planning.plan(incident, situation)
+    plan = next_attempt.plan(incident, situation)
     incident.why = plan.why
     if turn := plan.turn:
         incident.level = turn.level
@@ -66,7 +66,7 @@ def fail(
     incident.escalated = incident.escalated or max(situation.now, ended.ts)
     decision = f"is next, at level {PERSON}: {plan.why}"
     _note(incident, situation.now, f"A person {decision}")
-    severity = analysis.severity(incident)
+    severity = root_cause.severity(incident)
     effects.append(_event(incident, IncidentEscalated, f"{failure}; a person {decision}", severity=severity))
     return _changed(incident, *effects, _ruling(incident, status="needs_human"))
 
@@ -203,4 +203,4 @@ def _ruling(incident: Incident, **decision: Any) -> Send:
 
 
 def _changed(incident: Incident, *effects: Effect) -> Change[Incident]:
-    return Change(analysis.explained(incident), *effects)
+    return Change(root_cause.explained(incident), *effects)

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from reknit.model.change import Change
-from reknit.model.experience import Case, Pattern, PatternEdit, PatternView, Source, Strategy, Tally
 from reknit.model.incidents import PERSON, Incident, IncidentRecurred, Step, Trouble
-from reknit.settings.recovery import RecoverySettings
-from reknit.times import DAY
-from reknit_services.recovery.rules import troubles
+from reknit.model.recovery import Case, Pattern, PatternEdit, PatternView, Source, Strategy, Tally
+from reknit.settings.orders import RecoverySettings
+from reknit.util.times import DAY
+from reknit_services.recovery.rules import failures
 from reknit_services.recovery.rules.tallies import tally
 
 RECURRING = 3  # orders brought to a person within `_LATELY`
@@ -84,7 +84,7 @@ def edit(pattern: Pattern, asked: PatternEdit, now: float) -> Change[Pattern]:
 def catalogue(stored: Iterable[Pattern], settings: RecoverySettings) -> dict[str, Pattern]:
     """Every pattern: those that have been seen, and the predefined ones that have not."""
     patterns = {pattern.pattern_id: pattern for pattern in stored}
-    for trouble in troubles.predefined(settings):
+    for trouble in failures.predefined(settings):
         patterns[trouble.pattern] = _as_defined(patterns.get(trouble.pattern) or fresh(trouble), trouble)
     return patterns
 
@@ -99,7 +99,7 @@ def view(pattern: Pattern, settings: RecoverySettings) -> PatternView:
         source=_source(pattern, settings),
         frequency=pattern.frequency,
         recovery_strategy=Strategy(level=level, action=action, success_rate=_at(pattern, level).success_rate),
-        by_level={f"level_{level}": _at(pattern, level) for level in troubles.EVERY_LEVEL},
+        by_level={f"level_{level}": _at(pattern, level) for level in failures.EVERY_LEVEL},
     )
 
 
@@ -110,7 +110,7 @@ def _as_defined(pattern: Pattern, trouble: Trouble) -> Pattern:
 
 def _route(pattern: Pattern, settings: RecoverySettings) -> list[int]:
     if pattern.edited_level:
-        return troubles.route_from(pattern.edited_level)
+        return failures.route_from(pattern.edited_level)
     if pattern.pattern_id in settings.patterns or not any(case.recovered_at for case in pattern.cases):
         return pattern.route
     return sorted(pattern.route, key=lambda level: _is_futile(_at(pattern, level)))
@@ -127,7 +127,7 @@ def _is_futile(record: Tally) -> bool:
 def _source(pattern: Pattern, settings: RecoverySettings) -> Source:
     if pattern.edited_level or pattern.edited_action or pattern.pattern_id in settings.patterns:
         return "operator"
-    return "built-in" if pattern.kind in troubles.BUILT_IN else "learned"
+    return "built-in" if pattern.kind in failures.BUILT_IN else "learned"
 
 
 def _escalated(pattern: Pattern, since: float) -> list[str]:

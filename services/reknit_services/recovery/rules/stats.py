@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from reknit.model.experience import ByLevel, Escalations, Overall, Performance, RecoveryStats, Tally
 from reknit.model.incidents import PERSON, Incident
-from reknit.text import plural
-from reknit.times import DAY
+from reknit.model.recovery import ByLevel, Escalations, Overall, Performance, RecoveryStats, Tally
+from reknit.util.text import plural
+from reknit.util.times import DAY
+from reknit_services.recovery.rules.failures import EVERY_LEVEL
 from reknit_services.recovery.rules.tallies import mean, tally
-from reknit_services.recovery.rules.troubles import EVERY_LEVEL
 
 _PERIOD = 30 * DAY
 _ENOUGH_TO_JUDGE = 3

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from statistics import fmean
 
-from reknit.model.experience import Tally
+from reknit.model.recovery import Tally
 
 
 def mean(values: Iterable[float]) -> float | None:

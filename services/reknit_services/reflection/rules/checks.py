@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from reknit.learning.terms import terms
+from reknit.lessons.terms import terms
 from reknit.model.lessons import Lesson
 from reknit.model.reflection import Checks
-from reknit_services.reflection.rules.sightings import Sighting
+from reknit_services.reflection.rules.signals import Sighting
 
 _ONE_OCCASION = re.compile(
     r"\b(?:for now|this time|this once|right now|just this|for this (?:one|task)|on line \d+)\b|"

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from reknit import times
-from reknit.learning import instructions, pages, proposing
 from reknit.model.change import Change, Effect, Send
 from reknit.model.lessons import TEACHINGS, Lesson, Teaching
 from reknit.model.reflection import (
@@ -19,10 +17,12 @@ from reknit.model.reflection import (
     Reflected,
     Reflection,
 )
-from reknit.text import one_line, plural
-from reknit.times import DAY
-from reknit_services.reflection.rules import checks, sightings
-from reknit_services.reflection.rules.sightings import Sighting
+from reknit.util import times
+from reknit.util.text import one_line, plural
+from reknit.util.times import DAY
+from reknit_services.common.lessons import instructions, proposals, target_files
+from reknit_services.reflection.rules import checks, signals
+from reknit_services.reflection.rules.signals import Sighting
 
 _KEPT = 30 * DAY
 
@@ -30,7 +30,7 @@ _KEPT = 30 * DAY
 def reflect(
     id: str, experience: Experience, lessons: Mapping[str, Lesson], *, trusted: bool, now: float
 ) -> Change[Reflection]:
-    found = sightings.find(experience, now, lessons)
+    found = signals.find(experience, now, lessons)
     finished = Reflected(
         name=experience.role,
         summary=f"Reflected ({experience.trigger}) and found {plural(len(found), 'lesson')}",
@@ -73,14 +73,14 @@ class _Judge:
         unclear = [old for old in unclear if old.shared]  # an unapproved node cannot hold up its role
         passed = checks.run(sighting, unclear)
         action, doubt = self._act(sighting, passed)
-        diff = pages.diff(lesson, [*instructions.superseded_by(lesson, rivals), *unclear])
+        diff = target_files.diff(lesson, [*instructions.superseded_by(lesson, rivals), *unclear])
         return Finding(
             lesson=lesson.id,
             summary=lesson.summary,
             confidence=lesson.confidence,
             evidence=one_line(sighting.evidence, 400),
             category=lesson.category,
-            targets=[pages.LOG] if lesson.confidence == "LOW" else pages.targets(lesson),
+            targets=[target_files.LOG] if lesson.confidence == "LOW" else target_files.targets(lesson),
             diff=diff,
             checks=passed,
             action=action,
@@ -102,7 +102,7 @@ class _Judge:
             return "proposed", failed or "Its confidence is MEDIUM."
         if not lesson.from_a_person:
             self._teach(replace(lesson, status="logged" if failed else "active"))
-            return "recorded", failed or f"It would change {pages.targets(lesson)[0]}."
+            return "recorded", failed or f"It would change {target_files.targets(lesson)[0]}."
         if self.trusted and not failed:
             self._teach(replace(lesson, approved=True))
             return "applied", None
@@ -129,7 +129,7 @@ class _Judge:
 
     def _propose(self, sighting: Sighting, why: str, rivals: list[Lesson], passed: Checks, diff: str) -> str:
         lesson = sighting.lesson
-        proposal = proposing.proposal("conflict" if rivals else "lesson", lesson, why, self.now, rivals)
+        proposal = proposals.proposal("conflict" if rivals else "lesson", lesson, why, self.now, rivals)
         proposal.checks, proposal.diff, proposal.cause = passed, diff, self.cause
         if self.trusted and sighting.is_preference and not passed.failed:
             proposal.occasions = [self.experience.occasion or times.date(self.now)]

@@ -14,7 +14,7 @@ from reknit.model.reflection import (
     ProposalStatus,
     ProposalWithdrawn,
 )
-from reknit.times import DAY
+from reknit.util.times import DAY
 
 _KEPT = 90 * DAY
 _EVENTS: dict[ProposalStatus, type[ProposalEvent]] = {

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Literal
 
 from reknit.errors import UNPARSABLE
-from reknit.staging.git import Edit
+from reknit_services.common.staging.git import Edit
 
 Handler = Literal[
     "gives up",  # on any error at all, without trying another way

@@ -8,11 +8,11 @@ from typing import Any
 from reknit.model.jobs import GateResult, complaint
 from reknit.model.repairs import Check
 from reknit.settings import SkillSettings
-from reknit.settings.building import Gate
-from reknit.staging import tampering
-from reknit.staging.git import Edit
-from reknit.text import one_line, plural
-from reknit_services.repair.rules import special_cases, swallowing
+from reknit.settings.builder import Gate
+from reknit.util.text import one_line, plural
+from reknit_services.common.staging import gate_evasion
+from reknit_services.common.staging.git import Edit
+from reknit_services.repair.rules import special_cases, swallowed_errors
 from reknit_services.repair.rules.inputs import Answer, Baseline
 
 _DATA = (".json", ".jsonl", ".txt", ".csv", ".xml", ".html", ".yaml", ".yml")
@@ -25,9 +25,11 @@ def is_within(path: str, folder: str) -> bool:
 
 def is_new_test(edit: Edit) -> bool:
     """A new test, or data for one."""
-    is_data = tampering.is_among_tests(edit.path) and (edit.path.endswith(_DATA) or not edit.after)
+    is_data = gate_evasion.is_among_tests(edit.path) and (edit.path.endswith(_DATA) or not edit.after)
     return (
-        edit.before is None and not edit.path.startswith("../") and (tampering.is_test(edit.path) or is_data)
+        edit.before is None
+        and not edit.path.startswith("../")
+        and (gate_evasion.is_test(edit.path) or is_data)
     )
 
 
@@ -50,12 +52,12 @@ def tests_intact(edits: Iterable[Edit], skill: SkillSettings, gates: Iterable[Ga
         within = (
             posixpath.relpath(edit.path, skill.path) if is_within(edit.path, skill.path or "") else edit.path
         )
-        if edit.path not in own and edit.before is not None and tampering.is_among_tests(within):
+        if edit.path not in own and edit.before is not None and gate_evasion.is_among_tests(within):
             verb = "deleted" if edit.after is None else "edited"
             return Check("tests intact", False, f"it {verb} the existing test {edit.path}")
-        if edit.path not in own and tampering.moves_a_gate(edit, gates, may_add=False):
+        if edit.path not in own and gate_evasion.moves_a_gate(edit, gates, may_add=False):
             return Check("tests intact", False, f"it changed {edit.path}, which configures tests or gates")
-        if tampering.evasion(edit):
+        if gate_evasion.evasion(edit):
             return Check("tests intact", False, f"{edit.path} skips tests, or behaves differently under them")
     return Check("tests intact", True, "no existing test, gate or test configuration was touched")
 
@@ -101,7 +103,9 @@ def unharmed(baseline: Baseline, answers: Sequence[Answer]) -> Check:
 
 
 def not_swallowed(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Baseline) -> Check:
-    if why := swallowing.objection([edit for edit in edits if not is_new_test(edit)], answers, baseline):
+    if why := swallowed_errors.objection(
+        [edit for edit in edits if not is_new_test(edit)], answers, baseline
+    ):
         return Check("not swallowed", False, f"the error is merely swallowed: {why}")
     is_alike = len({answer.digest for answer in answers}) == 1 < len(answers)
     aside = ", though every input that failed now gives one result" if is_alike else ""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from reknit.errors import UNPARSABLE
-from reknit.staging.git import Edit
+from reknit_services.common.staging.git import Edit
 from reknit_services.repair.rules.inputs import Baseline, leaves
 
 _SHORTEST = 3  # characters; a shorter value may be in the code by chance

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from reknit.learning.terms import terms
+from reknit.lessons.terms import terms
 from reknit.model.research import Claim, Decision, Findings, Risk, Source
-from reknit_services.research.rules.pages import Page
+from reknit_services.research.rules.page_text import Page
 
 Fetched = Mapping[str, Page | str]
 """From an address to its page, or to why there is none."""

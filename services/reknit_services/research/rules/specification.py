@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from reknit import times
-from reknit.citing import link, quoted
 from reknit.model.research import Claim, Decision, Findings, Inquiry, Source, Specification
-from reknit.text import list_items, printable
+from reknit.util import times
+from reknit.util.text import list_items, printable
+from reknit_services.common.markdown.citations import link, quoted
 
 _QUALITY = re.compile(r"\b(?:secur|perform|latenc|memory|scal|timeout|limit|privacy|reliab|encrypt)", re.I)
 

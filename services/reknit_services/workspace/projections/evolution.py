@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from reknit import codec, times
 from reknit.artifacts import kinds
 from reknit.model.evolution import DESKS, EVOLUTIONS, Desk, Evolution
 from reknit.runtime import Context, Worker
-from reknit_services.workspace.writing import write
+from reknit.util import codec, times
+from reknit_services.workspace.safe_write import write
 
 
 def register(worker: Worker) -> None:

@@ -8,13 +8,14 @@ from typing import Any
 import msgspec
 import yaml
 
-from reknit import names, recovery_report, times
-from reknit.model.experience import AGENTS, LIST_AGENTS, LIST_PATTERNS, PATTERNS, RECOVERY_STATS
 from reknit.model.incidents import INCIDENTS, Incident
 from reknit.model.places import Nothing
+from reknit.model.recovery import AGENTS, LIST_AGENTS, LIST_PATTERNS, PATTERNS, RECOVERY_STATS
 from reknit.model.streams import SETTINGS
 from reknit.runtime import Context, Worker
-from reknit_services.workspace.writing import write
+from reknit.util import names, times
+from reknit_services.common.markdown import incident_report
+from reknit_services.workspace.safe_write import write
 
 _MEMORY = ".claude/memory"
 _VERSION = {"version": "1.0"}
@@ -37,7 +38,7 @@ async def write_failures(ctx: Context) -> None:
     for incident in incidents:
         if written.get(incident.incident_id) != incident.updated:
             stem = f"{_MEMORY}/failures/{_file_name(incident.incident_id)}"
-            await write(ctx, f"{stem}.md", recovery_report.render(incident))
+            await write(ctx, f"{stem}.md", incident_report.render(incident))
             await _write_yaml(ctx, f"{stem}.yaml", _root_cause_report(incident))
     _written[ctx.workspace_id] = {incident.incident_id: incident.updated for incident in incidents}
     if incidents and _can_ask(ctx):

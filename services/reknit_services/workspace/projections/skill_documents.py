@@ -1,9 +1,10 @@
 """Each role's document, as a skill that the workspace's agents load."""
 
-from reknit.learning import pages, skill_text
-from reknit.model.daily import DOCUMENTS
+from reknit.model.digests import DOCUMENTS
 from reknit.runtime import Context, Worker
-from reknit_services.workspace import writing
+from reknit_services.common.lessons import target_files
+from reknit_services.common.markdown import role_skill
+from reknit_services.workspace import safe_write
 
 
 def register(worker: Worker) -> None:
@@ -11,8 +12,8 @@ def register(worker: Worker) -> None:
     async def write_skill_documents(ctx: Context) -> None:
         for document in await ctx.scan(DOCUMENTS):
             for folder in _folders(ctx) if document.versions else ():
-                text = skill_text.render(document, document.versions[-1])
-                await writing.write(ctx, f"{folder}/{document.name}/{pages.SKILL}", text)
+                text = role_skill.render(document, document.versions[-1])
+                await safe_write.write(ctx, f"{folder}/{document.name}/{target_files.SKILL}", text)
 
 
 def _folders(ctx: Context) -> list[str]:

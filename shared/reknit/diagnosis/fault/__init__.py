@@ -7,10 +7,10 @@ import msgspec
 from reknit.diagnosis.fault import phrases
 from reknit.diagnosis.fault.inputs import READ, Input, words_in
 from reknit.diagnosis.kinds import Diagnosis, Kind
-from reknit.diagnosis.libraries import is_library
-from reknit.diagnosis.patterns import compiled, words
-from reknit.diagnosis.reading import chains
-from reknit.diagnosis.traces import Chain, Link
+from reknit.diagnosis.library_frames import is_library
+from reknit.diagnosis.parser import chains
+from reknit.diagnosis.regex import compiled, words
+from reknit.diagnosis.stack_traces import Chain, Link
 from reknit.diagnosis.wording import spelt_out
 
 Fault = Literal["caller", "skill", "dependency"]

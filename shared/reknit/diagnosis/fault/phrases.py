@@ -1,6 +1,6 @@
 """The types and words by which an error shows a crash, a rejection or a checker's findings."""
 
-from reknit.diagnosis.patterns import any_of, words
+from reknit.diagnosis.regex import any_of, words
 
 CRASHES = words("""
     KeyError IndexError AttributeError NameError UnboundLocalError ZeroDivisionError AssertionError TypeError

@@ -7,9 +7,9 @@ Source code passes through here too, so a value that only refers to a secret (`t
 import re
 from collections.abc import Iterator
 
-from reknit.diagnosis.patterns import words
 from reknit.diagnosis.redaction.names import STEMS, is_secret
 from reknit.diagnosis.redaction.shapes import Span
+from reknit.diagnosis.regex import words
 
 _NAME_PART = re.compile(r"[\w-]{0,64}")
 _SEPARATOR = re.compile(

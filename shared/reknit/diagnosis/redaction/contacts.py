@@ -10,8 +10,8 @@ from hashlib import shake_128
 from string import ascii_lowercase, digits
 from typing import Any
 
-from reknit.diagnosis.patterns import any_of, compiled, words
 from reknit.diagnosis.redaction.numbers import stretches
+from reknit.diagnosis.regex import any_of, compiled, words
 from reknit.limits import JSON_DEPTH
 
 _LETTER = r"A-Za-z0-9\u00c0-\u024f\u0370-\u04ff"

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from reknit.diagnosis.patterns import words
+from reknit.diagnosis.regex import words
 
 STEMS = words("pass pwd secret token key auth cred cookie sig jwt bearer sess otp cvv cvc mnemonic _pat")
 """Every secret name holds one of these, which makes text without them quick to dismiss."""

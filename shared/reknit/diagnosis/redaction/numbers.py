@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from reknit.diagnosis.patterns import any_of, compiled
 from reknit.diagnosis.redaction.shapes import Span
+from reknit.diagnosis.regex import any_of, compiled
 
 _LABEL = any_of(r"""
     (?:credit|debit|payment).?card, (?:card|cc).?(?:number|num|no), iban, bban, sort.?code, bank.?account,

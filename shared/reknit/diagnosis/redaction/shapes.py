@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reknit.diagnosis.patterns import compiled
+from reknit.diagnosis.regex import compiled
 
 Span = tuple[int, int]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from string import ascii_letters, digits
 
-from reknit.diagnosis.patterns import any_of, compiled, words
 from reknit.diagnosis.redaction.shapes import Span
+from reknit.diagnosis.regex import any_of, compiled, words
 
 _PROVIDERS = any_of(r"""
     sk-(?:ant|proj|live|test|or|lf)-, [sr]k_(?:live|test|prod)_, whsec_, github_pat_, gh[pousr]_, GR1348941,

@@ -1,8 +1,9 @@
 import asyncio
 
-from reknit import Node, Order, Orders, tasks
+from reknit import Node, Order, Orders
 from reknit.bus import api
 from reknit.model.incidents import SHOW_INCIDENT, IncidentRef
+from reknit.util import tasks
 from reknit_services.cli.demo.stage import Stage
 
 TITLE = "An order is rescued by another agent"

@@ -1,7 +1,8 @@
-from reknit import Orders, tasks
+from reknit import Orders
 from reknit.client.node import Node
-from reknit.client.work import Failed, Order
+from reknit.client.order_handler import Failed, Order
 from reknit.model.orders import OrderView
+from reknit.util import tasks
 from reknit_services.cli.demo.stage import Stage
 
 TITLE = "One node's mistake reaches another before its next order"

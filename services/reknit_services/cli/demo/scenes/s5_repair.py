@@ -8,14 +8,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from reknit import locate, sandbox, tasks
 from reknit.bus import api
 from reknit.model.repairs import SHOW_REPAIR, START_REPAIR, OfRepair, Repair, StartRepair
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from reknit.runtime import Host
-from reknit.settings.building import named_coder
-from reknit.staging.git import Repository
+from reknit.settings.builder import named_coder
+from reknit.util import paths, tasks
 from reknit_services.cli.demo.stage import Stage
+from reknit_services.common import sandbox
+from reknit_services.common.staging.git import Repository
 
 TITLE = "A ticket becomes a fix, with proof"
 
@@ -78,7 +79,7 @@ def _settings(coder: str | None) -> dict[str, Any]:
 
 
 async def _mend(stage: Stage, host: Host) -> None:
-    here = locate.workspace_id(stage.workspace)
+    here = paths.workspace_id(stage.workspace)
     agent = await stage.python("agent.py", node="till")
     stage.narrate("A skill turns prices into cents, and fails on large ones:")
     stage.quote("till", f"{_WORKS} {_FAILS} -> {await stage.hear(agent, f'{_WORKS} {_FAILS}')}")

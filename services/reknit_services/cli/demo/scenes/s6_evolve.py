@@ -4,7 +4,6 @@ import asyncio
 import sys
 from dataclasses import replace
 
-from reknit import codec, locate, tasks
 from reknit.artifacts import kinds
 from reknit.bus import api
 from reknit.model import evolution
@@ -12,8 +11,9 @@ from reknit.model.evolution import Evolution, OfEvolution, Start, Suggestion
 from reknit.model.orders import SUBMIT_ORDER, Submission
 from reknit.model.places import Nothing
 from reknit.runtime import Host
+from reknit.util import codec, paths, tasks
 from reknit_services.cli.demo.stage import Stage
-from reknit_services.evolve.rules.machine import GATE_NAMES
+from reknit_services.evolve.rules.lifecycle import GATE_NAMES
 
 TITLE = "A gap becomes a skill"
 
@@ -51,7 +51,7 @@ async def play(stage: Stage) -> None:
 
 
 async def _evolve(stage: Stage, host: Host) -> None:
-    here = locate.workspace_id(stage.workspace)
+    here = paths.workspace_id(stage.workspace)
 
     async def suggested() -> Suggestion | None:
         known = await api.call(stage.bus, evolution.LIST_SUGGESTIONS.at(here), Nothing())

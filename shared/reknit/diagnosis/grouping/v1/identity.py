@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from reknit.diagnosis.grouping.v1.masking import MASK, Masker, is_constant, is_id
 from reknit.diagnosis.grouping.v1.templates import without_fields
-from reknit.diagnosis.libraries import is_library
-from reknit.diagnosis.patterns import compiled, words
-from reknit.diagnosis.reading.v1 import chains
-from reknit.diagnosis.traces import Chain, Frame, Link
+from reknit.diagnosis.library_frames import is_library
+from reknit.diagnosis.parser.v1 import chains
+from reknit.diagnosis.regex import compiled, words
+from reknit.diagnosis.stack_traces import Chain, Frame, Link
 
 _LINES = 6
 _LONGEST_MESSAGE = 1500

@@ -1,7 +1,7 @@
 """Masking what a `raise` or `throw` line filled into its own words. Part of algorithm 1."""
 
 from reknit.diagnosis.grouping.v1.masking import Masker, is_constant
-from reknit.diagnosis.patterns import compiled
+from reknit.diagnosis.regex import compiled
 
 _STATEMENT = r"""\b(?:(?:raise|throw)\b[\w. ]{0,80}+\(?|assert\b.{0,200}, )(?=f?["'`])"""
 _LITERAL = r"""(f?)(["'`])((?:\\.|(?!\2).){0,400}+)\2"""

@@ -10,9 +10,9 @@ from reknit.diagnosis.grouping.v1.identity import Identity, Parts, combine, part
 from reknit.diagnosis.grouping.v1.masking import NAMES, Masker
 from reknit.diagnosis.grouping.v2.programs import split_off_program
 from reknit.diagnosis.languages import in_western_form
-from reknit.diagnosis.patterns import compiled
-from reknit.diagnosis.reading import chains
-from reknit.diagnosis.traces import Chain
+from reknit.diagnosis.parser import chains
+from reknit.diagnosis.regex import compiled
+from reknit.diagnosis.stack_traces import Chain
 
 # In "country 'USA' must have two letters", the quotes hold a value. In "field 'age' must", they hold a name.
 _REJECTED_VALUE = (

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from reknit.diagnosis.grouping.v1.masking import MASK, is_id
-from reknit.diagnosis.patterns import compiled, words
-from reknit.diagnosis.traces import Link
+from reknit.diagnosis.regex import compiled, words
+from reknit.diagnosis.stack_traces import Link
 
 _COMMAND = (
     r"(?ms)\bCommand '(.{1,1500}?)'(?= (?:returned non-zero|timed out after|died with))"

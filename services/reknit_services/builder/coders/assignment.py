@@ -1,0 +1,48 @@
+"""What a coder is given, and what comes back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from reknit.errors import SettingsError
+from reknit.settings.builder import CoderSettings
+from reknit_services.common.staging.stage import Stage
+
+MAX_TURNS = 60
+
+
+@dataclass(frozen=True)
+class Assignment:
+    stage: Stage
+    workspace: Path  # the operator's, of which the stage is a copy
+    prompt: str
+    seconds: float
+    budget: float  # dollars
+
+
+@dataclass(frozen=True)
+class Report:
+    said: str = ""
+    cost: float = 0  # also 0 if the coder does not tell
+    failure: str | None = None
+    cut_off: bool = False  # it was stopped before it could say what it had spent
+
+
+class Unmeasured(SettingsError):
+    """What a coder spends cannot be worked out, so its spending cap would not hold."""
+
+    def __init__(self, why: str, remedy: str = "") -> None:
+        usual = (
+            "set `input_price` and `output_price`, in dollars for a million tokens (0 for a model that "
+            "costs nothing)"
+        )
+        super().__init__(
+            f"the spending cap cannot be measured, since {why}. In reknit.toml, under [coder], "
+            f"{remedy or usual}; then restart reknit"
+        )
+
+
+def priced(settings: CoderSettings, model: str, input_tokens: float, output_tokens: float) -> float:
+    """The dollars for these tokens, at the operator's prices."""
+    if settings.input_price is None or settings.output_price is None:
+        raise Unmeasured(f"no price is known for {model}")
+    return (input_tokens * settings.input_price + output_tokens * settings.output_price) / 1e6

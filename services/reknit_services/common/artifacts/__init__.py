@@ -1,0 +1,1 @@
+"""Parsing, validating and cataloguing the artifacts under `.claude/`."""

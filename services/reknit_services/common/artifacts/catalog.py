@@ -1,0 +1,165 @@
+"""The artifacts that a workspace has, and which of them do the same thing."""
+
+import math
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from reknit.artifacts import kinds
+from reknit.artifacts.kinds import Kind
+from reknit.errors import Rejected
+from reknit.lessons.terms import terms
+from reknit.util import files
+from reknit_services.common.artifacts import parser
+from reknit_services.common.artifacts.parser import Document
+
+OWN_SCHEMA = "urn:reknit:"  # how the `$id` of a schema that reknit wrote starts
+
+_OVERLAP = 0.6
+_MOST_OVERLAPS = 5
+_EMPTY = frozenset(
+    terms(
+        "agent skill workflow hook schema template need want use used using new create make help able "
+        "something expert specialist proactively someone user users asks asked capability"
+    )
+)
+_SYNONYMS = {
+    terms(word)[0]: terms(group)[0]
+    for group in (
+        "review reviewer audit auditor inspect inspector examine critique",
+        "check checker validate validator verify verifier lint linter",
+        "summary summarise summarize summariser summarizer digest",
+        "analyse analyze analysis analyser analyzer",
+        "generate generator write writer produce draft",
+        "parse parser extract extractor",
+        "fix repair debug debugger",
+        "convert converter transform",
+        "find search locate detect detector",
+        "bug defect flaw",
+        "kubernetes k8s",
+        "database db",
+        "documentation docs",
+    )
+    for word in group.split()
+}
+
+
+class Entry(msgspec.Struct, kw_only=True):
+    type: Kind
+    name: str
+    path: str
+    description: str = ""
+    sections: list[str] = []
+    tools: list[str] = []
+    registered: bool = False
+    problem: str | None = None  # why it could not be read
+    duplicates: list[str] = []  # paths of others of its type and name
+    overlaps: list[str] = []  # paths of others that do much the same
+
+
+def meaning(text: str) -> frozenset[str]:
+    """The stems that say what something does."""
+    return frozenset(_SYNONYMS.get(term, term) for term in terms(text[:1024])) - _EMPTY
+
+
+def scan(workspace: Path) -> list[Entry]:
+    known = set(re.findall(r"[\w-]+", registers(workspace)))
+    entries = []
+    for path, place in _found(workspace):
+        try:
+            document = parser.read(place.type, files.read_text(workspace / path))
+        except (OSError, Rejected) as error:
+            document = Document(place.type, "", fault=str(error))
+        if not str(document.fields.get("$id")).startswith(OWN_SCHEMA):
+            entries.append(_entry(path, place.name, document, known))
+    return entries
+
+
+def registers(workspace: Path) -> str:
+    """The text of the routing file and of the catalog."""
+    texts = []
+    for relative in (kinds.ROUTING, kinds.CATALOG):
+        with suppress(OSError, Rejected):
+            texts.append(files.read_text(workspace / relative))
+    return "\n".join(texts)
+
+
+def nearest(need: str, entries: Sequence[Entry]) -> list[tuple[Entry, float, float]]:
+    """Each entry, the share of the need that it covers, and of it that the need covers; best first."""
+    wanted = meaning(need)
+    meanings = [meaning(f"{entry.name} {entry.description}") for entry in entries]
+    counts = Counter(term for words in meanings for term in words)
+
+    def weight(words: frozenset[str]) -> float:
+        return sum(math.log(4 + len(entries) / max(counts[term], 1)) for term in words)
+
+    whole = weight(wanted) or 1
+    scored = [
+        (entry, weight(words & wanted) / whole, weight(words & wanted) / (weight(words) or 1))
+        for entry, words in zip(entries, meanings, strict=True)
+    ]
+    return sorted(scored, key=lambda row: (-row[1], -row[2]))
+
+
+def compare(entries: Sequence[Entry]) -> None:
+    """Fill in `duplicates` and `overlaps`."""
+    namesakes = defaultdict(list)
+    for entry in entries:
+        namesakes[entry.type, entry.name.casefold()].append(entry.path)
+    for entry in entries:
+        entry.duplicates = [
+            path for path in namesakes[entry.type, entry.name.casefold()] if path != entry.path
+        ]
+    for one, other in _alike_pairs([meaning(entry.description) for entry in entries]):
+        for entry, rival in ((entries[one], entries[other]), (entries[other], entries[one])):
+            if len(entry.overlaps) < _MOST_OVERLAPS and rival.path not in entry.duplicates:
+                entry.overlaps.append(rival.path)
+
+
+def _alike_pairs(meanings: Sequence[frozenset[str]]) -> Iterator[tuple[int, int]]:
+    """Two sets that share most of their terms share one of their rarest, so only those are indexed."""
+    counts = Counter(term for words in meanings for term in words)
+    index: dict[str, list[int]] = defaultdict(list)
+    for number, words in enumerate(meanings):
+        rarest = sorted(words, key=lambda term: (counts[term], term))[: int(len(words) * (1 - _OVERLAP)) + 1]
+        for other in sorted({other for term in rarest for other in index[term]}):
+            shared = len(words & meanings[other])
+            if shared >= max(2, _OVERLAP * (len(words) + len(meanings[other]) - shared)):
+                yield other, number
+        for term in rarest:
+            index[term].append(number)
+
+
+def _found(workspace: Path) -> Iterator[tuple[str, kinds.Place]]:
+    for kind in kinds.KINDS:
+        visited: set[Path] = set()
+        for folder, inner, names in os.walk(workspace / kinds.folder(kind), followlinks=True):
+            if (real := Path(folder).resolve()) in visited:
+                inner.clear()
+                continue
+            visited.add(real)
+            inner[:] = sorted(name for name in inner if name != "node_modules" and not name.startswith("."))
+            prefix = Path(folder).relative_to(workspace).as_posix()
+            for path in (f"{prefix}/{name}" for name in sorted(names)):
+                if (place := kinds.identify(path)) and (workspace / path).is_file():
+                    yield path, place
+
+
+def _entry(path: str, name: str, document: Document, known: set[str]) -> Entry:
+    if document.type == "agent" and isinstance(own := document.fields.get("name"), str):
+        name = own or name  # an agent goes by the name inside it
+    return Entry(
+        type=document.type,
+        name=name,
+        path=path,
+        description=document.description[:1024],
+        sections=re.findall(r"(?m)^## +(.+)", document.body)[:12],
+        tools=document.tools,
+        registered=known.issuperset(re.findall(r"[\w-]+", name)),
+        problem=document.fault,
+    )

@@ -1,0 +1,61 @@
+"""Following the links between events."""
+
+from reknit.bus import Bus, Entry, Reader, streams
+from reknit.errors import NotFound, Rejected
+from reknit.model.events import AnyEvent
+from reknit.model.streams import EVENTS
+from reknit.model.tickets import fingerprint_of
+from reknit.util import codec
+
+_SEARCHED = 100_000  # how far back to look for the latest events of one kind
+
+
+async def story(bus: Bus, of: str) -> list[AnyEvent]:
+    """The events about an id, with all that led to them and all that followed, oldest first."""
+    wanted = {of, fingerprint_of(of)}
+    places: dict[str, int] = {}
+    told: dict[str, AnyEvent] = {}
+    async with Reader(bus, EVENTS.name, "reknit.event.>") as reader:
+        async for batch in reader.backlog():
+            for entry in batch:
+                if event := read(entry.data):
+                    places[event.id] = entry.seq
+                    if event.id == of or event.cause in told or not wanted.isdisjoint(event.refs):
+                        told[event.id] = event
+    if not told:
+        raise NotFound(f"no event of the last {EVENTS.keep / 86400:g} days has or mentions the id {of!r}")
+
+    causes = [event.cause for event in told.values()]
+    while causes:
+        cause = causes.pop()
+        if cause in places and cause not in told:
+            stored = await streams.following(bus, EVENTS.name, places[cause] - 1)
+            if stored and (event := read(stored.data)):
+                told[cause] = event
+                causes.append(event.cause)
+    return sorted(told.values(), key=lambda event: places[event.id])
+
+
+async def recent(bus: Bus, kind: str, count: int) -> list[AnyEvent]:
+    """The latest events, of one noun or type if `kind` names it, oldest first."""
+    return [event for entry in await latest(bus, kind, count) if (event := read(entry.data))]
+
+
+async def latest(bus: Bus, kind: str, count: int) -> list[Entry]:
+    end = (await streams.extent(bus, EVENTS.name)).last
+    start = max(end - max(count, _SEARCHED if kind else 0), 0)
+    async with Reader(bus, EVENTS.name, subject_of(kind), after=start) as reader:
+        entries = await reader.stored()
+    return entries[max(len(entries) - count, 0) :]
+
+
+def subject_of(kind: str) -> str:
+    return f"reknit.event.{kind}.>" if kind else "reknit.event.>"
+
+
+def read(data: bytes) -> AnyEvent | None:
+    """None if someone has published something else on an event's subject."""
+    try:
+        return codec.decode(data, AnyEvent)
+    except Rejected:
+        return None

@@ -1,0 +1,1 @@
+"""Detecting corrections, approvals and rejections in what a person says."""

@@ -1,0 +1,1 @@
+"""Lesson logic that several workers share."""

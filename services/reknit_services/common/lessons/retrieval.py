@@ -1,0 +1,61 @@
+"""A worker's way to the lessons for a task, by the workspace's settings."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+from reknit.embedding.embedder import WAITERS
+from reknit.lessons import briefing, semantic
+from reknit.lessons.ranking import Closeness
+from reknit.lessons.semantic import BRIEFLY, Meanings
+from reknit.model.lessons import Lesson
+from reknit.runtime import Context
+
+T = TypeVar("T")
+
+# Threads apart from the loop's own, since those that wait for the model would hold up other work.
+_THREADS = ThreadPoolExecutor(WAITERS + 2, "reknit recalling")
+
+
+def model(ctx: Context) -> Meanings | None:
+    return semantic.chosen(ctx.settings.lessons.embeddings, ctx.workspace)
+
+
+def prepare(ctx: Context, lessons: Collection[Lesson]) -> None:
+    """Start on new lessons before a task needs them. With only a few, all are told and no model is loaded."""
+    active = [lesson for lesson in lessons if lesson.status == "active"]
+    if len(active) > briefing.AT_LEAST and (known := model(ctx)):
+        known.study(active)
+
+
+async def for_task(
+    ctx: Context,
+    task: str,
+    *,
+    role: str | None,
+    node: str,
+    among: Collection[Lesson],
+    patience: float = BRIEFLY,
+) -> list[Lesson]:
+    choose = partial(
+        briefing.choose,
+        among,
+        task,
+        role=role,
+        node=node,
+        now=ctx.now(),
+        meanings=model(ctx),
+        patience=patience,
+    )
+    return await _aside(choose)
+
+
+async def closeness(ctx: Context, lessons: Collection[Lesson], text: str, patience: float) -> Closeness:
+    known = model(ctx)
+    return await _aside(partial(known.closeness, lessons, text, patience)) if known and text else {}
+
+
+async def _aside(work: Callable[[], T]) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, work)

@@ -1,0 +1,1 @@
+"""Markdown that workers and commands write."""

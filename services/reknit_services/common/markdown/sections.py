@@ -1,0 +1,135 @@
+"""Writing a marked section of a file that belongs to a person.
+
+Everything outside the marks stays byte for byte, whatever the encoding, line ending or byte order mark.
+"""
+
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from reknit.errors import Rejected
+from reknit.util import files
+
+_WIDE_ENCODINGS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_BREAK = r"\r\n|\n|\r"
+_LINE = re.compile(rf"([^\r\n]*)(?:{_BREAK}|\Z)")
+_HEADING = re.compile(r"(#{1,6})[ \t]+(.*?)[ \t]*")
+_ROOM_FOR_THE_COUNT = 60
+
+
+@dataclass(frozen=True)
+class Section:
+    """It goes at the end of what stands under `heading`. In a file without one, it brings the heading."""
+
+    name: str
+    heading: str
+    limit: int  # bytes of UTF-8 between the marks
+    preface: str = ""
+
+    def write(self, path: Path, entries: Sequence[str], *, private: bool = False) -> bool:
+        """Write the first entries that fit; with none, remove the section. True if the file changed."""
+        try:
+            old = path.read_bytes()
+        except FileNotFoundError:
+            old = b""
+        try:
+            new = self.spliced(old, entries)
+        except Rejected as error:
+            raise Rejected(f"{path}: {error}") from None
+        if new != old:
+            files.write_atomically(path, new, private=private)
+        return new != old
+
+    def has_heading_in(self, path: Path) -> bool:
+        return path.is_file() and self._end_of_heading(_decoded(path.read_bytes())[2]) is not None
+
+    def lines_in(self, data: bytes) -> list[str]:
+        """What stands between the marks."""
+        text = _decoded(data)[2]
+        before, after = self._around(text)
+        return re.split(_BREAK, text[len(before) : len(text) - len(after)].strip())[1:-1]
+
+    def spliced(self, data: bytes, entries: Sequence[str]) -> bytes:
+        bom, encoding, text = _decoded(data)
+        newline = found[0] if (found := re.search(_BREAK, text)) else "\n"
+        before, after = self._around(text)
+        if entries:
+            lines = [self._begin, *self._body(entries, before + newline + after), self._end]
+            block = (newline if before else "") + newline.join(lines) + newline
+        else:  # a last line that had no break keeps one only if text follows it
+            block = newline if after and before and before[-1] not in "\r\n" else ""
+        return bom + (before + block + after).encode(encoding, _leniency(encoding))
+
+    @property
+    def _begin(self) -> str:
+        return f"<!-- reknit:{self.name}:begin (rewritten by reknit; put your own text outside) -->"
+
+    @property
+    def _end(self) -> str:
+        return f"<!-- reknit:{self.name}:end -->"
+
+    def _around(self, text: str) -> tuple[str, str]:
+        """The text before and after the section's place. The section owns the line break on each side."""
+        mark = rf"<!-- reknit:{re.escape(self.name)}:"
+        begins = list(re.finditer(rf"(?:\A|{_BREAK}){mark}begin[^\r\n]*", text))
+        ends = list(re.finditer(rf"(?<=[\r\n]){mark}end -->[ \t]*(?:{_BREAK})?", text))
+        if not begins and not ends:
+            at = self._end_of_heading(text) or len(text)
+            return text[:at], text[at:]
+        if len(begins) != 1 or len(ends) != 1 or ends[0].start() < begins[0].end():
+            raise Rejected(
+                f"the marks of reknit's section {self.name!r} are damaged; remove what is left of them"
+            )
+        return text[: begins[0].start()], text[ends[0].end() :]
+
+    def _end_of_heading(self, text: str) -> int | None:
+        """Where the last line that is not blank under the heading ends."""
+        level, _, title = self.heading.partition(" ")
+        end, in_code, in_ours = None, False, False
+        for line in _LINE.finditer(text):
+            if line[1].startswith("<!-- reknit:"):
+                if end is not None and ":begin" in line[1]:
+                    break
+                in_ours = ":begin" in line[1]
+            in_code ^= line[1].lstrip().startswith(("```", "~~~"))
+            heading = None if in_code or in_ours else _HEADING.fullmatch(line[1])
+            if end is None:
+                is_it = heading and (heading[1], heading[2].casefold()) == (level, title.casefold())
+                end = line.end() if is_it else None
+            elif heading and len(heading[1]) <= len(level):
+                break
+            elif line[1].strip():
+                end = line.end()
+        return end
+
+    def _body(self, entries: Sequence[str], outside: str) -> list[str]:
+        parts = [] if self._end_of_heading(outside) else [self.heading, ""]
+        parts += [self.preface, ""] if self.preface else []
+        room = self.limit - len("\n".join(parts).encode()) - _ROOM_FOR_THE_COUNT
+        for written, entry in enumerate(entries):
+            if (room := room - len(entry.encode()) - 1) < 0:
+                parts += ["", f"{len(entries) - written:,} more did not fit."]
+                break
+            parts.append(entry)
+        return re.split(_BREAK, "\n".join(parts).replace("<!--", "<\\!--").rstrip())
+
+
+def _decoded(data: bytes) -> tuple[bytes, str, str]:
+    """The byte order mark, the encoding, and text that encodes back to the same bytes."""
+    known = (*_WIDE_ENCODINGS, (codecs.BOM_UTF8, "utf-8"), (b"", "utf-8"))
+    bom, encoding = next(pair for pair in known if data.startswith(pair[0]))
+    try:
+        return bom, encoding, data[len(bom) :].decode(encoding, _leniency(encoding))
+    except UnicodeDecodeError:
+        raise Rejected(f"it is marked as {encoding}, but is not") from None
+
+
+def _leniency(encoding: str) -> str:
+    return "surrogateescape" if encoding == "utf-8" else "surrogatepass"

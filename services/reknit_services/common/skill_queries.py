@@ -1,0 +1,172 @@
+"""Reading the monitor's tables together. Any worker may; none of this writes."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from reknit import limits
+from reknit.client import skill_files
+from reknit.diagnosis import advise
+from reknit.errors import NotFound
+from reknit.model.circuits import BREAKERS, Breaker
+from reknit.model.health import ErrorEntry, Health, Summary
+from reknit.model.ledger import ACCOUNTS, EVIDENCE, Account, Evidence, Selection, WhichSkill
+from reknit.model.streams import CALLS, EVENTS, INTERNAL
+from reknit.model.tickets import PRIORITIES, TICKETS, RepairTicket, Ticket, TicketQuery, fingerprint_of
+from reknit.runtime import Context
+from reknit.settings.labels import Labels, plain_name, short_names
+from reknit.util import tasks
+from reknit.util.text import trim
+from reknit.util.times import iso
+
+
+async def settle(ctx: Context) -> None:
+    """Wait for every call already on the bus to have its effects, so that a caller sees its own."""
+    await ctx.caught_up(CALLS, "ledger", patience=20)
+    await ctx.caught_up(INTERNAL, "breaker", "tickets", "analyst")
+    await ctx.caught_up(EVENTS, "breaker", "tickets")
+
+
+async def account(ctx: Context, skill: str) -> Account:
+    if found := await ctx.get(ACCOUNTS, skill):
+        return found
+    raise NotFound(f"no calls of {skill!r} are on record; `reknit status` lists the skills")
+
+
+async def key_of(ctx: Context, wanted: WhichSkill) -> str:
+    """Return the name under which the fleet keeps a skill."""
+    plain, labels = await ctx.get(ACCOUNTS, wanted.skill), Labels.of(wanted)
+    if plain and plain_name(plain.skill) != plain.skill and wanted.loose:
+        return plain.skill  # it was asked for with its labels in its name
+    key = labels.key(wanted.skill, plain.project if plain else None)
+    if (plain and key == wanted.skill) or await ctx.get(ACCOUNTS, key):
+        return key
+    namesakes = [
+        it
+        for it in (await ctx.mirrored(ACCOUNTS)).values()
+        if wanted.skill in (it.skill, plain_name(it.skill))
+    ]
+    fitting = [it for it in namesakes if labels.selects(it)]
+    if not wanted.loose:  # only a project that was left out is filled in
+        fitting = [it for it in fitting if it.env == labels.env]
+    if len(found := fitting or (namesakes if wanted.loose else [])) == 1:
+        return found[0].skill
+    if not namesakes:
+        return (await account(ctx, wanted.skill)).skill
+    choices = ", ".join(sorted(it.skill for it in namesakes)[:10])
+    raise NotFound(f"no calls of {wanted.skill!r} are on record for {labels}; name one of {choices}")
+
+
+async def is_quarantined(ctx: Context, skill: str) -> bool:
+    breaker = await ctx.get(BREAKERS, skill)
+    return breaker is not None and breaker.view().quarantined
+
+
+async def evidence(ctx: Context, fingerprint: str) -> Evidence:
+    await ctx.caught_up(CALLS, "ledger")
+    if found := await ctx.find(EVIDENCE, fingerprint_of(fingerprint)):
+        return found
+    raise NotFound(f"no error has the fingerprint {fingerprint!r}; `reknit health SKILL` lists them")
+
+
+async def ticket(ctx: Context, ticket_id: str) -> Ticket:
+    if found := await ctx.find(TICKETS, fingerprint_of(ticket_id)):
+        return found
+    raise NotFound(f"there is no ticket {ticket_id!r}; `reknit tickets --all` lists them")
+
+
+async def health(ctx: Context, skill: str) -> Health:
+    found = await account(ctx, skill)
+    pending = sum(each.pending for each in await ctx.scan(TICKETS, skill))
+    kept = {each.fingerprint: each for each in await ctx.scan(EVIDENCE, skill)}
+    return _health(ctx, found, await ctx.get(BREAKERS, skill), pending, kept)
+
+
+async def summaries(ctx: Context, selection: Selection | None = None) -> list[tuple[Account, Summary]]:
+    """Return every skill, or those selected, in order of name."""
+    accounts, breakers, pending = await fleet(ctx)
+    accounts = list(filter(selection.holds, accounts)) if selection else accounts
+    settings, now = ctx.settings, ctx.now()
+    return [(it, Summary.of(it, breakers.get(it.skill), pending[it.skill], settings, now)) for it in accounts]
+
+
+async def fleet(ctx: Context) -> tuple[list[Account], dict[str, Breaker], Counter[str]]:
+    return (
+        sorted((await ctx.mirrored(ACCOUNTS)).values(), key=lambda each: each.skill),
+        {each.skill: each for each in (await ctx.mirrored(BREAKERS)).values()},
+        Counter(each.skill for each in (await ctx.mirrored(TICKETS)).values() if each.pending),
+    )
+
+
+async def all_health(ctx: Context) -> dict[str, Health]:
+    """Return the health of each skill that this workspace may see."""
+    accounts, breakers, pending = await fleet(ctx)
+    accounts = list(filter(ctx.labels.may_see, accounts))
+    names = short_names(it.skill for it in accounts)
+    kept: dict[str, dict[str, Evidence]] = defaultdict(dict)
+    for each in await ctx.scan(EVIDENCE):
+        kept[each.skill][each.fingerprint] = each
+    return {
+        names[it.skill]: _health(ctx, it, breakers.get(it.skill), pending[it.skill], kept[it.skill])
+        for it in accounts
+    }
+
+
+def _health(
+    ctx: Context, found: Account, breaker: Breaker | None, pending: int, kept: Mapping[str, Evidence]
+) -> Health:
+    listed = found.listed(ctx.settings.for_skill(found.skill, found.config).max_errors_per_skill)
+    errors = [ErrorEntry.of(tally, kept[key]) for key, tally in listed.items() if key in kept]
+    return Health.of(
+        found, breaker, pending, ctx.settings, ctx.now(), skill_name=plain_name(found.skill), errors=errors
+    )
+
+
+async def repair_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]:
+    """The most urgent first."""
+    tickets: list[RepairTicket] = []
+
+    async def add(each: Ticket) -> None:
+        if query.holds(found := await repair_ticket(ctx, each)):
+            tickets.append(found)
+
+    stored = [it for it in await ctx.scan(TICKETS) if query.skill in (None, it.skill, plain_name(it.skill))]
+    await tasks.each(add(each) for each in stored if query.all or each.pending)
+    return sorted(tickets, key=lambda it: (PRIORITIES.index(it.priority), -it.occurrence_count, it.ticket_id))
+
+
+async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
+    found = await ctx.get(ACCOUNTS, stored.skill) or Account(stored.skill)
+    kept = await ctx.get(EVIDENCE, (stored.skill, stored.fingerprint))
+    tally = found.errors.get(stored.fingerprint)
+    return RepairTicket(
+        ticket_id=stored.id,
+        status=stored.status,
+        priority=stored.priority_in(found),
+        skill_name=plain_name(stored.skill),
+        project=found.project,
+        env=found.env,
+        fingerprint=stored.fingerprint,
+        kind=stored.kind,
+        error_type=stored.error_type,
+        error_message=kept.error_message if kept else stored.error_message,
+        traceback=kept.traceback if kept else "",
+        failing_input=kept.inputs[0].args if kept and kept.inputs else None,
+        failing_inputs=kept.inputs if kept else [],
+        skill_source=(kept and kept.source) or await _configured_source(ctx, found),
+        version=kept.version if kept else None,
+        environment=kept.environment if kept else None,
+        occurrence_count=tally.faults if tally and tally.fault != "caller" else stored.occurrences,
+        failure_rate=found.failure_rate,
+        suggested_fix_approach=advise(stored.kind, stored.error_type),
+        flaky=stored.flaky,
+        opened_at=iso(stored.opened_at),
+        note=stored.note,
+    )
+
+
+async def _configured_source(ctx: Context, found: Account) -> str | None:
+    """Only the operator's `path` is ever read, never one that an event names."""
+    own = ctx.settings.skill(found.skill) if found.project in (None, ctx.labels.project) else None
+    text = own and own.path and await asyncio.to_thread(skill_files.text, ctx.workspace / own.path)
+    return trim(ctx.redactor.text(text), limits.SOURCE_BYTES) if text else None

@@ -1,0 +1,178 @@
+"""The git repository that holds a workspace."""
+
+import asyncio
+import os
+import posixpath
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import NamedTuple, Self
+
+from reknit import limits
+from reknit.errors import Rejected, ReknitError
+from reknit.util.text import one_line
+
+_ENVIRONMENT = {
+    **{f"GIT_{role}_NAME": "reknit" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "reknit@localhost" for role in ("AUTHOR", "COMMITTER")},
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "LC_ALL": "C",
+}
+_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_LINK, _NOTHING = "120000", "000000"
+
+
+class GitFailed(ReknitError):
+    """git refused, in the words given."""
+
+
+class Edit(NamedTuple):
+    """One file's change. `path` is relative to the workspace; None stands for no file."""
+
+    path: str
+    before: str | None
+    after: str | None
+    is_link: bool = False
+
+    @property
+    def added_lines(self) -> list[str]:
+        old = set((self.before or "").splitlines())
+        return [line for line in (self.after or "").splitlines() if line not in old]
+
+
+async def git(folder: Path, *words: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+    """Cancelling this lets git finish, since a git that is killed leaves its locks behind."""
+    inherited = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
+    return await asyncio.to_thread(
+        _run, ["git", *words], folder, stdin, inherited | _ENVIRONMENT | {**(env or {})}
+    )
+
+
+def _run(command: list[str], folder: Path, stdin: bytes, env: dict[str, str]) -> str:
+    with TemporaryFile() as out:
+        try:
+            done = subprocess.run(
+                command,
+                input=stdin,
+                stdout=out,
+                stderr=subprocess.PIPE,
+                cwd=folder,
+                env=env,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise GitFailed(f"git could not be run: {error}") from None
+        if done.returncode:
+            raise GitFailed(f"git: {one_line(done.stderr.decode(errors='replace'), 600)}")
+        if (size := out.seek(0, os.SEEK_END)) > limits.BLOB_BYTES:
+            raise GitFailed(f"a file or diff is {size:,} bytes; the limit is {limits.BLOB_BYTES:,}")
+        out.seek(0)
+        return out.read().decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+    git_dir: Path
+    prefix: str = ""  # the workspace, within the root
+
+    @classmethod
+    async def of(cls, workspace: Path) -> Self:
+        try:
+            found = await git(
+                workspace,
+                "rev-parse",
+                "--show-toplevel",
+                "--absolute-git-dir",
+                "--show-prefix",
+                "HEAD^{commit}",
+            )
+        except GitFailed as error:
+            raise Rejected(
+                f"{workspace} must be in a git repository that has a commit; "
+                f"run `git init && git add . && git commit` there ({error})"
+            ) from None
+        root, git_dir, prefix = found.split("\n")[:3]
+        return cls(Path(root), Path(git_dir), prefix)
+
+    @classmethod
+    async def create(cls, folder: Path) -> Self:
+        await asyncio.to_thread(folder.mkdir, parents=True, exist_ok=True)
+        await git(folder, "init", "--quiet", "--template=")
+        return cls(folder, folder / ".git")
+
+    @property
+    def workspace(self) -> Path:
+        return self.root / self.prefix
+
+    async def git(self, *words: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return await git(self.root, *words, stdin=stdin, env=env)
+
+    async def resolve(self, name: str) -> str:
+        return (await self.git("rev-parse", "--verify", "--end-of-options", name)).strip()
+
+    async def identity(self) -> str:
+        """The same in every clone."""
+        first = (await self.git("rev-list", "--max-parents=0", "--first-parent", "HEAD")).strip()
+        return sha256(f"{first}:{self.prefix}".encode()).hexdigest()[:16]
+
+    async def checkouts(self) -> list[Path]:
+        """This working tree, and every other of the repository."""
+        listed = (await self.git("-c", "core.quotePath=false", "worktree", "list", "--porcelain")).split("\n")
+        others = (Path(line.partition(" ")[2]) for line in listed if line.startswith("worktree "))
+        return list(dict.fromkeys([self.root, *others]))
+
+    async def history_folders(self) -> list[Path]:
+        """Every folder that holds history: this tree's, the one that all trees share, and borrowed ones."""
+        common = (await self.git("rev-parse", "--git-common-dir")).removesuffix("\n")
+        counts = (await self.git("-c", "core.quotePath=false", "count-objects", "-v")).split("\n")
+        borrowed = (line.partition(" ")[2] for line in counts if line.startswith("alternate: "))
+        return [self.git_dir, *((self.root / folder).resolve() for folder in (common, *borrowed))]
+
+    async def commit(self, tree: str, message: str, *parents: str) -> str:
+        """A commit that no branch holds yet."""
+        options = [word for parent in parents for word in ("-p", parent)]
+        made = await self.git("commit-tree", tree, *options, stdin=message.replace("\0", "").encode())
+        return made.strip()
+
+    async def set_branch(self, branch: str, commit: str) -> None:
+        """Refused if the user has checked the branch out."""
+        await self.git("branch", "--force", "--no-track", branch, commit)
+
+    async def diff(self, old: str, new: str, paths: Iterable[str] = ()) -> str:
+        """The patch for these paths of the workspace, or for all."""
+        return await self.git("diff-tree", "-p", old, new, "--", *(self.prefix + path for path in paths))
+
+    async def edits(self, old: str, new: str) -> list[Edit]:
+        fields = (await self.git("diff-tree", "-r", "-z", "--no-renames", old, new)).split("\0")
+        edits = []
+        for header, path in zip(fields[::2], fields[1::2], strict=False):
+            old_mode, new_mode, before, after, _ = header.removeprefix(":").split()
+            texts = await self._text(old_mode, before), await self._text(new_mode, after)
+            edits.append(Edit(self.relative(path), *texts, is_link=new_mode == _LINK))
+        return edits
+
+    async def changed(self, old: str, new: str) -> list[str]:
+        listed = await self.git("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+        return [self.relative(path) for path in listed.split("\0") if path]
+
+    async def uncommitted(self, paths: Iterable[str]) -> list[str]:
+        """The files at or under these paths of the workspace that differ from the last commit."""
+        listed = await git(
+            self.workspace, "status", "--porcelain", "-z", "-uall", "--no-renames", "--", *paths
+        )
+        found = [self.relative(entry[3:]) for entry in listed.split("\0") if entry]
+        return [path for path in found if not {"__pycache__", "node_modules"} & set(path.split("/"))]
+
+    def relative(self, path: str) -> str:
+        return posixpath.relpath(f"/{path}", f"/{self.prefix}")
+
+    async def _text(self, mode: str, blob: str) -> str | None:
+        if mode == _NOTHING:
+            return None
+        is_file = mode.startswith("1") and mode != "160000"  # that is a submodule
+        return (await self.git("cat-file", "blob", blob)).removeprefix("\ufeff") if is_file else blob

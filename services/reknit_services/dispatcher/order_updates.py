@@ -1,0 +1,32 @@
+"""Changing an order on the strength of something seen a moment ago."""
+
+from collections.abc import Callable
+
+from reknit import limits
+from reknit.model.change import Change
+from reknit.model.orders import ORDERS, OrderState
+from reknit.model.streams import REPORTS
+from reknit.runtime import Context
+from reknit.util.text import trim
+
+Rule = Callable[[OrderState], Change[OrderState] | None]
+
+
+async def advance(ctx: Context, seen: OrderState, rule: Rule) -> OrderState | None:
+    """Apply a rule unless the order has moved on since it was seen."""
+
+    def if_unmoved(order: OrderState) -> Change[OrderState] | None:
+        return rule(order) if (order.number, order.phase) == (seen.number, seen.phase) else None
+
+    return await ctx.amend(ORDERS, seen.orderId, if_unmoved)
+
+
+async def give_up(ctx: Context, order_id: str, node: str, attempt: int, rule: Rule) -> None:
+    """End an attempt for want of a report, unless one is still waiting to be read."""
+    await ctx.caught_up(REPORTS, ctx.worker)
+    await ctx.amend(ORDERS, order_id, lambda order: rule(order) if order.is_with(node, attempt) else None)
+
+
+def safe(ctx: Context, text: str) -> str:
+    """An agent's or a person's words, fit to store."""
+    return trim(ctx.redactor.text(text.strip()), limits.ERROR_MESSAGE_BYTES)

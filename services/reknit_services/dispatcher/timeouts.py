@@ -1,0 +1,92 @@
+"""What each phase of an order does when its timer rings."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from reknit.bus import Unheard
+from reknit.errors import BusUnavailable, ReknitError
+from reknit.model.change import Change
+from reknit.model.orders import DELIVERIES, OrderState, Phase
+from reknit.model.outcomes import BRIEF, Briefing, BriefingRequest
+from reknit.runtime import Context
+from reknit.util import codec
+from reknit_services.common.usable_nodes import unquarantined
+from reknit_services.dispatcher import judge, placement
+from reknit_services.dispatcher.order_updates import advance, give_up
+from reknit_services.dispatcher.rules import orders, verdicts
+from reknit_services.dispatcher.rules.nodes import ROLES
+
+_BRIEFING_SECONDS = 1.5
+_REPLY_SECONDS = 1.0
+
+
+async def _start(ctx: Context, order: OrderState) -> None:
+    await placement.place(ctx, await advance(ctx, order, partial(orders.enqueue, now=ctx.now())))
+
+
+async def _review_wait(ctx: Context, order: OrderState) -> None:
+    if order.turn.nodes:
+        known = await placement.candidates(ctx, order)
+        able = await unquarantined(ctx, known, order.terms.skills)
+        review = partial(verdicts.review_wait_for_nodes, known=known, able=able)
+    else:
+        role = await ctx.get(ROLES, order.role)
+        review = partial(verdicts.review_wait_for_role, was_offered=bool(role and role.announced is None))
+    await advance(ctx, order, partial(review, settings=ctx.settings.orders, now=ctx.now()))
+
+
+async def _deliver(ctx: Context, seen: OrderState) -> None:
+    """Offer the order to its node. Until the node replies the timer stays due, so this repeats."""
+    attempt = seen.attempts[-1]
+    if ctx.now() >= attempt.deadline:
+        return await _time_out(ctx, seen)
+    order = seen if seen.briefing else await _briefed(ctx, seen)
+    if order is None or not order.is_with(attempt.nodeId, attempt.attempt):
+        return None
+    message = codec.encode(orders.delivery(order, ctx.now()))
+    try:
+        await ctx.bus.request(DELIVERIES.subject(attempt.nodeId), message, timeout=_REPLY_SECONDS)
+    except Unheard:
+        if ctx.now() - attempt.started > ctx.settings.orders.offline_seconds:
+            await _time_out(ctx, order)
+    except BusUnavailable:
+        ctx.log.debug("no reply from the node yet", order=order.orderId, node=attempt.nodeId)
+    else:
+        await advance(ctx, order, orders.acknowledge)
+    return None
+
+
+async def _briefed(ctx: Context, order: OrderState) -> OrderState | None:
+    node = order.attempts[-1].nodeId
+    request = BriefingRequest(
+        orderId=order.orderId, role=order.role, nodeId=node, task=order.task, attempt=order.number
+    )
+    try:
+        briefing = await ctx.call(BRIEF, request, _BRIEFING_SECONDS)
+    except ReknitError:
+        briefing = Briefing()
+    return await advance(ctx, order, partial(orders.brief, briefing=briefing))
+
+
+async def _time_out(ctx: Context, order: OrderState) -> None:
+    rule = partial(verdicts.time_out, now=ctx.now())
+    await give_up(ctx, order.orderId, order.attempts[-1].nodeId, order.number, rule)
+
+
+async def _judge(ctx: Context, order: OrderState) -> None:
+    score, settings = await judge.score(ctx, order), ctx.settings.recovery
+    await advance(ctx, order, lambda it: verdicts.weigh(it, score.quality, score.reason, settings, ctx.now()))
+
+
+async def _forget(ctx: Context, order: OrderState) -> None:
+    await advance(ctx, order, lambda _: Change(None))
+
+
+BY_PHASE: dict[Phase, Callable[[Context, OrderState], Awaitable[None]]] = {
+    "delayed": _start,
+    "queued": _review_wait,
+    "offered": _deliver,
+    "running": _time_out,
+    "judging": _judge,
+    "settled": _forget,
+}

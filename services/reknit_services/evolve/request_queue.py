@@ -1,0 +1,85 @@
+"""One evolution at a time. A request joins the desk's queue first; its record follows from that."""
+
+from functools import partial
+from hashlib import sha256
+
+from reknit.bus import buckets
+from reknit.errors import NotFound, Rejected
+from reknit.model.evolution import ARTIFACTS, DESKS, EVOLUTIONS, Evolution, Published, Request
+from reknit.runtime import Context
+from reknit.util import codec
+from reknit_services.evolve.rules import lifecycle, suggestions
+
+
+async def add(ctx: Context, request: Request) -> Evolution:
+    await ctx.update(DESKS, ctx.workspace_id, lambda desk: suggestions.enqueue(desk, request))
+    await advance(ctx)
+    return await _record(ctx, request)
+
+
+async def advance(ctx: Context) -> None:
+    """Give each request its record, drop those that are over, and begin the first that is left."""
+    desk = await ctx.get(DESKS, ctx.workspace_id)
+    queue = [await _record(ctx, request) for request in (desk.queue if desk else ())]
+    if over := {it.id for it in queue if it.ended and not it.tidying}:
+        await ctx.amend(DESKS, ctx.workspace_id, partial(suggestions.dequeue, ended=over))
+    if first := next((it for it in queue if it.id not in over), None):
+        await ctx.amend(EVOLUTIONS, (ctx.workspace_id, first.id), partial(lifecycle.begin, now=ctx.now()))
+
+
+async def everything(ctx: Context) -> list[Evolution]:
+    return sorted(await ctx.scan(EVOLUTIONS, ctx.workspace_id), key=lambda it: it.request.created)
+
+
+async def find(ctx: Context, id: str | None) -> Evolution:
+    """By id or by name. Given neither, the one in progress, or else the last."""
+    if id and (exact := await ctx.get(EVOLUTIONS, (ctx.workspace_id, id))):
+        return exact
+    named = [it for it in await everything(ctx) if id in (None, it.request.name)]
+    if not named:
+        raise NotFound(
+            f"this workspace has no evolution {id!r}" if id else "this workspace has no evolutions"
+        )
+    live = [it for it in named if not it.ended] or [it for it in named if id and it.success and not it.undone]
+    return min(live, key=lambda it: it.started is None) if live else named[-1]
+
+
+async def receive(ctx: Context) -> None:
+    """What others publish goes through this workspace's own gates, and leaves when they withdraw it."""
+    if not (wanted := ctx.settings.evolve.subscribe):
+        return
+    here = {it.request.origin: it for it in await everything(ctx) if it.request.origin}
+    offered = [codec.decode(data, Published) for data in (await buckets.scan(ctx.bus, ARTIFACTS)).values()]
+    for origin in here.keys() - {artifact.evolution for artifact in offered}:
+        await ctx.amend(
+            EVOLUTIONS, (ctx.workspace_id, here[origin].id), partial(lifecycle.recall, now=ctx.now())
+        )
+    for artifact in offered:
+        is_new = artifact.workspace != ctx.workspace_id and artifact.evolution not in here
+        if is_new and (wanted is True or artifact.type in wanted):
+            try:
+                await add(ctx, _request_for(artifact, ctx))
+            except Rejected:  # the queue is full; this runs again when it moves
+                return
+
+
+async def _record(ctx: Context, request: Request) -> Evolution:
+    key = ctx.workspace_id, request.id
+    found = await ctx.update(
+        EVOLUTIONS, key, lambda known: None if known else lifecycle.queue(request, key[0])
+    )
+    assert found
+    return found
+
+
+def _request_for(artifact: Published, ctx: Context) -> Request:
+    return Request(
+        id=suggestions.PREFIX + sha256(f"{artifact.evolution} {ctx.workspace_id}".encode()).hexdigest()[:12],
+        type=artifact.type,
+        name=artifact.name,
+        need=artifact.need,
+        category=artifact.category,
+        created=ctx.now(),
+        trigger=f"Workspace {artifact.workspace} published it",
+        origin=artifact.evolution,
+    )

@@ -1,0 +1,211 @@
+"""Gathering the evidence for each gate. None means that another worker is still at it."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from reknit.bus.connection import Unheard
+from reknit.errors import Rejected
+from reknit.model.evolution import CONTENT_LENGTH, EVOLUTIONS, Evolution, Phase
+from reknit.model.jobs import COMMISSION, JOBS, Commission
+from reknit.model.places import Endpoint, Reply, Request
+from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
+from reknit.runtime import Context
+from reknit.util import codec
+from reknit_services.common import sandbox
+from reknit_services.common.artifacts import catalog, parser
+from reknit_services.common.artifacts.catalog import Entry
+from reknit_services.common.staging.stage import private_places
+from reknit_services.evolve import install
+from reknit_services.evolve.rules import drafts, lifecycle, need, quality, templates
+from reknit_services.evolve.rules import research as research_gate
+from reknit_services.evolve.rules.lifecycle import Verdict
+from reknit_services.evolve.rules.quality import Trial
+
+TRY_AGAIN = "Put that right, then run `reknit evolve resume`."
+
+_PATIENCE = 15
+
+
+async def evaluate(ctx: Context, evolution: Evolution) -> Verdict:
+    return await asyncio.to_thread(need.evaluate, evolution.request, await _entries(ctx))
+
+
+async def validate(ctx: Context, evolution: Evolution) -> Verdict:
+    occupied = os.path.lexists(ctx.workspace / evolution.request.place.path)
+    return await asyncio.to_thread(need.validate, evolution.request, await _entries(ctx), occupied=occupied)
+
+
+async def obtain(ctx: Context, evolution: Evolution) -> Verdict | None:
+    request = evolution.request
+    if request.origin:
+        findings, refused = (await _original(ctx, evolution)).findings, []
+    elif request.manual and not evolution.handedIn:
+        return Verdict("wait", action=f"{research_gate.HAND_IN}.")
+    else:
+        inquiry = Inquiry(
+            id=errand(evolution),
+            task=request.need,
+            questions=research_gate.questions(request),
+            findings=evolution.handedIn,
+            cause=evolution.event,
+            refs=[evolution.id],
+        )
+        research = await ctx.get(RESEARCH, inquiry.id) or await _ask(ctx, START_RESEARCH, inquiry)
+        if research.status == "running":
+            return None
+        if research.reason:
+            return Verdict("block", [f"Missing research: {research.reason}"], research_gate.MORE)
+        findings, refused = research.findings, research.refused
+    assert findings
+    return await asyncio.to_thread(
+        research_gate.obtain, request, findings, refused, await _entries(ctx), ctx.now()
+    )
+
+
+async def lock(ctx: Context, evolution: Evolution) -> Verdict | None:
+    job = await ctx.get(JOBS, errand(evolution))
+    if job and not job.ended:
+        return None
+    install.write_report(ctx.workspace, evolution)
+    install.write_schemas(ctx.workspace)
+    if evolution.request.origin:
+        draft = (await _original(ctx, evolution)).draft
+    elif evolution.draft is not None:
+        draft = evolution.draft
+    elif job is None:
+        return await _ask_for_draft(ctx, evolution)
+    elif job.hopeless or job.status == "cancelled":
+        return Verdict("block", [f"The coder stopped: {job.reason or job.status}"], _hand_in(ctx, evolution))
+    elif job.status != "complete":
+        return Verdict("retry", [f"The coder failed: {job.reason}"])
+    else:
+        draft = job.files.get(evolution.request.place.file_name)
+    if not draft or len(draft) > CONTENT_LENGTH:
+        return Verdict("retry", [f"The draft must have 1 to {CONTENT_LENGTH:,} characters"])
+    await asyncio.to_thread(import_module, "jsonschema")
+    draft = ctx.redactor.text(draft)
+    return drafts.lock(evolution.request, draft, house_rules=ctx.settings.evolve.house_rules)
+
+
+async def verify(ctx: Context, evolution: Evolution) -> Verdict:
+    settings = ctx.settings.evolve
+    document = parser.read(evolution.request.type, evolution.draft or "")
+    if problems := await asyncio.to_thread(quality.problems, document, await _entries(ctx), settings):
+        return Verdict("retry", problems)
+    trials = quality.trials(document)
+    if any(it.executes for it in trials) and not (settings.allow_unsandboxed or await sandbox.bubblewrap()):
+        action = (
+            "Install it, or set `allow_unsandboxed = true` under [evolve]; then run `reknit evolve resume`."
+        )
+        return Verdict("block", ["The draft has code to run, and bubblewrap does not work here"], action)
+    for program in {trial.command[0] for trial in trials}:
+        if not shutil.which(program, path=sandbox.search_path()):
+            raise Rejected(f"checking the draft needs {program}, which is not installed")
+    if problems := [why for trial in trials if (why := await _try(ctx, trial))]:
+        return Verdict("retry", problems)
+    return Verdict(
+        "pass", ["It is complete, and all that it names exists", *(f"Tried {it.subject}" for it in trials)]
+    )
+
+
+async def enable(ctx: Context, evolution: Evolution) -> Verdict:
+    if reasons := lifecycle.needs_approval(evolution):
+        install.stage(ctx.workspace, evolution, evolution.draft or "")
+        action = f"Read {evolution.draft_path}, then run `reknit evolve approve` or `reknit evolve abort`."
+        return Verdict("block", [*reasons, "So it waits for a person's approval"], action)
+    await asyncio.to_thread(install.enable, ctx.workspace, evolution)
+    notes = [f"{evolution.request.place.path} is registered, and was discovered"]
+    if evolution.request.type == "hook":
+        notes.append("It runs once you name it under `hooks` in .claude/settings.json")
+    return Verdict("pass", notes)
+
+
+GATES: dict[Phase, Callable[[Context, Evolution], Awaitable[Verdict | None]]] = {
+    "evaluating": evaluate,
+    "validating": validate,
+    "obtaining": obtain,
+    "locking": lock,
+    "verifying": verify,
+    "enabling": enable,
+}
+
+
+def errand(evolution: Evolution, *, turns_ago: int = 0) -> str:
+    """The id of the research or the job for this turn, so that asking again starts no other."""
+    return f"{evolution.id}-{evolution.turn - turns_ago}"
+
+
+async def _ask(ctx: Context, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
+    """The other worker may be starting too, so it gets a while to appear."""
+    deadline = ctx.now() + _PATIENCE
+    while True:
+        try:
+            return await ctx.call(endpoint.at(ctx.workspace_id), request)
+        except Unheard as error:
+            if ctx.now() > deadline:
+                raise Rejected(str(error)) from None
+            await asyncio.sleep(0.2)
+
+
+async def _original(ctx: Context, evolution: Evolution) -> Evolution:
+    original = await ctx.find(EVOLUTIONS, evolution.request.origin or "")
+    if not (original and original.success):
+        raise Rejected("the workspace that published it has no record of it")
+    return original
+
+
+async def _entries(ctx: Context) -> list[Entry]:
+    return await asyncio.to_thread(catalog.scan, ctx.workspace)
+
+
+async def _ask_for_draft(ctx: Context, evolution: Evolution) -> Verdict | None:
+    request = evolution.request
+    if request.manual:
+        return Verdict("wait", action=_hand_in(ctx, evolution))
+    commission = Commission(
+        id=errand(evolution),
+        task=f"Write the {request.type} {request.name}",
+        brief=drafts.brief(evolution),
+        files={
+            request.place.file_name: _starting_point(ctx, evolution),
+            "RESEARCH.md": evolution.report,
+            "rules.schema.json": codec.pretty(drafts.schema(request.type)).decode(),
+        },
+        cause=evolution.event,
+        refs=[evolution.id],
+    )
+    try:
+        await _ask(ctx, COMMISSION, commission)
+    except Rejected as refusal:
+        return Verdict("block", [str(refusal)], _hand_in(ctx, evolution))
+    return None
+
+
+def _hand_in(ctx: Context, evolution: Evolution) -> str:
+    if not (ctx.workspace / evolution.draft_path).exists():
+        install.stage(ctx.workspace, evolution, _starting_point(ctx, evolution))
+    return f"Finish {evolution.draft_path}, then run `reknit evolve submit lock`."
+
+
+def _starting_point(ctx: Context, evolution: Evolution) -> str:
+    house_rules = ctx.settings.evolve.house_rules
+    return evolution.refusedDraft or templates.template(evolution.request, house_rules=house_rules)
+
+
+async def _try(ctx: Context, trial: Trial) -> str | None:
+    with TemporaryDirectory(prefix="reknit-", ignore_cleanup_errors=True) as folder:
+        Path(folder, trial.file).write_text(trial.source, "utf-8")
+        outcome = await sandbox.run(
+            [*trial.command, trial.file],
+            Path(folder),
+            seconds=ctx.settings.evolve.example_seconds,
+            stdin=trial.stdin.encode(),
+            hidden=await private_places(ctx.workspace, ctx.settings),
+        )
+    why = trial.objection(outcome.code, outcome.stdout, outcome.stopped or outcome.stderr)
+    return why and ctx.redactor.text(why)

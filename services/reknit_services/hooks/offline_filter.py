@@ -1,0 +1,46 @@
+"""`reknit-hook` with no worker. Spooling takes long to import, so events that need none end here."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from reknit.util import paths, shell
+from reknit_services.common.feedback import detection
+from reknit_services.hooks import last_seen, scheduled_prompts
+from reknit_services.hooks.rules import payloads
+from reknit_services.hooks.rules.payloads import Payload
+
+
+def answer(request: bytes) -> bytes:
+    if (payload := payloads.read(request)) is None:
+        return b""
+    last_seen.note(payload.runtime)
+    scheduled_prompts.note(payload)
+    if not _may_matter(payload):
+        return b""
+    from reknit_services.hooks import offline_handler
+
+    return offline_handler.answer(payload)
+
+
+def _may_matter(payload: Payload) -> bool:
+    match payload.hook_event_name:
+        case "PreToolUse":
+            return payload.evolve or _may_be_enforced(Path(payload.cwd))
+        case "PostToolUse" | "PostToolUseFailure" if payload.tool_name == "Bash":
+            return bool(shell.runs(payload.argument("command"), payload.cwd, {}))
+        case "PostToolUse" | "PostToolUseFailure":
+            return payload.tool_name.startswith("mcp__") or payload.tool_name in payloads.SUBAGENT_TOOLS
+        case "UserPromptSubmit" | "OwnerMessage":
+            return bool(detection.detect(payload.prompt)) or detection.may_be_foreign(payload.prompt)
+    return payload.hook_event_name in payloads.BOUNDARIES
+
+
+def _may_be_enforced(cwd: Path) -> bool:
+    for folder in (cwd, *cwd.parents, paths.workspace()):
+        with suppress(OSError, ValueError):
+            settings = (folder / "reknit.toml").read_bytes().replace(b"\0", b"")  # it may be UTF-16
+            if re.search(rb"^[^#\n]*enforce", settings, re.MULTILINE):
+                return True
+    return any(name.startswith("REKNIT_EVOLVE__") for name in os.environ)

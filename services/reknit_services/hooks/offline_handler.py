@@ -1,0 +1,55 @@
+"""With no worker, what happened is redacted and spooled. Only a new artifact is ever refused."""
+
+import time
+
+from reknit.client import skill_files, spool
+from reknit.model.scrub import scrub
+from reknit.util import names, paths
+from reknit_services.hooks import (
+    codex_transcripts,
+    event_spool,
+    evolve_guards,
+    projects,
+    skill_calls,
+    user_prompts,
+)
+from reknit_services.hooks.projects import Project
+from reknit_services.hooks.rules import conversation, payloads
+from reknit_services.hooks.rules.payloads import Payload
+
+
+def answer(payload: Payload) -> bytes:
+    project = projects.find(payload.cwd, paths.workspace())
+    role, node = payload.role or project.settings.hooks.role, payload.node
+    match payload.hook_event_name:
+        case "PreToolUse":
+            if refused := evolve_guards.before(payload, project, bus_is_up=False):
+                return payloads.refusal(refused.reason)
+        case "UserPromptSubmit" | "OwnerMessage":
+            has_model = bool(project.settings.model.name)
+            return payloads.with_notice(
+                b"", user_prompts.hear(payload, project, project.redactor, {}, has_model=has_model)
+            )
+        case "PostToolUse" | "PostToolUseFailure":
+            if gaps := conversation.gaps(payload, payload.error, project.redactor):
+                event_spool.put(gaps)
+            elif lines := _calls(payload, project):
+                spool.Spool(paths.home()).append(lines)
+        case event if event in payloads.BOUNDARIES:
+            event_spool.put(conversation.reflection(payload, role, node))
+    return b""
+
+
+def _calls(payload: Payload, project: Project) -> list[spool.Line]:
+    lines = []
+    for use in skill_calls.find(payload, project):
+        if (payload.mode or project.settings.for_skill(use.skill).mode) == "off":
+            continue
+        if call := skill_calls.call(use, codex_transcripts.ending(payload), payload, project.redactor):
+            call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, payload.node
+            call.project, call.env = project.labels(payload)
+            call.producer, call.seq = names.new_id(), 1
+            call.version = skill_files.version(use.path) if use.path else None
+            scrub(call, project.redactor, keep_input=project.settings.for_skill(use.skill).capture_inputs)
+            lines.append(spool.line(use.skill, call))
+    return lines

@@ -1,0 +1,115 @@
+"""The socket that `reknit-hook` knocks on. Of a user's hooks workers, one holds it and the others wait."""
+
+import asyncio
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from reknit.errors import SettingsError
+from reknit.model.lessons import LESSONS
+from reknit.runtime import Context
+from reknit.runtime.job import Started
+from reknit.store import mirror
+from reknit.util import files, paths, tasks
+from reknit_services.common.lessons import retrieval
+from reknit_services.hooks import event_spool, hook, last_seen, projects
+from reknit_services.hooks.handler import Desk
+from reknit_services.hooks.rules import payloads
+
+_REQUEST_BYTES = 64 * 1024 * 1024
+_REQUEST_SECONDS = 30
+_LOOK_AGAIN = 1
+
+
+@dataclass(frozen=True)
+class Door:
+    name: str = "door"
+
+    async def run(self, ctx: Context, started: Started) -> None:
+        with (last_seen.folder() / "lock").open("w") as lock:
+            while not files.try_lock(lock):
+                started()
+                await asyncio.sleep(_LOOK_AGAIN)
+            desk, informed = Desk(ctx), asyncio.Event()
+            await tasks.race(
+                _follow_lessons(desk, informed), _study(desk), _send(desk), _serve(desk, informed, started)
+            )
+
+
+async def _follow_lessons(desk: Desk, informed: asyncio.Event) -> None:
+    async for lessons in mirror.watch(desk.ctx.bus, LESSONS):
+        desk.lessons = lessons
+        informed.set()
+
+
+async def _study(desk: Desk) -> None:
+    studied = None
+    while True:
+        if desk.lessons is not studied:
+            retrieval.prepare(desk.ctx, (studied := desk.lessons).values())
+        await asyncio.sleep(_LOOK_AGAIN)
+
+
+async def _send(desk: Desk) -> None:
+    while True:
+        desk.has_letters.clear()
+        await event_spool.send(desk.ctx.bus)
+        await tasks.race(desk.has_letters.wait(), asyncio.sleep(_LOOK_AGAIN))
+
+
+async def _serve(desk: Desk, informed: asyncio.Event, started: Started) -> None:
+    with suppress(SettingsError):
+        project = projects.find("", desk.ctx.workspace)
+        usual = payloads.Payload(hook_event_name="", node=paths.node())
+        await desk.monitor(project, usual)  # so that the first hook need not wait
+    await informed.wait()
+    with _bound() as door, closing(await asyncio.start_unix_server(partial(_receive, desk), sock=door)):
+        started()
+        while True:
+            with suppress(OSError):  # a full disk must not stop the worker
+                os.utime(last_seen.folder() / "socket")
+            await asyncio.sleep(hook.PULSE_SECONDS)
+
+
+@contextmanager
+def _bound() -> Iterator[socket.socket]:
+    folder = last_seen.folder()
+    folder.chmod(0o700)
+    path = folder / "socket"
+    path.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        descriptor = os.open(folder, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        door = stack.enter_context(socket.socket(socket.AF_UNIX))
+        door.bind(hook.address(str(folder), descriptor))
+        stack.callback(path.unlink, missing_ok=True)
+        path.chmod(0o600)
+        yield door
+
+
+async def _receive(desk: Desk, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """To close without an answer leaves the event to `reknit-hook`, which spools it."""
+    with closing(writer):
+        try:
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                deadline, _, request = (await _read(reader)).partition(b" ")
+                if time.time() < float(deadline):
+                    payload = payloads.read(request)
+                    writer.write(hook.ANSWERED + (await desk.answer(payload) if payload else b""))
+                    await writer.drain()
+        except (OSError, SettingsError) as error:
+            desk.ctx.log.warning("a hook was not answered", reason=str(error))
+        except Exception:
+            desk.ctx.log.exception("a hook was not answered")
+
+
+async def _read(reader: asyncio.StreamReader) -> bytes:
+    try:
+        await reader.readexactly(_REQUEST_BYTES)
+    except asyncio.IncompleteReadError as ended:
+        return ended.partial
+    raise OSError(f"its payload is over {_REQUEST_BYTES:,} bytes")

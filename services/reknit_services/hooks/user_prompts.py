@@ -1,0 +1,24 @@
+"""Passing on the corrections in a prompt, with or without the worker."""
+
+from collections.abc import Mapping
+
+from reknit.diagnosis import Redactor
+from reknit.model.change import Send
+from reknit.model.lessons import Lesson
+from reknit.model.outcomes import FEEDBACK
+from reknit_services.hooks import event_spool, scheduled_prompts
+from reknit_services.hooks.projects import Project
+from reknit_services.hooks.rules import corrections
+from reknit_services.hooks.rules.payloads import Payload
+
+
+def hear(
+    payload: Payload, project: Project, redactor: Redactor, lessons: Mapping[str, Lesson], *, has_model: bool
+) -> str:
+    """Put a person's corrections in the tray, and return what to tell that person."""
+    if scheduled_prompts.includes(payload.prompt):
+        return ""
+    role = payload.role or project.settings.hooks.role
+    heard = corrections.heard_in(payload, role, redactor, has_model=has_model)
+    event_spool.put([Send(FEEDBACK, payload.node, said) for said in heard])
+    return corrections.notice(heard, lessons)

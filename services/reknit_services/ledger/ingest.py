@@ -1,0 +1,154 @@
+"""Storing a skill's calls. The evidence goes first, so that whoever hears of an error can read it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from reknit import limits
+from reknit.bus import streams
+from reknit.diagnosis import is_control_flow
+from reknit.errors import Full, Rejected
+from reknit.model.calls import Call
+from reknit.model.change import Change, Message, Position
+from reknit.model.ledger import ACCOUNTS, EVIDENCE, SAMPLES, Account
+from reknit.runtime import Context
+from reknit.settings.labels import Labels
+from reknit.util import tasks
+from reknit_services.ledger.rules import call_counts, deduplication, errors, occurrences
+from reknit_services.ledger.rules.occurrences import Occurrence
+
+Piece = Message[list[Call]]
+
+# Both numbers are part of the stored format, since an account's position names a piece.
+_PIECE = 200
+_PIECES_IN_A_MESSAGE = 1024
+
+_CALLS_AT_ONCE = 1000
+_FAILURES_AT_ONCE = 200
+
+
+async def take(ctx: Context, messages: Sequence[Piece]) -> None:
+    for pieces in _portions(messages):
+        await _share_out(ctx, pieces)
+
+
+async def _share_out(ctx: Context, pieces: list[Piece]) -> None:
+    """Enter each call in the account of its own project and environment."""
+    skill, holder = pieces[0].name, None
+    present = {Labels.of(call) for piece in pieces for call in piece.body if call.project or call.env}
+    if any(not call.env for piece in pieces for call in piece.body):
+        account = await _store(ctx, skill, Labels(), pieces)
+        holder = account.project if account else None
+    for labels in present:
+        if (key := labels.key(skill, holder)) != skill:
+            await _store(ctx, key, labels, pieces)
+
+
+def _own_calls(account: Account, labels: Labels, calls: list[Call]) -> list[Call]:
+    """Return an account's share of some calls. The first project to use a plain name comes to hold it."""
+    if any(labels):
+        return [call for call in calls if Labels.of(call) == labels]
+    calls = [call for call in calls if not call.env]
+    account.project = account.project or next((call.project for call in calls if call.project), None)
+    return [call for call in calls if not call.project or call.project == account.project]
+
+
+def _portions(messages: Sequence[Piece]) -> Iterator[list[Piece]]:
+    """As much as may be entered in one step, if the account and its digest are to fit in a message."""
+    portion: list[Piece] = []
+    calls = failures = 0
+    for message in messages:
+        name, arrived, (reader, epoch, seq) = message.name, message.arrived, message.position
+        second = arrived // 1  # a `ts` cut to this would seem older than a reset or success just before it
+        for start in range(0, len(message.body), _PIECE):
+            piece = message.body[start : start + _PIECE]
+            for call in piece:
+                if call.ts is None or call.ts > arrived or call.ts == second:  # type: ignore[operator]
+                    call.ts = arrived
+                failures += not call.ok
+            position = Position(reader, epoch, seq * _PIECES_IN_A_MESSAGE + start // _PIECE)
+            portion.append(Message(name, piece, arrived, position))
+            calls += len(piece)
+            if calls >= _CALLS_AT_ONCE or failures >= _FAILURES_AT_ONCE:
+                yield portion
+                portion, calls, failures = [], 0, 0
+    if portion:
+        yield portion
+
+
+async def _store(ctx: Context, skill: str, labels: Labels, pieces: list[Piece]) -> Account | None:
+    with_evidence: set[str] = set()
+
+    async def enter(stored: Account | None, unread: Sequence[Piece]) -> Change[Account] | None:
+        account = stored or Account(skill, *labels)
+        if not (calls := _own_calls(account, labels, [call for piece in unread for call in piece.body])):
+            return None
+        calls = [call for call in calls if call.ok or not is_control_flow(call.error_type or "")]
+        calls = deduplication.unseen(account, calls, await _archived_receipts(ctx, account, calls))
+        batch = call_counts.prepare(account, calls, ctx.settings, ctx.redactor, ctx.now())
+        with_evidence.update(account.errors, (each.fingerprint for each in batch.occurrences.values()))
+        await _keep_evidence(ctx, account, list(batch.occurrences.values()))
+        if batch.samples:
+            await ctx.update(SAMPLES, skill, partial(occurrences.keep_samples, calls=batch.samples.values()))
+        return call_counts.count(account, calls, batch, ctx.settings)
+
+    try:
+        after = await ctx.fold(ACCOUNTS, skill, pieces, enter)
+    except Full:
+        if await ctx.get(ACCOUNTS, skill) or await _has_room_for_a_skill(ctx):
+            raise
+        await discard_evidence(ctx, skill, with_evidence)
+        await ctx.delete(SAMPLES, skill)
+        raise Rejected(f"the bus already has {limits.SKILLS:,} skills, which is the limit") from None
+    if after:
+        await discard_evidence(ctx, skill, with_evidence - set(after.errors))
+        await _archive_receipts(ctx, after)
+    return after
+
+
+async def _has_room_for_a_skill(ctx: Context) -> bool:
+    held = await streams.extent(ctx.bus, ACCOUNTS.stream)
+    return held.messages < held.limit
+
+
+async def _keep_evidence(ctx: Context, account: Account, found: list[Occurrence]) -> None:
+    groups: dict[str, list[Occurrence]] = defaultdict(list)
+    for occurrence in found:
+        if not occurrence.call.unlisted:
+            groups[occurrence.fingerprint].append(occurrence)
+    check_at = ctx.now() + errors.retention(account, ctx.settings)
+    keep = partial(occurrences.keep_evidence, skill=account.skill, check_at=check_at)
+    await tasks.each(
+        ctx.update(EVIDENCE, (account.skill, fingerprint), partial(keep, occurrences=group))
+        for fingerprint, group in groups.items()
+    )
+
+
+async def discard_evidence(ctx: Context, skill: str, fingerprints: set[str]) -> None:
+    await tasks.each(ctx.delete(EVIDENCE, (skill, fingerprint)) for fingerprint in fingerprints)
+
+
+async def _archived_receipts(ctx: Context, account: Account, calls: list[Call]) -> dict[str, str]:
+    archived: dict[str, str] = {}
+
+    async def look_up(page: str) -> None:
+        if stored := await ctx.get(deduplication.ARCHIVE, (account.skill, page)):
+            archived[page] = stored.bits
+
+    if account.archived:
+        pages = set(filter(None, map(deduplication.page_of, calls))) - set(account.receipts)
+        await tasks.each(map(look_up, pages))
+    return archived
+
+
+async def _archive_receipts(ctx: Context, account: Account) -> None:
+    if surplus := deduplication.surplus(account):
+        expires_at = ctx.now() + errors.retention(account, ctx.settings)
+        pages = (
+            deduplication.Archived((account.skill, page), bits, expires_at) for page, bits in surplus.items()
+        )
+        await tasks.each(
+            ctx.update(deduplication.ARCHIVE, page.key, partial(deduplication.archive, page=page))
+            for page in pages
+        )
+        await ctx.update(ACCOUNTS, account.skill, partial(deduplication.drop, archived=surplus))

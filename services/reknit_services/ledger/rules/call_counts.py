@@ -1,0 +1,352 @@
+"""Entering calls into a skill's account, and summing them up for the other workers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter, mul
+
+from msgspec.structs import replace
+
+from reknit.diagnosis import ALGORITHM, Blame, ErrorClass, Redactor, with_stand_ins
+from reknit.model import input_traits
+from reknit.model.alerts import AlertRaised
+from reknit.model.calls import Call
+from reknit.model.change import Change, Effect, Send
+from reknit.model.faults import Judgement, Origin, input_key, likeness
+from reknit.model.ledger import (
+    DIGESTS,
+    Account,
+    CallRepeated,
+    Digest,
+    ErrorFlaky,
+    ErrorSeen,
+    Failure,
+    Hour,
+    Run,
+    Tally,
+)
+from reknit.model.scrub import scrub
+from reknit.settings import MonitorConfig, Settings
+from reknit.util.text import one_line, trim
+from reknit.util.times import DAY, HOUR
+from reknit_services.ledger.rules import errors
+from reknit_services.ledger.rules.occurrences import INPUTS_KEPT, Occurrence, examine, input_digest
+
+_HOURS_KEPT = 48
+_ANNOUNCED_AT_ONCE = 20  # a flood of one-off errors must not become a flood of events
+_MESSAGE_BYTES = 500
+_DENIALS_A_DAY = 5  # alerts for one error, each about another caller
+
+_EAGER_SAMPLES = 200
+_SAMPLES_AT_ONCE = 25
+_SAMPLE_SECONDS = 10
+
+_COUNT, _DURATION, _TS = map(attrgetter, ("count", "duration_ms", "ts"))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What has been worked out about some calls beforehand. Each is looked up by its `id`."""
+
+    occurrences: Mapping[int, Occurrence]
+    samples: Mapping[int, Call]  # successes with their inputs, scrubbed
+    now: float
+
+
+def prepare(
+    account: Account, calls: Sequence[Call], settings: Settings, redactor: Redactor, now: float
+) -> Batch:
+    samples = {
+        id(call): scrub(replace(call), redactor, keep_input=True)
+        for call in _to_sample(account, calls, now)
+        if settings.for_skill(account.skill, call.config).capture_inputs
+    }
+    return Batch(
+        {id(it): examine(account, it, settings, redactor) for it in calls if not it.ok}, samples, now
+    )
+
+
+def _to_sample(account: Account, calls: Sequence[Call], now: float) -> list[Call]:
+    """Successes whose inputs are worth keeping: the first ones, and then a few now and again."""
+    if account.sampled >= _EAGER_SAMPLES and now - account.sampled_at < _SAMPLE_SECONDS:
+        return []
+    offered = [call for call in calls if call.ok and call.input_args is not None]
+    return offered[:: len(offered) // _SAMPLES_AT_ONCE + 1]
+
+
+def count(account: Account, calls: Sequence[Call], batch: Batch, settings: Settings) -> Change[Account]:
+    """Each call's `ts` is by now a number, no later than its arrival."""
+    entry = _Entry(account, batch, settings)
+    for call in _merged(calls):
+        entry.add(call)
+    if calls and not calls[-1].imported:
+        account.version = calls[-1].version or account.version
+        if not account.errors:
+            account.config = calls[-1].config or {}
+    oldest = batch.now // HOUR - _HOURS_KEPT
+    account.hours = {number: hour for number, hour in account.hours.items() if number > oldest}
+    errors.bound(account, settings)
+    return Change(account, *entry.effects())
+
+
+def _merged(calls: Sequence[Call]) -> Iterator[Call]:
+    """Plain successes in a row, from one node in one second, as one call: most of the work is per call."""
+    for key, group in groupby(calls, _merge_key):
+        alike = list(group)
+        if key is None or len(alike) == 1:
+            yield from alike
+            continue
+        total = sum(map(_COUNT, alike))
+        is_timed = alike[0].duration_ms is not None
+        mean = sum(map(mul, map(_DURATION, alike), map(_COUNT, alike))) / total if is_timed else None
+        yield replace(max(alike, key=_TS), count=total, duration_ms=mean)
+
+
+def _merge_key(call: Call) -> object:
+    if not call.ok or call.input_args is not None:
+        return None
+    second, is_untimed = call.ts // 1, call.duration_ms is None  # type: ignore[operator]
+    return second, call.node, call.caller, call.config, call.version, call.probe, call.imported, is_untimed
+
+
+@dataclass
+class _Entry:
+    account: Account
+    batch: Batch
+    settings: Settings
+    events: list[Effect] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+    passing: dict[tuple[object, ...], Run] = field(default_factory=dict)  # the runs since the last failure
+    failures: dict[tuple[object, ...], Failure] = field(default_factory=dict)
+    failing_inputs: list[Call] = field(default_factory=list)
+    passing_inputs: list[Call] = field(default_factory=list)
+
+    def add(self, call: Call) -> None:
+        account, ts = self.account, call.ts
+        assert type(ts) is float
+        if ts > account.last_call:
+            account.last_call = ts
+        number = int(ts) // HOUR
+        hour = account.hours.get(number) or account.hours.setdefault(number, Hour())
+        if call.duration_ms is not None:
+            hour.timed += call.count
+            hour.total_ms += call.duration_ms * call.count
+        if call.ok:
+            hour.calls += call.count
+            self._succeed(call, ts)
+            return
+        recent = call.count if call.first_ts is None or ts - call.first_ts < DAY else 1
+        hour.calls += recent
+        occurrence = self.batch.occurrences[id(call)]
+        judgement = self._judge(call, ts, occurrence)
+        hour.faults += 0 if judgement.blame.fault == "caller" else recent
+        self._fail(call, ts, occurrence, judgement)
+
+    def _config(self, call: Call) -> MonitorConfig:
+        return self.settings.for_skill(self.account.skill, call.config) if call.config else self._usual_config
+
+    @cached_property
+    def _usual_config(self) -> MonitorConfig:
+        return self.settings.for_skill(self.account.skill)
+
+    def _origin(self, call: Call, ts: float) -> Origin:
+        key = input_key(call.input_args) if self._config(call).capture_inputs else ""
+        return Origin(call.node or "", call.caller or "", key, call.version, ts)
+
+    def _judge(self, call: Call, ts: float, occurrence: Occurrence) -> Judgement:
+        if call.imported or call.unlisted:
+            return Judgement(occurrence.blame)
+        return self.account.history.judge(
+            self._origin(call, ts),
+            likeness(occurrence.call, occurrence.fingerprint, occurrence.blame),
+            occurrence.blame,
+            occurrence.diagnosis.kind,
+            window_seconds=self._config(call).window_seconds,
+            is_whole=occurrence.call.replayable,
+            worked_before=call.worked_before,
+        )
+
+    def _succeed(self, call: Call, ts: float) -> None:
+        account = self.account
+        account.successes += call.count
+        if ts > account.last_success:
+            account.last_success = ts
+        if call.input_args is not None:
+            self._learn_from_input(call)
+        if call.imported:
+            return
+        account.history.succeeded(self._origin(call, ts))
+        observed = self._config(call).mode != "enforce"
+        key = call.node, call.caller, observed, call.version, call.probe, int(ts)
+        if run := self.passing.get(key):
+            run.count += call.count
+            if ts > run.ts:
+                run.ts = ts
+        else:
+            run = Run(call.node or "", ts, call.count, call.version, probe=call.probe)
+            run.caller, run.observed = call.caller or "", observed
+            self.runs.append(run)
+            self.passing[key] = run
+
+    def _learn_from_input(self, call: Call) -> None:
+        account = self.account
+        if sample := self.batch.samples.get(id(call)):
+            self.passing_inputs.append(sample)
+            account.sampled, account.sampled_at = account.sampled + 1, self.batch.now
+        compares = account.errors and call.replayable  # with failed inputs, which have stand-ins
+        digest = input_digest(with_stand_ins(call.input_args), call.version) if compares else None
+        for found, tally in account.errors.items():
+            if digest in tally.inputs and tally.first_seen <= float(call.ts or 0):
+                tally.flaky, tally.inputs = True, []
+                summary = f"{account.skill}: error {found} is flaky, since an input that had failed succeeded"
+                self.events.append(ErrorFlaky(**errors.about(account, found), summary=summary))
+
+    def _fail(self, call: Call, ts: float, occurrence: Occurrence, judgement: Judgement) -> None:
+        account, found, verdict = self.account, occurrence.fingerprint, judgement.blame
+        is_a_mistake = verdict.fault == "caller"
+        is_endless = occurrence.blame.basis == "hang" and verdict.fault == "skill"
+        usual = "deterministic" if is_endless else occurrence.diagnosis.error_class
+        error_class = call.unlisted or account.verdicts.get(found, usual)
+        errors.add_to_class(account, error_class, call.count)
+        account.expected += call.count * is_a_mistake
+        if call.unlisted:
+            return
+
+        tally = account.errors.get(found) or self._list(occurrence, ts, error_class, verdict)
+        if tally.error_class != error_class:
+            errors.set_class(account, tally, error_class)
+        if not judgement.is_false_elsewhere:
+            self.events += errors.follow(account, found, verdict)
+        tally.arrived = self.batch.now
+        tally.count += call.count
+        tally.expected += call.count * is_a_mistake
+        tally.first_seen = min(tally.first_seen, call.first_ts or ts)
+        tally.last_seen = max(tally.last_seen, ts)
+        if judgement.earlier:
+            errors.recount(account, tally, -min(sum(count for _, count in judgement.earlier), tally.expected))
+        if not is_a_mistake:
+            self._remember_input(tally, occurrence.call)
+            self._check_persistence(found, tally, occurrence)
+        if verdict.basis == "access" and not call.imported:
+            self._alert_of_denial(tally, occurrence, verdict)
+        if judgement.repeats == 2:
+            self._announce_repeat(occurrence)
+        self._summarise(found, tally, occurrence, ts, judgement)
+
+    def _list(self, occurrence: Occurrence, ts: float, error_class: ErrorClass, verdict: Blame) -> Tally:
+        account, found = self.account, occurrence.fingerprint
+        tally = account.errors[found] = Tally(error_class, ALGORITHM, ts, ts, self.batch.now, blame=verdict)
+        if len(self.events) < _ANNOUNCED_AT_ONCE:
+            seen = ErrorSeen(
+                **errors.about(account, found),
+                summary=f"{account.skill} failed with a new {error_class} error: {_describe(occurrence)}",
+                error_class=error_class,
+                kind=occurrence.diagnosis.kind,
+                fault=verdict.fault,
+            )
+            tally.event = seen.id
+            self.events.append(seen)
+        return tally
+
+    def _alert_of_denial(self, tally: Tally, occurrence: Occurrence, verdict: Blame) -> None:
+        skill, who, now = self.account.skill, _who(occurrence.call), self.batch.now
+        tally.denied = {caller: ts for caller, ts in tally.denied.items() if ts > now - DAY}
+        if who not in tally.denied and len(tally.denied) < _DENIALS_A_DAY:
+            tally.denied[who] = now
+            alert = AlertRaised(
+                name=skill,
+                summary=f"{skill} fails for {one_line(who)}, as {verdict.reason}: {_describe(occurrence)}",
+                kind="credit" if occurrence.diagnosis.kind == "billing" else "credentials",
+                cause=tally.event,
+                refs=[occurrence.fingerprint],
+            )
+            self.events.append(alert)
+
+    def _announce_repeat(self, occurrence: Occurrence) -> None:
+        if len(self.events) < _ANNOUNCED_AT_ONCE:
+            about, who = errors.about(self.account, occurrence.fingerprint), _who(occurrence.call)
+            summary = f"{one_line(who)} repeated a call that {self.account.skill} had rejected"
+            self.events.append(
+                CallRepeated(**about, summary=f"{summary}: {_describe(occurrence)}", caller=who)
+            )
+
+    def _remember_input(self, tally: Tally, call: Call) -> None:
+        if call.input_args is None:
+            return
+        self.failing_inputs.append(call)
+        if tally.error_class == "deterministic" and call.replayable and not tally.flaky:
+            digests = dict.fromkeys([*tally.inputs, input_digest(call.input_args, call.version)])
+            tally.inputs = list(digests)[-INPUTS_KEPT:]
+
+    def _check_persistence(self, found: str, tally: Tally, occurrence: Occurrence) -> None:
+        account = self.account
+        if tally.unbroken_since <= account.last_success:
+            tally.unbroken_since, tally.alerted = tally.last_seen, False
+        has_lasted = tally.last_seen - tally.unbroken_since >= DAY and tally.last_seen > self.batch.now - DAY
+        if tally.error_class == "transient" and has_lasted and not tally.alerted:
+            tally.alerted = True
+            summary = (
+                f"{account.skill} has failed for over a day, and never succeeded, with an error that "
+                f"should have passed: {_describe(occurrence)}"
+            )
+            self.events.append(
+                AlertRaised(
+                    name=account.skill, summary=summary, kind="persistent", cause=tally.event, refs=[found]
+                )
+            )
+
+    def _summarise(
+        self, found: str, tally: Tally, occurrence: Occurrence, ts: float, judgement: Judgement
+    ) -> None:
+        call, verdict = occurrence.call, judgement.blame
+        node = call.node or ""
+        if not call.imported:
+            run = Run.failed(call, ts, found, judgement)
+            run.observed = self._config(call).mode != "enforce"
+            self.runs.append(run)
+            self.passing.clear()
+            self.account.config = call.config or {}  # a process that is succeeding does not overrule it
+        failure = self.failures.setdefault(
+            (found, node, call.version, verdict.fault),
+            Failure(
+                fingerprint=found,
+                error_class=tally.error_class,
+                kind=occurrence.diagnosis.kind,
+                error_type=occurrence.error_type,
+                error_message=trim(call.error_message or "", _MESSAGE_BYTES),
+                expected=verdict.fault == "caller",
+                blame=verdict,
+                node=node,
+                version=call.version,
+                ts=ts,
+                count=0,
+                event=tally.event,
+            ),
+        )
+        failure.count += call.count
+        failure.ts, failure.faults = max(failure.ts, ts), tally.faults
+        failure.retry_after = (
+            occurrence.diagnosis.retry_after if call.retry_after is None else call.retry_after
+        )
+
+    def effects(self) -> list[Effect]:
+        if not (self.runs or self.failures or self.passing_inputs):
+            return self.events
+        digest = Digest(
+            runs=self.runs,
+            failures=list(self.failures.values()),
+            config=self.account.config,
+            project=self.account.project,
+            failing=input_traits.of(call.input_args for call in self.failing_inputs),
+            passing=input_traits.of(call.input_args for call in self.passing_inputs),
+        )
+        return [*self.events, Send(DIGESTS, self.account.skill, digest)]
+
+
+def _who(call: Call) -> str:
+    return call.caller or call.node or "a caller"
+
+
+def _describe(occurrence: Occurrence) -> str:
+    return f"{occurrence.error_type}: {trim(occurrence.call.error_message or '', 200)}"

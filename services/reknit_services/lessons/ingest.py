@@ -1,0 +1,84 @@
+"""The way from an outcome to a stored lesson."""
+
+from dataclasses import replace
+from functools import partial
+
+from reknit import limits
+from reknit.diagnosis import with_stand_ins
+from reknit.model.change import Message
+from reknit.model.ledger import ACCOUNTS
+from reknit.model.lessons import LESSONS, Lesson, Teaching, quoted
+from reknit.model.orders import as_text
+from reknit.model.outcomes import Report, spelled_out
+from reknit.runtime import Context
+from reknit.settings.labels import plain_name
+from reknit.util.text import trim
+from reknit_services.common.lessons import instructions, task_lookup
+from reknit_services.lessons import classes, publish
+from reknit_services.lessons.rules import deduplication, extract, lifecycle, public_keys
+from reknit_services.lessons.rules.extract import Happening
+
+
+async def take_report(ctx: Context, message: Message[Report]) -> None:
+    report = message.body
+    assert report.status is not None
+    known = await task_lookup.look_up(ctx, message.name, report.role, report.orderId)
+    score = 100 if report.quality is None else report.quality
+    is_poor = report.status == "completed" and score < ctx.settings.recovery.min_quality
+    if is_poor and known.is_ours:
+        return  # the dispatcher's verdict teaches it
+    said = (report.reason or report.error) if report.status == "refused" else (report.error or report.reason)
+    happening = Happening(
+        order=report.orderId,
+        attempt=report.attempt,
+        node=message.name,
+        role=known.role,
+        outcome="failed" if is_poor else report.status,
+        detection="quality" if is_poor else None,
+        ts=min(float(report.ts or message.arrived), message.arrived),
+        task=known.task or _text(ctx, report.payload),
+        complaint=f"quality {score:g}" if is_poor else _text(ctx, spelled_out(said)),
+        note=_text(ctx, report.note),
+    )
+    await take(ctx, happening)
+
+
+async def take(ctx: Context, happening: Happening, cause: str | None = None) -> None:
+    task, complaint = with_stand_ins((happening.task, happening.complaint))  # other agents will read them
+    happening = replace(happening, task=task, complaint=complaint)
+    lesson = extract.from_outcome(happening, ctx.settings.diagnosis.rules)
+    former = extract.from_outcome(happening, ctx.settings.diagnosis.rules, algorithm=1).id
+    if former != lesson.id and await ctx.get(LESSONS, former):  # it keeps its id, and any revocation
+        lesson.id = former
+    lesson.transient = await classes.is_transient(ctx, lesson)
+    admit = partial(deduplication.admit, event=happening, lesson=lesson, cause=cause, now=ctx.now())
+    await ctx.update(deduplication.RECEIPTS, deduplication.key(happening, lesson), admit)
+
+
+async def supersede(ctx: Context, teaching: Teaching) -> None:
+    """End the instructions that a stored teaching contradicts, and those that a person chose it over."""
+    stored = await ctx.get(LESSONS, teaching.lesson.id)
+    if stored is None or stored.status != "active":
+        return
+    # One node's word counts there, and from now, whoever else has said the same and when.
+    new = stored if teaching.lesson.shared or teaching.approval else teaching.lesson
+    known = (await ctx.mirrored(LESSONS)).values()
+    ended = {*teaching.replaces, *(lesson.id for lesson in instructions.superseded_by(new, known))}
+    for old in ended:
+        await ctx.update(LESSONS, old, partial(lifecycle.give_way, new=new, cause=stored.cause))
+    if not new.shared:  # an older one that lives on elsewhere no longer names these keys
+        await publish.restock(ctx, public_keys.places(new))
+
+
+def _text(ctx: Context, value: object) -> str:
+    return trim(as_text(ctx.redactor.value(value or "")), limits.TRACEBACK_BYTES).strip()
+
+
+async def label(ctx: Context, lesson: Lesson) -> None:
+    """Give a lesson that was drawn from a skill's failures the project and environment of that skill."""
+    if lesson.skill and lesson.source in ("calls", "ticket", "reflection"):
+        key, account = lesson.skill, await ctx.get(ACCOUNTS, lesson.skill)
+        if account and (account.project or account.env):
+            lesson.project, lesson.env, lesson.skill = account.project, account.env, plain_name(key)
+            lesson.text = lesson.text.replace(quoted(key), quoted(lesson.skill))
+            lesson.public = key == lesson.skill

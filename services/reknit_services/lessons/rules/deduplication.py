@@ -1,0 +1,42 @@
+"""Taking each outcome in once, however often it is reported."""
+
+from reknit.model.change import Change, Send
+from reknit.model.lessons import TALLIES, TEACHINGS, Lesson, Tally, Teaching, identity
+from reknit.model.places import Record, Table
+from reknit.util.times import DAY
+from reknit_services.lessons.rules.extract import Happening
+
+_REMEMBERED = 7 * DAY
+
+
+class Receipt(Record):
+    key: tuple[str, str]
+    lesson: str | None  # the one drawn from a failure or refusal
+    forget_at: float
+
+    def due(self) -> float:
+        return self.forget_at
+
+
+RECEIPTS = Table("receipts", Receipt)
+
+
+def of_order(order: str) -> str:
+    return identity(order)
+
+
+def key(event: Happening, lesson: Lesson) -> tuple[str, str]:
+    return of_order(event.order), identity(event.node, event.attempt, lesson.id)
+
+
+def admit(
+    known: Receipt | None, event: Happening, lesson: Lesson, cause: str | None, now: float
+) -> Change[Receipt] | None:
+    if known:
+        return None
+    tally = Tally(ts=event.ts, outcome=event.outcome, lesson=None if lesson.is_plain_success else lesson.id)
+    return Change(
+        Receipt(key(event, lesson), None if event.outcome == "completed" else lesson.id, now + _REMEMBERED),
+        Send(TEACHINGS, lesson.role, Teaching(lesson=lesson, cause=cause, refs=[event.order])),
+        Send(TALLIES, lesson.role, tally),
+    )

@@ -1,0 +1,178 @@
+"""Drawing a lesson from what happened. What an agent or a tool said appears only in quotes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from reknit.diagnosis import ALGORITHM, advise, diagnose, fingerprint
+from reknit.errors import Rejected
+from reknit.model.lessons import GENERAL, Lesson, NewLesson, identity, quoted
+from reknit.model.outcomes import AttemptEnded, Detection, Outcome
+from reknit.util import names
+from reknit.util.text import one_line, trim
+from reknit_services.common.lessons import instructions
+from reknit_services.common.lessons.known_bugs import Error
+
+_ERROR_BYTES = 1000
+_NOTE_BYTES = 500
+_TASK_BYTES = 300
+
+# For failures that no error describes: what happened, what to do, and whether it passes by itself.
+_NOTICED: dict[Detection | None, tuple[str, str, bool]] = {
+    "timeout": ("An order missed its deadline", "Narrow the task, or ask for a longer deadline.", True),
+    "undelivered": ("An order could not be delivered", "Check that the node listens for orders.", True),
+    "node_lost": ("A node went offline during an order", "Save progress as you go.", True),
+    "quality": ("A result scored too low", "Check the result against the task before reporting.", False),
+    "invalid": ("A result was not valid", "Check the result's form before reporting.", False),
+    "rejection": ("A person rejected a result", "Check the result against what was asked.", False),
+}
+_REMEDIES = {
+    1: "Trying again recovered it.",
+    2: "Handing it to another agent recovered it.",
+    3: "Handing it to another pod recovered it.",
+    4: "A person recovered it.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Happening:
+    """How one attempt at an order ended. Its text is redacted."""
+
+    order: str
+    attempt: int | None
+    node: str
+    role: str
+    outcome: Outcome
+    ts: float
+    task: str = ""
+    complaint: str = ""
+    note: str = ""
+    detection: Detection | None = None  # if no report said that it failed
+
+    @classmethod
+    def of(cls, ended: AttemptEnded) -> "Happening":
+        return cls(
+            order=ended.orderId,
+            attempt=ended.attempt,
+            node=ended.nodeId,
+            role=ended.role,
+            outcome=ended.outcome,
+            ts=ended.ts,
+            task=ended.task,
+            complaint=ended.error or "",
+            detection=ended.detection,
+        )
+
+
+def from_outcome(event: Happening, rules: Sequence[Any] = (), algorithm: int = ALGORITHM) -> Lesson:
+    """`rules` are the operator's own for telling transient errors from lasting ones."""
+    lesson = Lesson(
+        id="",
+        role=event.role,
+        source="dispatcher" if event.detection else "report",
+        confidence="MEDIUM",
+        text="",
+        ts=event.ts,
+        nodes=[event.node],
+        orderId=event.order,
+        nodeId=event.node,
+        outcome=event.outcome,
+        note=one_line(event.note, _NOTE_BYTES) or None,
+        tasks=[one_line(event.task, _TASK_BYTES)] if event.task.strip() else [],
+    )
+    if event.outcome == "completed":
+        _as_success(lesson, event)
+    elif event.detection in _NOTICED:
+        _as_noticed(lesson, event, algorithm)
+    else:
+        _as_mistake(lesson, event, rules, algorithm)
+    return lesson
+
+
+def _as_success(lesson: Lesson, event: Happening) -> None:
+    lesson.text = f"An order{_about(event)} was completed."
+    if lesson.note:
+        lesson.id = identity("practice", event.role, *lesson.note.casefold().split())
+    else:
+        lesson.id, lesson.confidence = identity("success", event.order, event.node), "LOW"
+
+
+def _as_noticed(lesson: Lesson, event: Happening, algorithm: int) -> None:
+    what, lesson.advice, lesson.transient = _NOTICED[event.detection]
+    says_more = event.complaint and not lesson.transient
+    lesson.text = f"{what}{_about(event)}{f': {quoted(event.complaint)}' if says_more else ''}."
+    lesson.error = trim(event.complaint, _ERROR_BYTES) or None
+    detail = fingerprint("", "", event.complaint, algorithm=algorithm) if says_more else ""
+    lesson.id = identity("noticed", event.role, event.detection, detail)
+
+
+def _as_mistake(lesson: Lesson, event: Happening, rules: Sequence[Any], algorithm: int) -> None:
+    error = Error.read(event.complaint or event.note)
+    told_apart_by = [Error("", event.note)] if event.complaint and event.note and error.is_bare else []
+    hashes = (fingerprint("", *each, algorithm=algorithm) for each in (error, *told_apart_by))
+    lesson.id = identity("mistake", event.role, event.outcome, *hashes)
+    found = diagnose(*error, rules=rules)
+    lesson.transient = found.error_class == "transient"
+    said = quoted(error.headline or event.complaint) if event.complaint else None
+    if event.outcome == "refused":
+        lesson.text = f"An order{_about(event)} was refused{f': {said}' if said else ''}."
+        lesson.reason = trim(event.complaint, _ERROR_BYTES) or None
+        lesson.advice = "Supply what was missing, or send such orders to a role that can take them."
+    else:
+        lesson.text = f"An order{_about(event)} failed{f' with {said}' if said else ''}."
+        lesson.error = trim(event.complaint, _ERROR_BYTES) or None
+        lesson.advice = advise(found.kind, error.type)
+        lesson.signature = error.signature if said else None
+
+
+def _about(event: Happening) -> str:
+    return f" (task {quoted(event.task, 100)})" if event.task.strip() else ""
+
+
+def misuse_id(skill: str, fingerprint: str) -> str:
+    return identity("misuse", skill, fingerprint)
+
+
+def from_misuse(skill: str, bug: str, error: Error, count: int, node: str | None, now: float) -> Lesson:
+    """A caller's mistake. It stays `logged` until it has been repeated often enough."""
+    return Lesson(
+        id=misuse_id(skill, bug),
+        role=GENERAL,
+        source="calls",
+        confidence="MEDIUM",
+        status="logged",
+        category="tool",
+        text=f"Calls to the skill {quoted(skill)} were turned down with {quoted(error.headline)}.",
+        advice="The skill is sound: check that condition before you call it.",
+        ts=now,
+        count=count,
+        nodes=[node] if node else [],
+        nodeId=node,
+        error=trim(error.headline, _ERROR_BYTES),
+        skill=skill,
+    )
+
+
+def from_operator(new: NewLesson, now: float) -> Lesson:
+    text = one_line(new.text, 4 * instructions.TEXT_BYTES)
+    if not 0 < len(text.encode()) <= instructions.TEXT_BYTES:
+        raise Rejected(f"a lesson must be 1 to {instructions.TEXT_BYTES} bytes of text")
+    return Lesson(
+        id=instructions.id_for(names.check(new.role), text),
+        role=new.role,
+        source="operator",
+        confidence="HIGH",
+        category=new.category or ("skill" if new.skill else "behavior" if new.rule else "technical"),
+        text=text,
+        ts=now,
+        nodes=[] if new.node is None else [names.check(new.node)],
+        nodeId=new.node,
+        shared=new.node is None,
+        approved=new.node is None,
+        standing=new.rule,
+        skill=new.skill,
+    )
+
+
+def remedy(level: int) -> str:
+    return _REMEDIES.get(level, _REMEDIES[1])

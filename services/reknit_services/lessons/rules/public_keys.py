@@ -1,0 +1,89 @@
+"""The public keys of `reknit-memory`. Each is a view of the lessons, with plain successes in the gaps."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from msgspec.structs import asdict
+
+from reknit.lessons.briefing import without_overridden
+from reknit.model.change import Change, Put
+from reknit.model.lessons import LISTED, Entry, Lesson, identity
+from reknit.model.places import Record, Table
+from reknit.model.streams import MEMORY
+from reknit.util import codec
+
+
+class Place(NamedTuple):
+    kind: Literal["lessons", "node", "lessons_by_role", "best_practices", "constraints"]
+    name: str
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return (*self, "lessons") if self.kind == "node" else self
+
+    def holds(self, lesson: Lesson) -> bool:
+        if not lesson.public:
+            return False
+        if self.kind == "node":
+            return self.name in lesson.nodes
+        if not lesson.shared or self.kind == "lessons":
+            return lesson.shared
+        if self.kind == "best_practices":
+            return lesson.role == self.name and lesson.outcome == "completed" and bool(lesson.note)
+        return lesson.role == self.name and (lesson.standing or self.kind == "lessons_by_role")
+
+
+class Shelf(Record):
+    place: Place
+    successes: list[Entry] = []  # the latest plain ones, which are stored nowhere else
+    listed: list[str] = []
+    digest: str = ""  # of the public value
+    as_of: tuple[int, int] = (0, 0)  # the state of the lessons that it shows
+
+
+SHELVES = Table("shelves", Shelf)
+
+
+def places(lesson: Lesson) -> set[Place]:
+    candidates = (
+        Place("lessons", "recent"),
+        Place("lessons_by_role", lesson.role),
+        Place("best_practices", lesson.role),
+        Place("constraints", lesson.role),
+        *(Place("node", node) for node in lesson.nodes),
+    )
+    return {place for place in candidates if place.holds(lesson)}
+
+
+def stock(
+    shelf: Shelf | None,
+    place: Place,
+    lessons: Mapping[str, Lesson],
+    as_of: tuple[int, int],
+    successes: Iterable[Entry] = (),
+) -> Change[Shelf] | None:
+    """Make a key show `lessons`, which must be at least as new as those that it shows."""
+    shelf = shelf or Shelf(place)
+    held = [lesson for lesson in lessons.values() if lesson.status == "active" and place.holds(lesson)]
+    held = without_overridden(held) if place.kind == "node" else held
+    held.sort(key=lambda lesson: (lesson.outcome != "completed", lesson.ts, lesson.id))
+    shelf.successes = _oldest_first({entry.id: entry for entry in (*shelf.successes, *successes)}.values())
+    shelf.successes = [entry for entry in shelf.successes if entry.id not in lessons][
+        -LISTED:
+    ]  # else revoked
+    entries = _oldest_first([*shelf.successes, *(lesson.entry() for lesson in held[-LISTED:])][-LISTED:])
+    digest = identity(codec.encode(entries))
+    if digest == shelf.digest and as_of == shelf.as_of:
+        return None
+    puts = [Put(MEMORY, place.key, entries)] if digest != shelf.digest else []
+    shelf.listed, shelf.digest, shelf.as_of = [entry.id for entry in entries], digest, as_of
+    return Change(shelf, *puts)
+
+
+def as_lesson(success: Entry) -> Lesson:
+    fields = asdict(success)
+    return Lesson(text=fields.pop("summary"), nodes=[success.nodeId] if success.nodeId else [], **fields)
+
+
+def _oldest_first(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda entry: (entry.ts, entry.id))

@@ -1,0 +1,204 @@
+"""Choosing who tries a failed order next, or that it is time for a person."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from reknit.model.incidents import Incident
+from reknit.model.nodes import DEFAULT_POD, NodeState
+from reknit.model.orders import Turn
+from reknit.model.recovery import AgentRecord
+from reknit.settings.orders import RecoverySettings
+from reknit.util.text import plural
+from reknit_services.recovery.rules import agents
+from reknit_services.recovery.rules.failures import SAME_AGENT_ONLY
+
+_MORE_TIME = 1.5
+_JITTER = 0.25
+_OUTAGE_BACKOFF = 4
+_FAIR_TRIAL = 3  # orders
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """The fleet at the moment of a failure."""
+
+    nodes: Sequence[NodeState]  # online or not
+    barred: frozenset[str] = frozenset()  # nodes on which a skill that the order needs is quarantined
+    agents: Mapping[str, AgentRecord]
+    settings: RecoverySettings
+    budget_at: float = 0  # when the fleet can next afford a retry
+    chance: float  # from 0 to 1, for jitter
+    now: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    why: str
+    turn: Turn | None = None  # None calls a person
+
+
+@dataclass(frozen=True)
+class _Choice:
+    level: int
+    nodes: list[str]
+    why: str
+    delay: float | None = None  # only an agent that tries again has to wait
+
+
+def plan(incident: Incident, situation: Situation) -> Plan:
+    return _Planner(incident, situation).plan()
+
+
+class _Planner:
+    def __init__(self, incident: Incident, situation: Situation) -> None:
+        self.incident, self.situation, self.settings = incident, situation, situation.settings
+        self.walk = incident.walk
+        self.troubles = [step.trouble for step in self.walk if step.trouble]
+        self.usable = [node for node in situation.nodes if node.nodeId not in situation.barred]
+        self.ends_at = incident.walk_began + (incident.terms.max_seconds or self.settings.max_seconds)
+
+        first = self.walk[0]
+        origin = next((node for node in situation.nodes if node.nodeId == first.nodeId), None)
+        self.agent = first.agent or (origin.agent if origin else None)
+        self.pod = first.pod or (origin.pod if origin else None)
+        self.retries = [step for step in self.walk[1:] if step.level == 1]
+
+    def plan(self) -> Plan:
+        choice = self._cap_reached() or self._choose()
+        if isinstance(choice, str):
+            return Plan(choice)
+        why, start_at = choice.why, self.situation.now + (choice.delay or 0)
+        if self.situation.budget_at > start_at:
+            start_at = self.situation.budget_at
+            why += f"; the fleet's retry budget is spent, so it waits {start_at - self.situation.now:.0f} s"
+        if start_at > self.ends_at:
+            return Plan(f"the next try could not start within the time cap ({why})")
+        seconds = (self.incident.terms.deadline_seconds or 0) * (1 if choice.delay is None else _MORE_TIME)
+        turn = Turn(
+            seconds=seconds,
+            level=choice.level,
+            nodes=choice.nodes,
+            advice=self.troubles[-1].action,
+            start_at=start_at,
+            start_by=self.ends_at,
+        )
+        return Plan(why, turn)
+
+    def _cap_reached(self) -> str | None:
+        terms, cost = self.incident.terms, sum(step.cost for step in self.walk)
+        max_cost = terms.max_cost or self.settings.max_cost
+        if not terms.retry:
+            return "the order must not run twice"
+        if len(self.walk) >= (terms.max_attempts or self.settings.max_attempts):
+            return f"it reached its cap of {plural(len(self.walk), 'attempt')}"
+        if max_cost and cost >= max_cost:
+            return f"it has cost {cost:g}, and its cap is {max_cost:g}"
+        if self.situation.now >= self.ends_at:
+            return f"it reached its time cap of {self.ends_at - self.incident.walk_began:.0f} s"
+        return None
+
+    def _choose(self) -> _Choice | str:
+        latest = self.troubles[-1]
+        if not latest.route:
+            return f"no agent can put this right ({latest.description})"
+        if latest.route == SAME_AGENT_ONLY:
+            return self._outlast_outage()
+        levels = {1: self._same_agent, 2: self._other_agent, 3: self._other_pod}
+        route = self._route()
+        for level in route:
+            if choice := levels[level]():
+                return choice
+        if 2 in route and (choice := self._other_agent(forgiving=True)):
+            return choice
+        if 1 in route and (choice := self._same_agent(even_offline=True)):
+            return choice
+        return "no suitable agent is left to try"
+
+    def _route(self) -> list[int]:
+        """The first agent's latest failure sets the route, unless any failure needs another pod."""
+        own = [step.trouble for step in (self.walk[0], *self.retries) if step.trouble]
+        return [3] if any(trouble.route == [3] for trouble in self.troubles) else own[-1].route
+
+    def _outlast_outage(self) -> _Choice | str:
+        failures = len(list(takewhile(lambda it: it.route == SAME_AGENT_ONLY, reversed(self.troubles))))
+        if failures > self.settings.retries:
+            return "the outage has outlasted the retries, and every other agent would hit it too"
+        last, delay = self.walk[-1], self._delay(_OUTAGE_BACKOFF ** (failures - 1))
+        why = f"other agents would hit the same outage, so it retries in {delay:.1f} s"
+        return _Choice(max(last.level, 1), [last.nodeId], why, delay)
+
+    def _same_agent(self, even_offline: bool = False) -> _Choice | None:
+        first, delay = self.walk[0].nodeId, self._delay()
+        if len(self.retries) >= self.settings.retries or self.situation.now + delay > self.ends_at:
+            return None
+        nodes = [
+            node.nodeId
+            for node in self.usable
+            if node.online or even_offline
+            if node.nodeId == first or (node.agent, node.pod) == (self.agent, self.pod)
+            if self._fits(node)
+            or node.nodeId == first == self.incident.terms.node  # its roles may have changed
+        ]
+        # The first retry is for a passing fault; a later one moves, in case the machine is to blame.
+        nodes.sort(key=lambda node: (node == first) == bool(self.retries))
+        why = f"retry {len(self.retries) + 1} of {self.settings.retries}, in {delay:.1f} s, with more time"
+        why += ", if the node comes back" if even_offline else ""
+        return _Choice(1, nodes, why, delay) if nodes else None
+
+    def _other_agent(self, forgiving: bool = False) -> _Choice | None:
+        if sum(step.level == 2 for step in self.walk) >= self.settings.agents_per_pod:
+            return None
+        named = self.settings.alternatives.get(self.agent or "", [])
+        trusted = [it for it in self._untried() if self._qualifies(it.agent, forgiving)]
+        pod = [node for node in trusted if self.pod in (None, node.pod)]
+        suited = [node for node in trusted if node.agent in named or (node in pod and self._fits(node))]
+        # Sharing a pod says that agents can stand in for each other, unless nobody chose that pod.
+        return self._best(2, suited or ([] if self.pod in (None, DEFAULT_POD) else pod), "another agent")
+
+    def _other_pod(self) -> _Choice | None:
+        tries = Counter(step.pod for step in self.walk if step.level == 3)
+        for pod in self.settings.pods_above(self.pod):
+            nodes = [node for node in self._untried() if node.pod == pod]
+            if nodes and tries[pod] < self.settings.agents_per_pod:
+                return self._best(3, nodes, f"an agent of the pod {pod}")
+        return None
+
+    def _best(self, level: int, nodes: Iterable[NodeState], who: str) -> _Choice | None:
+        ranked = sorted(nodes, key=lambda node: (-self._rate(node.agent), not node.has_room, node.nodeId))
+        if not ranked:
+            return None
+        agent = ranked[0].agent
+        rate, basis = self._standing(agent)
+        record = "has no history yet" if rate is None else f"succeeds {rate:.0%} of the time {basis}"
+        return _Choice(level, [it.nodeId for it in ranked if it.agent == agent], f"{who}, which {record}")
+
+    def _untried(self) -> list[NodeState]:
+        tried = {step.agent for step in self.walk}
+        return [node for node in self.usable if node.online and node.capacity and node.agent not in tried]
+
+    def _qualifies(self, agent: str, forgiving: bool) -> bool:
+        """One failure is too little to call a person over."""
+        record = agents.overall(self.situation.agents.get(agent), self.situation.now)
+        slipped_once = record.attempts - record.successes == 1 and record.attempts < _FAIR_TRIAL
+        return self._rate(agent) >= self.settings.min_success_rate or (forgiving and slipped_once)
+
+    def _fits(self, node: NodeState) -> bool:
+        return self.incident.role in node.roles
+
+    def _rate(self, agent: str) -> float:
+        """An agent with no history just qualifies, and so comes after those that have proved better."""
+        rate, _ = self._standing(agent)
+        return self.settings.min_success_rate if rate is None else rate
+
+    def _standing(self, agent: str) -> tuple[float | None, str]:
+        record, now = self.situation.agents.get(agent), self.situation.now
+        if rescues := agents.on_pattern(record, self.incident.troubles[0].pattern, now):
+            return rescues.success_rate, "on this kind of failure"
+        return agents.overall(record, now).success_rate, "overall"
+
+    def _delay(self, factor: float = 1) -> float:
+        usual = self.settings.retry_delay_seconds
+        wait = max(usual * factor, self.troubles[-1].retry_after or 0)
+        return wait + usual * factor * _JITTER * self.situation.chance

@@ -1,0 +1,122 @@
+"""Running captured inputs against a staged copy, through the operator's `entry` or `command` only."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from reknit import limits
+from reknit.client import subprocesses
+from reknit.diagnosis import ALGORITHMS, fingerprint, parse_error
+from reknit.diagnosis.grouping import as_first_captured
+from reknit.errors import Rejected
+from reknit.model.calls import Call
+from reknit.model.ledger import Account
+from reknit.model.scrub import scrub, shortener
+from reknit.runtime import Context
+from reknit.settings import SkillSettings
+from reknit.util import codec
+from reknit_services.common.staging.stage import Stage
+from reknit_services.repair.rules import inputs
+from reknit_services.repair.rules.inputs import Answer
+
+_DRIVER = Path(__file__).with_name("replay_driver.py")
+
+
+class _Line(msgspec.Struct):
+    value: str | None = None
+    error: Call | None = None
+
+
+@dataclass(frozen=True)
+class Replayer:
+    ctx: Context
+    stage: Stage
+    skill: SkillSettings
+    account: Account
+    error_type: str  # the ticket's
+
+    async def replay(self, given: Sequence[Any]) -> list[Answer]:
+        if self.skill.entry:
+            return await self._call(self.skill.entry, given) if given else []
+        answers: list[Answer] = []
+        for args in given:  # after one that hangs, the rest are not waited for
+            is_stuck = answers and not answers[-1].ok and not answers[-1].fingerprints
+            answers.append(answers[-1] if is_stuck else await self._execute(args))
+        return answers
+
+    async def _call(self, entry: str, given: Sequence[Any]) -> list[Answer]:
+        outcome = await self.stage.run(
+            [self._python(), "-c", f"__file__ = '<string>'\n{_DRIVER.read_text()}", entry],
+            stdin=codec.encode(given),
+            seconds=self.ctx.settings.repair.replay_seconds,
+        )
+        answers = []
+        for text in outcome.stdout.splitlines()[: len(given)]:
+            try:
+                line = codec.convert(codec.loads(text), _Line)
+            except Rejected:
+                break
+            answers.append(self._failed(line.error) if line.error else self._gave(line.value or ""))
+        why = outcome.stopped or f"ended without an answer: {self._safe(outcome.stderr)}"
+        return answers + [Answer(error=f"the replay {why}")] * (len(given) - len(answers))
+
+    async def _execute(self, args: Any) -> Answer:
+        command = self.skill.command or []
+        call = inputs.invocation(command, args)
+        if call is None:
+            return Answer(error="the input does not fit the skill's command")
+        outcome = await self.stage.run(
+            [self._in_the_copy(word) for word in command] + call.arguments,
+            stdin=call.stdin.encode(errors="replace"),
+            seconds=self.ctx.settings.repair.replay_seconds,
+        )
+        if outcome.code is None:
+            return Answer(error=f"the replay {outcome.stopped}")
+        if outcome.code:
+            return self._failed(subprocesses.failure(outcome.code, outcome.stdout, outcome.stderr, command))
+        return self._gave(outcome.stdout, outcome.stderr)
+
+    def _in_the_copy(self, word: str) -> str:
+        """A command may name the skill by its absolute path."""
+        original, copy = self.ctx.workspace, self.stage.workspace
+        return str(copy / Path(word).relative_to(original)) if Path(word).is_relative_to(original) else word
+
+    def _python(self) -> str:
+        own = (self.ctx.workspace / name / "bin/python" for name in (".venv", "venv"))
+        return self.ctx.settings.repair.python or str(next(filter(Path.exists, own), sys.executable))
+
+    def _gave(self, value: str, stderr: str = "") -> Answer:
+        value = value.replace(str(self.stage.root), "")  # each stage has its own folder
+        digest = sha256(value.encode(errors="replace")).hexdigest()
+        return Answer(value=self._safe(value), digest=digest, stderr=self._safe(stderr))
+
+    def _failed(self, call: Call) -> Answer:
+        scrub(call, self.ctx.redactor, keep_input=False)
+        error = call.error_type or "Error", call.error_message or "", call.traceback or ""
+        ways = product(
+            {*self._told(*error), as_first_captured(*error)}, ALGORITHMS
+        )  # any may be the ticket's
+        found = {fingerprint(self.account.skill, *it, algorithm=number) for it, number in ways}
+        return Answer(
+            error=f"{error[0]}: {error[1]}",
+            traceback=error[2].replace(f"{self.stage.workspace}/", ""),
+            fingerprints=sorted({self.account.aliases.get(it, it) for it in found}),
+        )
+
+    def _told(self, kind: str, message: str, traceback: str) -> set[tuple[str, str, str]]:
+        """A publisher may leave the traceback out, and name a program's failure as it likes."""
+        errors = {(kind, message)}
+        if not self.skill.entry:
+            own_kind, own_message, _ = parse_error(traceback)
+            errors |= {(own_kind or kind, own_message)}
+            errors |= set(product((kind, self.error_type), (message, own_message, traceback)))
+        return {(*error, trace) for error in errors for trace in (traceback, "")}
+
+    def _safe(self, text: str) -> str:
+        return shortener(self.ctx.redactor)(text, 2 * limits.KIB)

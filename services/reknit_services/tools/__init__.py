@@ -1,0 +1,1 @@
+"""Operators' tools, which the command line runs."""

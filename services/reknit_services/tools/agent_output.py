@@ -1,0 +1,80 @@
+"""Telling an agent program's answer from the error that it prints, and exits with 0, when its API fails."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from reknit.diagnosis import diagnose
+from reknit.errors import Rejected
+from reknit.util import codec
+from reknit_services.common.run_command import Finished
+
+_LONGEST_ERROR = 4000
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_API_ERROR = re.compile(
+    r"\W*(?:API Error\b ?[:(]|Error code: [45]\d\d\b|stream error:|Execution error$|Error: Reached max turns"
+    r"|(?:litellm|openai|anthropic)\.[\w.]*(?:Error|Exception|Timeout):"
+    r"|(?:Invalid API key|Not logged in|OAuth token [\w ]+|Credit balance is too low|Prompt is too long"
+    r"|Request timed out|You've (?:hit|reached) your [\w -]*limit|[\w -]{0,30} limit reached)(?:\.?$| ?[·∙|])"
+    r"|Failed to authenticate\. API Error|Your credit balance is too low to"
+    r"|You exceeded your current quota,)",
+    re.IGNORECASE,
+)
+_SOME_ERROR = re.compile(
+    r"\W*(?:[\w.]*(?:error|exception)(?: \(?\d{3}\)?)?:|HTTP[ /][\d. ]*[45]\d\d\b)", re.I
+)
+_API_KINDS = ("auth", "billing", "rate_limit", "unavailable", "network", "timeout")
+_API_WORDS = re.compile(r"\b(?:status(?: code)?|HTTP):? [45]\d\d\b|\b(?:invalid_request|api)_error\b", re.I)
+_EXPLANATION = re.compile(
+    r"\b(?:means|indicates|signals|(?:occurs|happens|appears) (?:when|if|because)|is (?:caused|raised|thrown"
+    r"|returned|what)|was caused|to fix|the fix|I (?:\w+ed|found|have|made|think)|I've|I'll|should now)\b",
+    re.IGNORECASE,
+)
+_CHATTER = re.compile(r"\W*(?:retrying|reconnecting|warning:|request[ _-]?id:)", re.IGNORECASE)
+_ENVELOPE = {"type", "error", "message", "code", "status", "request_id", "is_error"}
+
+
+def failure_in(finished: Finished) -> str | None:
+    """Why a command that exited with 0 has failed all the same, or None if its output is an answer."""
+    output = _COLOUR.sub("", finished.stdout).lstrip("\ufeff").strip()
+    if not output:
+        return finished.stderr.strip() or "the command exited with 0 and printed nothing"
+    if objects := _objects(output):
+        return _failure_of(objects[-1], is_alone=len(objects) == 1)
+    lines = [line.strip() for line in output.splitlines() if line.strip() and not _CHATTER.match(line)]
+    return output if len(output) <= _LONGEST_ERROR and _is_only_an_error(lines) else None
+
+
+def _objects(output: str) -> list[dict[str, Any]]:
+    """The output as one JSON object, an array of them, or a stream of which only the last line counts."""
+    for text in (output, output.rpartition("\n")[2]):
+        with suppress(Rejected):
+            value = codec.loads(text)
+            values = value if isinstance(value, list) else [value]
+            values = values if text == output else [{}, *values]
+            return values if all(isinstance(each, dict) for each in values) else []
+    return []
+
+
+def _failure_of(last: dict[str, Any], *, is_alone: bool) -> str | None:
+    is_a_result = last.get("type") == "result"
+    if last.get("is_error") is True and (is_alone or is_a_result):
+        return str(last.get("result") or last.get("errors") or last.get("subtype") or last)
+    if last.get("type") == "turn.failed" or (is_alone and last.get("error") and last.keys() <= _ENVELOPE):
+        return codec.encode(last).decode()
+    if is_a_result and last.get("result") == "":
+        return "the agent's result is empty"
+    return None
+
+
+def _is_only_an_error(lines: list[str]) -> bool:
+    text = "\n".join(lines)
+    words, brace, body = text.partition("{")
+    if brace and body.rstrip(")].").endswith("}"):  # an error's JSON body may say anything, on many lines
+        lines = words.splitlines()
+    if not lines or _EXPLANATION.search("\n".join(lines)):
+        return False
+    if not all(_API_ERROR.match(line) or _SOME_ERROR.match(line) for line in lines):
+        return False
+    is_named = any(map(_API_ERROR.match, lines)) or bool(_API_WORDS.search(text))
+    return is_named or diagnose("", text, "").kind in _API_KINDS

@@ -1,0 +1,153 @@
+"""What can be seen on this machine, with or without a bus."""
+
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from reknit.client.spool import Spool
+from reknit.embedding import model_files, onnx_model
+from reknit.errors import Rejected, SettingsError
+from reknit.lessons import semantic
+from reknit.settings import Settings
+from reknit.settings.builder import NO_CODER
+from reknit.settings.loader import FILE_NAME
+from reknit.util import paths
+from reknit.util.text import one_line, plural
+from reknit.util.times import ago
+from reknit_services.common import llm, sandbox
+from reknit_services.common.staging import gates as detection
+from reknit_services.hooks import event_spool, hook, last_seen
+from reknit_services.tools.doctor.findings import Finding
+from reknit_services.tools.hook_install import plans, runtimes
+
+_BUILT_INS = ("cd", "export", "set", "source", ".", "exec", "exit", "if", "for", "!", ":")
+
+
+def settings_file(workspace: Path, settings: Settings) -> Iterator[Finding]:
+    file = workspace / FILE_NAME
+    yield Finding(
+        "settings", "ok", f"{file} is valid" if file.exists() else f"No {FILE_NAME}: defaults apply"
+    )
+    for name, skill in settings.skills.items():
+        if skill.path and not (workspace / skill.path).exists():
+            remedy = f"Correct `path` under [skills.{name}]."
+            yield Finding(f"skill {name}", "failed", f"{workspace / skill.path} does not exist", remedy)
+
+
+def gates(workspace: Path, settings: Settings) -> Iterator[Finding]:
+    """They are looked for, not run."""
+    known = settings.gates or detection.detect(workspace)
+    if not known:
+        remedy = 'Builds need one. In reknit.toml, under [gates], set `test = "COMMAND"`.'
+        yield Finding("gates", "warning", "None is set, and none was detected", remedy)
+    for name, gate in known.items():
+        if missing := _missing_program(gate.command, workspace):
+            detail, remedy = f"{missing} was not found", f"Install it, or change `{name}` under [gates]."
+            yield Finding(f"gate {name}", "failed" if settings.gates else "warning", detail, remedy)
+        else:
+            yield Finding(f"gate {name}", "ok", gate.command + ("" if settings.gates else " (detected)"))
+
+
+async def coder(workspace: Path, settings: Settings) -> Finding:
+    chosen = settings.coder
+    if not chosen.configured:
+        return Finding("coder", "warning", "None, so nothing can be built or repaired", NO_CODER)
+    if chosen.use == "model":
+        try:
+            await llm.model(settings.model)
+        except SettingsError as error:
+            return Finding("coder", "failed", "The model cannot be used", str(error))
+        return Finding("coder", "ok", f"The model {settings.model.name}")
+    command = shlex.join(chosen.command or [str(chosen.use)])
+    if missing := _missing_program(command, workspace):
+        return Finding("coder", "failed", f"{missing} was not found", "Install it, or change [coder].")
+    if chosen.use == "codex" and None in (chosen.input_price, chosen.output_price):
+        remedy = "Under [coder], set `input_price` and `output_price`."
+        return Finding("coder", "failed", "Codex has no prices, so no spending cap can hold", remedy)
+    return Finding("coder", "ok", command)
+
+
+def embeddings(workspace: Path, settings: Settings) -> Finding:
+    model, by_words = semantic.chosen(settings.lessons.embeddings, workspace), "Found by their words alone"
+    if not settings.lessons.embeddings:
+        return Finding("lessons", "ok", f"{by_words}, as set")
+    if model is None:
+        return Finding("lessons", "warning", f"{by_words}, which misses some", onnx_model.INSTALL_HINT)
+    try:
+        onnx_model.Model(*model_files.fetch(model.name))
+    except Exception as error:  # the libraries raise plain exceptions
+        remedy = "Under [lessons], set `embeddings` to a folder that holds a model, or to false."
+        return Finding("lessons", "warning", f"{by_words}: {one_line(str(error))}", remedy)
+    return Finding("lessons", "ok", f"Found by words, and by meaning with {model.name}")
+
+
+async def bubblewrap() -> Finding:
+    if program := await sandbox.bubblewrap():
+        return Finding("sandbox", "ok", program)
+    exposed = "so code that a model wrote is not isolated"
+    if shutil.which("bwrap"):
+        remedy = "Allow unprivileged user namespaces, or run the builder outside a container."
+        return Finding("sandbox", "warning", f"bubblewrap does not work here, {exposed}", remedy)
+    return Finding("sandbox", "warning", f"No bubblewrap, {exposed}", "On Linux, install bubblewrap.")
+
+
+def spool() -> Finding:
+    calls, remedy = Spool(paths.home()), "Start `reknit up`, which sends what is waiting."
+    if dropped := calls.dropped().total():
+        return Finding("spool", "failed", f"It was full, and dropped {plural(dropped, 'call')}", remedy)
+    size, events = calls.size(), len(event_spool.waiting())
+    if size or events:
+        detail = f"{size:,} bytes of calls and {plural(events, 'other event')} are waiting"
+        return Finding("spool", "warning", detail, remedy)
+    return Finding("spool", "ok", "Empty")
+
+
+def agent_runtimes(workspace: Path) -> Iterator[Finding]:
+    targets = {
+        runtimes.find(name, workspace, user=user).file: (name, user) for name, user in runtimes.EVERYWHERE
+    }
+    found = [_runtime(name, runtimes.find(name, workspace, user=user)) for name, user in targets.values()]
+    yield from filter(None, found)
+    if not any(found):
+        yield Finding("runtimes", "ok", "None is plugged in; `reknit install` does that")
+    elif hook.ask(b"no payload", 5) is None:
+        detail = f"No hooks worker answers in {hook.folder()}, so agents get no lessons or refusals"
+        yield Finding(
+            "hooks socket", "failed", detail, "As this user, start `reknit up` or `reknit run hooks`."
+        )
+
+
+def _runtime(name: str, runtime: runtimes.Runtime) -> Finding | None:
+    check, again = f"runtime {name}", f"Run `reknit install {name}` again."
+    try:
+        command = plans.installed_command(runtime) if plans.mentions_reknit(runtime) else None
+    except Rejected as error:
+        return Finding(check, "warning", str(error), "Check that the runtime can read that file.")
+    if not command:
+        return None
+    if not shutil.which(command[0]):
+        return Finding(check, "failed", f"{command[0]} no longer exists", again)
+    if any(not path.exists() or path.read_bytes() != data for path, data in runtime.shipped().items()):
+        return Finding(check, "warning", "Its plugin is not this release's", again)
+    if heard := last_seen.last_heard(name):
+        return Finding(check, "ok", f"Last heard from {ago(heard)}")
+    return Finding(check, "warning", f"Installed in {runtime.file}, but never heard from", runtime.next_step)
+
+
+def _missing_program(line: str, workspace: Path) -> str | None:
+    """The first program of a shell line, if it is not there; or the module, if that is our Python."""
+    words: list[str] = []
+    with suppress(ValueError):
+        words = [word for word in shlex.split(line) if not re.match(r"\w+=", word)]
+    if not words or words[0] in _BUILT_INS or words[0].startswith(("(", "{", "$")):
+        return None
+    program = words[0] if "/" not in words[0] else str(workspace / words[0])
+    if not (found := shutil.which(program, path=sandbox.search_path())):
+        return words[0]
+    is_our_python = Path(found).parent == Path(sys.executable).parent and words[1:2] == ["-m"] and words[2:]
+    return words[2] if is_our_python and not find_spec(words[2].partition(".")[0]) else None

@@ -1,0 +1,132 @@
+"""The files that an install or an uninstall would change, worked out before any is touched."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reknit.errors import UNPARSABLE, Rejected
+from reknit.model.lessons import identity
+from reknit.util import files, paths
+from reknit_services.hooks import last_seen
+from reknit_services.tools.hook_install.runtimes import Json, Runtime
+
+
+@dataclass
+class Plan:
+    """New contents by path. None removes a file."""
+
+    changes: dict[Path, bytes | None] = field(default_factory=dict)
+    originals: dict[Path, bytes | None] = field(default_factory=dict)  # our copies of what was there before
+
+    def put(self, path: Path, data: bytes | None) -> None:
+        if data != _bytes(path):
+            self.changes[path] = data
+
+    def diff(self) -> str:
+        """With no context lines, since a neighbouring setting may be a key."""
+        return "\n".join(
+            line
+            for path, data in self.changes.items()
+            for line in difflib.unified_diff(
+                _lines(_bytes(path)), _lines(data), str(path), str(path), n=0, lineterm=""
+            )
+        )
+
+    def apply(self) -> None:
+        last_seen.folder()
+        for path, data in (self.originals | self.changes).items():
+            if data is None:
+                path.unlink(missing_ok=True)
+                if path.parent.name == "reknit":  # the plugin's own folder, unless something else is in it
+                    with suppress(OSError):
+                        path.parent.rmdir()
+            else:
+                files.write_atomically(path, data, private=path in self.originals)
+
+
+def install(runtime: Runtime, command: list[str]) -> Plan:
+    plan = Plan()
+    for path, data in runtime.shipped().items():
+        plan.put(path, data)
+    before = read(runtime.file)
+    with _understood(runtime):
+        runtime.add(after := deepcopy(before), command)
+        is_first = runtime.command(before) is None
+    if after != before:
+        plan.put(runtime.file, _in_the_style_of(runtime.file, after))
+        if is_first:
+            plan.originals[_original(runtime)] = _bytes(runtime.file)
+    return plan
+
+
+def uninstall(runtime: Runtime) -> Plan:
+    """If nothing else has changed meanwhile, the settings file is put back byte for byte."""
+    plan, before, original = Plan(), read(runtime.file), _original(runtime)
+    with _understood(runtime):
+        runtime.remove(after := deepcopy(before))
+        if after != before:
+            runtime.add(round_trip := read(original), runtime.command(before) or [])
+            runtime.remove(round_trip)
+            is_ours_alone = not original.exists() and not runtime.file.is_symlink()
+            is_as_it_was = after == round_trip and (original.exists() or is_ours_alone)
+            plan.put(
+                runtime.file, _bytes(original) if is_as_it_was else _in_the_style_of(runtime.file, after)
+            )
+            plan.originals[original] = None
+    for path in runtime.shipped():
+        plan.put(path, None)
+    return plan
+
+
+def mentions_reknit(runtime: Runtime) -> bool:
+    return "reknit-hook" in files.as_text(_bytes(runtime.file) or b"")
+
+
+def installed_command(runtime: Runtime) -> list[str] | None:
+    with _understood(runtime):
+        return runtime.command(read(runtime.file))
+
+
+def read(path: Path) -> Json:
+    text = files.read_text(path) if path.exists() else ""
+    try:
+        settings = json.loads(text) if text.strip() else {}
+    except UNPARSABLE as error:
+        raise Rejected(f"{path} is not plain JSON ({error}), so it was left alone") from None
+    if not isinstance(settings, dict):
+        raise Rejected(f"{path} does not hold a JSON object, so it was left alone")
+    return settings
+
+
+@contextmanager
+def _understood(runtime: Runtime) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, AttributeError, ValueError):
+        raise Rejected(
+            f"{runtime.file} has hooks or plugins of an unknown shape, so it was left alone"
+        ) from None
+
+
+def _original(runtime: Runtime) -> Path:
+    return paths.home() / "hooks/originals" / f"{identity(runtime.file)}.json"
+
+
+def _in_the_style_of(path: Path, settings: Json) -> bytes:
+    old = files.read_text(path) if path.exists() else ""
+    indent = re.search(r'^([ \t]+)"', old, re.MULTILINE)
+    text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+    return text.replace("\n", "\r\n" if "\r\n" in old else "\n").encode(errors="backslashreplace")
+
+
+def _bytes(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
+def _lines(data: bytes | None) -> list[str]:
+    return files.as_text(data or b"").splitlines()

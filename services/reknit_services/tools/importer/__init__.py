@@ -1,0 +1,1 @@
+"""`reknit import`: adding calls from files."""

@@ -1,0 +1,154 @@
+"""Reading calls from a file: JSON Lines, a JSON array, or a ledger of totals by skill."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Annotated, Any
+
+import msgspec
+
+from reknit.errors import Rejected
+from reknit.model.calls import Call, named_call
+from reknit.util import codec, names, times
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+
+_INTEGERS = re.compile(r"count|exit_code|seq|total_\w+|transient_errors")
+_DIGITS = re.compile(r"-?[0-9]{1,18}")
+
+
+class _Error(msgspec.Struct):
+    error_type: str
+    error_message: str = ""
+    error_class: str | None = None
+    traceback: str | None = None
+    input_args: Any = None
+    count: Count = 1
+    first_seen: float | str | None = None
+    last_seen: float | str | None = None
+
+
+class _Entry(msgspec.Struct):
+    total_calls: Count
+    total_failures: Count | None = None
+    total_successes: Count | None = None
+    transient_errors: Count = 0
+    errors: list[Any] = []
+    expected_errors: Count | None = None  # only the ledger that reknit writes has this
+
+
+@dataclass
+class Reading:
+    calls: list[Call] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    is_totals: bool = False  # a ledger, whose calls each stand for all of their kind so far
+    is_reknits_own: bool = False
+
+
+def read(text: str) -> Reading:
+    """Calls are numbered by the file's content, so that an import that was cut short can be run again."""
+    reading, whole = Reading(), None
+    with suppress(Rejected):
+        whole = codec.loads(text)
+    if isinstance(whole, dict) and "ok" not in whole and all(isinstance(it, dict) for it in whole.values()):
+        reading.is_totals = True
+        for skill, entry in whole.items():
+            _add(reading, f"skill {skill[:128]!r}", _from_totals(reading, skill, entry))
+    elif isinstance(whole, list | dict):
+        for number, element in enumerate(whole if isinstance(whole, list) else [whole], start=1):
+            _add(reading, f"element {number}", _from_element(element))
+    else:
+        for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), start=1):
+            if line := line.lstrip("\ufeff").strip():
+                _add(reading, f"line {number}", _from_line(line))
+        if not reading.calls and (flaw := _flaw(text)):
+            reading.problems = [flaw]
+    _number(reading.calls)
+    return reading
+
+
+def _flaw(text: str) -> str | None:
+    """Where one JSON document breaks, which says more than a complaint about each of its lines."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and error.msg != "Extra data" and text.strip():
+            return f"line {error.lineno}: not JSON: {error.msg} at column {error.colno}"
+    return None
+
+
+def _with_integers(value: Any) -> Any:
+    """pandas and spreadsheets write 12 as 12.0, or as "12"."""
+    if not isinstance(value, dict):
+        return value
+    floats = {key: it for key, it in value.items() if type(it) is float and key != "input_args"}
+    texts = {key: it for key, it in value.items() if _INTEGERS.fullmatch(key) and _DIGITS.fullmatch(str(it))}
+    whole = {key: it for key, it in floats.items() if it.is_integer()}
+    return value | {key: int(it) for key, it in (texts | whole).items()}
+
+
+def _add(reading: Reading, where: str, calls: Iterator[Call]) -> None:
+    try:
+        reading.calls += list(calls)
+    except (Rejected, ValueError) as problem:
+        reading.problems.append(f"{where}: {problem}")
+
+
+def _from_line(line: str) -> Iterator[Call]:
+    parsed = codec.loads(line)
+    for element in parsed if isinstance(parsed, list) else [parsed]:
+        yield from _from_element(element)
+
+
+def _from_element(element: Any) -> Iterator[Call]:
+    yield named_call(_with_integers(element))[1]
+
+
+def _from_totals(reading: Reading, skill: str, totals: Any) -> Iterator[Call]:
+    """A ledger has no single calls, so each error becomes one call with its count."""
+    entry = codec.convert(_with_integers(totals), _Entry)
+    reading.is_reknits_own |= entry.expected_errors is not None
+    errors = [codec.convert(_with_integers(error), _Error) for error in entry.errors]
+    failures = sum(error.count for error in errors) if entry.total_failures is None else entry.total_failures
+    successes = entry.total_calls - failures if entry.total_successes is None else entry.total_successes
+    unlisted = max(failures - sum(error.count for error in errors), 0)
+    listed_transient = sum(error.count for error in errors if error.error_class == "transient")
+    transient = min(max(entry.transient_errors - listed_transient, 0), unlisted)
+
+    calls = [
+        Call(
+            ok=False,
+            error_type=error.error_type,
+            error_message=error.error_message,
+            traceback=error.traceback,
+            input_args=error.input_args,
+            replayable=False,  # a ledger holds the shapes of arguments, and does not say which
+            count=error.count,
+            ts=error.last_seen,
+            first_ts=None if error.first_seen is None else times.parse(error.first_seen),
+        )
+        for error in errors
+    ]
+    ts = max((float(call.ts) for call in calls if call.ts), default=None)
+    calls += [
+        Call(ok=True, count=successes, ts=ts),
+        Call(ok=False, count=transient, ts=ts, first_ts=0, unlisted="transient"),
+        Call(ok=False, count=unlisted - transient, ts=ts, first_ts=0, unlisted="deterministic"),
+    ]
+    yield from (msgspec.structs.replace(it, skill=names.check(skill)) for it in calls if it.count > 0)
+
+
+def _number(calls: list[Call]) -> None:
+    content = sha256()
+    for call in calls:
+        content.update(codec.canonical(call))
+    seen: Counter[str | None] = Counter()
+    for call in calls:
+        call.imported = True
+        if call.producer is None or call.seq is None:
+            call.producer, call.seq = f"import-{content.hexdigest()[:24]}", seen[call.skill]
+            seen[call.skill] += 1

@@ -1,0 +1,242 @@
+"""Judging each call of a monitored function, and recording how it ended."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
+from time import time
+from types import UnionType
+from typing import Any
+
+from reknit import limits
+from reknit.client import background, capture, error_results
+from reknit.client.connection import PATIENCE
+from reknit.client.recorder import CALLER, Arguments, Attempt, Meter
+from reknit.diagnosis.fault import CHECK_FAILED, CONTROL_FLOW
+from reknit.errors import SkillQuarantined
+from reknit.model.calls import Call
+from reknit.model.scrub import shortener
+from reknit.util.bounded_json import snapshot
+
+Function = Callable[..., Any]
+Given = tuple[tuple[Any, ...], dict[str, Any]]
+Expected = type[BaseException] | Iterable[type[BaseException]] | Callable[[Any], object]
+Check = Callable[..., object]
+
+_log = logging.getLogger("reknit")
+
+
+class Watch:
+    """What happens before and after each call of one function. Only a refusal ever reaches the caller."""
+
+    def __init__(
+        self, function: Function, meter: Meter, expected: Expected = (), check: Check | None = None
+    ) -> None:
+        self.function = function
+        self.meter = meter
+        self.tracker = meter.tracker
+        self.check = check
+        is_a_type = isinstance(expected, type | UnionType)
+        self._expected: Any = (expected,) if is_a_type or callable(expected) else tuple(expected)
+        if self._expected and not all(callable(it) or type(it) is UnionType for it in self._expected):
+            raise TypeError(f"expected= takes exception types or a predicate, not {expected!r}")
+        if check is not None and not callable(check):
+            raise TypeError(f"check= takes a function of the result, not {check!r}")
+
+    def begin(self, given: Given) -> Attempt:
+        gate, caller = self.tracker.gate, CALLER.get()
+        if answer := gate.knock(caller):
+            try:
+                background.finish(answer, PATIENCE)
+            except BaseException:
+                gate.leave_for_later(answer, caller)
+                raise
+            gate.enter(answer, caller)
+        return self.tracker.begin(lambda: self._arguments(given), caller, probe=answer is not None)
+
+    async def begin_async(self, given: Given) -> Attempt:
+        if not _in_asyncio():
+            return self.begin(given)
+        gate, caller = self.tracker.gate, CALLER.get()
+        if answer := gate.knock(caller):
+            try:
+                await asyncio.wait([asyncio.wrap_future(answer)], timeout=PATIENCE)
+            except BaseException:
+                gate.leave_for_later(answer, caller)
+                raise
+            gate.enter(answer, caller)
+        return self.tracker.begin(lambda: self._arguments(given), caller, probe=answer is not None)
+
+    def judge(self, result: Any, attempt: Attempt | None, began: float, given: Given) -> None:
+        """Record a call that returned: as a failure if its result fails the check, or reports an error."""
+        if self.tracker.is_off:
+            return
+        if self.check:
+            try:
+                verdict = self.check(result, **self._for_check(given))
+            except Exception as error:
+                verdict = error
+            self._checked(verdict, attempt, began, given)
+            return
+        try:
+            if failure := error_results.failure_in(result):
+                failure.source = self._source()
+                self.failed(failure, attempt, began, given)
+                return
+        except Exception:
+            _log.debug("Could not judge a result", exc_info=True)
+        self.returned(attempt, began)
+
+    async def judge_async(self, result: Any, attempt: Attempt | None, began: float, given: Given) -> None:
+        if self.tracker.is_off or not inspect.iscoroutinefunction(self.check):
+            self.judge(result, attempt, began, given)
+            return
+        try:
+            verdict = await self.check(result, **self._for_check(given))
+        except Exception as error:
+            verdict = error
+        self._checked(verdict, attempt, began, given)
+
+    def _checked(self, verdict: object, attempt: Attempt | None, began: float, given: Given) -> None:
+        """Record what a check said. None accepts the result, as long as the check has only ever asserted."""
+        try:
+            is_an_answer = verdict is not None and not isinstance(verdict, Exception)
+            self.tracker.check_answers |= is_an_answer
+            if verdict if is_an_answer else verdict is None and not self.tracker.check_answers:
+                self.returned(attempt, began)
+                return
+        except Exception as error:  # it is neither true nor false
+            verdict = error
+        try:
+            why = (
+                f": {type(verdict).__name__}: {capture.message_of(verdict)}"
+                if isinstance(verdict, Exception)
+                else ""
+            )
+            call = Call(
+                ok=False, error_type=CHECK_FAILED, error_message=f"the result did not pass its check{why}"
+            )
+            call.source, call.environment = self._source(), capture.environment()
+            self.failed(call, attempt, began, given)
+        except Exception:
+            _log.debug("Could not record a failure", exc_info=True)
+
+    def _for_check(self, given: Given) -> dict[str, Any]:
+        """Return those of a call's arguments that the check takes, by name and with the defaults."""
+        arguments = dict(given[1])
+        with suppress(TypeError):  # a decorator may have changed what the function takes
+            bound = self._signature.bind_partial(*given[0], **given[1])
+            bound.apply_defaults()
+            for name, value in bound.arguments.items():
+                if self._signature.parameters[name].kind is not inspect.Parameter.VAR_KEYWORD:
+                    arguments[name] = value
+        names = [it.name for it in self._check_parameters]  # the first is the result's
+        takes_all = any(it.kind is it.VAR_KEYWORD for it in self._check_parameters)
+        taken = arguments.keys() - {"self", "cls", *names[:1]} if takes_all else names[1:]
+        return {name: value for name, value in arguments.items() if name in taken}
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return _signature_of(self.function)
+
+    @cached_property
+    def _check_parameters(self) -> list[inspect.Parameter]:
+        assert self.check
+        return list(_signature_of(self.check).parameters.values())
+
+    def returned(self, attempt: Attempt | None, began: float) -> None:
+        if attempt is None:
+            self.meter.add(began, time())
+            return
+        try:
+            self.tracker.succeeded(attempt, self.meter, began)
+        except Exception:
+            _log.debug("Could not record a call", exc_info=True)
+
+    def raised(
+        self, error: BaseException, attempt: Attempt | None, began: float, given: Given, resumed: float = 0
+    ) -> None:
+        """Record a call that raised. A generator gives the time at which it was last `resumed`."""
+        try:
+            if isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
+                self.returned(attempt, began)
+            elif isinstance(error, Exception | SystemExit) and not _is_control_flow(error):
+                if notice := self.failed(self._describe(error), attempt, began, given):
+                    _add_note(error, notice)
+            elif _is_cancellation(error) and self.tracker.has_hung(time() - (resumed or began)):
+                call = capture.time_out(error)
+                call.source = self._source()
+                self.failed(call, attempt, began, given)
+            elif attempt and attempt.probe:  # paused or interrupted, which says nothing about the skill
+                self.tracker.gate.give_up_probe(attempt.caller)
+        except Exception:
+            _log.debug("Could not record a failure", exc_info=True)
+
+    def failed(self, call: Call, attempt: Attempt | None, began: float, given: Given) -> str | None:
+        """Record a failure. Return a notice for its caller, if that is repeating a mistake."""
+        call.input_args, call.replayable = (attempt and attempt.arguments) or self._arguments(given)
+        call.version, call.probe = self.meter.version, bool(attempt and attempt.probe)
+        call.caller = (attempt.caller if attempt else CALLER.get()) or None
+        return self.tracker.failed(call, began, attempt.secrets if attempt else ())
+
+    def _describe(self, error: BaseException) -> Call:
+        try:
+            call = capture.failure(error)
+            call.source = self._source()
+        except Exception:  # an exception that resists description still counts
+            call = Call(ok=False, error_type=type(error).__name__)
+        call.expected = isinstance(error, SkillQuarantined)  # a skill that it depends on is not its own bug
+        for each in self._expected:
+            with suppress(Exception):  # a predicate that raises has not said yes
+                call.expected |= bool(
+                    isinstance(error, each) if isinstance(each, type | UnionType) else each(error)
+                )
+        return call
+
+    def _source(self) -> str | None:
+        return capture.source_of(capture.code_of(self.function))
+
+    @cached_property
+    def _parameters(self) -> list[str]:
+        return capture.parameters_of(self.function)
+
+    def _arguments(self, given: Given) -> Arguments:
+        try:
+            arguments, all_named = capture.named(self._parameters, *given)
+            copy, whole = snapshot(arguments, limits.INPUT_BYTES, shortener(self.tracker.redactor))
+        except Exception:  # another thread changed it meanwhile
+            return None, False
+        return copy, whole and all_named
+
+
+def _signature_of(function: Function) -> inspect.Signature:
+    """Return a function's signature, or an empty one if it has none, as some built-ins do not."""
+    with suppress(ValueError, TypeError):
+        return inspect.signature(function)
+    return inspect.Signature()
+
+
+def _is_control_flow(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(_is_control_flow, error.exceptions))
+    return any(kind.__name__ in CONTROL_FLOW for kind in type(error).__mro__)
+
+
+def _is_cancellation(error: BaseException) -> bool:
+    return isinstance(error, asyncio.CancelledError) or type(error).__name__ == "Cancelled"  # Trio's
+
+
+def _add_note(error: BaseException, notice: str) -> None:
+    """Attach a notice to an exception, in place of the one that it got when it was last raised."""
+    notes = getattr(error, "__notes__", [])
+    error.__notes__ = [*(note for note in notes if not note.startswith(capture.REPEAT_NOTICE)), notice]
+
+
+def _in_asyncio() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

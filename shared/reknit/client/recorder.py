@@ -1,0 +1,257 @@
+"""Recording one skill's calls in one process."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from reknit.client.capture import REPEAT_NOTICE
+from reknit.client.circuit import Gate
+from reknit.client.connection import LOCK, Link
+from reknit.diagnosis import ALGORITHMS, Redactor, diagnose, fingerprint
+from reknit.model.calls import Call
+from reknit.model.circuits import Claim, Culprit
+from reknit.model.faults import CallHistory, Origin, input_key, likeness, ruled
+from reknit.model.ledger import Run
+from reknit.model.scrub import scrub
+from reknit.settings import Settings
+from reknit.settings.labels import Labels
+from reknit.util.text import one_line
+
+CALLER: ContextVar[str] = ContextVar("reknit_caller", default="")
+"""Who is making the calls of this task or thread, or "" if nobody has said."""
+
+_FIRST_SAMPLES = 5
+_SAMPLE_SECONDS = 60
+_FIRST_REMEMBERED = 256  # successes whose inputs this process notes; after those, one a second
+_CALLS_WATCHED_AFTER_A_FAILURE = 200  # for one that has the same input, or the same caller, and succeeds
+_CALLERS_AWAITED = 100
+
+_HUNG_WITH_NO_SUCCESS = 1.0
+_HUNG_AT_LEAST = 0.1
+_TIMER_SLACK = 0.9  # a time limit starts just before the call does
+
+Arguments = tuple[Any, bool]
+"""A call's input as JSON, and whether that is all of it."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A call that is recorded by itself."""
+
+    probe: bool
+    arguments: Arguments | None  # as they were before the call
+    caller: str = ""
+    secrets: Sequence[str] = ()  # known to the call, though not among its arguments
+
+
+class Meter:
+    """Where plain successes of one version are noted, with no lock, until they leave as one count."""
+
+    __slots__ = ("durations", "is_noted", "last", "tracker", "version")
+
+    def __init__(self, tracker: "Tracker", version: str | None) -> None:
+        self.tracker = tracker
+        self.version = version
+        self.durations: list[float] = []
+        self.last = 0.0
+        self.is_noted = False
+
+    def add(self, began: float, ended: float) -> None:
+        self.last = ended
+        self.durations.append(ended - began)
+        if not self.is_noted:
+            self.is_noted = True
+            self.tracker.link.collect_soon(self.collect)
+
+    def collect(self) -> None:
+        self.is_noted = False
+        self.drain()
+
+    def drain(self) -> None:
+        if count := len(self.durations):
+            taken = self.durations[:count]
+            del self.durations[:count]
+            call = Call(ok=True, count=count, version=self.version)
+            self.tracker.passed(call, self.last, sum(taken) / count, slowest=max(taken))
+
+
+class Tracker:
+    def __init__(
+        self,
+        claim: Claim,
+        labels: Labels,
+        link: Link,
+        explicit: dict[str, Any],
+        settings: Settings,
+        owner: object,
+    ) -> None:
+        self.link = link
+        self._owner = owner  # which hears from the link only while something holds it
+        self.watchful = False  # whether the next call needs an `Attempt`
+        self.check_answers = False  # its check has returned a value, so None from it is a no
+        self.gate = Gate(claim, labels, link, settings, self._review)
+        self.redactor: Redactor
+        self.meters: dict[str | None, Meter] = {}
+        self._claim, self._labels = claim, labels
+        self._explicit = explicit
+        self._config: dict[str, Any] | None = None
+        self._history = CallHistory()
+        self._slowest: deque[float] = deque(maxlen=20)  # of each recent batch of successes
+        self._to_sample, self._to_remember, self._to_watch = _FIRST_SAMPLES, _FIRST_REMEMBERED, 0
+        self._sampled_at = self._remembered_at = time.time()
+        self._failing: deque[Any] = deque(maxlen=5)
+        self._awaited: deque[str] = deque(maxlen=_CALLERS_AWAITED)  # whose next success is evidence
+
+    @property
+    def is_off(self) -> bool:
+        return self.gate.settings.monitor.mode == "off"
+
+    def configure(self, settings: Settings, redactor: Redactor) -> None:
+        self.gate.settings, self.redactor = settings, redactor
+        mode = settings.monitor.mode
+        self._config = self._explicit | ({} if mode == "enforce" else {"mode": mode}) or None
+        self._review()
+
+    def start_afresh(self) -> None:
+        """Forget every call so far."""
+        for meter in self.meters.values():
+            meter.drain()
+        self._history = CallHistory()
+        self.gate.forgive()
+
+    def meter(self, version: str | None) -> Meter:
+        return self.meters.get(version) or self.meters.setdefault(version, Meter(self, version))
+
+    def begin(self, arguments: Callable[[], Arguments], caller: str, *, probe: bool) -> Attempt:
+        return Attempt(probe, arguments() if self._wants_inputs() or probe else None, caller)
+
+    def has_hung(self, seconds: float) -> bool:
+        """Return whether a call that was cancelled after this long had run far longer than successes do."""
+        with LOCK:
+            pending = [max(meter.durations) for meter in self.meters.values() if meter.durations]
+            usual = [*self._slowest, *pending]
+        limit = max(_HUNG_AT_LEAST, 5 * median(usual), 2 * max(usual)) if usual else _HUNG_WITH_NO_SUCCESS
+        return seconds >= _TIMER_SLACK * limit
+
+    def succeeded(self, attempt: Attempt, meter: Meter, began: float) -> None:
+        if self.is_off:
+            return
+        ended = time.time()
+        call = Call(ok=True, version=meter.version, probe=attempt.probe, caller=attempt.caller or None)
+        arguments = attempt.arguments if self.gate.settings.monitor.capture_inputs else None
+        key = input_key(arguments[0]) if arguments else ""
+        with LOCK:
+            self._history.succeeded(Origin(self._claim.node, attempt.caller, key, meter.version, ended))
+            is_awaited = _take(self._awaited, attempt.caller)
+            was_failing = arguments is not None and _take(self._failing, arguments[0])
+            is_sample = arguments is not None and (self._to_sample > 0 or was_failing or is_awaited)
+            self._to_sample -= self._to_sample > 0
+            self._to_remember -= self._to_remember > 0
+            self._to_watch = self._to_watch - 1 if (self._failing or self._awaited) and self._to_watch else 0
+            self._review()
+        if arguments and is_sample:
+            call.input_args, call.replayable = arguments
+            scrub(call, self.redactor, keep_input=True, also=attempt.secrets)
+        if is_sample or is_awaited or attempt.probe:
+            with LOCK:
+                self.passed(call, ended, ended - began, slowest=ended - began)
+        else:
+            meter.add(began, ended)
+
+    def passed(self, call: Call, ended: float, duration: float, *, slowest: float) -> None:
+        self._slowest.append(slowest)
+        self._history.succeeded(Origin(self._claim.node, "", "", call.version, ended))
+        self.gate.succeeded(ended, call.count, call.caller or "", probe=call.probe)
+        self._send(call, ended, duration)
+        if ended - self._sampled_at > _SAMPLE_SECONDS:
+            self._sampled_at, self._to_sample = ended, 1
+        if seconds := int(ended - self._remembered_at):
+            self._remembered_at = ended
+            self._to_remember = min(self._to_remember + max(seconds, 0), _FIRST_REMEMBERED)
+        self._review()
+
+    def failed(self, call: Call, began: float, secrets: Sequence[str] = ()) -> str | None:
+        """Record a failure. Return a notice for its caller, if that has made this very mistake just before.
+
+        The call's input is given even if it is not to be kept, for the secrets that it names.
+        """
+        if self.is_off:
+            return None
+        ended, settings = time.time(), self.gate.settings
+        keep_input, is_whole = settings.monitor.capture_inputs, call.replayable
+        origin = Origin(
+            self._claim.node, call.caller or "", input_key(call.input_args) * keep_input, call.version, ended
+        )
+        scrub(call, self.redactor, keep_input=keep_input, also=secrets)
+        diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules, now=ended)
+        found, first = fingerprint(self.gate.key, *call.error), call.blame(diagnosis)
+        for algorithm in ALGORITHMS if self.gate.view.rulings and not call.expected else ():
+            if ruling := self.gate.view.rulings.get(
+                fingerprint(self.gate.key, *call.error, algorithm=algorithm)
+            ):
+                first = ruled(ruling, first)
+        with LOCK:
+            for meter in list(self.meters.values()):  # what succeeded before it goes before it
+                meter.drain()
+            call.worked_before = self._history.has_worked_on(origin.input)
+            window = settings.monitor.window_seconds
+            judgement = self._history.judge(
+                origin,
+                likeness(call, found, first),
+                first,
+                diagnosis.kind,
+                window_seconds=window,
+                is_whole=is_whole,
+            )
+            self._send(call, ended, ended - began)
+            culprit = Culprit(
+                one_line(f"{call.error_type}: {call.error_message or ''}", 160),
+                is_bug=judgement.blame.fault == "skill",
+                faults=settings.monitor.fail_threshold,
+                event=None,
+                basis=judgement.blame.basis,
+                retry_after=diagnosis.retry_after if call.retry_after is None else call.retry_after,
+            )
+            self.gate.failed(Run.failed(call, ended, found, judgement), culprit)
+            self._await_evidence(call, is_a_bug=first.basis == "bug")
+        if judgement.repeats < 2:
+            return None
+        return (
+            f"{REPEAT_NOTICE} {judgement.repeats} times in a row with the same error. "
+            "Change the arguments, or find another way."
+        )
+
+    def _await_evidence(self, call: Call, *, is_a_bug: bool) -> None:
+        """Watch the next calls, for a success with the input that failed or by the caller that failed."""
+        if call.input_args is not None and call.replayable and not call.expected:
+            _take(self._failing, call.input_args)
+            self._failing.append(call.input_args)
+        if not is_a_bug and (call.caller or "") not in self._awaited:
+            self._awaited.append(call.caller or "")
+        self._to_watch = _CALLS_WATCHED_AFTER_A_FAILURE if self._failing or self._awaited else 0
+        self._review()
+
+    def _send(self, call: Call, ended: float, duration: float) -> None:
+        call.ts, call.duration_ms = ended, round(max(duration, 0) * 1000, 4)
+        call.node, call.config = self._claim.node, self._config
+        call.project, call.env = self._labels
+        self.link.send(self._claim.skill, call, at_once=call.probe or not call.ok)
+
+    def _wants_inputs(self) -> bool:
+        is_due = self._to_sample or self._to_remember or self._to_watch
+        return self.gate.settings.monitor.capture_inputs and bool(is_due) and not self.is_off
+
+    def _review(self) -> None:
+        is_special = self.gate.refuses_anyone or self.is_off or self.link.wants_every_call
+        self.watchful = is_special or bool(self._to_watch) or self._wants_inputs()
+
+
+def _take(items: deque[Any], item: Any) -> bool:
+    """Remove an item, and return whether it was there."""
+    if is_there := item in items:
+        items.remove(item)
+    return is_there

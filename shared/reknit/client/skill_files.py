@@ -1,0 +1,58 @@
+"""A skill's files: which they are, their version, and their text."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+
+from reknit import limits
+from reknit.util.files import sha256 as file_sha256
+from reknit.util.text import trim
+
+_SKIPPED_FOLDERS = ("__pycache__", "node_modules")
+_CODE = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".go", ".rs", ".rb", ".java", ".pl"}
+
+
+def files(path: Path) -> list[tuple[str, Path]]:
+    """The files at or under a path, by their names relative to it. Hidden and generated ones are left out."""
+    return [(path.name, path)] if path.is_file() else sorted(_walk(path))
+
+
+def _walk(root: Path) -> Iterator[tuple[str, Path]]:
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS]
+        for file in (Path(folder, name) for name in names if not name.startswith(".")):
+            if file.is_file():
+                yield file.relative_to(root).as_posix(), file
+
+
+def version(path: Path) -> str | None:
+    """The first 16 hex digits of the SHA-256 of the listing that `sha256sum` prints for `files`."""
+    try:
+        listing = "".join(f"{_digest(file, _stamp(file))}  {name}\n" for name, file in files(path))
+    except OSError:
+        return None
+    return sha256(os.fsencode(listing)).hexdigest()[:16] if listing else None
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=4096)
+def _digest(file: Path, _stamp: tuple[int, ...]) -> str:
+    return file_sha256(file)
+
+
+def text(path: Path) -> str | None:
+    """The code at a path, within the limit on captured source. Not redacted."""
+    parts: list[str] = []
+    for name, file in files(path):
+        is_code = file == path or (file.suffix in _CODE and not file.is_symlink())
+        if is_code and sum(map(len, parts)) < limits.SOURCE_BYTES:
+            with suppress(OSError), file.open(errors="replace") as content:
+                parts.append(f"==> {name} <==\n{content.read(limits.SOURCE_BYTES)}")
+    return trim("\n".join(parts), 2 * limits.SOURCE_BYTES) or None

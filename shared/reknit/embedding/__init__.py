@@ -1,0 +1,1 @@
+"""The sentence-embedding model that matches lessons to a task by meaning."""

@@ -1,0 +1,84 @@
+"""Making a call fit to leave a process or be stored: redacted, and within the limits."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from reknit import limits
+from reknit.diagnosis import REDACTED, Redactor, secrets_in, with_stand_ins
+from reknit.model.calls import Call
+from reknit.util.bounded_json import snapshot
+from reknit.util.text import trim
+
+T = TypeVar("T")
+
+_TEXTS = {
+    "error_type": 256,
+    "error_message": limits.ERROR_MESSAGE_BYTES,
+    "traceback": limits.TRACEBACK_BYTES,
+    "source": limits.SOURCE_BYTES,
+}
+_ENVIRONMENT_BYTES = 2 * limits.KIB
+
+
+def scrub(call: Call, redactor: Redactor, *, keep_input: bool, also: Sequence[str] = ()) -> Call:
+    """Change a call in place. Its `input_args` may be any Python value, and becomes JSON.
+
+    `also` are further secrets that it may hold.
+    """
+    secrets = list(also)
+
+    fit = shortener(redactor, secrets)
+
+    def clean(value: Any, limit: int) -> tuple[Any, bool]:
+        copy, whole = snapshot(value, limit, fit)
+        cleaned = redactor.value(copy, also)
+        if cleaned == copy:
+            return copy, whole
+        secrets.extend(secrets_in(copy))  # an error may repeat them without their names
+        return redactor.value(cleaned, secrets), False
+
+    if call.input_args is not None:
+        call.input_args, whole = clean(call.input_args, limits.INPUT_BYTES)
+        call.replayable &= whole and not _holds(call.input_args, REDACTED)
+    if call.environment is not None:
+        call.environment, _ = clean(call.environment, _ENVIRONMENT_BYTES)
+    texts = {
+        field: redactor.text(_rough_cut(text, limit), secrets)
+        for field, limit in _TEXTS.items()
+        if (text := getattr(call, field))
+    }
+    call.input_args, texts = with_stand_ins((call.input_args, texts))
+    for field, text in texts.items():
+        setattr(call, field, trim(text, _TEXTS[field]))
+    if not keep_input:
+        call.input_args, call.replayable = None, True
+    return call
+
+
+def redacted(redactor: Redactor, value: T) -> T:
+    """A copy of text, or of structs and lists of it, with no secrets and still within its limits."""
+    copy: Any = value
+    if isinstance(value, str):
+        copy = redactor.text(value)[: max(len(value), limits.KIB // 2)]
+    elif isinstance(value, list):
+        copy = [redacted(redactor, item) for item in value]
+    elif isinstance(value, msgspec.Struct):
+        fields = msgspec.structs.asdict(value).items()
+        copy = type(value)(**{name: redacted(redactor, field) for name, field in fields})
+    return cast(T, copy)
+
+
+def shortener(redactor: Redactor, secrets: Sequence[str] = ()) -> Callable[[str, int], str]:
+    """Redacts and trims text of any length. A secret that the first cut splits goes with the second."""
+    return lambda text, limit: trim(redactor.text(_rough_cut(text, limit), secrets), limit)
+
+
+def _rough_cut(text: str, limit: int) -> str:
+    return trim(text, 2 * limit + limits.KIB)
+
+
+def _holds(value: Any, marker: str) -> bool:
+    """The value is plain JSON by now, so its `repr` is safe and shows every string."""
+    return marker in repr(value)

@@ -1,0 +1,48 @@
+"""Which workers are running, and how far behind each is."""
+
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from reknit.bus import Bus, Missing, streams
+from reknit.runtime.checkpoints import CHECKPOINTS, first_unhandled, keys
+from reknit.store.table import Store
+
+
+class WorkerState(msgspec.Struct, kw_only=True):
+    name: str
+    workspace: str | None  # the id of a local worker's
+    replicas: int
+    lag_seconds: float  # how long its oldest unhandled message has waited
+
+
+async def roster(bus: Bus, replicas: Mapping[str, int], expected: Collection[str] = ()) -> list[WorkerState]:
+    """Each worker that is running, is `expected`, or has ever read a stream.
+
+    `replicas` comes from `Peers.replicas` in a worker, and from `peers.overhear` elsewhere.
+    """
+    lags: dict[str, float] = {}
+    with suppress(Missing):  # no worker has ever run
+        lags = await _lags(bus)
+    return [
+        WorkerState(
+            name=group.partition("@")[0],
+            workspace=group.partition("@")[2] or None,
+            replicas=replicas.get(group, 0),
+            lag_seconds=lags.get(group, 0),
+        )
+        for group in sorted({*replicas, *expected, *lags} - {"runtime"})
+    ]
+
+
+async def _lags(bus: Bus) -> dict[str, float]:
+    lags: dict[str, float] = {}
+    for key in await keys(bus):
+        if checkpoint := await Store(bus, CHECKPOINTS).get(key):
+            waiting = await first_unhandled(
+                bus, checkpoint, (await streams.extent(bus, checkpoint.stream)).epoch
+            )
+            lags[key[1]] = max(lags.get(key[1], 0), round(time.time() - waiting.ts, 3) if waiting else 0)
+    return lags

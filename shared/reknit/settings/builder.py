@@ -1,0 +1,90 @@
+"""`[gates]`, `[coder]` and `[repair]`."""
+
+import os
+import shlex
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from reknit.settings.section import Section
+from reknit.util.times import DAY, HOUR
+
+NO_CODER = (
+    'No coder is configured. In reknit.toml, under [coder], set `use = "claude"` (or "codex", "aider", '
+    '"mini", or "model" for the one under [model]) or `command = ["PROGRAM", ...]`, and restart reknit.'
+)
+
+_PRICES = ("input_price", "output_price")
+
+ShellLine = Annotated[
+    str,
+    Field(pattern=r"\S"),
+    BeforeValidator(lambda words: shlex.join(map(str, words)) if isinstance(words, list) else words),
+]
+
+
+class Gate(Section):
+    command: ShellLine
+    network: bool = False
+    timeout_seconds: float = Field(300, gt=0, le=DAY)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_command(cls, value: Any) -> Any:
+        return {"command": value} if isinstance(value, str | list) else value
+
+
+class CoderSettings(Section):
+    use: Literal["claude", "codex", "aider", "mini", "model"] | None = None
+    command: list[str] | None = Field(None, min_length=1)
+    args: list[str] = []
+    max_iterations: int = Field(20, ge=1, le=100)
+    iteration_minutes: float = Field(10, gt=0)
+    max_minutes: float = Field(60, gt=0)
+    max_cost: float = Field(5, gt=0)
+    max_cost_per_day: float = Field(25, gt=0)
+    input_price: float | None = Field(None, ge=0)  # dollars for a million tokens
+    output_price: float | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _one_coder(self) -> Self:
+        if self.use and self.command:
+            raise ValueError("set `use` or `command`, not both; `args` adds arguments to a preset")
+        return self
+
+    @property
+    def configured(self) -> bool:
+        return bool(self.use or self.command)
+
+    @property
+    def is_free(self) -> bool:
+        return self.input_price == self.output_price == 0
+
+
+class RepairSettings(Section):
+    auto: bool = False
+    mode: Literal["propose", "apply"] = "propose"
+    batch_seconds: float = Field(HOUR, gt=0, le=7 * DAY)
+    keep_inputs: bool = False
+    allow_unsandboxed: bool = False
+    python: str | None = None
+    replay_seconds: float = Field(60, gt=0, le=HOUR)
+    deploy: ShellLine | None = None
+    deploy_seconds: float = Field(600, gt=0, le=DAY)
+    verify_calls: int = Field(3, ge=1)
+    grace_seconds: float = Field(300, ge=0, le=30 * DAY)
+    watch_seconds: float = Field(HOUR, ge=0, le=30 * DAY)
+
+
+def named_coder(name: str) -> dict[str, Any]:
+    """The sections that choose a coder named on a command line: a preset, `PROVIDER:MODEL`, or a command.
+
+    Its prices come from the environment. Ollama runs on this machine, and costs nothing.
+    """
+    usual = 0 if name.startswith("ollama:") else None
+    prices = {key: os.environ.get(f"REKNIT_CODER__{key.upper()}", usual) for key in _PRICES}
+    if name in ("claude", "codex", "aider", "mini"):
+        return {"coder": {"use": name, **prices}}
+    if name.startswith(("anthropic:", "openai:", "ollama:")):
+        return {"coder": {"use": "model", **prices}, "model": {"name": name}}
+    return {"coder": {"command": ["/bin/sh", "-c", name]}}

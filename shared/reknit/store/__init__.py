@@ -1,0 +1,1 @@
+"""Records in JetStream: tables that change by compare-and-set, their outboxes, and copies in memory."""

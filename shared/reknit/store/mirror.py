@@ -1,0 +1,58 @@
+"""A copy of a table in memory, which reads only what changed since it last looked."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
+from typing import Generic
+
+from reknit import limits
+from reknit.bus import Bus, Entry, Reader, streams
+from reknit.model.places import R, Table
+from reknit.store.table import Store
+
+_TRUSTED_FOR = limits.DEDUP_SECONDS / 2  # the mark of a deleted record lasts twice as long
+
+
+class Mirror(Generic[R]):
+    """Its records are shared with every reader: never change one."""
+
+    def __init__(self, table: Table[R]) -> None:
+        self.records: dict[str, R] = {}  # by key, as it is spelled in a subject
+        self.as_of = (0, 0)  # the table's epoch and sequence number
+        self._table = table
+        self._looked_at = 0.0
+        self._lock = asyncio.Lock()
+
+    async def refresh(self, bus: Bus) -> None:
+        """Take in all that was stored before this call."""
+        table = self._table
+        async with self._lock:
+            held = await streams.extent(bus, table.stream)
+            is_recent = held.last == self.as_of[1] or time.time() - self._looked_at < _TRUSTED_FOR
+            is_current = held.epoch == self.as_of[0] and is_recent
+            after = self.as_of[1] if is_current else 0
+            entries = []
+            if held.last > after:
+                entries = await streams.since(bus, table.stream, after, f"{table.prefix}>")
+            self.records = _with(self.records if is_current else {}, bus, table, entries)
+            self.as_of = held.epoch, max([held.last, *(entry.seq for entry in entries[-1:])])
+            self._looked_at = time.time()
+
+
+async def watch(bus: Bus, table: Table[R]) -> AsyncIterator[Mapping[str, R]]:
+    """Every record, at first and after each change."""
+    async with Reader(bus, table.stream, f"{table.prefix}>") as reader:
+        yield (records := _with({}, bus, table, await reader.stored()))
+        async for batch in reader:
+            yield (records := _with(records, bus, table, batch))
+
+
+def _with(records: dict[str, R], bus: Bus, table: Table[R], entries: list[Entry]) -> dict[str, R]:
+    """A new dictionary if anything changed, so that whoever is reading the old one is not disturbed."""
+    changed, store, prefix = dict(records) if entries else records, Store(bus, table), table.prefix
+    for entry in entries:
+        if (record := store.open(entry)) is None:
+            changed.pop(entry.subject.removeprefix(prefix), None)
+        else:
+            changed[entry.subject.removeprefix(prefix)] = record
+    return changed

@@ -1,0 +1,1 @@
+"""General helpers. This file imports nothing, because every hook starts through it."""
