@@ -131,7 +131,7 @@ async def test_gevents_own_loop_is_left_to_its_thread(fleet, processes):
 async def test_eventlet_leaves_the_clients_locks_alone_when_it_patches_late(fleet, processes):
     await fleet.start("ledger")
     before = f"from reknit.client import connection\nlock = id(connection.LOCK)\n{GREEN['eventlet']}"
-    child = await agent(processes, "assert id(link.LOCK) == lock; work(1000); stop()", before).wait()
+    child = await agent(processes, "assert id(connection.LOCK) == lock; work(1000); stop()", before).wait()
     assert (child.code, (await health(fleet)).total_calls) == (-signal.SIGTERM, 1000)
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from reknit.errors import ReknitError
-from reknit.settings.server import ServerSettings
+from reknit.settings.operations import ServerSettings
 from reknit.util.processes import kill_group
 from reknit_services.tools.nats_server import Server, binary
 from support.waiting import eventually

@@ -27,7 +27,7 @@ from reknit_services.common.staging.git import Edit
 from reknit_services.evolve.rules import drafts, quality
 from reknit_services.hooks import codex_transcripts
 from reknit_services.hooks.rules.payloads import Payload
-from reknit_services.repair.rules import handlers, inputs, special_cases, swallowed_errors
+from reknit_services.repair.rules import inputs, special_cases, swallowed_errors
 from reknit_services.research.rules import evidence, page_text
 from reknit_services.tools.backup import Manifest, verify
 from reknit_services.tools.hook_install import plans, runtimes
@@ -114,7 +114,7 @@ CODE = glued(
 def test_code_that_is_unchanged_adds_nothing(path, code):
     edit = Edit(path, code, code)
     baseline = inputs.Baseline(shown=["one", "two"], error="", traceback="", advice="")
-    assert handlers.added(edit) == set()
+    assert swallowed_errors.added_handlers(edit) == set()
     assert not special_cases.found([edit], baseline)
 
 
@@ -215,7 +215,10 @@ def test_a_long_run_of_one_thing_is_read_in_one_pass():
     """Read again from each line or tag, any of these would outlast the suite's time limit."""
     blank = "\n" * 500_000
     assert gates.objection("test", Outcome(0, f"a{blank}no tests ran", "", True)) == gates.RAN_NO_TEST
-    assert handlers.added(Edit("a.js", "", f"{blank}try {{}} catch {{}}")) == {"catches", "gives up"}
+    assert swallowed_errors.added_handlers(Edit("a.js", "", f"{blank}try {{}} catch {{}}")) == {
+        "catches",
+        "gives up",
+    }
     assert documents.tasks_in(f"- one{blank}end") == ["one"]
     assert file_writes.of_tool("Bash", {"command": f"cat <<EOF{blank}a\nEOF"}, "/w", "/w") == []
     assert page_text.read("u", "<p>Text</p>" + "<a " * 300_000, html=True).text == "Text"

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reknit.diagnosis import Redactor, explain, fingerprint, parse_error
-from reknit_services.cli.explanation import render
+from reknit_services.cli.commands.explain import render
 
 
 def python(error, *, folder="/app", line=7, caller="main", function="fetch", source="use(reply)", version=11):

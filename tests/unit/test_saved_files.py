@@ -9,7 +9,7 @@ from reknit.util import files
 from reknit_services.builder.coders.builtin import Files
 from reknit_services.common.staging import gates
 from reknit_services.common.staging.git import Repository
-from reknit_services.repair.rules import handlers
+from reknit_services.repair.rules import swallowed_errors
 from reknit_services.tools.hook_install import plans, runtimes
 from support.processes import REKNIT
 from support.projects import Project
@@ -24,7 +24,7 @@ async def test_a_swallowed_error_is_seen_behind_a_byte_order_mark(workspace):
     project = Project(workspace, {"a.py": "\ufeffrun()\n"})
     project.commit({"a.py": "\ufefftry:\n    run()\nexcept Exception:\n    pass\n"})
     [edit] = await (await Repository.of(workspace)).edits("HEAD~", "HEAD")
-    assert handlers.added(edit) == {"gives up"}
+    assert swallowed_errors.added_handlers(edit) == {"gives up"}
 
 
 def test_the_built_in_coder_keeps_line_endings(workspace):

@@ -27,7 +27,7 @@ from reknit.runtime import fleet_settings
 from reknit.settings import Settings, labels
 from reknit.store.table import Store
 from reknit.testing import OfflineMonitor
-from reknit_services.common.usable_nodes import unquarantined
+from reknit_services.common.skill_queries import unquarantined
 from support.calls import MONITOR, bug, health, ok, send, tickets
 from support.hooks import BROKEN, TRACEBACK, Agent
 from support.lessons import lessons

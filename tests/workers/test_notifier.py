@@ -9,7 +9,7 @@ from reknit.errors import Full, SettingsError
 from reknit.model.alerts import AlertRaised
 from reknit.model.streams import CALLS
 from reknit.settings import Settings
-from reknit_services.notifier import rules, sending
+from reknit_services.notifier import delivery, rules
 from reknit_services.tools.doctor import fleet as doctor
 from support import servers
 from support.calls import bug, ok, send
@@ -94,7 +94,7 @@ async def test_a_storm_fits_the_service(fleet, webhook):
 @pytest.mark.parametrize("url", ["discord://1234567890/abcdefghij", "pover://user@token", "json://host"])
 def test_a_message_is_made_to_fit(url):
     tray = rules.Tray("", [f"{'x' * 400} (reknit why {number})" for number in range(15)], {"alert": 99})
-    [(title, body)] = rules.messages(tray, sending.room(url))
+    [(title, body)] = rules.messages(tray, delivery.room(url))
     assert len(title + body) <= (1024 if "pover" in url else 2000) and "(reknit why 14)" in body
 
 

@@ -1,20 +1,24 @@
-"""One run of the coder for a job: within its limits, with the fleet's lessons, and paid for."""
+"""Running the coder once, for a build or for another worker, within its limits of time and money."""
 
 from functools import partial
+from pathlib import Path
 
 from reknit import limits
-from reknit.errors import ReknitError
+from reknit.errors import Rejected, ReknitError
 from reknit.lessons import briefing
+from reknit.model.change import Change
 from reknit.model.jobs import Job
 from reknit.model.lessons import LESSONS
 from reknit.model.scrub import shortener
 from reknit.runtime import Context
-from reknit.util import paths
+from reknit.util import codec, paths
 from reknit.util.times import date
 from reknit_services.builder import coders
-from reknit_services.builder.rules import budget, coder_output, documents
+from reknit_services.builder.rules import budget, coder_output, documents, lifecycle
 from reknit_services.common.lessons import retrieval
 from reknit_services.common.staging.stage import Stage
+
+_FILES_BYTES = 200 * limits.KIB
 
 
 class Hopeless(ReknitError):
@@ -52,3 +56,27 @@ async def _lessons(ctx: Context, task: str) -> str:
     chosen = await retrieval.for_task(ctx, task, role=None, node=paths.node(), among=own, patience=5)
     unquoted = [lesson for lesson in chosen if not lesson.ticket]  # those may quote a withheld input
     return briefing.render(unquoted, ctx.settings.lessons.budget)[0]
+
+
+async def run_commission(ctx: Context, job: Job, folder: Path) -> Change[Job]:
+    assert job.commission
+    base, files = job.commission.base, job.commission.files
+    stage = await (Stage.of if base else Stage.empty)(ctx.workspace, ctx.settings, folder)
+    repository = stage.repository
+    await stage.fill(base)
+    nothing = await stage.tree()
+    stage.write(files)
+    before = await stage.tree(*files)
+
+    if failure := await code(ctx, job, stage, job.commission.brief):
+        return lifecycle.ended(job, "blocked", ctx.now(), failure)
+    after = await stage.tree()
+    job.changed = (await repository.changed(before, after))[:1000]
+    if base:
+        job.base, job.head = base, await repository.commit(after, job.task, base)
+    else:
+        made = {it.path: it.after or "" for it in await repository.edits(nothing, after) if not it.is_link}
+        if (size := len(codec.encode(made))) > _FILES_BYTES:
+            raise Rejected(f"the coder's files come to {size:,} bytes; the limit is {_FILES_BYTES:,}")
+        job.files = made
+    return lifecycle.ended(job, "complete", ctx.now())

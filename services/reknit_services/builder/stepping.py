@@ -9,7 +9,7 @@ from reknit.model.change import Change
 from reknit.model.jobs import JOBS, Job
 from reknit.runtime import Context
 from reknit.util import tasks
-from reknit_services.builder import commissions, specifying, steps
+from reknit_services.builder import coder_run, specifying, steps
 from reknit_services.builder.rules import budget, lifecycle
 from reknit_services.common.staging.stage import scratch
 
@@ -21,7 +21,7 @@ _STEPS = {
     "compare": steps.compare,
     "commit": steps.commit,
     "review": steps.review,
-    "commission": commissions.carry_out,
+    "commission": coder_run.run_commission,
 }
 _WAIT_SECONDS = 0.5
 _TO_WIND_UP = 30  # a coder has its own time limit, which should be the one to strike

@@ -1,21 +1,23 @@
-"""Reading the monitor's tables together. Any worker may; none of this writes."""
+"""Read-only queries that join the ledger's, the breaker's and the tickets' tables."""
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from reknit import limits
+from reknit.bus import buckets
 from reknit.client import skill_files
 from reknit.diagnosis import advise
 from reknit.errors import NotFound
-from reknit.model.circuits import BREAKERS, Breaker
+from reknit.model.circuits import BREAKERS, Breaker, CircuitView, key_for
 from reknit.model.health import ErrorEntry, Health, Summary
 from reknit.model.ledger import ACCOUNTS, EVIDENCE, Account, Evidence, Selection, WhichSkill
-from reknit.model.streams import CALLS, EVENTS, INTERNAL
+from reknit.model.nodes import NodeState
+from reknit.model.streams import CALLS, CIRCUITS, EVENTS, INTERNAL
 from reknit.model.tickets import PRIORITIES, TICKETS, RepairTicket, Ticket, TicketQuery, fingerprint_of
 from reknit.runtime import Context
 from reknit.settings.labels import Labels, plain_name, short_names
-from reknit.util import tasks
+from reknit.util import codec, tasks
 from reknit.util.text import trim
 from reknit.util.times import iso
 
@@ -170,3 +172,16 @@ async def _configured_source(ctx: Context, found: Account) -> str | None:
     own = ctx.settings.skill(found.skill) if found.project in (None, ctx.labels.project) else None
     text = own and own.path and await asyncio.to_thread(skill_files.text, ctx.workspace / own.path)
     return trim(ctx.redactor.text(text), limits.SOURCE_BYTES) if text else None
+
+
+async def unquarantined(ctx: Context, nodes: Iterable[NodeState], skills: Iterable[str]) -> list[NodeState]:
+    able, now = list(nodes), ctx.now()
+    for skill in (it for it in skills if ctx.settings.for_skill(it).mode == "enforce"):
+        keys = {skill, *(Labels.of(node).apart(skill) for node in able if node.project or node.env)}
+        stored = {key: await buckets.get(ctx.bus, CIRCUITS, key) for key in keys}
+        circuits = {key: codec.decode(data, CircuitView) for key, data in stored.items() if data}
+        governing = [circuits.get(key_for(skill, Labels.of(node), circuits)) for node in able]
+        able = [
+            node for node, it in zip(able, governing, strict=True) if not (it and it.blocks(node.nodeId, now))
+        ]
+    return able

@@ -12,7 +12,7 @@ from reknit.model.change import Change, Position
 from reknit.model.nodes import NODES, NodeState
 from reknit.model.orders import ORDERS, OrderState, Ruling
 from reknit.runtime import Context
-from reknit_services.common.usable_nodes import unquarantined
+from reknit_services.common.skill_queries import unquarantined
 from reknit_services.dispatcher.order_updates import advance, give_up
 from reknit_services.dispatcher.rules import nodes, orders
 from reknit_services.dispatcher.rules.orders import QUEUE

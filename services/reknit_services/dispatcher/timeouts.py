@@ -10,7 +10,7 @@ from reknit.model.orders import DELIVERIES, OrderState, Phase
 from reknit.model.outcomes import BRIEF, Briefing, BriefingRequest
 from reknit.runtime import Context
 from reknit.util import codec
-from reknit_services.common.usable_nodes import unquarantined
+from reknit_services.common.skill_queries import unquarantined
 from reknit_services.dispatcher import judge, placement
 from reknit_services.dispatcher.order_updates import advance, give_up
 from reknit_services.dispatcher.rules import orders, verdicts

@@ -12,7 +12,7 @@ from functools import partial
 from reknit.errors import SettingsError
 from reknit.model.lessons import LESSONS
 from reknit.runtime import Context
-from reknit.runtime.job import Started
+from reknit.runtime.context import Started
 from reknit.store import mirror
 from reknit.util import files, paths, tasks
 from reknit_services.common.lessons import retrieval

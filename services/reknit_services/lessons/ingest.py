@@ -1,22 +1,53 @@
-"""The way from an outcome to a stored lesson."""
+"""Turning outcomes, tickets and operators' rulings into stored lessons."""
 
 from dataclasses import replace
 from functools import partial
 
 from reknit import limits
 from reknit.diagnosis import with_stand_ins
-from reknit.model.change import Message
-from reknit.model.ledger import ACCOUNTS
+from reknit.model.change import Change, Message
+from reknit.model.ledger import ACCOUNTS, EVIDENCE, ErrorReclassified
 from reknit.model.lessons import LESSONS, Lesson, Teaching, quoted
 from reknit.model.orders import as_text
 from reknit.model.outcomes import Report, spelled_out
+from reknit.model.places import Record, Table
+from reknit.model.streams import INTERNAL, REPORTS
+from reknit.model.tickets import TICKETS, TicketChanged, TicketRegressed, TicketResolved
 from reknit.runtime import Context
 from reknit.settings.labels import plain_name
 from reknit.util.text import trim
 from reknit_services.common.lessons import instructions, task_lookup
-from reknit_services.lessons import classes, publish
+from reknit_services.common.lessons.known_bugs import Error, bug_id, known_bug
+from reknit_services.lessons import publish
 from reknit_services.lessons.rules import deduplication, extract, lifecycle, public_keys
 from reknit_services.lessons.rules.extract import Happening
+
+
+class Ruled(Record):
+    transient: bool
+
+
+RULED = Table("error_classes", Ruled)  # by signature
+
+
+async def is_transient(ctx: Context, lesson: Lesson) -> bool:
+    ruled = await ctx.get(RULED, lesson.signature) if lesson.signature else None
+    return ruled.transient if ruled else lesson.transient
+
+
+async def follow_ruling(ctx: Context, event: ErrorReclassified) -> None:
+    if not (evidence := await ctx.get(EVIDENCE, (event.skill, event.fingerprint))):
+        return
+    signature = Error(evidence.error_type, evidence.error_message).signature
+    transient = event.error_class == "transient"
+    await ctx.update(RULED, signature, lambda _: Change(Ruled(transient)))
+    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
+    reclassify = partial(
+        lifecycle.reclassify, transient=transient, settings=ctx.settings.lessons, now=ctx.now()
+    )
+    for lesson in (await ctx.mirrored(LESSONS)).values():
+        if lesson.signature == signature and lesson.outcome:
+            await ctx.update(LESSONS, lesson.id, reclassify)
 
 
 async def take_report(ctx: Context, message: Message[Report]) -> None:
@@ -50,7 +81,7 @@ async def take(ctx: Context, happening: Happening, cause: str | None = None) -> 
     former = extract.from_outcome(happening, ctx.settings.diagnosis.rules, algorithm=1).id
     if former != lesson.id and await ctx.get(LESSONS, former):  # it keeps its id, and any revocation
         lesson.id = former
-    lesson.transient = await classes.is_transient(ctx, lesson)
+    lesson.transient = await is_transient(ctx, lesson)
     admit = partial(deduplication.admit, event=happening, lesson=lesson, cause=cause, now=ctx.now())
     await ctx.update(deduplication.RECEIPTS, deduplication.key(happening, lesson), admit)
 
@@ -82,3 +113,41 @@ async def label(ctx: Context, lesson: Lesson) -> None:
             lesson.project, lesson.env, lesson.skill = account.project, account.env, plain_name(key)
             lesson.text = lesson.text.replace(quoted(key), quoted(lesson.skill))
             lesson.public = key == lesson.skill
+
+
+async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:
+    if isinstance(message.body, TicketResolved):
+        await _retire(ctx, message.body)
+        return
+    if isinstance(message.body, TicketRegressed):
+        await _bring_back(ctx, message.body)
+    await _warn(ctx, message)
+
+
+async def _warn(ctx: Context, message: Message[TicketChanged]) -> None:
+    event = message.body
+    if ticket := await ctx.get(TICKETS, (event.skill, event.fingerprint)):
+        error = Error(ticket.error_type, ticket.error_message)
+        teaching = Teaching(lesson=known_bug(event.ticket_id, event.skill, error, event.ts), cause=event.id)
+        await label(ctx, teaching.lesson)
+        learn = partial(lifecycle.learn, teachings=[teaching], settings=ctx.settings.lessons, now=ctx.now())
+        await ctx.update(LESSONS, teaching.lesson.id, learn, once=message.position)
+
+
+async def _retire(ctx: Context, event: TicketResolved) -> None:
+    """With the ticket's own lesson go those of the orders that failed with its error."""
+    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
+    lessons = await ctx.mirrored(LESSONS)
+    if bug := lessons.get(bug_id(event.ticket_id)):
+        for lesson in lessons.values():
+            if lesson.signature == bug.signature and lesson.ticket in (None, event.ticket_id):
+                await ctx.update(
+                    LESSONS, lesson.id, partial(lifecycle.mend, ticket=event.ticket_id, cause=event.id)
+                )
+
+
+async def _bring_back(ctx: Context, event: TicketRegressed) -> None:
+    regress = partial(lifecycle.regress, cause=event.id, settings=ctx.settings.lessons, now=ctx.now())
+    for lesson in (await ctx.mirrored(LESSONS)).values():
+        if lesson.ticket == event.ticket_id:
+            await ctx.update(LESSONS, lesson.id, regress)

@@ -13,14 +13,14 @@ from reknit.model.tickets import TicketChanged, TicketOpened, TicketRegressed, T
 from reknit.runtime import Context, Worker
 from reknit.util import tasks
 from reknit_services.common.lessons.known_bugs import Error
-from reknit_services.lessons import bugs, classes, ingest, maintenance, publish
+from reknit_services.lessons import ingest, maintenance, publish
 from reknit_services.lessons.api import add, brief, find, revoke, show
 from reknit_services.lessons.rules import deduplication, extract, lifecycle, public_keys
 
 worker = Worker(
     "lessons",
     "Turns outcomes into lessons.",
-    owns=[LESSONS, deduplication.RECEIPTS, public_keys.SHELVES, classes.RULED],
+    owns=[LESSONS, deduplication.RECEIPTS, public_keys.SHELVES, ingest.RULED],
 )
 worker.forgets(deduplication.RECEIPTS)
 
@@ -114,12 +114,12 @@ async def learn_from_misuse(ctx: Context, messages: Sequence[Message[Digest]]) -
 
 @worker.on(events(TicketOpened, TicketResolved, TicketRegressed), name="follow_ticket")
 async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:
-    await bugs.follow(ctx, message)
+    await ingest.follow_ticket(ctx, message)
 
 
 @worker.on(events(ErrorReclassified), name="follow_ruling")
 async def follow_ruling(ctx: Context, message: Message[ErrorReclassified]) -> None:
-    await classes.follow(ctx, message.body)
+    await ingest.follow_ruling(ctx, message.body)
 
 
 @worker.on(events(ErrorBlamed), name="follow_verdict")

@@ -9,9 +9,9 @@ from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change
 from reknit.model.places import Record, Table
 from reknit.runtime import Context
-from reknit.runtime.job import Started
+from reknit.runtime.context import Started
 from reknit.util.times import HOUR
-from reknit_services.notifier import sending
+from reknit_services.notifier import delivery
 
 _NEARLY = 0.9
 _CHECK_SECONDS = 15
@@ -51,7 +51,7 @@ async def _raise_alert(ctx: Context, place: str, summary: str) -> bool:
         await ctx.announce(AlertRaised(id=id, name=place, summary=summary, kind="capacity"))
     except Stalled:  # there is no room for the alert either, so go round the bus
         return all(
-            [await sending.send(url, "reknit: out of room", summary) for url in ctx.settings.notify.urls]
+            [await delivery.send(url, "reknit: out of room", summary) for url in ctx.settings.notify.urls]
         )
     return True
 

@@ -1,24 +1,69 @@
-"""Sending what has gathered. URLs never leave their workspace, so each replica sends to its own."""
+"""Sending pending notifications through Apprise. Each replica sends to its own workspace's URLs."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from hashlib import sha256
+from typing import Any
 
-from reknit.errors import Full
+from reknit.errors import Full, SettingsError
 from reknit.runtime import Context
-from reknit.runtime.job import Started
+from reknit.runtime.context import Started
 from reknit.util import names, tasks
-from reknit_services.notifier import rules, sending
+from reknit_services.notifier import rules
 from reknit_services.notifier.rules import TRAYS, Tray
 
+_LONGEST = 1900  # characters. Apprise cannot know what is behind a plain webhook, and Discord takes 2,000
+
 _POLL_SECONDS = 0.5
+
+
+def destinations(urls: Iterable[str]) -> dict[str, str]:
+    return {sha256(url.encode()).hexdigest()[:12]: url for url in urls}
+
+
+def scheme(url: str) -> str:
+    """The part of a URL that is no secret."""
+    return url.partition(":")[0][:20]
+
+
+def check(urls: Iterable[str]) -> None:
+    for number, url in enumerate(urls):
+        if not _apprise().add(url):
+            raise SettingsError(
+                f"reknit.toml: notify.urls.{number}: Apprise cannot use this {scheme(url)}:// URL"
+            )
+
+
+def room(url: str) -> int:
+    """How many characters the service takes in one message."""
+    return min(_LONGEST, int(_apprise().instantiate(url).body_maxlen))
+
+
+async def send(url: str, title: str, body: str) -> bool:
+    notifier = _apprise()
+    notifier.add(url)
+    for service in notifier:  # escaping can lengthen a text that did fit
+        if service.overflow_mode == "upstream":
+            service.overflow_mode = "truncate"
+    # Declared as text, so that a service which takes HTML or Markdown has an error's words escaped.
+    return bool(await asyncio.to_thread(notifier.notify, body, title, "warning", "text"))
+
+
+def _apprise() -> Any:
+    try:
+        from apprise import Apprise
+    except ImportError:
+        raise SettingsError("[notify] needs Apprise: install reknit with its `notify` extra") from None
+    return Apprise()
 
 
 class Delivery:
     name = "deliver"
 
     async def run(self, ctx: Context, started: Started) -> None:
-        urls = sending.destinations(ctx.settings.notify.urls)
+        urls = destinations(ctx.settings.notify.urls)
         for destination, url in urls.items():
             await _attend(ctx, destination, url)
         started()
@@ -26,7 +71,7 @@ class Delivery:
 
 
 async def _attend(ctx: Context, destination: str, url: str) -> None:
-    attend = partial(rules.attend, destination=destination, scheme=sending.scheme(url), now=ctx.now())
+    attend = partial(rules.attend, destination=destination, scheme=scheme(url), now=ctx.now())
     with suppress(Full):  # the worker must start all the same, to say that the bus is full
         await ctx.update(TRAYS, destination, attend)
 
@@ -44,11 +89,11 @@ async def _serve(ctx: Context, destination: str, url: str) -> None:
 
 
 async def _deliver(ctx: Context, tray: Tray, url: str) -> None:
-    for title, body in rules.messages(tray, sending.room(url)):
-        if await sending.send(url, title, body):
+    for title, body in rules.messages(tray, room(url)):
+        if await send(url, title, body):
             await ctx.amend(TRAYS, tray.destination, partial(rules.delivered, sent=tray, now=ctx.now()))
             return
-    ctx.log.warning("a notification was not delivered; it will be retried", scheme=sending.scheme(url))
+    ctx.log.warning("a notification was not delivered; it will be retried", scheme=scheme(url))
     await ctx.amend(TRAYS, tray.destination, partial(rules.failed, now=ctx.now()))
 
 

@@ -3,7 +3,7 @@ from functools import partial
 
 from reknit.model.change import Change, Message
 from reknit.runtime import Context, Host, Worker
-from reknit_services.notifier import capacity, delivery, rules, sending
+from reknit_services.notifier import capacity, delivery, rules
 from reknit_services.notifier.rules import NEWS, TRAYS, News, Tray
 
 worker = Worker("notifier", "Tells people what needs them.", owns=[TRAYS, capacity.CHECKS])
@@ -14,7 +14,7 @@ worker.runs(capacity.Watch())
 
 @worker.beside
 async def check_settings(host: Host) -> AsyncIterator[None]:
-    sending.check(host.settings.notify.urls)
+    delivery.check(host.settings.notify.urls)
     yield
 
 
@@ -26,5 +26,5 @@ async def gather(ctx: Context, message: Message[News]) -> None:
         return rules.add(tray or Tray(destination), message.body, ctx.now())
 
     known = {tray.destination for tray in await ctx.scan(TRAYS)}
-    for destination in known | sending.destinations(ctx.settings.notify.urls).keys():
+    for destination in known | delivery.destinations(ctx.settings.notify.urls).keys():
         await ctx.update(TRAYS, destination, partial(add, destination), once=message.position)

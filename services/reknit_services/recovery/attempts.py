@@ -13,7 +13,7 @@ from reknit.model.outcomes import AttemptEnded
 from reknit.model.recovery import AGENTS, PATTERNS, Pattern
 from reknit.runtime import Context
 from reknit.util.text import trim
-from reknit_services.common.usable_nodes import unquarantined
+from reknit_services.common.skill_queries import unquarantined
 from reknit_services.recovery.rules import agents, failures, incidents, patterns, retry_budget
 from reknit_services.recovery.rules.next_attempt import Situation
 from reknit_services.recovery.rules.retry_budget import BUDGET

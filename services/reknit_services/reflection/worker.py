@@ -15,7 +15,7 @@ from reknit.util import names
 from reknit_services.common.lessons.known_bugs import Error
 from reknit_services.common.lessons.proposals import ids_for
 from reknit_services.reflection import ingest
-from reknit_services.reflection.reflecting import reflect
+from reknit_services.reflection.ingest import reflect
 from reknit_services.reflection.rules import proposals
 
 worker = Worker(

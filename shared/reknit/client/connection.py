@@ -15,7 +15,7 @@ from weakref import WeakSet
 from reknit.bus import Bus, api, buckets
 from reknit.bus.connection import START_HINT, Unheard
 from reknit.client import background, spool
-from reknit.client.precaution import Precaution
+from reknit.client.shutdown import Precaution
 from reknit.client.skill_names import Definition
 from reknit.errors import BusUnavailable, Rejected, ReknitError, Stalled
 from reknit.model.calls import Call

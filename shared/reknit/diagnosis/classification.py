@@ -20,10 +20,10 @@ from reknit.diagnosis.message_rules import (
     Rule,
 )
 from reknit.diagnosis.parser import chains
+from reknit.diagnosis.quoted_data import spelt_out, without_data
 from reknit.diagnosis.regex import any_of, compiled
 from reknit.diagnosis.retry_after import retry_after
 from reknit.diagnosis.stack_traces import Chain, Link
-from reknit.diagnosis.wording import spelt_out, without_data
 from reknit.limits import KIB
 
 _LONGEST = 4 * KIB

@@ -1,19 +1,10 @@
 """What the codes of protocols, systems and programs mean."""
 
+import re
 from typing import NamedTuple
 
 from reknit.diagnosis.kinds import Finding, Kind, table
-from reknit.diagnosis.regex import compiled
-from reknit.diagnosis.statuses import statuses
-
-
-class Scheme(NamedTuple):
-    """The pattern's group is the code. A code such as `23*` covers all that start with 23."""
-
-    name: str
-    pattern: str
-    meanings: dict[str, Kind]
-
+from reknit.diagnosis.regex import any_of, compiled
 
 _HTTP = table(
     rate_limit="420 429",
@@ -28,9 +19,7 @@ _HTTP = table(
     logic="405 501 505 508",
     configuration="525 526",
 )
-
 _REPLIES = table(unavailable="4", bad_input="5", auth="530 534 535")
-
 _CURL = table(
     network="5 6 7 16 18 52 55 56 92",
     timeout="28",
@@ -38,6 +27,49 @@ _CURL = table(
     auth="67",
     not_found="37",
 )
+# A signal is negative when Python reports it, and above 128 when a shell does.
+_ENDED = table(killed="-1 -2 -9 -15 130 137 143", timeout="124", resource="-24 152")
+_EXITS = table(
+    missing_dependency="127",
+    permission="77 126",
+    unavailable="69 75",
+    bad_input="64 65",
+    configuration="78",
+    logic="-4 -6 -8 -11 132 134 136 139",
+)
+_STATED_EXIT = (
+    r"(?i)\b(?:exit(?:ed)?(?: with)?(?: exit)?(?: status| code)?|return ?code)[ :=]{1,2}(-?\d{1,3})\b"
+)
+_AMOUNT = any_of("ms, bytes, rows, items, tokens, records, results, chars, characters, is, must, exceeds")
+_CODE = rf"([45]\d\d)(?![\w/%-]|[.,:]\d| ?{_AMOUNT}\b)"
+_LEAD = any_of(r"""
+    http(?:/[\d.]{1,3})?(?: ?error| status| code)?, status(?:[ _]?code)?, (?:error|response|http)[ _]?code,
+    (?<!exit )(?<!zip )(?<!area )code, response, (?:responded|replied|answered)(?: with)?(?: an?)?,
+    returned(?: an?| error| http)?, (?:client|server) error, \w{0,40}(?:error|exception), api,
+    failed(?: with)?, (?:got|received)(?= \d\d\d from), rejected websocket connection, an error occurred,
+    expected (?:status |http )?20\d\W{1,2}(?:but )?(?:got|received)
+""")
+REASONS = any_of(r"""
+    (?:client|server) error, bad request, unauthori[sz]ed, payment required, forbidden, method not allowed,
+    not acceptable, request time-?out, conflict, gone, (?:payload|content|request entity) too large,
+    unsupported media, unprocessable, locked, too many requests, internal server error, not implemented,
+    bad gateway, service (?:temporarily )?unavailable, gateway time-?out, overloaded, (?-i:Not Found)
+""")
+_STATUS = (
+    rf"""(?im)\b{_LEAD}['"]?[ :=(\[]{{1,4}}['"]?{_CODE}"""
+    rf"""|(?<![\w/.#=-])(?<!line ){_CODE}[ :,('"-]{{1,4}}{REASONS}\b"""
+    rf"""|^[(\[]?{_CODE}(?:$|[)\]:,]| (?-i:[A-Z{{]))"""
+    rf"""|\b(?:{REASONS}|not found) \({_CODE}\)|\bE{_CODE}"""
+)
+
+
+class Scheme(NamedTuple):
+    """The pattern's group is the code. A code such as `23*` covers all that start with 23."""
+
+    name: str
+    pattern: str
+    meanings: dict[str, Kind]
+
 
 _SCHEMES = (
     Scheme(
@@ -110,20 +142,6 @@ _SCHEMES = (
     ),
 )
 
-# A signal is negative when Python reports it, and above 128 when a shell does.
-_ENDED = table(killed="-1 -2 -9 -15 130 137 143", timeout="124", resource="-24 152")
-_EXITS = table(
-    missing_dependency="127",
-    permission="77 126",
-    unavailable="69 75",
-    bad_input="64 65",
-    configuration="78",
-    logic="-4 -6 -8 -11 132 134 136 139",
-)
-_STATED_EXIT = (
-    r"(?i)\b(?:exit(?:ed)?(?: with)?(?: exit)?(?: status| code)?|return ?code)[ :=]{1,2}(-?\d{1,3})\b"
-)
-
 
 def by_code(text: str) -> Finding | None:
     for scheme in _SCHEMES:
@@ -169,3 +187,8 @@ def by_exit(exit_code: int | None, message: str) -> Finding | None:
 def _by_exit(exit_code: int | None, meanings: dict[str, Kind]) -> Finding | None:
     kind = meanings.get(str(exit_code))
     return Finding(kind, f"exit code {exit_code}") if kind else None
+
+
+def statuses(text: str) -> list[re.Match[str]]:
+    """Each match's `lastindex` is the group that holds the number."""
+    return list(compiled(_STATUS).finditer(text))

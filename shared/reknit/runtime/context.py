@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from structlog.typing import FilteringBoundLogger
 
@@ -25,6 +25,8 @@ from reknit.store.table import Decision, Store
 from reknit.util import paths
 
 T = TypeVar("T")
+
+Started = Callable[[], None]
 
 
 class Session:
@@ -184,3 +186,11 @@ class Context:
         if table not in self.tables:
             raise TypeError(f"{self.worker} does not own {table.name}, so it may only read it")
         return Store(self.bus, table)
+
+
+class Job(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def run(self, ctx: Context, started: Started) -> None:
+        """Call `started` once nothing can be missed. If this raises, the host runs it again."""

@@ -16,8 +16,7 @@ import reknit
 from reknit.bus import Bus, api
 from reknit.errors import ReknitError
 from reknit.model.places import Endpoint
-from reknit.runtime.context import Context
-from reknit.runtime.job import Started
+from reknit.runtime.context import Context, Started
 from reknit.util import codec, tasks
 
 Answer = Callable[[Context, Any], Awaitable[object]]

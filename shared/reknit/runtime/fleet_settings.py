@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from reknit.bus import Bus, Conflict, buckets, streams
 from reknit.errors import Stalled
 from reknit.model.streams import SETTINGS
-from reknit.runtime.context import Context
-from reknit.runtime.job import Started
+from reknit.runtime.context import Context, Started
 from reknit.settings import FLEET_KEY, FleetSettings, Settings
 from reknit.settings.root import Privacy
 from reknit.util import codec

@@ -15,8 +15,7 @@ from reknit.model.places import Bucket, Stream
 from reknit.model.streams import BUCKETS, STREAMS
 from reknit.runtime import fleet_settings
 from reknit.runtime.checkpoints import CHECKPOINTS, purge_handled, retire_others
-from reknit.runtime.context import Context, Session
-from reknit.runtime.job import Job
+from reknit.runtime.context import Context, Job, Session
 from reknit.runtime.pause import listening
 from reknit.runtime.replicas import Peers
 from reknit.runtime.triggers import Interval

@@ -14,8 +14,7 @@ from typing import Generic
 from reknit.bus import Reader
 from reknit.errors import Stalled
 from reknit.model.places import R, Table
-from reknit.runtime.context import Context
-from reknit.runtime.job import Started
+from reknit.runtime.context import Context, Started
 from reknit.store.table import Store
 from reknit.util import files, paths, tasks
 from reknit.util.backoff import Backoff

@@ -20,9 +20,8 @@ from reknit.model.change import Message, Position
 from reknit.model.dead_letters import RETRY_HEADER
 from reknit.model.places import Stream, Topic
 from reknit.runtime.checkpoints import CHECKPOINTS, Checkpoint, advance
-from reknit.runtime.context import Context
+from reknit.runtime.context import Context, Started
 from reknit.runtime.dead_letters import bury
-from reknit.runtime.job import Started
 from reknit.store.table import Store
 from reknit.util import tasks
 from reknit.util.backoff import Backoff

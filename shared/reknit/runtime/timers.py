@@ -13,8 +13,7 @@ from typing import Generic
 from reknit.bus import Entry, Reader
 from reknit.errors import Stalled
 from reknit.model.places import Key, R, Table
-from reknit.runtime.context import Context
-from reknit.runtime.job import Started
+from reknit.runtime.context import Context, Started
 from reknit.store.table import DUE_HEADER, Store
 from reknit.util import tasks
 from reknit.util.backoff import Backoff

@@ -10,9 +10,8 @@ from nats.aio.msg import Msg
 from reknit.bus import Reader, streams
 from reknit.errors import Rejected, Stalled
 from reknit.model.places import Bucket, Topic
-from reknit.runtime.context import Context
+from reknit.runtime.context import Context, Started
 from reknit.runtime.dead_letters import bury
-from reknit.runtime.job import Started
 from reknit.util import names, tasks
 
 T = TypeVar("T")

@@ -18,9 +18,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from reknit.model.change import Change, Message
 from reknit.model.places import Bucket, Endpoint, Key, R, Reply, Request, Table, Topic
-from reknit.runtime.context import Context
+from reknit.runtime.context import Context, Job
 from reknit.runtime.endpoints import Api
-from reknit.runtime.job import Job
 from reknit.runtime.steps import Errands
 from reknit.runtime.subscription import Subscription
 from reknit.runtime.timers import Timers

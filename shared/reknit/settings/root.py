@@ -9,14 +9,12 @@ from pydantic import Field
 from reknit.settings.builder import CoderSettings, Gate, RepairSettings
 from reknit.settings.diagnosis import DiagnosisSettings, RedactionSettings
 from reknit.settings.evolve import EvolveSettings, ResearchSettings
-from reknit.settings.hooks import HookSettings
 from reknit.settings.labels import LONGEST, plain_name
 from reknit.settings.lessons import LessonSettings, ModelSettings, ReflectionSettings
 from reknit.settings.monitor import MonitorConfig, SkillSettings
-from reknit.settings.operations import ConsoleSettings, NotifySettings
+from reknit.settings.operations import ConsoleSettings, HookSettings, NotifySettings, ServerSettings
 from reknit.settings.orders import OrderSettings, RecoverySettings
 from reknit.settings.section import LOCAL, Section
-from reknit.settings.server import ServerSettings
 
 FLEET_KEY = "fleet"
 

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from reknit.client.work import Failed
 from reknit.model.daily import RUN_DIGEST, DigestRequest
 from reknit.model.report import REPORT
+from reknit_services.cli.server import Server, provide
 from support.evolving import Driver
 from support.learning import feedback, report
 
@@ -23,7 +24,6 @@ from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit.model.orders import ORDERS
 from reknit.model.repairs import START_REPAIR, StartRepair
 from reknit_services.cli import archive, workers
-from reknit_services.cli.server import Server, provide
 from support.bugs import BUGS
 from support.calls import bug, health, ok, outage, send, tickets
 from support.fleet import Fleet

@@ -2,8 +2,7 @@ from reknit import settings
 from reknit.errors import SettingsError
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
-from reknit_services.tools.doctor import fleet, machine
-from reknit_services.tools.doctor.findings import Finding
+from reknit_services.tools.doctor import Finding, fleet, machine
 
 _STYLES = {"ok": "", "warning": "yellow", "failed": "red"}
 

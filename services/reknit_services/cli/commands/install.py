@@ -1,6 +1,9 @@
-from reknit_services.cli.installing import carry_out
+"""`reknit install`."""
+
+from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.tools.hook_install import plans, runtimes
+from reknit_services.tools.hook_install.plans import Plan
 
 
 def command(
@@ -30,4 +33,16 @@ def command(
         unchanged=f"reknit is already installed in {target.file}.",
         next_step=f"{target.next_step} Keep `reknit up` running; `reknit doctor` checks the connection.",
         options=options,
+    )
+
+
+def carry_out(plan: Plan, *, dry_run: bool, unchanged: str, next_step: str, options: Options) -> None:
+    diff = plan.diff()
+    if not dry_run:
+        plan.apply()
+    done = [f"{'Removed' if data is None else 'Wrote'} {path}" for path, data in plan.changes.items()]
+    told = f"{diff}\nNothing was changed." if dry_run else "\n".join([*done, next_step]).strip()
+    options.show(
+        {"files": list(map(str, plan.changes)), "diff": diff, "dry_run": dry_run},
+        lambda _: say(told if plan.changes else unchanged),
     )

@@ -1,4 +1,4 @@
-from reknit_services.cli.installing import carry_out
+from reknit_services.cli.commands.install import carry_out
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.tools.hook_install import plans, runtimes
 

@@ -3,6 +3,9 @@
 Only recent orders count, so an agent that was passed over gets another chance in time.
 """
 
+from collections.abc import Iterable
+from statistics import fmean
+
 from msgspec.structs import replace
 
 from reknit.model.alerts import AlertRaised
@@ -12,12 +15,21 @@ from reknit.model.outcomes import AttemptEnded
 from reknit.model.recovery import AgentRecord, AgentView, Job, Tally
 from reknit.util.times import DAY
 from reknit_services.recovery.rules.failures import headline
-from reknit_services.recovery.rules.tallies import mean, tally
 
 _JOBS_KEPT = 100
 _RECENT = 7 * DAY
 _RESCUES_NEEDED = 3
 _BLAMELESS = ("outage", "unclear_requirement", "design_flaw", "security", "policy")  # any agent would fail
+
+
+def mean(values: Iterable[float]) -> float | None:
+    measured = list(values)
+    return round(fmean(measured), 3) if measured else None
+
+
+def tally(outcomes: Iterable[bool]) -> Tally:
+    seen = list(outcomes)
+    return Tally(len(seen), sum(seen), mean(seen))
 
 
 def record(

@@ -14,7 +14,7 @@ from reknit.model.recovery import Case, Pattern, PatternEdit, PatternView, Sourc
 from reknit.settings.orders import RecoverySettings
 from reknit.util.times import DAY
 from reknit_services.recovery.rules import failures
-from reknit_services.recovery.rules.tallies import tally
+from reknit_services.recovery.rules.agents import tally
 
 RECURRING = 3  # orders brought to a person within `_LATELY`
 

@@ -6,8 +6,8 @@ from reknit.model.incidents import PERSON, Incident
 from reknit.model.recovery import ByLevel, Escalations, Overall, Performance, RecoveryStats, Tally
 from reknit.util.text import plural
 from reknit.util.times import DAY
+from reknit_services.recovery.rules.agents import mean, tally
 from reknit_services.recovery.rules.failures import EVERY_LEVEL
-from reknit_services.recovery.rules.tallies import mean, tally
 
 _PERIOD = 30 * DAY
 _ENOUGH_TO_JUDGE = 3

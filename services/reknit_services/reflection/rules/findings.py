@@ -1,12 +1,14 @@
-"""What becomes of each signal: applied, proposed or only logged."""
+"""Judging each signal: its category, its five checks, and whether it is applied, proposed or only logged."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from reknit.lessons.terms import terms
 from reknit.model.change import Change, Effect, Send
-from reknit.model.lessons import TEACHINGS, Lesson, Teaching
+from reknit.model.lessons import TEACHINGS, Category, Lesson, Teaching
 from reknit.model.reflection import (
     SUBMISSIONS,
     Action,
@@ -21,10 +23,51 @@ from reknit.util import times
 from reknit.util.text import one_line, plural
 from reknit.util.times import DAY
 from reknit_services.common.lessons import instructions, proposals, target_files
-from reknit_services.reflection.rules import checks, signals
+from reknit_services.reflection.rules import signals
 from reknit_services.reflection.rules.signals import Sighting
 
+_CUES: dict[Category, str] = {
+    "skill": r"\b(?:skills?|SKILL\.md)\b",
+    "tool": r"`[^`]+`|(?<!\S)--[a-z]|\b(?:tools?|commands?|cli|flags?|git|npm|pnpm|yarn|pip|uv|poetry|docker|"
+    r"kubectl|curl|grep|rg|ripgrep|sed|pytest|ruff|mypy|eslint|terraform|ssh|sudo|web_\w+|mcp)\b",
+    "domain": r"\b(?:rate.?limit\w*|quotas?|fiscal|customers? (?:is|are)|sla|regulation\w*|policy|vat)\b",
+    "technical": r"\b(?:null|none|exceptions?|timeouts?|retr(?:y|ies)|sql|quer(?:y|ies)|index(?:es)?|cach\w+|"
+    r"encod\w+|transactions?|migrations?|threads?|async|json|schemas?|api)\b",
+}
+
+_ONE_OCCASION = re.compile(
+    r"\b(?:for now|this time|this once|right now|just this|for this (?:one|task)|on line \d+)\b|"
+    r"\b[0-9a-f]{8}-[0-9a-f]{4}-",
+    re.IGNORECASE,
+)
+_FRAME = frozenset(
+    terms(
+        "always never don stop doing avoid use make sure ever must need want prefer instead like way thing "
+        "things something anything stuff next time future going forward told one right wrong"
+    )
+)
+_PLATITUDES = frozenset(
+    terms(
+        "good better best careful carefully well properly correctly harder try work code write mistakes bugs"
+    )
+)
 _KEPT = 30 * DAY
+
+
+def category_of(text: str) -> Category:
+    cued = (category for category, cue in _CUES.items() if re.search(cue, text, re.IGNORECASE))
+    return next(cued, "behavior")
+
+
+def run_checks(sighting: Sighting, unclear_clashes: Sequence[Lesson]) -> Checks:
+    subject = set(terms(sighting.evidence)) - _FRAME
+    return Checks(
+        reusable=not (sighting.was_said and _ONE_OCCASION.search(sighting.evidence)),
+        non_trivial=not subject or bool(subject - _PLATITUDES),
+        specific=bool(subject),
+        verified=sighting.verified,
+        no_conflict=not unclear_clashes,
+    )
 
 
 def reflect(
@@ -71,7 +114,7 @@ class _Judge:
         rivals = list(self.lessons.values()) if lesson.from_a_person else []
         unclear = instructions.clashes(lesson, rivals, "unclear")
         unclear = [old for old in unclear if old.shared]  # an unapproved node cannot hold up its role
-        passed = checks.run(sighting, unclear)
+        passed = run_checks(sighting, unclear)
         action, doubt = self._act(sighting, passed)
         diff = target_files.diff(lesson, [*instructions.superseded_by(lesson, rivals), *unclear])
         return Finding(

@@ -13,7 +13,7 @@ from reknit_services.common.feedback import detection
 from reknit_services.common.feedback.detection import Signal
 from reknit_services.common.lessons import instructions
 from reknit_services.common.lessons.known_bugs import Error, known_bug
-from reknit_services.reflection.rules import categories
+from reknit_services.reflection.rules import findings
 
 _REPEATED_FAILURES = 3
 _MOST = 30
@@ -92,7 +92,7 @@ class _Drafts(NamedTuple):
         else:
             text = one_line(signal.text, instructions.TEXT_BYTES)
             id = instructions.id_for(self.experience.role, text)
-            lesson = self._lesson(id, signal.confidence, categories.of(text), text)
+            lesson = self._lesson(id, signal.confidence, findings.category_of(text), text)
             lesson.source, lesson.standing = "correction", True
         return Sighting(lesson, signal.text, was_said=True)
 

@@ -18,10 +18,10 @@ from reknit.settings import Settings
 from reknit.store.table import Store
 from reknit.util import paths
 from reknit.util.text import plural
-from reknit_services.notifier import sending
+from reknit_services.notifier import delivery
 from reknit_services.notifier.rules import TRAYS, Tray
 from reknit_services.tools import workers
-from reknit_services.tools.doctor.findings import Finding
+from reknit_services.tools.doctor import Finding
 
 OLDEST_SERVER = (2, 9, 10)
 
@@ -81,9 +81,9 @@ async def notifications(bus: Bus, urls: Sequence[str]) -> list[Finding]:
     with suppress(Missing):  # no notifier has ever run
         trays = {tray.destination: tray for tray in await Store(bus, TRAYS).scan()}
     found = []
-    for destination, url in sending.destinations(urls).items():
+    for destination, url in delivery.destinations(urls).items():
         tray = trays.pop(destination, None) or Tray(destination)
-        found.append(_destination(tray, f"notify {sending.scheme(url)}://", "failed"))
+        found.append(_destination(tray, f"notify {delivery.scheme(url)}://", "failed"))
     others = (it for it in trays.values() if it.counts)
     theirs = (_destination(it, f"notify {it.scheme}:// of another workspace", "warning") for it in others)
     return found + [finding for finding in theirs if finding.status != "ok"]

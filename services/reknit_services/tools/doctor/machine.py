@@ -22,7 +22,7 @@ from reknit.util.times import ago
 from reknit_services.common import llm, sandbox
 from reknit_services.common.staging import gates as detection
 from reknit_services.hooks import event_spool, hook, last_seen
-from reknit_services.tools.doctor.findings import Finding
+from reknit_services.tools.doctor import Finding
 from reknit_services.tools.hook_install import plans, runtimes
 
 _BUILT_INS = ("cd", "export", "set", "source", ".", "exec", "exit", "if", "for", "!", ":")

@@ -14,7 +14,7 @@ import structlog
 
 from reknit.bus import Bus
 from reknit.errors import BusUnavailable, ReknitError
-from reknit.settings.server import ServerSettings
+from reknit.settings.operations import ServerSettings
 from reknit.util import files, paths
 from reknit.util.backoff import Backoff
 from reknit.util.processes import die_with_parent

@@ -9,9 +9,9 @@ from reknit.diagnosis.fault.inputs import READ, Input, words_in
 from reknit.diagnosis.kinds import Diagnosis, Kind
 from reknit.diagnosis.library_frames import is_library
 from reknit.diagnosis.parser import chains
+from reknit.diagnosis.quoted_data import spelt_out
 from reknit.diagnosis.regex import compiled, words
 from reknit.diagnosis.stack_traces import Chain, Link
-from reknit.diagnosis.wording import spelt_out
 
 Fault = Literal["caller", "skill", "dependency"]
 

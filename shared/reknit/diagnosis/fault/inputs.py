@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from reknit.diagnosis.quoted_data import spelt_out
 from reknit.diagnosis.regex import compiled, words
-from reknit.diagnosis.wording import spelt_out
 
 READ = 1000  # characters of a message
 _VALUES = 200

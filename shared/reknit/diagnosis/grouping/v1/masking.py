@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
+from reknit.diagnosis.codes import statuses
 from reknit.diagnosis.quoted_data import QUOTED, after, before, content, is_speech
 from reknit.diagnosis.regex import any_of, compiled, words
-from reknit.diagnosis.statuses import statuses
 
 MASK = "*"
 
