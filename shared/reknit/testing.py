@@ -3,9 +3,9 @@
 import os
 from time import time
 
-from reknit.client.connection import LOCK, Link
+from reknit.client.connection import LOCK, Connection
 from reknit.client.monitor import SkillMonitor
-from reknit.client.offline import LocalLink
+from reknit.client.offline import LocalConnection
 from reknit.client.recorder import CALLER
 from reknit.model.calls import Call
 from reknit.model.circuits import CircuitView
@@ -23,7 +23,7 @@ class OfflineMonitor(SkillMonitor):
         self._recorder = _Recorder()
         super().__init__(config, workspace, node="test", labels=Labels())
 
-    def _link_to(self, url: str | None) -> Link:
+    def _link_to(self, url: str | None) -> Connection:
         return self._recorder
 
     def calls(self, skill: str | None = None) -> list[Call]:
@@ -55,7 +55,7 @@ class OfflineMonitor(SkillMonitor):
         self._recorder.calls.clear()
 
 
-class _Recorder(LocalLink):
+class _Recorder(LocalConnection):
     no_workers = "An OfflineMonitor has no workers to ask; read `calls()` or `failures()`."
 
     def __init__(self) -> None:

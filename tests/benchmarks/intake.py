@@ -18,7 +18,7 @@ from harness import REKNIT, fleet, running, show
 
 from reknit.bus import Bus, Reader, streams
 from reknit.model.calls import decode_calls
-from reknit.model.ledger import ACCOUNTS
+from reknit.model.ledger import SKILL_RECORDS
 from reknit.model.streams import CALLS
 from reknit.runtime import checkpoints
 from reknit.store.table import Store
@@ -55,7 +55,7 @@ async def counted(calls):
     async with await Bus.connect() as bus:
         await checkpoints.caught_up(bus, CALLS, ["ledger"], every=0.02)
         finished = time.perf_counter()
-        assert sum(account.calls for account in await Store(bus, ACCOUNTS).scan()) == calls
+        assert sum(account.calls for account in await Store(bus, SKILL_RECORDS).scan()) == calls
         return finished
 
 

@@ -18,7 +18,7 @@ from reknit import Node, Orders, SkillMonitor, monitor_skill
 from reknit.bus import Bus, streams
 from reknit.client.spool import Spool
 from reknit.limits import KIB, MIB
-from reknit.model.ledger import ACCOUNTS, EVIDENCE
+from reknit.model.ledger import EVIDENCE, SKILL_RECORDS
 from reknit.model.streams import CALLS, EVENTS, INTERNAL
 from reknit.runtime import checkpoints
 from reknit.store.table import Store
@@ -55,7 +55,7 @@ async def send(bus, skill, data):
     """The reasons of the dead letters, once the ledger has handled this message."""
     await bus.store(f"reknit.call.{skill}", data)
     await checkpoints.caught_up(bus, CALLS, ["ledger"])
-    return [letter.reason for letter in (await dead_letters.letters(bus)).values()]
+    return [letter.reason for letter in (await dead_letters.read_all(bus)).values()]
 
 
 async def message(bus):
@@ -98,8 +98,8 @@ async def skills(bus):
         await send(bus, "one-more", b'{"ok":false}')
         reasons = await send(bus, "skill-0", b'{"ok":false}')
         assert reasons == ["the bus already has 50,000 skills, which is the limit"], reasons
-        assert (await Store(bus, ACCOUNTS).get("skill-0")).calls == 3
-        assert not await Store(bus, ACCOUNTS).get("one-more")
+        assert (await Store(bus, SKILL_RECORDS).get("skill-0")).calls == 3
+        assert not await Store(bus, SKILL_RECORDS).get("one-more")
 
 
 def agent():
@@ -138,7 +138,7 @@ async def spool(bus):
         await checkpoints.caught_up(bus, CALLS, ["ledger"], every=0.1)
         said = f"{dropped['successes']:,} successful and {dropped['failures']:,} failed calls were dropped"
         assert said in alert.data.decode(), alert.data
-        kept = await Store(bus, ACCOUNTS).get("parse")
+        kept = await Store(bus, SKILL_RECORDS).get("parse")
         assert kept.successes + dropped["successes"] == kept.failures + dropped["failures"] == PAIRS
     print(f"  of {2 * PAIRS:,}, {said}")
 

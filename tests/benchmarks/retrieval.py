@@ -18,7 +18,7 @@ from reknit.embedding.onnx_model import DEFAULT_MODEL
 from reknit.lessons.briefing import choose
 from reknit.lessons.semantic import chosen
 from reknit.lessons.terms import terms
-from reknit_services.lessons.rules.extract import Happening, from_outcome
+from reknit_services.lessons.rules.extract import AttemptOutcome, from_outcome
 
 AMONG, SEEDS = 500, range(5)
 DATA = Path(__file__).parent / "data/retrieval"
@@ -49,7 +49,7 @@ def decoy(draw):
 
 
 def lesson(task, error, ts):
-    failed = Happening(
+    failed = AttemptOutcome(
         order="o", attempt=1, node="a", role="r", outcome="failed", ts=ts, task=task, complaint=error
     )
     return from_outcome(failed)

@@ -24,8 +24,8 @@ from reknit.bus import api
 from reknit.errors import Stalled
 from reknit.model.evolution import EVOLUTIONS, START_EVOLUTION, Start
 from reknit.model.jobs import JOBS
-from reknit.model.ledger import ACCOUNTS
-from reknit.model.orders import ORDERS, SUBMIT_ORDER, Submission
+from reknit.model.ledger import SKILL_RECORDS
+from reknit.model.orders import ORDERS, SUBMIT_ORDER, NewOrder
 from reknit.model.repairs import REPAIRS
 from reknit.model.streams import CIRCUITS, STREAMS
 from reknit.runtime import checkpoints
@@ -99,7 +99,7 @@ async def insist(fleet, endpoint, request):
 async def submit_orders(fleet):
     for number in range(SIZE.orders):
         for _ in range(1 + (number % 10 == 0)):
-            await insist(fleet, SUBMIT_ORDER, Submission(orderId=str(number), role="doubler", payload=number))
+            await insist(fleet, SUBMIT_ORDER, NewOrder(orderId=str(number), role="doubler", payload=number))
         await asyncio.sleep(SECONDS / SIZE.orders / 2)
 
 
@@ -174,7 +174,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
         async def calls():
             for stream in STREAMS * 2:  # so that a late duplicate shows
                 await checkpoints.caught_up(await fleet.bus(), stream, workers.names(), every=0.1)
-            counts = {it.skill: (it.calls, it.failures) for it in await records(ACCOUNTS)}
+            counts = {it.skill: (it.calls, it.failures) for it in await records(SKILL_RECORDS)}
             made = dict.fromkeys(SKILLS, (3 * share // 10, 3 * share // 1000)) | {"resent": (share, 0)}
             assert {skill: counts[skill] for skill in made} == made
             return True

@@ -7,7 +7,7 @@ import pytest
 from reknit.bus import Reader, blobs, streams
 from reknit.errors import Rejected, ReknitError
 from reknit.model.lessons import ADD_LESSON, NewLesson
-from reknit.model.orders import SUBMIT_ORDER, Submission
+from reknit.model.orders import SUBMIT_ORDER, NewOrder
 from reknit.model.streams import CALLS, REPORTS
 from reknit_services.tools import backup
 from support.calls import MONITOR, bug, health, ok, send
@@ -28,7 +28,7 @@ async def test_a_backup_holds_everything_and_restores_under_running_workers(flee
     host = await fleet.start(*WORKERS)
     await send(fleet, ok(producer="p", seq=1), *[bug()] * 5)
     await fleet.ask(ADD_LESSON, NewLesson(text="Quote every path."))
-    await fleet.ask(SUBMIT_ORDER, Submission(role="writer", payload="wait for a node"))
+    await fleet.ask(SUBMIT_ORDER, NewOrder(role="writer", payload="wait for a node"))
     blob = await blobs.put(await fleet.bus(), bytes(range(256)) * 4000)
     await fleet.settle()
     await processes.json("backup", "running.zip")

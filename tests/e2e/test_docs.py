@@ -11,7 +11,7 @@ import pytest
 
 from reknit.model.tickets import TicketRegressed
 from reknit.settings import Settings
-from reknit.store.outbox import post, seal
+from reknit.store.outbox import publish, to_message
 from reknit_services.tools import workers
 from support import reference
 from support.waiting import eventually
@@ -77,5 +77,5 @@ async def test_the_example_worker_works(fleet):
         "fingerprint": "",
         "priority": "LOW",
     }
-    await post(await fleet.bus(), [seal(TicketRegressed(**about)) for _ in range(3)])
+    await publish(await fleet.bus(), [to_message(TicketRegressed(**about)) for _ in range(3)])
     assert len(await eventually(lambda: fleet.events("skill.fragile"))) == 1

@@ -5,9 +5,9 @@ import pytest
 from reknit.errors import BusUnavailable
 from reknit.runtime.worker_status import WorkerState
 from reknit.settings import Settings
-from reknit_services.cli.options import Where
 from reknit_services.tools import backup, workers
 from reknit_services.tools.doctor import fleet as checks
+from reknit_services.tools.target import Target
 from support import servers
 from support.hooks import run_hook
 
@@ -65,7 +65,7 @@ async def test_an_agent_is_told_what_its_account_can_and_cannot_do(
     await processes.start("run", "ledger", "analyst", "--url", url, **servers.as_user("worker"))
     assert await statuses() == {"server": "ok", "workers": "warning"}
     with pytest.raises(BusUnavailable, match="the user `operator`"):
-        async with backup.reach(Where(url=url)) as bus:
+        async with backup.reach(Target(url=url)) as bus:
             await backup.write(bus, tmp_path / "backup.zip")
 
 

@@ -3,7 +3,7 @@ import sys
 from collections import Counter
 
 from reknit.model.lessons import LESSONS
-from reknit.model.orders import ORDERS, SUBMIT_ORDER, Submission
+from reknit.model.orders import ORDERS, SUBMIT_ORDER, NewOrder
 from reknit.model.tickets import SET_TICKET, SetStatus
 from reknit.store.table import Store
 from support.lessons import briefing, everything_public, feedback, gone_everywhere, listed, report
@@ -20,7 +20,7 @@ MISTAKES = (
 
 async def test_what_one_node_learns_reaches_another_until_it_is_revoked(fleet, processes, workspace):
     async def prompt_of(node):
-        order = await fleet.ask(SUBMIT_ORDER, Submission(role="coding", task="total the invoices", node=node))
+        order = await fleet.ask(SUBMIT_ORDER, NewOrder(role="coding", task="total the invoices", node=node))
 
         async def result():
             return (await fleet.record(ORDERS, order.orderId)).result
@@ -36,7 +36,7 @@ async def test_what_one_node_learns_reaches_another_until_it_is_revoked(fleet, p
         processes.start("node", "--id", "a", "--role", "coding", "--", *fails),
         processes.start("node", "--id", "b", "--role", "coding", "--", "cat"),
     )
-    await fleet.ask(SUBMIT_ORDER, Submission(role="coding", task="convert an invoice", node="a", retry=False))
+    await fleet.ask(SUBMIT_ORDER, NewOrder(role="coding", task="convert an invoice", node="a", retry=False))
     [mistake] = await listed(fleet, "node.a.lessons")
     assert "KeyError: 'currency'" in await prompt_of("b")
 

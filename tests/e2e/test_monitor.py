@@ -12,8 +12,8 @@ import nats
 import pytest
 
 from reknit import MonitorConfig, SkillMonitor
-from reknit.model.circuits import HASTEN, Hasten
-from reknit.model.ledger import ACCOUNTS
+from reknit.model.circuits import HASTEN, EarlyProbe
+from reknit.model.ledger import SKILL_RECORDS
 from reknit.model.streams import CIRCUITS
 from support.calls import MONITOR, bug, health, ok, send, tickets
 from support.waiting import eventually
@@ -146,7 +146,7 @@ async def test_twenty_processes_send_one_probe(fleet, processes):
                 os.wait()
     """)
     await eventually(lambda: herd.out.count("ready") == 20, timeout=90)
-    await fleet.ask(HASTEN, Hasten("parse"))
+    await fleet.ask(HASTEN, EarlyProbe("parse"))
     await state_is(fleet, "half_open")
     (processes.workspace / "count").touch()
     await eventually(lambda: herd.out.count("refused") + herd.out.count("probing") == 20)
@@ -193,12 +193,12 @@ async def test_counts_stay_exact_while_ledger_replicas_are_killed(fleet, process
     for skill in skills:
 
         async def counted(skill=skill):
-            return (await fleet.record(ACCOUNTS, skill)).calls >= 10 * rounds
+            return (await fleet.record(SKILL_RECORDS, skill)).calls >= 10 * rounds
 
-        await eventually(lambda skill=skill: fleet.record(ACCOUNTS, skill))
+        await eventually(lambda skill=skill: fleet.record(SKILL_RECORDS, skill))
         await eventually(counted, timeout=60)
     await fleet.settle()
-    accounts = [await fleet.record(ACCOUNTS, skill) for skill in skills]
+    accounts = [await fleet.record(SKILL_RECORDS, skill) for skill in skills]
     assert {(account.successes, account.failures) for account in accounts} == {(9 * rounds, rounds)}
     assert len(await eventually(lambda: fleet.events("ticket.opened"))) <= len(skills)
 

@@ -17,7 +17,7 @@ from reknit.model.dead_letters import DeadLetter
 from reknit.model.events import AnyEvent, Event
 from reknit.model.lessons import Entry
 from reknit.model.nodes import Heartbeat
-from reknit.model.orders import Delivery, Submission
+from reknit.model.orders import Delivery, NewOrder
 from reknit.model.outcomes import Feedback, Report
 from reknit.runtime.endpoints import Api
 from reknit.settings import MonitorConfig, Settings
@@ -68,7 +68,7 @@ SCHEMAS = {
     "report": Report,
     "feedback": Feedback,
     "heartbeat": Heartbeat,
-    "submission": Submission,
+    "submission": NewOrder,
     "order": Delivery,
     "event": AnyEvent,
     "dead-letter": DeadLetter,

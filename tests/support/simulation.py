@@ -5,12 +5,12 @@ from random import Random
 from reknit.model.change import Send
 from reknit.model.events import Event
 from reknit.model.nodes import NodeState
-from reknit.model.orders import Submission
+from reknit.model.orders import NewOrder
 from reknit.model.outcomes import AttemptEnded, Report
 from reknit.settings import Settings
 from reknit_services.dispatcher.rules import orders, verdicts
 from reknit_services.recovery.rules import agents, failures, incidents, patterns, retry_budget
-from reknit_services.recovery.rules.next_attempt import Situation
+from reknit_services.recovery.rules.next_attempt import FleetState
 
 TIMEOUT, DIES = "timeout", "dies"
 
@@ -45,7 +45,7 @@ class Simulation:
     def run(self, behave, first=None, **terms):
         """See an order through. `behave(node, order)` gives a report's fields, TIMEOUT or DIES."""
         self._submitted += 1
-        asked = Submission(role="coding", payload="task", node=first or next(iter(self.nodes)), **terms)
+        asked = NewOrder(role="coding", payload="task", node=first or next(iter(self.nodes)), **terms)
         order = orders.submit(f"o{self._submitted}", asked, "task", 300, self.now).state
         return self.go_on(order, behave)
 
@@ -104,7 +104,7 @@ class Simulation:
         return verdicts.take_report(order, report, error, self.settings.recovery, self.now)
 
     def _situation(self):
-        return Situation(
+        return FleetState(
             nodes=list(self.nodes.values()),
             barred=self.barred,
             agents=self.agents,

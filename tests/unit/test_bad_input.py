@@ -14,7 +14,7 @@ from reknit.client import spool
 from reknit.diagnosis import Redactor, explain, parse_error
 from reknit.errors import Rejected, SettingsError
 from reknit.model.calls import SKILL_CALLS, Call, decode_calls
-from reknit.model.ledger import Account
+from reknit.model.ledger import SkillRecord
 from reknit.model.nodes import HEARTBEATS, Heartbeat
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, Feedback, Report
 from reknit.model.scrub import scrub
@@ -43,9 +43,9 @@ def test_a_call_is_set_aside_or_can_be_counted_stored_and_shown(data):
     assert len(calls) + len(aside) == len(json.loads(data))
     for call in calls:
         call.ts = min(call.ts or NOW, NOW)
-    account, rules = Account("s"), Settings()
+    account, rules = SkillRecord("s"), Settings()
     call_counts.count(account, calls, call_counts.prepare(account, calls, rules, Redactor(), NOW), rules)
-    stored = msgspec.json.decode(codec.encode(account), type=Account)
+    stored = msgspec.json.decode(codec.encode(account), type=SkillRecord)
     assert stored.successes + stored.failures == sum(call.count for call in calls)
     assert all(times.iso(tally.first_seen) for tally in stored.errors.values())
 
@@ -164,7 +164,9 @@ def test_any_shell_line_is_read(line):
 
 ERRORS = st.lists(like(call_files._Error, error_type="E"), max_size=2)
 LEDGERS = st.builds(
-    lambda entry, errors: {"s": {"errors": errors} | entry}, like(call_files._Entry, total_calls=9), ERRORS
+    lambda entry, errors: {"s": {"errors": errors} | entry},
+    like(call_files._SkillTotals, total_calls=9),
+    ERRORS,
 )
 LINES = st.lists(dumped(CALLS) | dumped(VALUES), max_size=3).map(b"\n".join)
 

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reknit.model.circuits import Breaker
-from reknit.model.ledger import Digest, Failure, Run
+from reknit.model.ledger import CallBatch, Failure, Run
 from reknit.settings import Settings
-from reknit_services.breaker.rules import Panel
+from reknit_services.breaker.rules import BreakerUpdate
 
 ERRORS = [
     Failure(
@@ -35,14 +35,14 @@ class Skill:
 
     def operate(self, operation, *arguments):
         self.now += 0.001
-        panel = Panel(self.breaker, self.settings, self.now)
+        panel = BreakerUpdate(self.breaker, self.settings, self.now)
         result = operation(panel, *arguments)
         self.events += panel.events
         return result
 
     def call(self, error=None, node="a", times=1, ago=0, **flags):
         run = Run(node, self.now + 0.001 - ago, times, None, error, **flags)
-        self.operate(Panel.observe, [Digest(runs=[run], failures=ERRORS)])
+        self.operate(BreakerUpdate.observe, [CallBatch(runs=[run], failures=ERRORS)])
 
     @property
     def view(self):
@@ -146,14 +146,14 @@ def cooled():
     skill = Skill()
     skill.call("bug", times=5)
     skill.call()
-    assert skill.view.state == "open" and not skill.operate(Panel.claim, "a")
+    assert skill.view.state == "open" and not skill.operate(BreakerUpdate.claim, "a")
     skill.now += 600
     return skill
 
 
 def test_one_probe_is_granted_and_its_success_leaves_a_clean_window():
     skill = cooled()
-    assert [skill.operate(Panel.claim, node) for node in "abc"] == [True, False, False]
+    assert [skill.operate(BreakerUpdate.claim, node) for node in "abc"] == [True, False, False]
     assert skill.view.state == "half_open"
     skill.call(probe=True)
     skill.call("bug", times=4)
@@ -162,7 +162,7 @@ def test_one_probe_is_granted_and_its_success_leaves_a_clean_window():
 
 def test_a_failed_probe_starts_another_cooldown():
     skill = cooled()
-    skill.operate(Panel.claim, "b")
+    skill.operate(BreakerUpdate.claim, "b")
     skill.call("bug", node="b", probe=True)
     assert skill.view.state == "open"
     assert skill.view.retry_at == pytest.approx(skill.now + 600)
@@ -170,16 +170,16 @@ def test_a_failed_probe_starts_another_cooldown():
 
 def test_a_probe_that_never_reports_loses_its_lease():
     skill = cooled()
-    skill.operate(Panel.claim, "a")
+    skill.operate(BreakerUpdate.claim, "a")
     skill.now = skill.breaker.due()
-    skill.operate(Panel.end_leases)
+    skill.operate(BreakerUpdate.end_leases)
     assert skill.view.state == "open"
-    assert skill.operate(Panel.claim, "b")
+    assert skill.operate(BreakerUpdate.claim, "b")
 
 
 def test_a_probe_from_a_slow_clock_counts():
     skill = cooled()
-    skill.operate(Panel.claim, "a")
+    skill.operate(BreakerUpdate.claim, "a")
     skill.call(probe=True, ago=900)
     assert skill.view.state == "closed"
 
@@ -204,12 +204,12 @@ def test_whatever_happened_a_working_skill_gets_back_into_service(steps):
         if isinstance(step, tuple):
             skill.call(*step)
         elif isinstance(step, str):
-            skill.operate(Panel.claim, step)
+            skill.operate(BreakerUpdate.claim, step)
         else:
             skill.now += step
     skill.now += 601
     for node in "abab":
-        assert skill.operate(Panel.claim, node)
+        assert skill.operate(BreakerUpdate.claim, node)
         skill.call(node=node, probe=True)
     assert not skill.view.quarantined
 
@@ -229,5 +229,5 @@ def test_a_caller_that_never_returns_is_forgotten():
     skill.call("outage", times=5, caller="chat", fault="dependency", basis="outage")
     assert list(skill.view.callers) == ["chat"] and not skill.view.quarantined
     skill.now = skill.breaker.due()
-    skill.operate(Panel.end_leases)
+    skill.operate(BreakerUpdate.end_leases)
     assert (skill.view.callers, skill.breaker.due()) == ({}, None)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reknit.model.calls import Call
-from reknit.model.ledger import Account
+from reknit.model.ledger import SkillRecord
 from reknit.settings import Settings
 from reknit_services.ledger.rules import call_counts, deduplication
 
@@ -32,7 +32,7 @@ successes = st.builds(
 
 @given(st.lists(st.lists(numbered_in_a_row, max_size=4), max_size=4))
 def test_each_number_is_fresh_once(batches):
-    account, seen = Account("parse"), set()
+    account, seen = SkillRecord("parse"), set()
     for batch in batches:
         calls, fresh = [call for row in batch for call in row], []
         for call in calls:
@@ -45,7 +45,7 @@ def test_each_number_is_fresh_once(batches):
 
 @given(st.lists(successes, min_size=1))
 def test_successes_add_up_to_the_same(calls):
-    together, singly = Account("parse"), Account("parse")
+    together, singly = SkillRecord("parse"), SkillRecord("parse")
     batch, settings = call_counts.Batch({}, {}, NOW), Settings()
     call_counts.count(together, calls, batch, settings)
     for call in calls:

@@ -15,9 +15,9 @@ from reknit.model.reflection import PatternFound
 from reknit.model.research import Findings
 from reknit.settings.evolve import EvolveSettings
 from reknit_services.common.artifacts import parser
-from reknit_services.common.artifacts.catalog import Entry
+from reknit_services.common.artifacts.catalog import CatalogEntry
 from reknit_services.evolve.rules import drafts, lifecycle, need, quality, research, suggestions, templates
-from reknit_services.evolve.rules.lifecycle import Verdict
+from reknit_services.evolve.rules.lifecycle import GateVerdict
 from support.evolutions import NAMES, NEED, draft, request
 
 SOURCES = [{"url": f"https://{host}.test"} for host in "abc"]
@@ -30,8 +30,10 @@ THOROUGH = msgspec.convert(
     Findings,
 )
 ENTRIES = [
-    Entry(type="agent", name="sql-tuner", path="a.md", description="Reviews slow SQL queries and indexes"),
-    Entry(type="skill", name="pdf", path="b.md", description="Extracts tables from PDF files"),
+    CatalogEntry(
+        type="agent", name="sql-tuner", path="a.md", description="Reviews slow SQL queries and indexes"
+    ),
+    CatalogEntry(type="skill", name="pdf", path="b.md", description="Extracts tables from PDF files"),
 ]
 ALLOWED = {
     "idle": {"idle", "evaluating", "aborted"},
@@ -94,10 +96,16 @@ def test_no_sequence_of_requests_skips_a_gate():
             if it.phase == "obtaining":
                 return research.obtain(it.request, it.handedIn or Findings(), [], ENTRIES, 1)
             if it.phase == "locking":
-                return Verdict("wait", action="Hand in") if it.draft is None else lock(self.kind, it.draft)
+                return (
+                    GateVerdict("wait", action="Hand in") if it.draft is None else lock(self.kind, it.draft)
+                )
             if it.phase == "verifying":
-                return Verdict("retry" if flaws(self.kind, it.draft) else "pass")
-            return Verdict("block", action="Approve") if lifecycle.needs_approval(it) else Verdict("pass")
+                return GateVerdict("retry" if flaws(self.kind, it.draft) else "pass")
+            return (
+                GateVerdict("block", action="Approve")
+                if lifecycle.needs_approval(it)
+                else GateVerdict("pass")
+            )
 
         @rule()
         def redeliver(self):

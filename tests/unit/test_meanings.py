@@ -15,7 +15,7 @@ from benchmarks.retrieval import lesson, measure
 from reknit.embedding import embedder
 from reknit.embedding.onnx_model import DEFAULT_MODEL, Model
 from reknit.lessons.ranking import rank
-from reknit.lessons.semantic import Meanings
+from reknit.lessons.semantic import SemanticIndex
 from support.embeddings import SMALL, downloaded
 from support.waiting import eventually
 
@@ -26,7 +26,7 @@ HOTEL, KERNEL = lesson("Reserve a hotel", "ValueError: no", 0), lesson("Build th
 @pytest.fixture
 def small():
     downloaded(SMALL)
-    return Meanings(SMALL)
+    return SemanticIndex(SMALL)
 
 
 @pytest.fixture
@@ -162,7 +162,7 @@ async def test_a_model_that_is_lost_during_its_rest_is_loaded_anew(tmp_path, mon
     original, folder = downloaded(SMALL)[1].parent, tmp_path / "model"
     monkeypatch.setattr(embedder, "_REST_AFTER_SECONDS", 0.05)
     monkeypatch.setattr(embedder, "_RETRY_SECONDS", 0)
-    own = Meanings(str(shutil.copytree(original, folder)))
+    own = SemanticIndex(str(shutil.copytree(original, folder)))
     before = own.closeness([HOTEL], TASK, patience=60)
     await eventually(lambda: not own.embedder._is_working)
     shutil.rmtree(folder)

@@ -1,7 +1,7 @@
 import pytest
 
 from reknit.model.ledger import Run
-from reknit.model.repairs import Repair, Watch
+from reknit.model.repairs import Repair, Verification
 from reknit.model.tickets import Ticket
 from reknit.settings import SkillSettings
 from reknit.settings.builder import Gate, RepairSettings
@@ -49,7 +49,7 @@ def run(version, fingerprint=None, count=1, ts=10):
     ],
 )
 def test_only_calls_on_the_new_version_judge_a_fix(runs, step):
-    watch = Watch(old_versions=["old"], usual_failure_rate=0, unversioned_from=300)
+    watch = Verification(old_versions=["old"], usual_failure_rate=0, unversioned_from=300)
     applied = repair(status="applied", version="new", watch=watch)
     assert verification.observe(applied, runs, "edited", SETTINGS, 400).state.step == step
 
@@ -67,7 +67,9 @@ def test_tickets_start_by_priority():
 
 
 def test_a_repair_never_starts_a_repair_of_itself():
-    on_trial = repair(ticket_id="T-2", status="applied", watch=Watch(old_versions=[], usual_failure_rate=0))
+    on_trial = repair(
+        ticket_id="T-2", status="applied", watch=Verification(old_versions=[], usual_failure_rate=0)
+    )
     for earlier in (repair(status="blocked"), repair(status="reverted"), repair(status="proposed"), on_trial):
         assert not lifecycle.is_due(ticket("CRITICAL"), [earlier], "w", SETTINGS, 20)
     long_ago = repair(status="applied", verified=True, changed_at=5)

@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from reknit import SkillMonitor, SkillQuarantined, monitor_skill
-from reknit.model.circuits import HASTEN, Hasten
+from reknit.model.circuits import HASTEN, EarlyProbe
 from reknit.model.health import EXPLAIN
 from reknit.model.ledger import RECLASSIFY, OfError, Reclassify
 from reknit.model.lessons import LESSONS
@@ -254,7 +254,7 @@ async def test_one_tenants_dead_key_refuses_only_that_tenant(fleet, monitor, wor
         assert [(it["kind"], "late" in it["summary"]) for it in alerts] == [(alert, True)]
 
         keys["late"] = "new"
-        await fleet.ask(HASTEN, Hasten("parse"))
+        await fleet.ask(HASTEN, EarlyProbe("parse"))
         await eventually(lambda: asyncio.to_thread(lambda: call(monitor, "late") or True))
     await eventually(lambda: fleet.events("caller.released"))
 
@@ -385,7 +385,7 @@ async def test_a_manual_quarantine_lasts_until_it_is_reset(fleet, monitor, proce
     await send(fleet, ok())
     assert (await processes.run("quarantine", "prase")).code == 1
     assert (await processes.run("quarantine", "parse", "--reason", "it bills twice")).code == 0
-    await fleet.ask(HASTEN, Hasten("parse"))
+    await fleet.ask(HASTEN, EarlyProbe("parse"))
     await send(fleet, ok(probe=True))
     assert (await health(fleet)).circuit.state == "open"
     await eventually(lambda: monitor.is_quarantined("parse"))

@@ -12,7 +12,7 @@ async def test_its_monitor_is_given_every_server_whichever_one_answered(server, 
     servers = [server.url, server.url.rpartition(":")[0] + f":{free_port()}"]
     for order in (servers, servers[::-1]):
         async with await Bus.connect(",".join(order)) as bus:
-            await handler.Desk(SimpleNamespace(bus=bus)).monitor(
+            await handler.HookHandler(SimpleNamespace(bus=bus)).monitor(
                 projects.find("", workspace), Payload(hook_event_name="", node="a")
             )
     assert given == [",".join(sorted(servers))] * 2

@@ -10,11 +10,11 @@ from reknit.model.change import Message, Position
 from reknit.model.circuits import RESET
 from reknit.model.health import EXPLAIN
 from reknit.model.ledger import (
-    ACCOUNTS,
     EVIDENCE,
     MERGE,
     RECLASSIFY,
     SAMPLES,
+    SKILL_RECORDS,
     Merge,
     OfError,
     Reclassify,
@@ -78,7 +78,7 @@ async def test_a_repeat_counts_once_however_late(fleet):
     first = [ok(producer=f"p{number}", seq=number * 700) for number in range(120)]
     await send(fleet, *first, *first[:3])
     assert (await health(fleet)).total_calls == 121
-    assert len((await fleet.record(ACCOUNTS, "parse")).receipts) < 50
+    assert len((await fleet.record(SKILL_RECORDS, "parse")).receipts) < 50
 
     await send(fleet, *first, ok(producer="p0", seq=1))
     assert (await health(fleet)).total_calls == 122
@@ -112,7 +112,7 @@ async def test_five_distinct_inputs_are_kept_apart_from_the_account(fleet):
     assert len(first.traceback) <= 16 * 1024
     assert "[trimmed]" in large.input_args["text"]
     assert first.inputs[0].replayable and not large.inputs[0].replayable
-    assert len(repr(await fleet.record(ACCOUNTS, "parse"))) < 2000
+    assert len(repr(await fleet.record(SKILL_RECORDS, "parse"))) < 2000
     assert [each.args for each in (await fleet.record(SAMPLES, "parse")).inputs] == [{"n": -1}]
 
 
@@ -131,8 +131,8 @@ async def test_errors_are_pruned_by_arrival_and_their_tickets_resolved(fleet):
 async def test_new_skills_past_the_limit_are_dead_lettered(fleet):
     await fleet.start("ledger")
     bus = await fleet.bus()
-    config = (await bus.jetstream(f"STREAM.INFO.{ACCOUNTS.stream}"))["config"]
-    await bus.jetstream(f"STREAM.UPDATE.{ACCOUNTS.stream}", **config | {"max_msgs": 1})
+    config = (await bus.jetstream(f"STREAM.INFO.{SKILL_RECORDS.stream}"))["config"]
+    await bus.jetstream(f"STREAM.UPDATE.{SKILL_RECORDS.stream}", **config | {"max_msgs": 1})
     await send(fleet, ok())
     await health(fleet)
     await send(fleet, bug(), skill="extra")

@@ -5,9 +5,9 @@ from reknit import Lessons
 from reknit.embedding.onnx_model import DEFAULT_MODEL
 from reknit.model.lessons import REVOKE_LESSON, SHOW_LESSON, LessonId
 from reknit.util import paths
-from reknit_services.cli.options import Where
 from reknit_services.common.event_log import story
 from reknit_services.tools.mcp.tools import Tools
+from reknit_services.tools.target import Target
 from support.embeddings import downloaded
 from support.hooks import Agent
 from support.lessons import briefing, everything_public, lessons, listed, report
@@ -92,7 +92,7 @@ async def test_every_reader_finds_a_lesson_by_its_meaning_by_default(fleet, work
             "Python": copy.context(TASK),
             "command": (await processes.run("lessons", "context", TASK)).out,
             "hook": await Agent(workspace).send("UserPromptSubmit", prompt=TASK),
-            "MCP": await Tools(Where(workspace=workspace), None).read_lessons(TASK),
+            "MCP": await Tools(Target(workspace=workspace), None).read_lessons(TASK),
             "HTTP": over_http.text,
         }
     assert [reader for reader, text in texts.items() if "hotel" not in text.splitlines()[1]] == []

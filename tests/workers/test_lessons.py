@@ -8,7 +8,7 @@ from reknit import Lessons
 from reknit.bus import streams
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change
-from reknit.model.ledger import DIGESTS, RECLASSIFY, Digest, Failure, Reclassify
+from reknit.model.ledger import CALL_BATCHES, RECLASSIFY, CallBatch, Failure, Reclassify
 from reknit.model.lessons import ADD_LESSON, LESSONS, REVOKE_LESSON, LessonId, NewLesson
 from reknit.model.outcomes import BRIEF, AttemptEnded, BriefingRequest, OrderRecovered
 from reknit.model.tickets import TICKETS, Ticket, TicketOpened, TicketRegressed, TicketResolved
@@ -170,7 +170,7 @@ async def test_repeated_caller_errors_teach_how_to_call_the_skill(fleet):
             ts=time.time(),
             count=count,
         )
-        await fleet.publish(DIGESTS.subject("book"), Digest(failures=[failure]))
+        await fleet.publish(CALL_BATCHES.subject("book"), CallBatch(failures=[failure]))
 
     await fail(2, expected=True)
     await fail(9, expected=False)

@@ -93,7 +93,9 @@ async def test_a_storm_fits_the_service(fleet, webhook):
 
 @pytest.mark.parametrize("url", ["discord://1234567890/abcdefghij", "pover://user@token", "json://host"])
 def test_a_message_is_made_to_fit(url):
-    tray = rules.Tray("", [f"{'x' * 400} (reknit why {number})" for number in range(15)], {"alert": 99})
+    tray = rules.PendingNotices(
+        "", [f"{'x' * 400} (reknit why {number})" for number in range(15)], {"alert": 99}
+    )
     [(title, body)] = rules.messages(tray, delivery.room(url))
     assert len(title + body) <= (1024 if "pover" in url else 2000) and "(reknit why 14)" in body
 

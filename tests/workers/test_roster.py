@@ -1,5 +1,5 @@
 from reknit.runtime import replicas
-from reknit.runtime.worker_status import roster
+from reknit.runtime.worker_status import worker_states
 from support.waiting import eventually
 
 
@@ -7,7 +7,7 @@ async def test_a_stopped_worker_falls_behind_and_catches_up(fleet):
     bus = await fleet.bus()
 
     async def ledger(replicas):
-        return next(each for each in await roster(bus, replicas, ["ledger"]) if each.name == "ledger")
+        return next(each for each in await worker_states(bus, replicas, ["ledger"]) if each.name == "ledger")
 
     assert (await ledger({})).replicas == 0
     host = await fleet.start("ledger")

@@ -7,7 +7,7 @@ from reknit.model import input_traits
 from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change, Message
 from reknit.model.health import Summary
-from reknit.model.ledger import Account, Digest, Traits
+from reknit.model.ledger import CallBatch, SkillRecord, Traits
 from reknit.model.places import Record, Table
 from reknit.model.reliability import Correlation, Offender, ReliabilityReport, VelocityAlert
 from reknit.settings.labels import short_names
@@ -31,7 +31,7 @@ ANALYSES = Table("analyses", Analysis)
 
 
 def absorb(
-    analysis: Analysis | None, digests: Sequence[Message[Digest]], account: Account, now: float
+    analysis: Analysis | None, digests: Sequence[Message[CallBatch]], account: SkillRecord, now: float
 ) -> Change[Analysis]:
     analysis = analysis or Analysis(Traits(), Traits())
     for digest in digests:
@@ -48,7 +48,7 @@ def absorb(
     )
 
 
-def velocity(account: Account, now: float) -> VelocityAlert | None:
+def velocity(account: SkillRecord, now: float) -> VelocityAlert | None:
     if not account.failures:
         return None
     recent, previous = account.day(now).faults, account.day(now, ago=1).faults
@@ -82,7 +82,7 @@ def _excess(correlation: Correlation) -> float:
     return correlation.failure_share - correlation.success_share
 
 
-def report(summaries: Sequence[tuple[Account, Summary]], now: float) -> ReliabilityReport:
+def report(summaries: Sequence[tuple[SkillRecord, Summary]], now: float) -> ReliabilityReport:
     names = short_names(account.skill for account, _ in summaries)
     skills = {names[account.skill]: summary for account, summary in summaries}
     standing = Counter(summary.status for summary in skills.values())

@@ -4,7 +4,7 @@ from functools import partial
 
 from reknit.errors import NotFound
 from reknit.model.change import Message
-from reknit.model.ledger import ACCOUNTS, DIGESTS, Digest, Selection, WhichSkill
+from reknit.model.ledger import CALL_BATCHES, SKILL_RECORDS, CallBatch, Selection, WhichSkill
 from reknit.model.reliability import CORRELATE, REPORT, Correlation, ReliabilityReport
 from reknit.runtime import Context, Worker
 from reknit_services.analyst import rules
@@ -14,11 +14,11 @@ from reknit_services.common import skill_queries
 worker = Worker("analyst", "Reports on reliability, and raises velocity alerts.", owns=[ANALYSES])
 
 
-@worker.on_batches(DIGESTS, name="analyse")
-async def analyse(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
+@worker.on_batches(CALL_BATCHES, name="analyse")
+async def analyse(ctx: Context, digests: Sequence[Message[CallBatch]]) -> None:
     skill = digests[0].name
     telling = [digest for digest in digests if digest.body.failures or digest.body.passing]
-    if telling and (account := await ctx.get(ACCOUNTS, skill)):
+    if telling and (account := await ctx.get(SKILL_RECORDS, skill)):
         await ctx.fold(ANALYSES, skill, telling, partial(rules.absorb, account=account, now=ctx.now()))
 
 

@@ -18,14 +18,14 @@ from reknit.model.circuits import (
     CircuitOpened,
     CircuitProbing,
     Culprit,
-    Hold,
     Quarantine,
+    QuarantineRequest,
     caller_in,
     caller_scope,
     own_scope,
 )
 from reknit.model.failure_window import CallerFailures, Failures, Streak, Trip, Window
-from reknit.model.ledger import Digest, ErrorBlamed, Run
+from reknit.model.ledger import CallBatch, ErrorBlamed, Run
 from reknit.model.streams import CIRCUITS
 from reknit.settings import MonitorConfig, Settings
 from reknit.util.text import one_line
@@ -41,7 +41,7 @@ _UNTIL_RESET = 3650 * DAY
 
 
 @dataclass
-class Panel:
+class BreakerUpdate:
     """One skill's breaker at one instant. Operate it, then store its `change`."""
 
     breaker: Breaker
@@ -61,7 +61,7 @@ class Panel:
         breaker.changed_at = max(self.now, breaker.changed_at + 1e-6)
         return Change(breaker, Put(CIRCUITS, breaker.skill, breaker.view()), *self.events)
 
-    def observe(self, digests: Iterable[Digest]) -> None:
+    def observe(self, digests: Iterable[CallBatch]) -> None:
         breaker = self.breaker
         for digest in digests:
             self.is_changed |= bool(breaker.changed_at) and breaker.project != digest.project
@@ -113,7 +113,7 @@ class Panel:
         for scope in dict.fromkeys([*self.breaker.quarantines, *([] if self._nodes() else [FLEET])]):
             self._close(scope, "an operator reset it", self.now)
 
-    def hold(self, wish: Hold) -> None:
+    def hold(self, wish: QuarantineRequest) -> None:
         """Quarantine the skill until it is reset."""
         reason = one_line(f"an operator said so{f': {wish.reason}' if wish.reason else ''}", 300)
         scope = wish.node or FLEET

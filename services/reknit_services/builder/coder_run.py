@@ -21,7 +21,7 @@ from reknit_services.common.staging.stage import Stage
 _FILES_BYTES = 200 * limits.KIB
 
 
-class Hopeless(ReknitError):
+class CannotRetry(ReknitError):
     """Running the coder again cannot help."""
 
 
@@ -31,7 +31,7 @@ async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | N
     spent = await ctx.get(budget.SPENDING, today)
     dollars, broke = budget.dollars_left(job, spent.dollars if spent else 0, ctx.settings.coder)
     if dollars <= 0:
-        raise Hopeless(broke)
+        raise CannotRetry(broke)
 
     prompt = documents.prompt(assignment, await _lessons(ctx, job.task))
     seconds = budget.seconds_left(job)
@@ -45,9 +45,9 @@ async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | N
     job.runs, job.cost = job.runs + 1, job.cost + report.cost
     job.said = shortener(ctx.redactor)(said.strip(), 4 * limits.KIB)
     if why := coder_output.remarks(job.said).person:
-        raise Hopeless(f"the coder says that this needs a person: {why}")
+        raise CannotRetry(f"the coder says that this needs a person: {why}")
     if report.failure and report.failure.startswith("did not finish"):
-        raise Hopeless(f"the coder timed out: it {report.failure}")
+        raise CannotRetry(f"the coder timed out: it {report.failure}")
     return report.failure and ctx.redactor.text(f"the coder {report.failure}")
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from reknit.bus.connection import Unheard
+from reknit.bus.connection import NoResponders
 from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.jobs import Job
@@ -11,7 +11,7 @@ from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry, Specificati
 from reknit.runtime import Context
 from reknit_services.builder.rules import documents, lifecycle
 
-_LOOK_AGAIN = 0.2
+_POLL_SECONDS = 0.2
 
 
 async def specify(ctx: Context, job: Job, _folder: Path) -> Change[Job]:
@@ -22,10 +22,10 @@ async def specify(ctx: Context, job: Job, _folder: Path) -> Change[Job]:
         return lifecycle.entered(job, "researching")
     try:
         return lifecycle.specified(job, await _research(ctx, job))
-    except (Unheard, Rejected) as error:
-        if isinstance(error, Unheard) and ctx.session.peers.is_alive(f"research@{ctx.workspace_id}"):
+    except (NoResponders, Rejected) as error:
+        if isinstance(error, NoResponders) and ctx.session.peers.is_alive(f"research@{ctx.workspace_id}"):
             raise  # it is still starting, and this step will be run again
-        why = "no research worker is running" if isinstance(error, Unheard) else f"it failed ({error})"
+        why = "no research worker is running" if isinstance(error, NoResponders) else f"it failed ({error})"
         if job.questions or job.build.research:
             raise Rejected(f"this needs research, but {why}") from None
         return lifecycle.specified(job, documents.brief(job.build, why, ctx.now()))
@@ -44,7 +44,7 @@ async def _research(ctx: Context, job: Job) -> Specification:
     )
     research = await ctx.call(START_RESEARCH.at(ctx.workspace_id), inquiry)
     while research.status == "running":
-        await asyncio.sleep(_LOOK_AGAIN)
+        await asyncio.sleep(_POLL_SECONDS)
         research = await ctx.get(RESEARCH, research.id) or research
     if research.specification is None:
         raise Rejected(research.reason or "no reason was given")

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 
-from reknit.model.evolution import EVOLUTIONS, Evolution, Gate
+from reknit.model.evolution import EVOLUTIONS, Evolution, GateRun
 from reknit.store.table import Store
 from reknit_services.cli.display import say
 from reknit_services.cli.options import Options
@@ -31,7 +31,7 @@ async def settled(options: Options, evolution: Evolution) -> Evolution:
     return evolution
 
 
-def _tell(gate: Gate) -> None:
+def _tell(gate: GateRun) -> None:
     say(
         f"{GATE_NAMES[gate.phase]:9}{'passed' if gate.passed else 'not passed'}",
         "green" if gate.passed else "red",

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from reknit.bus import Bus, Reader, api, persevere, streams
+from reknit.bus import Bus, Reader, api, run_with_reconnect, streams
 from reknit.errors import Stalled
 from reknit.model.places import Endpoint, Reply, Request
 from reknit.model.streams import EVENTS
@@ -21,7 +21,7 @@ _POSITIVE = validators.Number(gt=0)
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Budget:
+class LimitOptions:
     iteration_minutes: Annotated[float | None, Parameter(validator=_POSITIVE, help="For one iteration.")] = (
         None
     )
@@ -55,4 +55,4 @@ async def follow(
         if clock() - heard_at > _PATIENCE:
             raise fault
 
-    return await persevere(options.url, "reknit cli", ask_on_each_event, give_up_in_time)
+    return await run_with_reconnect(options.url, "reknit cli", ask_on_each_event, give_up_in_time)

@@ -13,13 +13,13 @@ from reknit.errors import BusUnavailable
 from reknit.runtime import Host
 from reknit.util import paths, tasks
 from reknit_services.cli import logs
-from reknit_services.cli.options import Where
 from reknit_services.tools import workers
+from reknit_services.tools.target import Target
 
 _START_SECONDS = 60
 
 
-def prepare(names: Iterable[str], where: Where, *, http_port: int | None = None) -> Host:
+def prepare(names: Iterable[str], where: Target, *, http_port: int | None = None) -> Host:
     """A host for these workers, which Ctrl-C and SIGTERM stop."""
     logs.configure()
     if http_port is not None:

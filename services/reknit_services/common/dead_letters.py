@@ -11,7 +11,7 @@ from reknit.util import codec
 _STORED = tuple(subject.removesuffix(">") for stream in STREAMS for subject in stream.subjects)
 
 
-async def letters(bus: Bus, latest: int | None = None) -> dict[int, DeadLetter]:
+async def read_all(bus: Bus, latest: int | None = None) -> dict[int, DeadLetter]:
     """By their place in the stream, oldest first: all, or those in its `latest` places."""
     found = {}
     start = max((await streams.extent(bus, DEAD.name)).last - latest, 0) if latest else 0

@@ -1,6 +1,6 @@
 """Following the links between events."""
 
-from reknit.bus import Bus, Entry, Reader, streams
+from reknit.bus import Bus, Reader, StreamEntry, streams
 from reknit.errors import NotFound, Rejected
 from reknit.model.events import AnyEvent
 from reknit.model.streams import EVENTS
@@ -41,7 +41,7 @@ async def recent(bus: Bus, kind: str, count: int) -> list[AnyEvent]:
     return [event for entry in await latest(bus, kind, count) if (event := read(entry.data))]
 
 
-async def latest(bus: Bus, kind: str, count: int) -> list[Entry]:
+async def latest(bus: Bus, kind: str, count: int) -> list[StreamEntry]:
     end = (await streams.extent(bus, EVENTS.name)).last
     start = max(end - max(count, _SEARCHED if kind else 0), 0)
     async with Reader(bus, EVENTS.name, subject_of(kind), after=start) as reader:

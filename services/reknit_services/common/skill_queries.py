@@ -11,7 +11,7 @@ from reknit.diagnosis import advise
 from reknit.errors import NotFound
 from reknit.model.circuits import BREAKERS, Breaker, CircuitView, key_for
 from reknit.model.health import ErrorEntry, Health, Summary
-from reknit.model.ledger import ACCOUNTS, EVIDENCE, Account, Evidence, Selection, WhichSkill
+from reknit.model.ledger import EVIDENCE, SKILL_RECORDS, Evidence, Selection, SkillRecord, WhichSkill
 from reknit.model.nodes import NodeState
 from reknit.model.streams import CALLS, CIRCUITS, EVENTS, INTERNAL
 from reknit.model.tickets import PRIORITIES, TICKETS, RepairTicket, Ticket, TicketQuery, fingerprint_of
@@ -29,23 +29,23 @@ async def settle(ctx: Context) -> None:
     await ctx.caught_up(EVENTS, "breaker", "tickets")
 
 
-async def account(ctx: Context, skill: str) -> Account:
-    if found := await ctx.get(ACCOUNTS, skill):
+async def account(ctx: Context, skill: str) -> SkillRecord:
+    if found := await ctx.get(SKILL_RECORDS, skill):
         return found
     raise NotFound(f"no calls of {skill!r} are on record; `reknit status` lists the skills")
 
 
 async def key_of(ctx: Context, wanted: WhichSkill) -> str:
     """Return the name under which the fleet keeps a skill."""
-    plain, labels = await ctx.get(ACCOUNTS, wanted.skill), Labels.of(wanted)
+    plain, labels = await ctx.get(SKILL_RECORDS, wanted.skill), Labels.of(wanted)
     if plain and plain_name(plain.skill) != plain.skill and wanted.loose:
         return plain.skill  # it was asked for with its labels in its name
     key = labels.key(wanted.skill, plain.project if plain else None)
-    if (plain and key == wanted.skill) or await ctx.get(ACCOUNTS, key):
+    if (plain and key == wanted.skill) or await ctx.get(SKILL_RECORDS, key):
         return key
     namesakes = [
         it
-        for it in (await ctx.mirrored(ACCOUNTS)).values()
+        for it in (await ctx.mirrored(SKILL_RECORDS)).values()
         if wanted.skill in (it.skill, plain_name(it.skill))
     ]
     fitting = [it for it in namesakes if labels.selects(it)]
@@ -84,7 +84,7 @@ async def health(ctx: Context, skill: str) -> Health:
     return _health(ctx, found, await ctx.get(BREAKERS, skill), pending, kept)
 
 
-async def summaries(ctx: Context, selection: Selection | None = None) -> list[tuple[Account, Summary]]:
+async def summaries(ctx: Context, selection: Selection | None = None) -> list[tuple[SkillRecord, Summary]]:
     """Return every skill, or those selected, in order of name."""
     accounts, breakers, pending = await fleet(ctx)
     accounts = list(filter(selection.holds, accounts)) if selection else accounts
@@ -92,9 +92,9 @@ async def summaries(ctx: Context, selection: Selection | None = None) -> list[tu
     return [(it, Summary.of(it, breakers.get(it.skill), pending[it.skill], settings, now)) for it in accounts]
 
 
-async def fleet(ctx: Context) -> tuple[list[Account], dict[str, Breaker], Counter[str]]:
+async def fleet(ctx: Context) -> tuple[list[SkillRecord], dict[str, Breaker], Counter[str]]:
     return (
-        sorted((await ctx.mirrored(ACCOUNTS)).values(), key=lambda each: each.skill),
+        sorted((await ctx.mirrored(SKILL_RECORDS)).values(), key=lambda each: each.skill),
         {each.skill: each for each in (await ctx.mirrored(BREAKERS)).values()},
         Counter(each.skill for each in (await ctx.mirrored(TICKETS)).values() if each.pending),
     )
@@ -115,7 +115,7 @@ async def all_health(ctx: Context) -> dict[str, Health]:
 
 
 def _health(
-    ctx: Context, found: Account, breaker: Breaker | None, pending: int, kept: Mapping[str, Evidence]
+    ctx: Context, found: SkillRecord, breaker: Breaker | None, pending: int, kept: Mapping[str, Evidence]
 ) -> Health:
     listed = found.listed(ctx.settings.for_skill(found.skill, found.config).max_errors_per_skill)
     errors = [ErrorEntry.of(tally, kept[key]) for key, tally in listed.items() if key in kept]
@@ -138,7 +138,7 @@ async def repair_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]
 
 
 async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
-    found = await ctx.get(ACCOUNTS, stored.skill) or Account(stored.skill)
+    found = await ctx.get(SKILL_RECORDS, stored.skill) or SkillRecord(stored.skill)
     kept = await ctx.get(EVIDENCE, (stored.skill, stored.fingerprint))
     tally = found.errors.get(stored.fingerprint)
     return RepairTicket(
@@ -167,7 +167,7 @@ async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
     )
 
 
-async def _configured_source(ctx: Context, found: Account) -> str | None:
+async def _configured_source(ctx: Context, found: SkillRecord) -> str | None:
     """Only the operator's `path` is ever read, never one that an event names."""
     own = ctx.settings.skill(found.skill) if found.project in (None, ctx.labels.project) else None
     text = own and own.path and await asyncio.to_thread(skill_files.text, ctx.workspace / own.path)

@@ -12,11 +12,11 @@ from starlette.responses import Response
 
 from reknit.bus import streams
 from reknit.model import orders
-from reknit.model.ledger import Account
+from reknit.model.ledger import SkillRecord
 from reknit.model.nodes import NODES
 from reknit.model.tickets import PRIORITIES, TICKETS
 from reknit.runtime import Context
-from reknit.runtime.worker_status import roster
+from reknit.runtime.worker_status import worker_states
 from reknit_services.common import skill_queries
 from reknit_services.console.web import context
 
@@ -40,7 +40,7 @@ async def scrape(request: Request) -> Response:
 
 async def _skills(ctx: Context) -> list[Metric]:
     summaries = await skill_queries.summaries(ctx)
-    accounts: list[Account] = sorted((account for account, _ in summaries), key=lambda it: -it.calls)
+    accounts: list[SkillRecord] = sorted((account for account, _ in summaries), key=lambda it: -it.calls)
     fleet = CounterMetricFamily("reknit_calls", "Calls of all skills.", labels=["outcome"])
     each = CounterMetricFamily(
         "reknit_skill_calls", f"Calls of the {_SKILLS_NAMED} busiest skills.", labels=["skill", "outcome"]
@@ -69,7 +69,7 @@ async def _work(ctx: Context) -> list[Metric]:
 async def _plumbing(ctx: Context) -> list[Metric]:
     replicas: Counter[str] = Counter()
     lags: dict[str, float] = {}
-    for worker in await roster(ctx.bus, ctx.session.peers.replicas()):
+    for worker in await worker_states(ctx.bus, ctx.session.peers.replicas()):
         replicas[worker.name] += worker.replicas
         has_left = worker.workspace and not worker.replicas
         lags[worker.name] = max(lags.get(worker.name, 0), 0 if has_left else worker.lag_seconds)

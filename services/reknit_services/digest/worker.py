@@ -5,30 +5,39 @@ from functools import partial
 from reknit.errors import Rejected
 from reknit.model import digests as api
 from reknit.model.change import Change, Message
-from reknit.model.digests import DOCUMENTS, Daily, DigestRequest, DocumentRequest, Version
+from reknit.model.digests import DOCUMENTS, DailyDigest, DigestRequest, DocumentRequest, Version
 from reknit.model.events import events
-from reknit.model.lessons import LESSONS, TALLIES, LessonEvent, LessonRetired, LessonRevoked, Tally
+from reknit.model.lessons import (
+    COUNTED_OUTCOMES,
+    LESSONS,
+    CountedOutcome,
+    LessonEvent,
+    LessonRetired,
+    LessonRevoked,
+)
 from reknit.model.streams import INTERNAL, REPORTS, SKILLS
 from reknit.runtime import Context, Worker
 from reknit.util import times
 from reknit.util.times import HOUR
 from reknit_services.common.markdown import role_skill
 from reknit_services.digest.rules import days, documents
-from reknit_services.digest.rules.days import DAYS, SHEETS, Day, Sheet
+from reknit_services.digest.rules.days import DAYS, ROLE_DAYS, Day, RoleDay
 
-worker = Worker("digest", "Sums up each day, and publishes skill documents.", owns=[DAYS, SHEETS, DOCUMENTS])
+worker = Worker(
+    "digest", "Sums up each day, and publishes skill documents.", owns=[DAYS, ROLE_DAYS, DOCUMENTS]
+)
 
 
-@worker.on_batches(TALLIES, name="count")
-async def count(ctx: Context, messages: Sequence[Message[Tally]]) -> None:
-    def add(sheet: Sheet | None, new: Sequence[Message[Tally]]) -> Change[Sheet]:
+@worker.on_batches(COUNTED_OUTCOMES, name="count")
+async def count(ctx: Context, messages: Sequence[Message[CountedOutcome]]) -> None:
+    def add(sheet: RoleDay | None, new: Sequence[Message[CountedOutcome]]) -> Change[RoleDay]:
         return days.count(sheet, times.date(new[0].body.ts), new[0].name, (each.body for each in new))
 
     by_date = defaultdict(list)
     for message in messages:
         by_date[times.date(message.body.ts)].append(message)
     for date, group in by_date.items():
-        await ctx.fold(SHEETS, (date, group[0].name), group, add)
+        await ctx.fold(ROLE_DAYS, (date, group[0].name), group, add)
         await ctx.update(DAYS, date, partial(days.touch, date=date, now=ctx.now()))
 
 
@@ -40,8 +49,8 @@ async def open_today(ctx: Context) -> None:
 @worker.on_due(DAYS)
 async def close_day(ctx: Context, day: Day) -> None:
     if day.write_at is None:
-        for sheet in await ctx.scan(SHEETS, day.date):
-            await ctx.delete(SHEETS, (day.date, sheet.role))
+        for sheet in await ctx.scan(ROLE_DAYS, day.date):
+            await ctx.delete(ROLE_DAYS, (day.date, sheet.role))
         await ctx.update(DAYS, day.date, days.forget)
         return
     if day.opens_next:
@@ -65,7 +74,7 @@ async def withdraw(ctx: Context, message: Message[LessonEvent]) -> None:
 
 
 @worker.serve(api.RUN_DIGEST)
-async def run(ctx: Context, request: DigestRequest) -> Daily:
+async def run(ctx: Context, request: DigestRequest) -> DailyDigest:
     today = times.date(ctx.now())
     date = request.date.isoformat() if request.date else today
     if not "1970-01-01" <= date <= today:
@@ -97,9 +106,9 @@ async def _open(ctx: Context, date: str) -> None:
     await ctx.update(DAYS, date, partial(days.open_day, date=date))
 
 
-async def _write(ctx: Context, date: str) -> Daily:
+async def _write(ctx: Context, date: str) -> DailyDigest:
     before, began = await ctx.get(DAYS, date), ctx.now()
-    sheets = await ctx.scan(SHEETS, date)
+    sheets = await ctx.scan(ROLE_DAYS, date)
     await ctx.caught_up(INTERNAL, "lessons")  # so that every lesson that they count is known
     daily, mentions = days.summarise(date, sheets, await ctx.mirrored(LESSONS))
     touches = before.touches if before else 0

@@ -7,7 +7,7 @@ by the node's next heartbeat.
 
 from functools import partial
 
-from reknit.bus import Entry, buckets, streams
+from reknit.bus import StreamEntry, buckets, streams
 from reknit.model.change import Change, Position
 from reknit.model.nodes import NODES, NodeState
 from reknit.model.orders import ORDERS, OrderState, Ruling
@@ -89,14 +89,16 @@ async def sweep(ctx: Context) -> None:
             await _queued(ctx, entry)
 
 
-async def _next_for(ctx: Context, node: NodeState) -> tuple[Entry, OrderState] | None:
+async def _next_for(ctx: Context, node: NodeState) -> tuple[StreamEntry, OrderState] | None:
     if own := await _first_in(ctx, ("node", node.nodeId), node):
         return own
     heads = [head for role in node.roles if (head := await _first_in(ctx, ("role", role), node))]
     return min(heads, key=lambda head: head[0].seq, default=None)
 
 
-async def _first_in(ctx: Context, line: tuple[str, str], node: NodeState) -> tuple[Entry, OrderState] | None:
+async def _first_in(
+    ctx: Context, line: tuple[str, str], node: NodeState
+) -> tuple[StreamEntry, OrderState] | None:
     after, passed = 0, 0
     while passed < _LOOK_AHEAD:
         entry = await streams.following(ctx.bus, QUEUE.stream, after, f"{QUEUE.subject(line)}.*")
@@ -110,7 +112,7 @@ async def _first_in(ctx: Context, line: tuple[str, str], node: NodeState) -> tup
     return None
 
 
-async def _queued(ctx: Context, entry: Entry) -> OrderState | None:
+async def _queued(ctx: Context, entry: StreamEntry) -> OrderState | None:
     """The order behind a place in the queue. If it no longer waits, the place is dropped."""
     order = await ctx.get(ORDERS, entry.data.decode())
     if order and order.phase == "queued":
@@ -125,7 +127,7 @@ async def _reserve(ctx: Context, name: str, order_id: str, number: int) -> NodeS
     return node if node and nodes.holds(node, order_id, number) else None
 
 
-async def _assign(ctx: Context, name: str, entry: Entry, order: OrderState) -> NodeState | None:
+async def _assign(ctx: Context, name: str, entry: StreamEntry, order: OrderState) -> NodeState | None:
     number = order.number + 1
     if (node := await _reserve(ctx, name, order.orderId, number)) is None:
         return None

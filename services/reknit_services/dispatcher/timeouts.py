@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from reknit.bus import Unheard
+from reknit.bus import NoResponders
 from reknit.errors import BusUnavailable, ReknitError
 from reknit.model.change import Change
 from reknit.model.orders import DELIVERIES, OrderState, Phase
@@ -46,7 +46,7 @@ async def _deliver(ctx: Context, seen: OrderState) -> None:
     message = codec.encode(orders.delivery(order, ctx.now()))
     try:
         await ctx.bus.request(DELIVERIES.subject(attempt.nodeId), message, timeout=_REPLY_SECONDS)
-    except Unheard:
+    except NoResponders:
         if ctx.now() - attempt.started > ctx.settings.orders.offline_seconds:
             await _time_out(ctx, order)
     except BusUnavailable:

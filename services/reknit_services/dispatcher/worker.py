@@ -18,6 +18,7 @@ from reknit.model.orders import (
     RULINGS,
     SHOW_ORDER,
     SUBMIT_ORDER,
+    NewOrder,
     OrderCancelled,
     OrderQuery,
     OrderRef,
@@ -27,7 +28,6 @@ from reknit.model.orders import (
     Recall,
     Rejection,
     Ruling,
-    Submission,
     as_text,
 )
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, AttemptEnded, Feedback, Report, spelled_out
@@ -146,7 +146,7 @@ async def obey(ctx: Context, message: Message[Ruling]) -> None:
 
 
 @worker.serve(SUBMIT_ORDER)
-async def submit(ctx: Context, asked: Submission) -> OrderView:
+async def submit(ctx: Context, asked: NewOrder) -> OrderView:
     order_id = asked.orderId or f"ord-{names.new_id()}"
     task, seconds = (
         safe(ctx, as_text(ctx.redactor.value(asked.payload))),

@@ -86,7 +86,7 @@ def clear_draft(workspace: Path, evolution: Evolution) -> None:
 
 def _registers(workspace: Path, evolution: Evolution, *, present: bool) -> dict[Path, bytes | None]:
     contents: dict[Path, bytes | None] = {}
-    for listing in registration.listings(evolution):
+    for listing in registration.registrations(evolution):
         path = workspace / listing.file
         try:
             old = read(path)

@@ -5,24 +5,24 @@ from hashlib import sha256
 
 from reknit.bus import buckets
 from reknit.errors import NotFound, Rejected
-from reknit.model.evolution import ARTIFACTS, DESKS, EVOLUTIONS, Evolution, Published, Request
+from reknit.model.evolution import ARTIFACTS, EVOLUTIONS, QUEUES, Evolution, Published, Request
 from reknit.runtime import Context
 from reknit.util import codec
 from reknit_services.evolve.rules import lifecycle, suggestions
 
 
 async def add(ctx: Context, request: Request) -> Evolution:
-    await ctx.update(DESKS, ctx.workspace_id, lambda desk: suggestions.enqueue(desk, request))
+    await ctx.update(QUEUES, ctx.workspace_id, lambda desk: suggestions.enqueue(desk, request))
     await advance(ctx)
     return await _record(ctx, request)
 
 
 async def advance(ctx: Context) -> None:
     """Give each request its record, drop those that are over, and begin the first that is left."""
-    desk = await ctx.get(DESKS, ctx.workspace_id)
+    desk = await ctx.get(QUEUES, ctx.workspace_id)
     queue = [await _record(ctx, request) for request in (desk.queue if desk else ())]
     if over := {it.id for it in queue if it.ended and not it.tidying}:
-        await ctx.amend(DESKS, ctx.workspace_id, partial(suggestions.dequeue, ended=over))
+        await ctx.amend(QUEUES, ctx.workspace_id, partial(suggestions.dequeue, ended=over))
     if first := next((it for it in queue if it.id not in over), None):
         await ctx.amend(EVOLUTIONS, (ctx.workspace_id, first.id), partial(lifecycle.begin, now=ctx.now()))
 

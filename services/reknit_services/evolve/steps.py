@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from reknit.bus.connection import Unheard
+from reknit.bus.connection import NoResponders
 from reknit.errors import Rejected
 from reknit.model.evolution import CONTENT_LENGTH, EVOLUTIONS, Evolution, Phase
 from reknit.model.jobs import COMMISSION, JOBS, Commission
@@ -18,34 +18,34 @@ from reknit.runtime import Context
 from reknit.util import codec
 from reknit_services.common import sandbox
 from reknit_services.common.artifacts import catalog, parser
-from reknit_services.common.artifacts.catalog import Entry
+from reknit_services.common.artifacts.catalog import CatalogEntry
 from reknit_services.common.staging.stage import private_places
 from reknit_services.evolve import install
 from reknit_services.evolve.rules import drafts, lifecycle, need, quality, templates
 from reknit_services.evolve.rules import research as research_gate
-from reknit_services.evolve.rules.lifecycle import Verdict
-from reknit_services.evolve.rules.quality import Trial
+from reknit_services.evolve.rules.lifecycle import GateVerdict
+from reknit_services.evolve.rules.quality import SmokeTest
 
 TRY_AGAIN = "Put that right, then run `reknit evolve resume`."
 
 _PATIENCE = 15
 
 
-async def evaluate(ctx: Context, evolution: Evolution) -> Verdict:
+async def evaluate(ctx: Context, evolution: Evolution) -> GateVerdict:
     return await asyncio.to_thread(need.evaluate, evolution.request, await _entries(ctx))
 
 
-async def validate(ctx: Context, evolution: Evolution) -> Verdict:
+async def validate(ctx: Context, evolution: Evolution) -> GateVerdict:
     occupied = os.path.lexists(ctx.workspace / evolution.request.place.path)
     return await asyncio.to_thread(need.validate, evolution.request, await _entries(ctx), occupied=occupied)
 
 
-async def obtain(ctx: Context, evolution: Evolution) -> Verdict | None:
+async def obtain(ctx: Context, evolution: Evolution) -> GateVerdict | None:
     request = evolution.request
     if request.origin:
         findings, refused = (await _original(ctx, evolution)).findings, []
     elif request.manual and not evolution.handedIn:
-        return Verdict("wait", action=f"{research_gate.HAND_IN}.")
+        return GateVerdict("wait", action=f"{research_gate.HAND_IN}.")
     else:
         inquiry = Inquiry(
             id=errand(evolution),
@@ -59,7 +59,7 @@ async def obtain(ctx: Context, evolution: Evolution) -> Verdict | None:
         if research.status == "running":
             return None
         if research.reason:
-            return Verdict("block", [f"Missing research: {research.reason}"], research_gate.MORE)
+            return GateVerdict("block", [f"Missing research: {research.reason}"], research_gate.MORE)
         findings, refused = research.findings, research.refused
     assert findings
     return await asyncio.to_thread(
@@ -67,7 +67,7 @@ async def obtain(ctx: Context, evolution: Evolution) -> Verdict | None:
     )
 
 
-async def lock(ctx: Context, evolution: Evolution) -> Verdict | None:
+async def lock(ctx: Context, evolution: Evolution) -> GateVerdict | None:
     job = await ctx.get(JOBS, errand(evolution))
     if job and not job.ended:
         return None
@@ -80,52 +80,54 @@ async def lock(ctx: Context, evolution: Evolution) -> Verdict | None:
     elif job is None:
         return await _ask_for_draft(ctx, evolution)
     elif job.hopeless or job.status == "cancelled":
-        return Verdict("block", [f"The coder stopped: {job.reason or job.status}"], _hand_in(ctx, evolution))
+        return GateVerdict(
+            "block", [f"The coder stopped: {job.reason or job.status}"], _hand_in(ctx, evolution)
+        )
     elif job.status != "complete":
-        return Verdict("retry", [f"The coder failed: {job.reason}"])
+        return GateVerdict("retry", [f"The coder failed: {job.reason}"])
     else:
         draft = job.files.get(evolution.request.place.file_name)
     if not draft or len(draft) > CONTENT_LENGTH:
-        return Verdict("retry", [f"The draft must have 1 to {CONTENT_LENGTH:,} characters"])
+        return GateVerdict("retry", [f"The draft must have 1 to {CONTENT_LENGTH:,} characters"])
     await asyncio.to_thread(import_module, "jsonschema")
     draft = ctx.redactor.text(draft)
     return drafts.lock(evolution.request, draft, house_rules=ctx.settings.evolve.house_rules)
 
 
-async def verify(ctx: Context, evolution: Evolution) -> Verdict:
+async def verify(ctx: Context, evolution: Evolution) -> GateVerdict:
     settings = ctx.settings.evolve
     document = parser.read(evolution.request.type, evolution.draft or "")
     if problems := await asyncio.to_thread(quality.problems, document, await _entries(ctx), settings):
-        return Verdict("retry", problems)
-    trials = quality.trials(document)
+        return GateVerdict("retry", problems)
+    trials = quality.smoke_tests(document)
     if any(it.executes for it in trials) and not (settings.allow_unsandboxed or await sandbox.bubblewrap()):
         action = (
             "Install it, or set `allow_unsandboxed = true` under [evolve]; then run `reknit evolve resume`."
         )
-        return Verdict("block", ["The draft has code to run, and bubblewrap does not work here"], action)
+        return GateVerdict("block", ["The draft has code to run, and bubblewrap does not work here"], action)
     for program in {trial.command[0] for trial in trials}:
         if not shutil.which(program, path=sandbox.search_path()):
             raise Rejected(f"checking the draft needs {program}, which is not installed")
     if problems := [why for trial in trials if (why := await _try(ctx, trial))]:
-        return Verdict("retry", problems)
-    return Verdict(
+        return GateVerdict("retry", problems)
+    return GateVerdict(
         "pass", ["It is complete, and all that it names exists", *(f"Tried {it.subject}" for it in trials)]
     )
 
 
-async def enable(ctx: Context, evolution: Evolution) -> Verdict:
+async def enable(ctx: Context, evolution: Evolution) -> GateVerdict:
     if reasons := lifecycle.needs_approval(evolution):
         install.stage(ctx.workspace, evolution, evolution.draft or "")
         action = f"Read {evolution.draft_path}, then run `reknit evolve approve` or `reknit evolve abort`."
-        return Verdict("block", [*reasons, "So it waits for a person's approval"], action)
+        return GateVerdict("block", [*reasons, "So it waits for a person's approval"], action)
     await asyncio.to_thread(install.enable, ctx.workspace, evolution)
     notes = [f"{evolution.request.place.path} is registered, and was discovered"]
     if evolution.request.type == "hook":
         notes.append("It runs once you name it under `hooks` in .claude/settings.json")
-    return Verdict("pass", notes)
+    return GateVerdict("pass", notes)
 
 
-GATES: dict[Phase, Callable[[Context, Evolution], Awaitable[Verdict | None]]] = {
+GATES: dict[Phase, Callable[[Context, Evolution], Awaitable[GateVerdict | None]]] = {
     "evaluating": evaluate,
     "validating": validate,
     "obtaining": obtain,
@@ -146,7 +148,7 @@ async def _ask(ctx: Context, endpoint: Endpoint[Request, Reply], request: Reques
     while True:
         try:
             return await ctx.call(endpoint.at(ctx.workspace_id), request)
-        except Unheard as error:
+        except NoResponders as error:
             if ctx.now() > deadline:
                 raise Rejected(str(error)) from None
             await asyncio.sleep(0.2)
@@ -159,14 +161,14 @@ async def _original(ctx: Context, evolution: Evolution) -> Evolution:
     return original
 
 
-async def _entries(ctx: Context) -> list[Entry]:
+async def _entries(ctx: Context) -> list[CatalogEntry]:
     return await asyncio.to_thread(catalog.scan, ctx.workspace)
 
 
-async def _ask_for_draft(ctx: Context, evolution: Evolution) -> Verdict | None:
+async def _ask_for_draft(ctx: Context, evolution: Evolution) -> GateVerdict | None:
     request = evolution.request
     if request.manual:
-        return Verdict("wait", action=_hand_in(ctx, evolution))
+        return GateVerdict("wait", action=_hand_in(ctx, evolution))
     commission = Commission(
         id=errand(evolution),
         task=f"Write the {request.type} {request.name}",
@@ -182,7 +184,7 @@ async def _ask_for_draft(ctx: Context, evolution: Evolution) -> Verdict | None:
     try:
         await _ask(ctx, COMMISSION, commission)
     except Rejected as refusal:
-        return Verdict("block", [str(refusal)], _hand_in(ctx, evolution))
+        return GateVerdict("block", [str(refusal)], _hand_in(ctx, evolution))
     return None
 
 
@@ -197,7 +199,7 @@ def _starting_point(ctx: Context, evolution: Evolution) -> str:
     return evolution.refusedDraft or templates.template(evolution.request, house_rules=house_rules)
 
 
-async def _try(ctx: Context, trial: Trial) -> str | None:
+async def _try(ctx: Context, trial: SmokeTest) -> str | None:
     with TemporaryDirectory(prefix="reknit-", ignore_cleanup_errors=True) as folder:
         Path(folder, trial.file).write_text(trial.source, "utf-8")
         outcome = await sandbox.run(

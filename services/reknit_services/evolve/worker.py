@@ -10,7 +10,7 @@ from reknit.errors import Rejected, ReknitError, Stalled
 from reknit.model import evolution as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
-from reknit.model.evolution import ARTIFACTS, DESKS, EVOLUTIONS, ArtifactRefused, Evolution, Suggestion
+from reknit.model.evolution import ARTIFACTS, EVOLUTIONS, QUEUES, ArtifactRefused, Evolution, Suggestion
 from reknit.model.incidents import IncidentRecurred
 from reknit.model.jobs import CANCEL_JOB, OfJob
 from reknit.model.lessons import identity
@@ -22,19 +22,19 @@ from reknit.runtime import Context, Worker
 from reknit.util import names
 from reknit_services.evolve import install, request_queue, steps
 from reknit_services.evolve.rules import lifecycle, suggestions
-from reknit_services.evolve.rules.lifecycle import Verdict
+from reknit_services.evolve.rules.lifecycle import GateVerdict
 
 worker = Worker(
-    "evolve", "Takes a need through six gates to an artifact.", owns=[EVOLUTIONS, DESKS], local=True
+    "evolve", "Takes a need through six gates to an artifact.", owns=[EVOLUTIONS, QUEUES], local=True
 )
 worker.forgets(EVOLUTIONS)
 
 _TRIGGERS: Topic[suggestions.Trigger] = events(GapFound, ArtifactRefused, PatternFound, IncidentRecurred)
-_LOOK_AGAIN = 0.1
+_POLL_SECONDS = 0.1
 _SOMEONE = "the operator"
 
-worker.when_changed(DESKS, EVOLUTIONS, pause=0.05)(request_queue.advance)
-worker.when_changed(ARTIFACTS, DESKS, pause=0.1)(request_queue.receive)
+worker.when_changed(QUEUES, EVOLUTIONS, pause=0.05)(request_queue.advance)
+worker.when_changed(ARTIFACTS, QUEUES, pause=0.1)(request_queue.receive)
 
 
 @worker.drives(EVOLUTIONS, lambda ctx, it: it.is_working and it.workspace == ctx.workspace_id)
@@ -47,14 +47,16 @@ async def step(ctx: Context, evolution: Evolution) -> None:
     try:
         verdict = await steps.GATES[evolution.phase](ctx, evolution)
     except (Rejected, OSError) as error:
-        verdict = Verdict("block", [str(error)], steps.TRY_AGAIN)
+        verdict = GateVerdict("block", [str(error)], steps.TRY_AGAIN)
     except Stalled:
         raise
     except Exception as error:  # a gate that cannot decide has not passed
         ctx.log.exception("gate failed", evolution=evolution.id, phase=evolution.phase)
-        verdict = Verdict("block", [f"The gate failed with {type(error).__name__}"], "See the worker's log.")
+        verdict = GateVerdict(
+            "block", [f"The gate failed with {type(error).__name__}"], "See the worker's log."
+        )
     if verdict is None:
-        await asyncio.sleep(_LOOK_AGAIN)
+        await asyncio.sleep(_POLL_SECONDS)
     else:
         await ctx.amend(EVOLUTIONS, key, lambda now: lifecycle.judge(now, evolution.turn, verdict, ctx.now()))
 
@@ -67,7 +69,7 @@ async def suggest(ctx: Context, message: Message[suggestions.Trigger]) -> None:
     new = suggestions.suggestion_from(redacted(ctx.redactor, event))
     limit = suggestions.rate_limit(ctx.settings.evolve, os.environ)
     rule = partial(suggestions.suggest, new=new, limit=limit, workspace=here, id=_new_id(), now=ctx.now())
-    await ctx.update(DESKS, here, rule, once=message.position)
+    await ctx.update(QUEUES, here, rule, once=message.position)
 
 
 @worker.serve(api.START_EVOLUTION)
@@ -135,7 +137,7 @@ async def list_(ctx: Context, _: Nothing) -> list[Evolution]:
 
 @worker.serve(api.LIST_SUGGESTIONS)
 async def list_suggestions(ctx: Context, _: Nothing) -> list[Suggestion]:
-    desk = await ctx.get(DESKS, ctx.workspace_id)
+    desk = await ctx.get(QUEUES, ctx.workspace_id)
     return desk.suggestions if desk else []
 
 

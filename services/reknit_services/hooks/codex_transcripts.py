@@ -10,30 +10,30 @@ from reknit.errors import Rejected
 from reknit.util import codec
 from reknit_services.hooks.rules import tool_results
 from reknit_services.hooks.rules.payloads import Payload
-from reknit_services.hooks.rules.tool_results import Ending
+from reknit_services.hooks.rules.tool_results import ToolResult
 
 _TAIL_BYTES = 4 * 1024 * 1024
 
 
-def ending(payload: Payload) -> Ending:
+def ending(payload: Payload) -> ToolResult:
     """How the tool of a `PostToolUse` or `PostToolUseFailure` ended."""
     said = tool_results.of(payload)
     code = _item(payload).get("exit_code") if said.ok is None else None
     return tool_results.exited(code, said.output) if type(code) is int else said
 
 
-def unreported_failure(began: Payload) -> Ending | None:
+def unreported_failure(began: Payload) -> ToolResult | None:
     """Codex fires no hook when an MCP tool fails or a subagent cannot start, so the next hook has to look."""
     if began.runtime != "codex" or began.tool_name == "Bash":
         return None
     if began.tool_name == "spawn_agent":
         output = tool_results.text_of(next((it["output"] for it in _records(began) if "output" in it), ""))
-        return Ending(False, output) if output and not output.startswith("{") else None
+        return ToolResult(False, output) if output and not output.startswith("{") else None
     item = _item(began)
     if item.get("status") != "failed":
         return None
     output = tool_results.text_of([item.get("error"), item.get("result")])
-    return Ending(False, output, is_cut_short=not item.get("result") and "user " in output.lower())
+    return ToolResult(False, output, is_cut_short=not item.get("result") and "user " in output.lower())
 
 
 def _item(payload: Payload) -> dict[str, Any]:

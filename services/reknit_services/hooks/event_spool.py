@@ -25,7 +25,7 @@ def put(effects: Sequence[Effect]) -> None:
         return
     if len(waiting()) >= _MOST:
         raise Full(f"{_MOST:,} events are waiting in {folder()}; start the workers with `reknit up`")
-    letters = [outbox.seal(effect) for effect in effects]
+    letters = [outbox.to_message(effect) for effect in effects]
     name = f"{time.time_ns():020}-{os.getpid()}.letters"
     files.write_atomically(folder() / name, codec.encode(letters), private=True)
 
@@ -33,5 +33,5 @@ def put(effects: Sequence[Effect]) -> None:
 async def send(bus: Bus) -> None:
     for path in waiting():
         with suppress(Rejected):  # it would be refused every time
-            await outbox.post(bus, codec.decode(path.read_bytes(), list[outbox.Letter]))
+            await outbox.publish(bus, codec.decode(path.read_bytes(), list[outbox.OutboxMessage]))
         path.unlink()

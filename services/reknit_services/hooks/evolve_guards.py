@@ -16,23 +16,23 @@ from reknit_services.hooks.projects import Project
 from reknit_services.hooks.rules.payloads import Payload
 
 
-class Refused(NamedTuple):
+class GuardRefusal(NamedTuple):
     reason: str
     effects: list[Effect]
 
 
-def before(payload: Payload, project: Project, *, bus_is_up: bool) -> Refused | None:
+def before(payload: Payload, project: Project, *, bus_is_up: bool) -> GuardRefusal | None:
     if not _are_on(payload, project):
         return None
     if bus_is_up and (refusal := enforcement.approval_guard(payload.argument("command"))):
-        return Refused(refusal.reason, [])
+        return GuardRefusal(refusal.reason, [])
     for root, write in _writes(payload, project):
         names = {entry.name.casefold() for entry in catalog.scan(root)} if not write.exists else ()
         if refusal := enforcement.decide(
             write, Situation(bus_is_up, payload.fail_open, _current(root), names)
         ):
             trigger = refusal.trigger and redacted(project.redactor, refusal.trigger)
-            return Refused(
+            return GuardRefusal(
                 refusal.reason, [ArtifactRefused.of(trigger, paths.workspace_id(root))] if trigger else []
             )
     return None

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from reknit.client.call_outcome import Watch
+from reknit.client.call_outcome import CallObserver
 from reknit.client.monitor import SkillMonitor
-from reknit.client.recorder import Attempt
+from reknit.client.recorder import RecordedCall
 from reknit.diagnosis import Redactor, secrets_in, with_stand_ins
 from reknit.errors import SkillQuarantined
 from reknit.model.calls import Call
@@ -32,8 +32,8 @@ from reknit_services.hooks import (
 from reknit_services.hooks.projects import Project
 from reknit_services.hooks.rules import conversation, payloads
 from reknit_services.hooks.rules.payloads import Payload
-from reknit_services.hooks.rules.tool_results import Ending
-from reknit_services.hooks.skill_calls import Use
+from reknit_services.hooks.rules.tool_results import ToolResult
+from reknit_services.hooks.skill_calls import SkillUse
 
 _CONVERSATIONS = 1000
 _TOOLS_IN_HAND = 100
@@ -41,9 +41,9 @@ _MONITORS = 64
 
 
 class Started(NamedTuple):
-    use: Use
-    watch: Watch
-    attempt: Attempt | None = None
+    use: SkillUse
+    watch: CallObserver
+    attempt: RecordedCall | None = None
 
     def abandon(self) -> None:
         if self.attempt and self.attempt.probe:
@@ -76,7 +76,7 @@ class Conversation:
             self.recoveries[skill] = conversation.recovery(skill, failure, safe)
 
 
-class Desk:
+class HookHandler:
     """What it remembers is worth no more than a repeated lesson, so it is not stored."""
 
     def __init__(self, ctx: Context) -> None:
@@ -140,7 +140,7 @@ class Desk:
                 with monitor.context(caller=payload.caller):
                     attempt = await watch.begin_async(((), use.arguments))
                 if not use.is_replayable:  # so it is no sample of an input that works
-                    attempt = Attempt(attempt.probe, None, attempt.caller)
+                    attempt = RecordedCall(attempt.probe, None, attempt.caller)
                 attempt = replace(attempt, secrets=secrets_in(payload.variables))
                 started.append(Started(use, watch, attempt))
         except SkillQuarantined as refusal:
@@ -172,7 +172,12 @@ class Desk:
         return self._tell(payload, project, talk, lessons, *failed.values())
 
     def _record(
-        self, running: Running, ending: Ending, project: Project, talk: Conversation, duration_ms: float = 0
+        self,
+        running: Running,
+        ending: ToolResult,
+        project: Project,
+        talk: Conversation,
+        duration_ms: float = 0,
     ) -> dict[str, str | None]:
         """Return the skills that failed, each with a notice if the agent is repeating a mistake."""
         error = ending.output if ending.ok is False else ""
@@ -203,7 +208,9 @@ class Desk:
                 codex_transcripts.unreported_failure(running.payload) if id != payload.tool_use_id else None
             )
             if failure or (turn_is_over and not running.payload.agent_id):
-                self._record(talk.running.pop(id), failure or Ending(None, is_cut_short=True), project, talk)
+                self._record(
+                    talk.running.pop(id), failure or ToolResult(None, is_cut_short=True), project, talk
+                )
 
     def _hear(self, payload: Payload, project: Project) -> str:
         self.has_letters.set()

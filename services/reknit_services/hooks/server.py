@@ -17,51 +17,51 @@ from reknit.store import mirror
 from reknit.util import files, paths, tasks
 from reknit_services.common.lessons import retrieval
 from reknit_services.hooks import event_spool, hook, last_seen, projects
-from reknit_services.hooks.handler import Desk
+from reknit_services.hooks.handler import HookHandler
 from reknit_services.hooks.rules import payloads
 
 _REQUEST_BYTES = 64 * 1024 * 1024
 _REQUEST_SECONDS = 30
-_LOOK_AGAIN = 1
+_POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class Door:
+class HookServer:
     name: str = "door"
 
     async def run(self, ctx: Context, started: Started) -> None:
         with (last_seen.folder() / "lock").open("w") as lock:
             while not files.try_lock(lock):
                 started()
-                await asyncio.sleep(_LOOK_AGAIN)
-            desk, informed = Desk(ctx), asyncio.Event()
+                await asyncio.sleep(_POLL_SECONDS)
+            desk, informed = HookHandler(ctx), asyncio.Event()
             await tasks.race(
                 _follow_lessons(desk, informed), _study(desk), _send(desk), _serve(desk, informed, started)
             )
 
 
-async def _follow_lessons(desk: Desk, informed: asyncio.Event) -> None:
+async def _follow_lessons(desk: HookHandler, informed: asyncio.Event) -> None:
     async for lessons in mirror.watch(desk.ctx.bus, LESSONS):
         desk.lessons = lessons
         informed.set()
 
 
-async def _study(desk: Desk) -> None:
+async def _study(desk: HookHandler) -> None:
     studied = None
     while True:
         if desk.lessons is not studied:
             retrieval.prepare(desk.ctx, (studied := desk.lessons).values())
-        await asyncio.sleep(_LOOK_AGAIN)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _send(desk: Desk) -> None:
+async def _send(desk: HookHandler) -> None:
     while True:
         desk.has_letters.clear()
         await event_spool.send(desk.ctx.bus)
-        await tasks.race(desk.has_letters.wait(), asyncio.sleep(_LOOK_AGAIN))
+        await tasks.race(desk.has_letters.wait(), asyncio.sleep(_POLL_SECONDS))
 
 
-async def _serve(desk: Desk, informed: asyncio.Event, started: Started) -> None:
+async def _serve(desk: HookHandler, informed: asyncio.Event, started: Started) -> None:
     with suppress(SettingsError):
         project = projects.find("", desk.ctx.workspace)
         usual = payloads.Payload(hook_event_name="", node=paths.node())
@@ -91,7 +91,7 @@ def _bound() -> Iterator[socket.socket]:
         yield door
 
 
-async def _receive(desk: Desk, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _receive(desk: HookHandler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     """To close without an answer leaves the event to `reknit-hook`, which spools it."""
     with closing(writer):
         try:

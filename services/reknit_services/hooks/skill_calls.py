@@ -15,7 +15,7 @@ from reknit.util import names, shell
 from reknit_services.hooks.projects import Project
 from reknit_services.hooks.rules import tool_results
 from reknit_services.hooks.rules.payloads import SUBAGENT_TOOLS, Payload
-from reknit_services.hooks.rules.tool_results import Ending
+from reknit_services.hooks.rules.tool_results import ToolResult
 
 _OUR_TOOLS = "mcp__reknit__"
 _GENERAL_AGENTS = ("general-purpose", "claude", "Explore", "Plan", "default", "explorer", "worker")
@@ -23,11 +23,11 @@ _NOT_THE_SKILL = ("node_modules", "venv", ".venv", "test", "tests", "__tests__")
 
 
 @dataclass(frozen=True)
-class Use:
+class SkillUse:
     skill: str
     arguments: dict[str, Any]
     path: Path | None = None  # of its source
-    run: shell.Run | None = None
+    run: shell.ScriptRun | None = None
     is_general: bool = False  # counted, but never quarantined
 
     @property
@@ -35,22 +35,22 @@ class Use:
         return self.run is None or self.run.is_literal
 
 
-def find(payload: Payload, project: Project) -> list[Use]:
+def find(payload: Payload, project: Project) -> list[SkillUse]:
     tool, found = payload.tool_name, []
     if tool == "Bash":
         found = _scripts(payload, project)
     elif tool.startswith("mcp__") and not tool.startswith(_OUR_TOOLS):
-        found = [Use(tool, payload.tool_input if isinstance(payload.tool_input, dict) else {})]
+        found = [SkillUse(tool, payload.tool_input if isinstance(payload.tool_input, dict) else {})]
     elif tool in SUBAGENT_TOOLS:
         agent = payload.argument("subagent_type") or payload.argument("agent_type") or _GENERAL_AGENTS[0]
         arguments = {"description": payload.argument("description")}  # its prompt retells the conversation
-        found = [Use(f"agent:{agent}", arguments, is_general=agent in _GENERAL_AGENTS)]
+        found = [SkillUse(f"agent:{agent}", arguments, is_general=agent in _GENERAL_AGENTS)]
     ignored = project.settings.hooks.ignore
     by_name = {use.skill: use for use in found if is_a_name(use.skill)}
     return [use for name, use in by_name.items() if not any(fnmatchcase(name, each) for each in ignored)]
 
 
-def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call | None:
+def call(use: SkillUse, ending: ToolResult, payload: Payload, redactor: Redactor) -> Call | None:
     """Not yet scrubbed. None if the way in which the tool ended says nothing about this skill."""
     ok = None if ending.is_cut_short else _went_well(use, ending)
     if ok is None:
@@ -79,7 +79,7 @@ def call(use: Use, ending: Ending, payload: Payload, redactor: Redactor) -> Call
     return failure
 
 
-def _went_well(use: Use, ending: Ending) -> bool | None:
+def _went_well(use: SkillUse, ending: ToolResult) -> bool | None:
     if use.run is None or use.path is None:
         return ending.ok
     if ending.timed_out:
@@ -93,7 +93,7 @@ def _went_well(use: Use, ending: Ending) -> bool | None:
     return True if ending.ok is None and use.run.shows_success else None
 
 
-def _scripts(payload: Payload, project: Project) -> list[Use]:
+def _scripts(payload: Payload, project: Project) -> list[SkillUse]:
     variables = {"HOME": str(Path.home()), "CLAUDE_PROJECT_DIR": str(project.root)}
     found = []
     for run in shell.runs(payload.argument("command"), payload.cwd or str(project.root), variables):
@@ -101,7 +101,7 @@ def _scripts(payload: Payload, project: Project) -> list[Use]:
             script = Path(run.script)
             owner = _configured(script, project) or _conventional(script, project)
             if owner and not _is_a_test_or_tool(script, owner[1]):
-                found.append(Use(owner[0], {"command": shlex.join(run.words)}, owner[1], run))
+                found.append(SkillUse(owner[0], {"command": shlex.join(run.words)}, owner[1], run))
     return found
 
 

@@ -1,6 +1,6 @@
 from reknit.model.lessons import LESSONS
 from reknit.runtime import Worker
-from reknit_services.hooks.server import Door
+from reknit_services.hooks.server import HookServer
 
 worker = Worker("hooks", "Answers agent runtimes' hooks from a local cache.", local=True)
-worker.runs(Door(), reads=[LESSONS])
+worker.runs(HookServer(), reads=[LESSONS])

@@ -10,7 +10,7 @@ from reknit.diagnosis import is_control_flow
 from reknit.errors import Full, Rejected
 from reknit.model.calls import Call
 from reknit.model.change import Change, Message, Position
-from reknit.model.ledger import ACCOUNTS, EVIDENCE, SAMPLES, Account
+from reknit.model.ledger import EVIDENCE, SAMPLES, SKILL_RECORDS, SkillRecord
 from reknit.runtime import Context
 from reknit.settings.labels import Labels
 from reknit.util import tasks
@@ -44,7 +44,7 @@ async def _share_out(ctx: Context, pieces: list[Piece]) -> None:
             await _store(ctx, key, labels, pieces)
 
 
-def _own_calls(account: Account, labels: Labels, calls: list[Call]) -> list[Call]:
+def _own_calls(account: SkillRecord, labels: Labels, calls: list[Call]) -> list[Call]:
     """Return an account's share of some calls. The first project to use a plain name comes to hold it."""
     if any(labels):
         return [call for call in calls if Labels.of(call) == labels]
@@ -76,11 +76,11 @@ def _portions(messages: Sequence[Piece]) -> Iterator[list[Piece]]:
         yield portion
 
 
-async def _store(ctx: Context, skill: str, labels: Labels, pieces: list[Piece]) -> Account | None:
+async def _store(ctx: Context, skill: str, labels: Labels, pieces: list[Piece]) -> SkillRecord | None:
     with_evidence: set[str] = set()
 
-    async def enter(stored: Account | None, unread: Sequence[Piece]) -> Change[Account] | None:
-        account = stored or Account(skill, *labels)
+    async def enter(stored: SkillRecord | None, unread: Sequence[Piece]) -> Change[SkillRecord] | None:
+        account = stored or SkillRecord(skill, *labels)
         if not (calls := _own_calls(account, labels, [call for piece in unread for call in piece.body])):
             return None
         calls = [call for call in calls if call.ok or not is_control_flow(call.error_type or "")]
@@ -93,9 +93,9 @@ async def _store(ctx: Context, skill: str, labels: Labels, pieces: list[Piece]) 
         return call_counts.count(account, calls, batch, ctx.settings)
 
     try:
-        after = await ctx.fold(ACCOUNTS, skill, pieces, enter)
+        after = await ctx.fold(SKILL_RECORDS, skill, pieces, enter)
     except Full:
-        if await ctx.get(ACCOUNTS, skill) or await _has_room_for_a_skill(ctx):
+        if await ctx.get(SKILL_RECORDS, skill) or await _has_room_for_a_skill(ctx):
             raise
         await discard_evidence(ctx, skill, with_evidence)
         await ctx.delete(SAMPLES, skill)
@@ -107,11 +107,11 @@ async def _store(ctx: Context, skill: str, labels: Labels, pieces: list[Piece]) 
 
 
 async def _has_room_for_a_skill(ctx: Context) -> bool:
-    held = await streams.extent(ctx.bus, ACCOUNTS.stream)
+    held = await streams.extent(ctx.bus, SKILL_RECORDS.stream)
     return held.messages < held.limit
 
 
-async def _keep_evidence(ctx: Context, account: Account, found: list[Occurrence]) -> None:
+async def _keep_evidence(ctx: Context, account: SkillRecord, found: list[Occurrence]) -> None:
     groups: dict[str, list[Occurrence]] = defaultdict(list)
     for occurrence in found:
         if not occurrence.call.unlisted:
@@ -128,7 +128,7 @@ async def discard_evidence(ctx: Context, skill: str, fingerprints: set[str]) -> 
     await tasks.each(ctx.delete(EVIDENCE, (skill, fingerprint)) for fingerprint in fingerprints)
 
 
-async def _archived_receipts(ctx: Context, account: Account, calls: list[Call]) -> dict[str, str]:
+async def _archived_receipts(ctx: Context, account: SkillRecord, calls: list[Call]) -> dict[str, str]:
     archived: dict[str, str] = {}
 
     async def look_up(page: str) -> None:
@@ -141,7 +141,7 @@ async def _archived_receipts(ctx: Context, account: Account, calls: list[Call]) 
     return archived
 
 
-async def _archive_receipts(ctx: Context, account: Account) -> None:
+async def _archive_receipts(ctx: Context, account: SkillRecord) -> None:
     if surplus := deduplication.surplus(account):
         expires_at = ctx.now() + errors.retention(account, ctx.settings)
         pages = (
@@ -151,4 +151,4 @@ async def _archive_receipts(ctx: Context, account: Account) -> None:
             ctx.update(deduplication.ARCHIVE, page.key, partial(deduplication.archive, page=page))
             for page in pages
         )
-        await ctx.update(ACCOUNTS, account.skill, partial(deduplication.drop, archived=surplus))
+        await ctx.update(SKILL_RECORDS, account.skill, partial(deduplication.drop, archived=surplus))

@@ -8,18 +8,18 @@ from reknit.model.calls import SKILL_CALLS, Call
 from reknit.model.change import Change, Effect, Message
 from reknit.model.health import EXPLAIN, HEALTH, Explained, Health
 from reknit.model.ledger import (
-    ACCOUNTS,
     EVIDENCE,
     MERGE,
     PRUNE,
     RECLASSIFY,
     SAMPLES,
-    Account,
+    SKILL_RECORDS,
     Evidence,
     Merge,
     OfError,
     Pruned,
     Reclassify,
+    SkillRecord,
     WhichSkill,
 )
 from reknit.model.places import Nothing
@@ -33,7 +33,7 @@ from reknit_services.ledger.rules import errors, occurrences
 from reknit_services.ledger.rules.deduplication import ARCHIVE
 
 worker = Worker(
-    "ledger", "Classifies, fingerprints and counts calls.", owns=[ACCOUNTS, EVIDENCE, SAMPLES, ARCHIVE]
+    "ledger", "Classifies, fingerprints and counts calls.", owns=[SKILL_RECORDS, EVIDENCE, SAMPLES, ARCHIVE]
 )
 worker.forgets(ARCHIVE)
 
@@ -43,15 +43,15 @@ async def count(ctx: Context, messages: Sequence[Message[list[Call]]]) -> None:
     await ingest.take(ctx, messages)
 
 
-@worker.on_due(ACCOUNTS)
-async def prune_account(ctx: Context, account: Account) -> None:
+@worker.on_due(SKILL_RECORDS)
+async def prune_account(ctx: Context, account: SkillRecord) -> None:
     await _prune(ctx, account)
 
 
 @worker.on_due(EVIDENCE)
 async def check_evidence(ctx: Context, evidence: Evidence) -> None:
     """Evidence goes with its error. This catches what a killed worker left behind."""
-    account = await ctx.get(ACCOUNTS, evidence.skill)
+    account = await ctx.get(SKILL_RECORDS, evidence.skill)
     if account is None or evidence.fingerprint not in account.errors:
         await ingest.discard_evidence(ctx, evidence.skill, {evidence.fingerprint})
         return
@@ -69,7 +69,9 @@ async def health(ctx: Context, request: WhichSkill) -> Health:
 @worker.serve(PRUNE)
 async def prune(ctx: Context, _: Nothing) -> Pruned:
     await ctx.caught_up(CALLS, "ledger")
-    return Pruned(sum([await _prune(ctx, account) for account in await ctx.scan(ACCOUNTS) if account.errors]))
+    return Pruned(
+        sum([await _prune(ctx, account) for account in await ctx.scan(SKILL_RECORDS) if account.errors])
+    )
 
 
 @worker.serve(EXPLAIN)
@@ -85,7 +87,7 @@ async def reclassify(ctx: Context, request: Reclassify) -> Nothing:
     evidence = await skill_queries.evidence(ctx, request.fingerprint)
     found = evidence.fingerprint
 
-    def rule(account: Account) -> Change[Account]:
+    def rule(account: SkillRecord) -> Change[SkillRecord]:
         events: list[Effect] = []
         if request.error_class:
             events.append(errors.reclassify(account, found, request.error_class))
@@ -101,13 +103,15 @@ async def reclassify(ctx: Context, request: Reclassify) -> Nothing:
 @worker.every(HOUR)
 async def judge_stored_errors(ctx: Context) -> None:
     """Give a fault to the errors that the first release stored, which have none."""
-    for account in await ctx.scan(ACCOUNTS):
+    for account in await ctx.scan(SKILL_RECORDS):
         if any(tally.blame is None for tally in account.errors.values()):
             kept = await ctx.scan(EVIDENCE, account.skill)
-            await ctx.amend(ACCOUNTS, account.skill, partial(_judge_stored, kept=kept, settings=ctx.settings))
+            await ctx.amend(
+                SKILL_RECORDS, account.skill, partial(_judge_stored, kept=kept, settings=ctx.settings)
+            )
 
 
-def _judge_stored(account: Account, kept: list[Evidence], settings: Settings) -> Change[Account]:
+def _judge_stored(account: SkillRecord, kept: list[Evidence], settings: Settings) -> Change[SkillRecord]:
     events = []
     for evidence in kept:
         if (tally := account.errors.get(evidence.fingerprint)) and tally.blame is None:
@@ -133,16 +137,16 @@ async def merge(ctx: Context, request: Merge) -> Nothing:
     return Nothing()
 
 
-async def _prune(ctx: Context, account: Account) -> int:
+async def _prune(ctx: Context, account: SkillRecord) -> int:
     is_quarantined = await skill_queries.is_quarantined(ctx, account.skill)
     rule = partial(errors.prune, settings=ctx.settings, now=ctx.now(), is_quarantined=is_quarantined)
     return await _change(ctx, account.skill, rule)
 
 
-async def _change(ctx: Context, skill: str, rule: Callable[[Account], Change[Account]]) -> int:
+async def _change(ctx: Context, skill: str, rule: Callable[[SkillRecord], Change[SkillRecord]]) -> int:
     """Apply a rule, and return how many errors it removed."""
     before = await skill_queries.account(ctx, skill)
-    after = await ctx.amend(ACCOUNTS, skill, rule)
+    after = await ctx.amend(SKILL_RECORDS, skill, rule)
     gone = set(before.errors) - set(after.errors if after else ())
     await ingest.discard_evidence(ctx, skill, gone)
     return len(gone)

@@ -6,7 +6,7 @@ from functools import partial
 from reknit import limits
 from reknit.diagnosis import with_stand_ins
 from reknit.model.change import Change, Message
-from reknit.model.ledger import ACCOUNTS, EVIDENCE, ErrorReclassified
+from reknit.model.ledger import EVIDENCE, SKILL_RECORDS, ErrorReclassified
 from reknit.model.lessons import LESSONS, Lesson, Teaching, quoted
 from reknit.model.orders import as_text
 from reknit.model.outcomes import Report, spelled_out
@@ -20,18 +20,18 @@ from reknit_services.common.lessons import instructions, task_lookup
 from reknit_services.common.lessons.known_bugs import Error, bug_id, known_bug
 from reknit_services.lessons import publish
 from reknit_services.lessons.rules import deduplication, extract, lifecycle, public_keys
-from reknit_services.lessons.rules.extract import Happening
+from reknit_services.lessons.rules.extract import AttemptOutcome
 
 
-class Ruled(Record):
+class ErrorClassRuling(Record):
     transient: bool
 
 
-RULED = Table("error_classes", Ruled)  # by signature
+ERROR_CLASSES = Table("error_classes", ErrorClassRuling)  # by signature
 
 
 async def is_transient(ctx: Context, lesson: Lesson) -> bool:
-    ruled = await ctx.get(RULED, lesson.signature) if lesson.signature else None
+    ruled = await ctx.get(ERROR_CLASSES, lesson.signature) if lesson.signature else None
     return ruled.transient if ruled else lesson.transient
 
 
@@ -40,7 +40,7 @@ async def follow_ruling(ctx: Context, event: ErrorReclassified) -> None:
         return
     signature = Error(evidence.error_type, evidence.error_message).signature
     transient = event.error_class == "transient"
-    await ctx.update(RULED, signature, lambda _: Change(Ruled(transient)))
+    await ctx.update(ERROR_CLASSES, signature, lambda _: Change(ErrorClassRuling(transient)))
     await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
     reclassify = partial(
         lifecycle.reclassify, transient=transient, settings=ctx.settings.lessons, now=ctx.now()
@@ -59,7 +59,7 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
     if is_poor and known.is_ours:
         return  # the dispatcher's verdict teaches it
     said = (report.reason or report.error) if report.status == "refused" else (report.error or report.reason)
-    happening = Happening(
+    happening = AttemptOutcome(
         order=report.orderId,
         attempt=report.attempt,
         node=message.name,
@@ -74,7 +74,7 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
     await take(ctx, happening)
 
 
-async def take(ctx: Context, happening: Happening, cause: str | None = None) -> None:
+async def take(ctx: Context, happening: AttemptOutcome, cause: str | None = None) -> None:
     task, complaint = with_stand_ins((happening.task, happening.complaint))  # other agents will read them
     happening = replace(happening, task=task, complaint=complaint)
     lesson = extract.from_outcome(happening, ctx.settings.diagnosis.rules)
@@ -108,7 +108,7 @@ def _text(ctx: Context, value: object) -> str:
 async def label(ctx: Context, lesson: Lesson) -> None:
     """Give a lesson that was drawn from a skill's failures the project and environment of that skill."""
     if lesson.skill and lesson.source in ("calls", "ticket", "reflection"):
-        key, account = lesson.skill, await ctx.get(ACCOUNTS, lesson.skill)
+        key, account = lesson.skill, await ctx.get(SKILL_RECORDS, lesson.skill)
         if account and (account.project or account.env):
             lesson.project, lesson.env, lesson.skill = account.project, account.env, plain_name(key)
             lesson.text = lesson.text.replace(quoted(key), quoted(lesson.skill))

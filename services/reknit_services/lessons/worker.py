@@ -5,7 +5,7 @@ from functools import partial
 from reknit.model import lessons as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
-from reknit.model.ledger import DIGESTS, Digest, ErrorBlamed, ErrorReclassified
+from reknit.model.ledger import CALL_BATCHES, CallBatch, ErrorBlamed, ErrorReclassified
 from reknit.model.lessons import LESSON_EVENTS, LESSONS, TEACHINGS, Lesson, LessonEvent, Teaching
 from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecovered, Report
 from reknit.model.streams import INTERNAL, REPORTS
@@ -20,7 +20,7 @@ from reknit_services.lessons.rules import deduplication, extract, lifecycle, pub
 worker = Worker(
     "lessons",
     "Turns outcomes into lessons.",
-    owns=[LESSONS, deduplication.RECEIPTS, public_keys.SHELVES, ingest.RULED],
+    owns=[LESSONS, deduplication.RECEIPTS, public_keys.PUBLIC_KEYS, ingest.ERROR_CLASSES],
 )
 worker.forgets(deduplication.RECEIPTS)
 
@@ -74,7 +74,7 @@ async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent
 async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
     ended = message.body
     if not ended.as_reported:
-        await ingest.take(ctx, extract.Happening.of(ended), cause=ended.id)
+        await ingest.take(ctx, extract.AttemptOutcome.of(ended), cause=ended.id)
     if lifecycle.is_fair_test(ended, ctx.settings.lessons):
         for id in (*ended.lessons, *ended.withheld):
             shown, completed = id in ended.lessons, ended.outcome == "completed"
@@ -93,8 +93,8 @@ async def note_remedy(ctx: Context, message: Message[OrderRecovered]) -> None:
             await ctx.update(LESSONS, receipt.lesson, add)
 
 
-@worker.on_batches(DIGESTS, name="learn_from_misuse")
-async def learn_from_misuse(ctx: Context, messages: Sequence[Message[Digest]]) -> None:
+@worker.on_batches(CALL_BATCHES, name="learn_from_misuse")
+async def learn_from_misuse(ctx: Context, messages: Sequence[Message[CallBatch]]) -> None:
     for message in messages:
         by_lesson = defaultdict(list)
         for failure in message.body.failures:

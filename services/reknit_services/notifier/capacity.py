@@ -19,14 +19,14 @@ _CHECK_SECONDS = 15
 _alerted: dict[tuple[str, str], float] = {}  # in memory, because the bus may have no room for it
 
 
-class Check(Record):
+class CapacityCheck(Record):
     at: float
 
 
-CHECKS = Table("capacity", Check)
+CHECKS = Table("capacity", CapacityCheck)
 
 
-class Watch:
+class CapacityMonitor:
     """Checks the bus on every replica, since one that is full can be reported only by those with URLs."""
 
     name = "watch_capacity"
@@ -68,7 +68,7 @@ async def shortages(ctx: Context) -> dict[str, str]:
     if used >= _NEARLY * allowed > 0:
         found["storage"] = f"The bus has used {used / allowed:.0%} of its storage"
     try:  # the server's own limit is not published, so it is found by trying
-        await ctx.update(CHECKS, "latest", lambda _: Change(Check(ctx.now())))
+        await ctx.update(CHECKS, "latest", lambda _: Change(CapacityCheck(ctx.now())))
     except Full as refusal:
         found["storage"] = f"The bus is full and refuses new events ({refusal}); agents are spooling theirs"
     return found

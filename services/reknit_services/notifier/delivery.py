@@ -12,7 +12,7 @@ from reknit.runtime import Context
 from reknit.runtime.context import Started
 from reknit.util import names, tasks
 from reknit_services.notifier import rules
-from reknit_services.notifier.rules import TRAYS, Tray
+from reknit_services.notifier.rules import PENDING, PendingNotices
 
 _LONGEST = 1900  # characters. Apprise cannot know what is behind a plain webhook, and Discord takes 2,000
 
@@ -59,7 +59,7 @@ def _apprise() -> Any:
     return Apprise()
 
 
-class Delivery:
+class NotificationSender:
     name = "deliver"
 
     async def run(self, ctx: Context, started: Started) -> None:
@@ -73,7 +73,7 @@ class Delivery:
 async def _attend(ctx: Context, destination: str, url: str) -> None:
     attend = partial(rules.attend, destination=destination, scheme=scheme(url), now=ctx.now())
     with suppress(Full):  # the worker must start all the same, to say that the bus is full
-        await ctx.update(TRAYS, destination, attend)
+        await ctx.update(PENDING, destination, attend)
 
 
 async def _serve(ctx: Context, destination: str, url: str) -> None:
@@ -82,22 +82,22 @@ async def _serve(ctx: Context, destination: str, url: str) -> None:
         sender = names.new_id()
         claim = partial(rules.claim, sender=sender, settings=ctx.settings.notify, now=ctx.now())
         async with ctx.session.working():
-            tray = await ctx.amend(TRAYS, destination, claim)
+            tray = await ctx.amend(PENDING, destination, claim)
             if tray and tray.sender == sender:
                 await tasks.race(_deliver(ctx, tray, url), _keep_claim(ctx, destination, sender))
         await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _deliver(ctx: Context, tray: Tray, url: str) -> None:
+async def _deliver(ctx: Context, tray: PendingNotices, url: str) -> None:
     for title, body in rules.messages(tray, room(url)):
         if await send(url, title, body):
-            await ctx.amend(TRAYS, tray.destination, partial(rules.delivered, sent=tray, now=ctx.now()))
+            await ctx.amend(PENDING, tray.destination, partial(rules.delivered, sent=tray, now=ctx.now()))
             return
     ctx.log.warning("a notification was not delivered; it will be retried", scheme=scheme(url))
-    await ctx.amend(TRAYS, tray.destination, partial(rules.failed, now=ctx.now()))
+    await ctx.amend(PENDING, tray.destination, partial(rules.failed, now=ctx.now()))
 
 
 async def _keep_claim(ctx: Context, destination: str, sender: str) -> None:
     while True:
         await asyncio.sleep(rules.CLAIM_SECONDS / 3)
-        await ctx.amend(TRAYS, destination, partial(rules.renew, sender=sender, now=ctx.now()))
+        await ctx.amend(PENDING, destination, partial(rules.renew, sender=sender, now=ctx.now()))

@@ -33,14 +33,14 @@ _NOUNS = {
 }
 
 
-class News(AnyEvent, kw_only=True):
+class Notice(AnyEvent, kw_only=True):
     again: bool = False
 
 
-NEWS = Topic.of(News, EVENTS, *(f"reknit.event.{kind}." for kind in _NOUNS))
+NOTICES = Topic.of(Notice, EVENTS, *(f"reknit.event.{kind}." for kind in _NOUNS))
 
 
-class Tray(Record):
+class PendingNotices(Record):
     """What one destination has yet to be told. Only a replica whose settings have its URL can tell it."""
 
     destination: str  # a digest of its URL, which is a secret
@@ -62,19 +62,21 @@ class Tray(Record):
         return now - self.seen_at < 3 * SEEN_SECONDS
 
 
-TRAYS = Table("notices", Tray)
+PENDING = Table("notices", PendingNotices)
 
 
-def attend(tray: Tray | None, destination: str, scheme: str, now: float) -> Change[Tray] | None:
+def attend(
+    tray: PendingNotices | None, destination: str, scheme: str, now: float
+) -> Change[PendingNotices] | None:
     """Note that this replica has the destination's URL, so that every replica gathers news for it."""
-    tray = tray or Tray(destination)
+    tray = tray or PendingNotices(destination)
     if now - tray.seen_at < SEEN_SECONDS:
         return None
     tray.scheme, tray.seen_at = scheme, now
     return Change(tray)
 
 
-def add(tray: Tray, news: News, now: float) -> Change[Tray] | None:
+def add(tray: PendingNotices, news: Notice, now: float) -> Change[PendingNotices] | None:
     if news.again or news.ts < now - DAY:
         return None
     noun = _NOUNS[news.type]
@@ -84,7 +86,9 @@ def add(tray: Tray, news: News, now: float) -> Change[Tray] | None:
     return Change(tray)
 
 
-def claim(tray: Tray, sender: str, settings: NotifySettings, now: float) -> Change[Tray] | None:
+def claim(
+    tray: PendingNotices, sender: str, settings: NotifySettings, now: float
+) -> Change[PendingNotices] | None:
     """Take the turn to send, if it is time and no other replica with this URL has it."""
     if tray.send_at is None or now < tray.claimed_until:
         return None
@@ -95,12 +99,12 @@ def claim(tray: Tray, sender: str, settings: NotifySettings, now: float) -> Chan
     return renew(tray, sender, now)
 
 
-def renew(tray: Tray, sender: str, now: float) -> Change[Tray] | None:
+def renew(tray: PendingNotices, sender: str, now: float) -> Change[PendingNotices] | None:
     tray.claimed_until = now + CLAIM_SECONDS
     return Change(tray) if tray.sender == sender else None
 
 
-def messages(tray: Tray, room: int) -> list[tuple[str, str]]:
+def messages(tray: PendingNotices, room: int) -> list[tuple[str, str]]:
     """Titles and bodies of at most `room` characters together, to try in turn until one is taken.
 
     A service that keeps refusing may object to the length or to one line, so shorter ones follow.
@@ -121,7 +125,7 @@ def messages(tray: Tray, room: int) -> list[tuple[str, str]]:
     return list(dict.fromkeys((title, body(most)) for most in sizes))
 
 
-def delivered(tray: Tray, sent: Tray, now: float) -> Change[Tray]:
+def delivered(tray: PendingNotices, sent: PendingNotices, now: float) -> Change[PendingNotices]:
     """What arrived while the message was on its way stays for the next."""
     tray.counts = dict(Counter(tray.counts) - Counter(sent.counts))
     tray.lines = [line for line in tray.lines if line not in sent.lines]
@@ -130,7 +134,7 @@ def delivered(tray: Tray, sent: Tray, now: float) -> Change[Tray]:
     return Change(tray)
 
 
-def failed(tray: Tray, now: float) -> Change[Tray]:
+def failed(tray: PendingNotices, now: float) -> Change[PendingNotices]:
     tray.send_at = now + min(_FIRST_RETRY * 2 ** min(tray.failures, 20), HOUR)
     tray.failures += 1
     tray.sender, tray.claimed_until = None, 0

@@ -4,12 +4,12 @@ from functools import partial
 from reknit.model.change import Change, Message
 from reknit.runtime import Context, Host, Worker
 from reknit_services.notifier import capacity, delivery, rules
-from reknit_services.notifier.rules import NEWS, TRAYS, News, Tray
+from reknit_services.notifier.rules import NOTICES, PENDING, Notice, PendingNotices
 
-worker = Worker("notifier", "Tells people what needs them.", owns=[TRAYS, capacity.CHECKS])
-worker.forgets(TRAYS)
-worker.runs(delivery.Delivery())
-worker.runs(capacity.Watch())
+worker = Worker("notifier", "Tells people what needs them.", owns=[PENDING, capacity.CHECKS])
+worker.forgets(PENDING)
+worker.runs(delivery.NotificationSender())
+worker.runs(capacity.CapacityMonitor())
 
 
 @worker.beside
@@ -18,13 +18,13 @@ async def check_settings(host: Host) -> AsyncIterator[None]:
     yield
 
 
-@worker.on(NEWS, name="gather")
-async def gather(ctx: Context, message: Message[News]) -> None:
+@worker.on(NOTICES, name="gather")
+async def gather(ctx: Context, message: Message[Notice]) -> None:
     """Note the news for every replica's destinations, since this one may have none."""
 
-    def add(destination: str, tray: Tray | None) -> Change[Tray] | None:
-        return rules.add(tray or Tray(destination), message.body, ctx.now())
+    def add(destination: str, tray: PendingNotices | None) -> Change[PendingNotices] | None:
+        return rules.add(tray or PendingNotices(destination), message.body, ctx.now())
 
-    known = {tray.destination for tray in await ctx.scan(TRAYS)}
+    known = {tray.destination for tray in await ctx.scan(PENDING)}
     for destination in known | delivery.destinations(ctx.settings.notify.urls).keys():
-        await ctx.update(TRAYS, destination, partial(add, destination), once=message.position)
+        await ctx.update(PENDING, destination, partial(add, destination), once=message.position)

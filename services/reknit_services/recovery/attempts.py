@@ -6,7 +6,7 @@ from functools import partial
 
 from reknit.diagnosis import ALGORITHM
 from reknit.model.change import Position
-from reknit.model.incidents import INCIDENTS, Incident, Trouble
+from reknit.model.incidents import INCIDENTS, Incident, RecognisedFailure
 from reknit.model.nodes import NODES
 from reknit.model.orders import ORDERS, as_text
 from reknit.model.outcomes import AttemptEnded
@@ -15,7 +15,7 @@ from reknit.runtime import Context
 from reknit.util.text import trim
 from reknit_services.common.skill_queries import unquarantined
 from reknit_services.recovery.rules import agents, failures, incidents, patterns, retry_budget
-from reknit_services.recovery.rules.next_attempt import Situation
+from reknit_services.recovery.rules.next_attempt import FleetState
 from reknit_services.recovery.rules.retry_budget import BUDGET
 
 _RESULT_BYTES = 2000
@@ -40,7 +40,7 @@ async def take_in(ctx: Context, ended: AttemptEnded, position: Position) -> None
         await ctx.update(BUDGET, retry_budget.KEY, spend, once=position)
 
 
-async def _recognise(ctx: Context, ended: AttemptEnded) -> Trouble:
+async def _recognise(ctx: Context, ended: AttemptEnded) -> RecognisedFailure:
     """A pattern that algorithm 1 named keeps its id, with its statistics and an operator's edits."""
     trouble, former = (failures.recognise(ended, ctx.settings, number) for number in (ALGORITHM, 1))
     is_stored = former.pattern != trouble.pattern and await ctx.get(PATTERNS, former.pattern)
@@ -53,7 +53,7 @@ def shown(ctx: Context, result: object) -> str:
 
 
 async def _rule(
-    ctx: Context, ended: AttemptEnded, trouble: Trouble | None, position: Position
+    ctx: Context, ended: AttemptEnded, trouble: RecognisedFailure | None, position: Position
 ) -> Incident | None:
     if ended.incident is None:
         return None
@@ -67,7 +67,7 @@ async def _rule(
     if order is None:
         return None
     clear = await unquarantined(ctx, nodes, order.terms.skills)
-    situation = Situation(
+    situation = FleetState(
         nodes=nodes,
         barred=frozenset(node.nodeId for node in nodes).difference(node.nodeId for node in clear),
         agents={record.agent: record for record in records},
@@ -85,5 +85,5 @@ async def _rule(
     return await ctx.update(INCIDENTS, ended.incident, fail, once=position)
 
 
-async def _pattern_of(ctx: Context, trouble: Trouble | None) -> Pattern | None:
+async def _pattern_of(ctx: Context, trouble: RecognisedFailure | None) -> Pattern | None:
     return await ctx.get(PATTERNS, trouble.pattern) if trouble else None

@@ -14,7 +14,7 @@ from reknit_services.repair.rules.inputs import Answer, Baseline
 
 
 @dataclass
-class Trial:
+class PatchChecks:
     """One patch's checks, the cheapest first. Replays and gates each get a fresh copy."""
 
     replayer: Replayer

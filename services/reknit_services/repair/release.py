@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from reknit.bus.connection import Unheard
+from reknit.bus.connection import NoResponders
 from reknit.client import skill_files
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change
-from reknit.model.circuits import HASTEN, Hasten
-from reknit.model.ledger import ACCOUNTS, EVIDENCE, Account
+from reknit.model.circuits import HASTEN, EarlyProbe
+from reknit.model.ledger import EVIDENCE, SKILL_RECORDS, SkillRecord
 from reknit.model.repairs import Repair
 from reknit.model.tickets import SET_TICKET, SetStatus
 from reknit.runtime import Context
@@ -38,7 +38,7 @@ async def merge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     except (Rejected, GitFailed) as refusal:
         return lifecycle.not_merged(repair, str(refusal), ctx.now())
 
-    account = await ctx.get(ACCOUNTS, repair.skill) or Account(repair.skill)
+    account = await ctx.get(SKILL_RECORDS, repair.skill) or SkillRecord(repair.skill)
     evidence = await ctx.get(EVIDENCE, (repair.skill, repair.fingerprint))
     old = [before, account.version, *(each.version for each in (evidence.inputs if evidence else ()))]
     repair.version = await version_on_disk(ctx, repair.skill)
@@ -70,8 +70,8 @@ async def deploy(ctx: Context, repair: Repair) -> str | None:
 
 
 async def probe(ctx: Context, repair: Repair) -> None:
-    with suppress(Unheard):  # with no breaker there is no quarantine to end
-        await ctx.call(HASTEN, Hasten(repair.skill, repair.event))
+    with suppress(NoResponders):  # with no breaker there is no quarantine to end
+        await ctx.call(HASTEN, EarlyProbe(repair.skill, repair.event))
 
 
 async def resolve(ctx: Context, repair: Repair) -> None:

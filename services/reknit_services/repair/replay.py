@@ -16,7 +16,7 @@ from reknit.diagnosis import ALGORITHMS, fingerprint, parse_error
 from reknit.diagnosis.grouping import as_first_captured
 from reknit.errors import Rejected
 from reknit.model.calls import Call
-from reknit.model.ledger import Account
+from reknit.model.ledger import SkillRecord
 from reknit.model.scrub import scrub, shortener
 from reknit.runtime import Context
 from reknit.settings import SkillSettings
@@ -38,7 +38,7 @@ class Replayer:
     ctx: Context
     stage: Stage
     skill: SkillSettings
-    account: Account
+    account: SkillRecord
     error_type: str  # the ticket's
 
     async def replay(self, given: Sequence[Any]) -> list[Answer]:

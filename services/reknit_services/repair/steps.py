@@ -12,7 +12,7 @@ from reknit.client import skill_files
 from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.jobs import COMMISSION, JOBS, Commission, Job, Limits
-from reknit.model.ledger import ACCOUNTS, SAMPLES, Account, Input
+from reknit.model.ledger import SAMPLES, SKILL_RECORDS, Input, SkillRecord
 from reknit.model.repairs import Repair
 from reknit.runtime import Context
 from reknit.settings import SkillSettings
@@ -21,12 +21,12 @@ from reknit.util import codec
 from reknit.util.text import trim
 from reknit_services.common import sandbox, skill_queries
 from reknit_services.common.staging.stage import Stage
-from reknit_services.repair.patch_checks import Trial
+from reknit_services.repair.patch_checks import PatchChecks
 from reknit_services.repair.replay import Replayer
 from reknit_services.repair.rules import descriptions, inputs, lifecycle, proof
 from reknit_services.repair.rules.inputs import Baseline, Sample
 
-_LOOK_AGAIN = 0.1
+_POLL_SECONDS = 0.1
 
 
 def settings_of(ctx: Context, skill: str) -> SkillSettings:
@@ -72,7 +72,7 @@ async def reproduce(ctx: Context, repair: Repair, folder: Path) -> Change[Repair
 async def code(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     job = await ctx.get(JOBS, repair.job) or await _commission(ctx, repair, folder)
     while not job.ended:
-        await asyncio.sleep(_LOOK_AGAIN)
+        await asyncio.sleep(_POLL_SECONDS)
         job = await ctx.get(JOBS, job.id) or job
     repair.cost += job.cost
     if job.status == "complete":
@@ -87,7 +87,7 @@ async def judge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     assert job and job.head and repair.base
     repository, baseline = replayer.stage.repository, await _baseline(ctx, repair)
     edits = await repository.edits(repair.base, job.head)
-    trial = Trial(replayer, repair, baseline, job.head, edits)
+    trial = PatchChecks(replayer, repair, baseline, job.head, edits)
 
     repair.checks, repair.gates = [], []
     async for check in trial.checks():
@@ -177,6 +177,6 @@ async def _baseline(ctx: Context, repair: Repair) -> Baseline:
 
 async def _replayer(ctx: Context, repair: Repair, folder: Path) -> Replayer:
     stage = await Stage.of(ctx.workspace, ctx.settings, folder)
-    account = await ctx.get(ACCOUNTS, repair.skill) or Account(repair.skill)
+    account = await ctx.get(SKILL_RECORDS, repair.skill) or SkillRecord(repair.skill)
     skill, error_type = settings_of(ctx, repair.skill), repair.error.partition(": ")[0]
     return Replayer(ctx, stage, skill, account, error_type)

@@ -7,7 +7,7 @@ from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change, Message
 from reknit.model.events import events
 from reknit.model.jobs import Limits
-from reknit.model.ledger import ACCOUNTS, DIGESTS, EVIDENCE, Digest
+from reknit.model.ledger import CALL_BATCHES, EVIDENCE, SKILL_RECORDS, CallBatch
 from reknit.model.places import Nothing
 from reknit.model.repairs import (
     APPLY_REPAIR,
@@ -56,13 +56,13 @@ async def log_minor_tickets(ctx: Context, opened: Message[TicketOpened]) -> None
         ctx.log.info("not repaired unasked while it is LOW", ticket=opened.body.ticket_id)
 
 
-@worker.on_batches(DIGESTS, name="watch")
-async def watch(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
+@worker.on_batches(CALL_BATCHES, name="watch")
+async def watch(ctx: Context, digests: Sequence[Message[CallBatch]]) -> None:
     skill = digests[0].name
     if not ctx.settings.skill(skill):
         return
 
-    def observe(repair: Repair | None, unread: Sequence[Message[Digest]]) -> Change[Repair] | None:
+    def observe(repair: Repair | None, unread: Sequence[Message[CallBatch]]) -> Change[Repair] | None:
         runs = (run for digest in unread for run in digest.body.runs)
         return verification.observe(repair, runs, on_disk, ctx.settings.repair, ctx.now()) if repair else None
 
@@ -168,7 +168,7 @@ async def _candidates(ctx: Context, repairs: Sequence[Repair]) -> list[Ticket]:
     found = []
     for ticket in await ctx.scan(TICKETS):
         own = ctx.settings.skill(ticket.skill)
-        if ticket.pending and own and own.path and (account := await ctx.get(ACCOUNTS, ticket.skill)):
+        if ticket.pending and own and own.path and (account := await ctx.get(SKILL_RECORDS, ticket.skill)):
             evidence = await ctx.get(EVIDENCE, (ticket.skill, ticket.fingerprint))
             if ctx.labels.may_see(account) and not (evidence and evidence.version in withdrawn):
                 ticket.priority = ticket.priority_in(account)

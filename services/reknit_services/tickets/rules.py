@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reknit.model.change import Change
-from reknit.model.ledger import Account, Evidence, Failure
+from reknit.model.ledger import Evidence, Failure, SkillRecord
 from reknit.model.tickets import (
     SetStatus,
     Status,
@@ -35,7 +35,7 @@ _EVENTS: dict[Status, type[TicketChanged]] = {
 class Facts:
     """How things stand for one error. Reviewing a ticket against the same facts twice changes nothing."""
 
-    account: Account
+    account: SkillRecord
     evidence: Evidence
     config: MonitorConfig
     now: float

@@ -5,10 +5,10 @@ from reknit.model.change import Message
 from reknit.model.circuits import CircuitClosed, CircuitOpened
 from reknit.model.events import Event, events
 from reknit.model.ledger import (
-    ACCOUNTS,
-    DIGESTS,
+    CALL_BATCHES,
     EVIDENCE,
-    Digest,
+    SKILL_RECORDS,
+    CallBatch,
     ErrorBlamed,
     ErrorFlaky,
     ErrorMerged,
@@ -35,8 +35,8 @@ from reknit_services.tickets import rules
 worker = Worker("tickets", "Keeps one repair ticket for each bug.", owns=[TICKETS])
 
 
-@worker.on_batches(DIGESTS, name="follow_failures")
-async def follow_failures(ctx: Context, digests: Sequence[Message[Digest]]) -> None:
+@worker.on_batches(CALL_BATCHES, name="follow_failures")
+async def follow_failures(ctx: Context, digests: Sequence[Message[CallBatch]]) -> None:
     failures = [each for digest in digests for each in digest.body.failures if not each.expected]
     if bugs := {failure.fingerprint for failure in failures if failure.fault == "skill"}:
         await _review(ctx, digests[0].name, bugs, failures=failures)
@@ -106,7 +106,10 @@ async def _review(
     blamed: str | None = None,
     event: Event | None = None,
 ) -> None:
-    account, is_quarantined = await ctx.get(ACCOUNTS, skill), await skill_queries.is_quarantined(ctx, skill)
+    account, is_quarantined = (
+        await ctx.get(SKILL_RECORDS, skill),
+        await skill_queries.is_quarantined(ctx, skill),
+    )
     if account is None:
         return
     for fingerprint in account.errors.keys() & fingerprints:

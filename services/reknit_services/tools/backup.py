@@ -11,14 +11,14 @@ import msgspec
 
 import reknit
 from reknit import settings
-from reknit.bus import Bus, Unheard, snapshots, streams
+from reknit.bus import Bus, NoResponders, snapshots, streams
 from reknit.errors import BusUnavailable, Rejected, ReknitError
 from reknit.model.streams import SETTINGS
 from reknit.runtime.checkpoints import CHECKPOINTS
 from reknit.util import codec, files, names, paths
 from reknit.util.times import iso
-from reknit_services.cli.options import Where
 from reknit_services.tools.nats_server.process import AlreadyUp, embedded
+from reknit_services.tools.target import Target
 
 _FORMAT = 1
 _MANIFEST = "manifest.json"
@@ -43,7 +43,7 @@ class Manifest(msgspec.Struct):
 
 
 @asynccontextmanager
-async def reach(where: Where) -> AsyncIterator[Bus]:
+async def reach(where: Target) -> AsyncIterator[Bus]:
     """The bus. If that is this user's own server and it is not running, it is started for the while."""
     async with AsyncExitStack() as stack:
         url = paths.given_url(where.url)
@@ -55,7 +55,7 @@ async def reach(where: Where) -> AsyncIterator[Bus]:
         try:
             yield bus
         except BusUnavailable as fault:
-            if isinstance(fault, Unheard) or "permissions violation" in str(bus.last_error).lower():
+            if isinstance(fault, NoResponders) or "permissions violation" in str(bus.last_error).lower():
                 raise BusUnavailable(_NOT_ALLOWED) from None
             raise
 

@@ -1,7 +1,7 @@
 """The only code that speaks NATS. Every transport fault leaves it as `BusUnavailable`."""
 
-from reknit.bus.connection import Bus, Conflict, Missing, Unheard
-from reknit.bus.reader import Entry, Reader
-from reknit.bus.reconnect import persevere
+from reknit.bus.connection import Bus, Conflict, Missing, NoResponders
+from reknit.bus.reader import Reader, StreamEntry
+from reknit.bus.reconnect import run_with_reconnect
 
-__all__ = ["Bus", "Conflict", "Entry", "Missing", "Reader", "Unheard", "persevere"]
+__all__ = ["Bus", "Conflict", "Missing", "NoResponders", "Reader", "StreamEntry", "run_with_reconnect"]

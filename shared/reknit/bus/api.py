@@ -6,7 +6,7 @@ import msgspec
 from nats.aio.msg import Msg
 
 from reknit import limits
-from reknit.bus.connection import Bus, Unheard
+from reknit.bus.connection import Bus, NoResponders
 from reknit.errors import BusUnavailable, NotFound, Rejected, ReknitError, Stalled
 from reknit.model.places import Endpoint, Reply, Request
 from reknit.util import codec
@@ -48,7 +48,7 @@ async def _collect(subject: str, parts: asyncio.Queue[Msg]) -> bytes:
         part = await parts.get()
         headers = part.headers or {}
         if headers.get("Status") == "503":
-            raise Unheard(f"No worker answers {subject}. Start the workers with `reknit up`.")
+            raise NoResponders(f"No worker answers {subject}. Start the workers with `reknit up`.")
         if _ERROR_CODE in headers:
             reason = codec.loads(part.data)["error"] if part.data else headers.get(_ERROR)
             raise _CODES.get(headers[_ERROR_CODE], ReknitError)(reason)

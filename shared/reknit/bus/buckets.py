@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from reknit.bus import streams
 from reknit.bus.connection import Bus
-from reknit.bus.reader import Entry, Reader
+from reknit.bus.reader import Reader, StreamEntry
 from reknit.model.places import Bucket, Key
 
 Values = dict[str, bytes | None]
@@ -34,7 +34,7 @@ def _pattern(bucket: Bucket, under: Key | None) -> str:
     return f"{bucket.subject(under)}.>" if under else f"{bucket.prefix}>"
 
 
-def _values(bucket: Bucket, entries: list[Entry]) -> Values:
+def _values(bucket: Bucket, entries: list[StreamEntry]) -> Values:
     return {
         entry.subject.removeprefix(bucket.prefix): None if entry.deleted else entry.data for entry in entries
     }

@@ -35,7 +35,7 @@ class Missing(BusUnavailable):
     """The stream or message does not exist."""
 
 
-class Unheard(BusUnavailable):
+class NoResponders(BusUnavailable):
     """Nothing listens on the subject."""
 
 
@@ -212,7 +212,7 @@ class Bus:
         try:
             yield
         except nats.errors.NoRespondersError:
-            raise Unheard(f"nothing listens on {subject}; is `reknit up` running?") from None
+            raise NoResponders(f"nothing listens on {subject}; is `reknit up` running?") from None
         except (OSError, nats.errors.Error) as error:
             raise BusUnavailable(
                 f"no answer on {subject} ({str(error) or 'timed out'}); is `reknit up` running?"

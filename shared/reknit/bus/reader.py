@@ -24,7 +24,7 @@ _EARLY_PULLS = 5
 _WORTH_WAITING_FOR = 10
 
 
-class Entry(NamedTuple):
+class StreamEntry(NamedTuple):
     subject: str
     data: bytes
     headers: dict[str, str]
@@ -63,7 +63,7 @@ class Reader:
         self._exit = AsyncExitStack()
         self._inbox = bus.client.new_inbox()
         self._consumer = ""
-        self._arrived: list[Entry] = []
+        self._arrived: list[StreamEntry] = []
         self._stirred = asyncio.Event()
         self._fault: str | None = None
         self._at_end = self._is_early = False
@@ -98,22 +98,22 @@ class Reader:
         with suppress(BusUnavailable):
             await self._bus.publish(f"$JS.API.CONSUMER.DELETE.{self._consumer}", reply=f"{self._inbox}.end")
 
-    async def backlog(self) -> AsyncIterator[list[Entry]]:
+    async def backlog(self) -> AsyncIterator[list[StreamEntry]]:
         """The batches that were already stored."""
         while not self.caught_up:
             yield await self.next()
 
-    async def stored(self) -> list[Entry]:
+    async def stored(self) -> list[StreamEntry]:
         """The whole backlog at once."""
         return [entry async for batch in self.backlog() for entry in batch]
 
-    async def __aiter__(self) -> AsyncIterator[list[Entry]]:
+    async def __aiter__(self) -> AsyncIterator[list[StreamEntry]]:
         """Each batch as it arrives, for ever."""
         while True:
             if batch := await self.next():
                 yield batch
 
-    async def next(self, pulls: int = 0) -> list[Entry]:
+    async def next(self, pulls: int = 0) -> list[StreamEntry]:
         """Wait for messages. The batch is empty if the server answered that it has none.
 
         While the server has many more, go on gathering until this many pulls are spent.
@@ -188,7 +188,7 @@ class Reader:
         self._pending = int(pending)
         self._at_end = self._at_end or not self._pending
         self._arrived.append(
-            Entry(
+            StreamEntry(
                 message.subject, message.data, message.headers or {}, int(seq), int(stored_at) / NANOSECONDS
             )
         )

@@ -14,7 +14,7 @@ T = TypeVar("T")
 _SETTLED_SECONDS = 5
 
 
-async def persevere(
+async def run_with_reconnect(
     url: str | None,
     name: str,
     work: Callable[[Bus], Coroutine[Any, Any, T]],

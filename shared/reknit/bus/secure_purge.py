@@ -12,7 +12,7 @@ from itertools import accumulate
 
 from reknit.bus import streams
 from reknit.bus.connection import Bus
-from reknit.bus.reader import Entry, Reader
+from reknit.bus.reader import Reader, StreamEntry
 from reknit.errors import BusUnavailable
 from reknit.limits import MIB
 
@@ -40,7 +40,7 @@ async def purge(bus: Bus, stream: str, before: int, has_secret: Callable[[bytes]
     await streams.purge(bus, stream, before)
 
 
-async def _between(bus: Bus, stream: str, start: int, end: int) -> AsyncGenerator[Entry, None]:
+async def _between(bus: Bus, stream: str, start: int, end: int) -> AsyncGenerator[StreamEntry, None]:
     if start >= end:
         return
     async with Reader(bus, stream, ">", after=start - 1) as reader:
@@ -65,7 +65,7 @@ async def _start_of_last_block(bus: Bus, stream: str) -> int:
     return max(held.first, 1)
 
 
-def _stored_size(entry: Entry) -> int:
+def _stored_size(entry: StreamEntry) -> int:
     """The least that a message takes in a block file, from what a reader of headers is told."""
     size = entry.headers.get("Nats-Msg-Size", "")
     return _RECORD_BYTES + len(entry.subject) + (int(size) if size.isdecimal() else 0)

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from reknit.bus.connection import Bus, Missing, Unheard
-from reknit.bus.reader import NANOSECONDS, Entry, Reader
+from reknit.bus.connection import Bus, Missing, NoResponders
+from reknit.bus.reader import NANOSECONDS, Reader, StreamEntry
 from reknit.errors import BusUnavailable
 from reknit.limits import DEDUP_SECONDS
 from reknit.model.places import Bucket, Stream
@@ -49,7 +49,7 @@ async def ensure(bus: Bus, place: Stream | Bucket, replicas: int = 1) -> None:
     name = str(config["name"])
     try:
         stored = (await bus.jetstream(f"STREAM.INFO.{name}"))["config"]
-    except Unheard:
+    except NoResponders:
         raise BusUnavailable("the NATS server has no JetStream; start it with --jetstream") from None
     except Missing:
         stored = None
@@ -89,21 +89,21 @@ async def ours(bus: Bus) -> list[dict[str, Any]]:
     return [info for info in found if info["config"]["name"].startswith(OURS)]
 
 
-async def last(bus: Bus, stream: str, subject: str) -> Entry | None:
+async def last(bus: Bus, stream: str, subject: str) -> StreamEntry | None:
     """The newest message on a subject, from the stream's leader: a replica's answer can be stale."""
     return await _get(bus, stream, last_by_subj=subject)
 
 
-async def following(bus: Bus, stream: str, after: int, subject: str = ">") -> Entry | None:
+async def following(bus: Bus, stream: str, after: int, subject: str = ">") -> StreamEntry | None:
     return await _get(bus, stream, seq=after + 1, next_by_subj=subject)
 
 
-async def since(bus: Bus, stream: str, after: int, subject: str) -> list[Entry]:
+async def since(bus: Bus, stream: str, after: int, subject: str) -> list[StreamEntry]:
     """All that is stored past a sequence number.
 
     A few messages are asked for one by one, since making a consumer takes a vote in a cluster.
     """
-    entries: list[Entry] = []
+    entries: list[StreamEntry] = []
     while len(entries) <= _FEW:
         entry = await following(bus, stream, entries[-1].seq if entries else after, subject)
         if entry is None:
@@ -113,14 +113,14 @@ async def since(bus: Bus, stream: str, after: int, subject: str) -> list[Entry]:
         return entries + await reader.stored()
 
 
-async def _get(bus: Bus, stream: str, **query: object) -> Entry | None:
+async def _get(bus: Bus, stream: str, **query: object) -> StreamEntry | None:
     try:
         found = (await bus.jetstream(f"STREAM.MSG.GET.{stream}", **query))["message"]
     except Missing:
         return None
     lines = b64decode(found.get("hdrs", "")).decode(errors="replace").splitlines()[1:]
     headers = {key: value.strip() for key, _, value in (line.partition(":") for line in lines if line)}
-    return Entry(
+    return StreamEntry(
         found["subject"], b64decode(found.get("data", "")), headers, found["seq"], times.parse(found["time"])
     )
 

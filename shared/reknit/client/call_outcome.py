@@ -13,7 +13,7 @@ from typing import Any
 from reknit import limits
 from reknit.client import background, capture, error_results
 from reknit.client.connection import PATIENCE
-from reknit.client.recorder import CALLER, Arguments, Attempt, Meter
+from reknit.client.recorder import CALLER, Arguments, Meter, RecordedCall
 from reknit.diagnosis.fault import CHECK_FAILED, CONTROL_FLOW
 from reknit.errors import SkillQuarantined
 from reknit.model.calls import Call
@@ -28,7 +28,7 @@ Check = Callable[..., object]
 _log = logging.getLogger("reknit")
 
 
-class Watch:
+class CallObserver:
     """What happens before and after each call of one function. Only a refusal ever reaches the caller."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Watch:
         if check is not None and not callable(check):
             raise TypeError(f"check= takes a function of the result, not {check!r}")
 
-    def begin(self, given: Given) -> Attempt:
+    def begin(self, given: Given) -> RecordedCall:
         gate, caller = self.tracker.gate, CALLER.get()
         if answer := gate.knock(caller):
             try:
@@ -56,7 +56,7 @@ class Watch:
             gate.enter(answer, caller)
         return self.tracker.begin(lambda: self._arguments(given), caller, probe=answer is not None)
 
-    async def begin_async(self, given: Given) -> Attempt:
+    async def begin_async(self, given: Given) -> RecordedCall:
         if not _in_asyncio():
             return self.begin(given)
         gate, caller = self.tracker.gate, CALLER.get()
@@ -69,7 +69,7 @@ class Watch:
             gate.enter(answer, caller)
         return self.tracker.begin(lambda: self._arguments(given), caller, probe=answer is not None)
 
-    def judge(self, result: Any, attempt: Attempt | None, began: float, given: Given) -> None:
+    def judge(self, result: Any, attempt: RecordedCall | None, began: float, given: Given) -> None:
         """Record a call that returned: as a failure if its result fails the check, or reports an error."""
         if self.tracker.is_off:
             return
@@ -89,7 +89,9 @@ class Watch:
             _log.debug("Could not judge a result", exc_info=True)
         self.returned(attempt, began)
 
-    async def judge_async(self, result: Any, attempt: Attempt | None, began: float, given: Given) -> None:
+    async def judge_async(
+        self, result: Any, attempt: RecordedCall | None, began: float, given: Given
+    ) -> None:
         if self.tracker.is_off or not inspect.iscoroutinefunction(self.check):
             self.judge(result, attempt, began, given)
             return
@@ -99,7 +101,7 @@ class Watch:
             verdict = error
         self._checked(verdict, attempt, began, given)
 
-    def _checked(self, verdict: object, attempt: Attempt | None, began: float, given: Given) -> None:
+    def _checked(self, verdict: object, attempt: RecordedCall | None, began: float, given: Given) -> None:
         """Record what a check said. None accepts the result, as long as the check has only ever asserted."""
         try:
             is_an_answer = verdict is not None and not isinstance(verdict, Exception)
@@ -146,7 +148,7 @@ class Watch:
         assert self.check
         return list(_signature_of(self.check).parameters.values())
 
-    def returned(self, attempt: Attempt | None, began: float) -> None:
+    def returned(self, attempt: RecordedCall | None, began: float) -> None:
         if attempt is None:
             self.meter.add(began, time())
             return
@@ -156,7 +158,12 @@ class Watch:
             _log.debug("Could not record a call", exc_info=True)
 
     def raised(
-        self, error: BaseException, attempt: Attempt | None, began: float, given: Given, resumed: float = 0
+        self,
+        error: BaseException,
+        attempt: RecordedCall | None,
+        began: float,
+        given: Given,
+        resumed: float = 0,
     ) -> None:
         """Record a call that raised. A generator gives the time at which it was last `resumed`."""
         try:
@@ -174,7 +181,7 @@ class Watch:
         except Exception:
             _log.debug("Could not record a failure", exc_info=True)
 
-    def failed(self, call: Call, attempt: Attempt | None, began: float, given: Given) -> str | None:
+    def failed(self, call: Call, attempt: RecordedCall | None, began: float, given: Given) -> str | None:
         """Record a failure. Return a notice for its caller, if that is repeating a mistake."""
         call.input_args, call.replayable = (attempt and attempt.arguments) or self._arguments(given)
         call.version, call.probe = self.meter.version, bool(attempt and attempt.probe)

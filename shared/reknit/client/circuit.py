@@ -5,14 +5,14 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from reknit.client.connection import LOCK, Link
+from reknit.client.connection import LOCK, Connection
 from reknit.errors import SkillQuarantined
 from reknit.model.circuits import (
     Circuit,
     CircuitView,
-    Claim,
     Culprit,
-    Verdict,
+    ProbeAnswer,
+    ProbeRequest,
     caller_in,
     caller_scope,
     key_for,
@@ -23,7 +23,7 @@ from reknit.model.ledger import Run
 from reknit.settings import Settings
 from reknit.settings.labels import Labels
 
-Answer = Future[Verdict | None]
+Answer = Future[ProbeAnswer | None]
 
 _EVERYONE = ""  # in place of a caller's name
 
@@ -39,11 +39,16 @@ class _Open:
     late: tuple[Answer, float] | None = None  # a claim that was not answered in time, and when
 
 
-class Gate:
+class SkillCircuits:
     """One skill's circuits on one node. `changed` is called, under the lock, when one opens or closes."""
 
     def __init__(
-        self, claim: Claim, labels: Labels, link: Link, settings: Settings, changed: Callable[[], None]
+        self,
+        claim: ProbeRequest,
+        labels: Labels,
+        link: Connection,
+        settings: Settings,
+        changed: Callable[[], None],
     ) -> None:
         self.settings = settings  # with the process's own already applied to `monitor`
         self.view = CircuitView()
@@ -111,7 +116,7 @@ class Gate:
             if late is None or now - late[1] > lease:
                 if now < max(found.circuit.retry_at or 0, found.busy_until):
                     raise self._refusal(found)
-                late = self._link.claim(Claim(self.key, self._claim.node, caller)), now
+                late = self._link.claim(ProbeRequest(self.key, self._claim.node, caller)), now
             found.busy_until = now + lease
             return late[0]
 
@@ -134,7 +139,7 @@ class Gate:
         with LOCK:
             if found := self._governing(caller):
                 found.busy_until = 0
-            self._link.release(Claim(self.key, self._claim.node, caller))
+            self._link.release(ProbeRequest(self.key, self._claim.node, caller))
 
     def succeeded(self, ts: float, count: int, caller: str, *, probe: bool) -> None:
         self._callers.succeed(self._claim.node, caller_scope(caller))

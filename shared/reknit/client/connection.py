@@ -13,13 +13,13 @@ from typing import Protocol
 from weakref import WeakSet
 
 from reknit.bus import Bus, api, buckets
-from reknit.bus.connection import START_HINT, Unheard
+from reknit.bus.connection import START_HINT, NoResponders
 from reknit.client import background, spool
-from reknit.client.shutdown import Precaution
+from reknit.client.shutdown import EagerFlush
 from reknit.client.skill_names import Definition
 from reknit.errors import BusUnavailable, Rejected, ReknitError, Stalled
 from reknit.model.calls import Call
-from reknit.model.circuits import PROBE, RELEASE, CircuitView, Claim, Verdict
+from reknit.model.circuits import PROBE, RELEASE, CircuitView, ProbeAnswer, ProbeRequest
 from reknit.model.places import Endpoint, Reply, Request
 from reknit.model.streams import CIRCUITS, SETTINGS
 from reknit.settings import FLEET_KEY, FleetSettings
@@ -47,7 +47,7 @@ class Follower(Protocol):
     def start_afresh(self) -> None: ...
 
 
-class Link:
+class Connection:
     wants_every_call = False  # to be announced by `before_call`, which rules out the fast path
 
     def __init__(self, url: str | None, home: Path, on_start: Callable[[], None] = lambda: None) -> None:
@@ -62,7 +62,7 @@ class Link:
     def _begin(self) -> None:
         """Everything that a forked child must not share with its parent."""
         self._spool = spool.Spool(self._home)
-        self._precaution = Precaution()
+        self._precaution = EagerFlush()
         self._producer = names.new_id()
         self._sent: Counter[str] = Counter()
         self._calls: list[tuple[str, Call]] = []
@@ -128,12 +128,12 @@ class Link:
             except OSError:
                 self._unspooled += lines
 
-    def claim(self, claim: Claim) -> Future[Verdict | None]:
+    def claim(self, claim: ProbeRequest) -> Future[ProbeAnswer | None]:
         """Ask for the probe. None means that there is nobody to ask."""
         self._start()
         return background.submit(self._claim(claim))
 
-    def release(self, claim: Claim) -> None:
+    def release(self, claim: ProbeRequest) -> None:
         background.submit(self._release(claim))
 
     def flush(self) -> None:
@@ -287,20 +287,20 @@ class Link:
             raise BusUnavailable(self._fault if START_HINT in self._fault else f"{self._fault}. {START_HINT}")
         return await api.call(self._bus, endpoint, request, timeout=60)
 
-    async def _claim(self, claim: Claim) -> Verdict | None:
+    async def _claim(self, claim: ProbeRequest) -> ProbeAnswer | None:
         """A slow breaker is waited for, since it may have granted the probe. A silent server is not."""
         with suppress(ReknitError, TimeoutError):
             async with asyncio.timeout(0.8 * PATIENCE):
                 if not (bus := await self._connected(PATIENCE)):
                     return None
-                with suppress(Unheard):
+                with suppress(NoResponders):
                     await bus.request("reknit.ping")
             verdict = await api.call(bus, PROBE, claim, timeout=5)
             self.update(claim.skill, verdict.circuit)
             return verdict
         return None
 
-    async def _release(self, claim: Claim) -> None:
+    async def _release(self, claim: ProbeRequest) -> None:
         if self._bus:
             with suppress(ReknitError):  # the lease will run out instead
                 await api.call(self._bus, RELEASE, claim, timeout=5)

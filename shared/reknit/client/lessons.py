@@ -11,7 +11,7 @@ from typing import Self
 
 import msgspec
 
-from reknit.bus import Bus, persevere
+from reknit.bus import Bus, run_with_reconnect
 from reknit.client import background
 from reknit.lessons import briefing, semantic
 from reknit.model.lessons import LESSONS, Lesson, identity
@@ -113,7 +113,9 @@ class _Copy:
 
     async def _keep_watching(self) -> None:
         try:
-            await persevere(self._url, "reknit lessons", self._watch, self._go_offline, as_agent=True)
+            await run_with_reconnect(
+                self._url, "reknit lessons", self._watch, self._go_offline, as_agent=True
+            )
         finally:
             self._go_offline("it was closed")
 

@@ -5,24 +5,24 @@ import logging
 from pathlib import Path
 
 from reknit.client import offline
-from reknit.client.connection import LOCK, Link
+from reknit.client.connection import LOCK, Connection
 from reknit.client.shutdown import LastFlush
 from reknit.util import paths
 from reknit.util.processes import at_fork
 
-_links: dict[tuple[str | None, Path], Link] = {}
-_for_tests = offline.TestLink()
+_links: dict[tuple[str | None, Path], Connection] = {}
+_for_tests = offline.TestRunConnection()
 
 _log = logging.getLogger("reknit")
 
 
-def shared(url: str | None) -> Link:
+def shared(url: str | None) -> Connection:
     """Return this process's one link to a bus. A test run reaches only a bus that it names."""
     key = paths.given_url(url), paths.home()
     if key[0] is None and offline.is_a_test_run():
         return _for_tests
     with LOCK:
-        return _links.get(key) or _links.setdefault(key, Link(*key, on_start=_last_flush.install))
+        return _links.get(key) or _links.setdefault(key, Connection(*key, on_start=_last_flush.install))
 
 
 async def _flush_all() -> None:

@@ -14,13 +14,13 @@ from msgspec.structs import replace as replace_fields
 
 from reknit import limits
 from reknit.client import capture, connection, error_results, links, skill_files, subprocesses, wrappers
-from reknit.client.call_outcome import Check, Expected, Given, Watch
+from reknit.client.call_outcome import CallObserver, Check, Expected, Given
 from reknit.client.connection import LOCK
-from reknit.client.recorder import CALLER, Meter, Tracker
+from reknit.client.recorder import CALLER, Meter, Recorder
 from reknit.client.skill_names import Definition
 from reknit.diagnosis import Redactor, secrets_in
 from reknit.errors import NotFound, SkillNameTaken, SkillQuarantined
-from reknit.model.circuits import RESET, Claim
+from reknit.model.circuits import RESET, ProbeRequest
 from reknit.model.health import HEALTH, Health
 from reknit.model.ledger import PRUNE, Selection, WhichSkill
 from reknit.model.places import Nothing
@@ -56,7 +56,7 @@ class SkillMonitor:
         self.node = names.check(paths.node(node))
         self._skills = _Skills(self, self._link_to(url), labels)
 
-    def _link_to(self, url: str | None) -> connection.Link:
+    def _link_to(self, url: str | None) -> connection.Connection:
         return links.shared(url)
 
     @contextmanager
@@ -79,7 +79,9 @@ class SkillMonitor:
         check: Check | None = None,
     ) -> T:
         """Call a function as a skill. Raises `SkillQuarantined` instead while its circuit is open."""
-        watch = Watch(function, self._skills.meter(skill_name, capture.code_of(function)), expected, check)
+        watch = CallObserver(
+            function, self._skills.meter(skill_name, capture.code_of(function)), expected, check
+        )
         return cast(T, wrappers.wrap(watch)(*args or (), **kwargs or {}))
 
     def execute_subprocess(
@@ -112,9 +114,9 @@ class SkillMonitor:
             watch.judge(done.stdout[: error_results.LONGEST].strip(), attempt, began, given)
         return done
 
-    def watch(self, skill_name: str, source: Path | None = None) -> Watch:
+    def watch(self, skill_name: str, source: Path | None = None) -> CallObserver:
         """For reknit's own use: record a skill that runs outside this process, with keywords as input."""
-        return Watch(dict, self._skills.meter_at(skill_name, source))
+        return CallObserver(dict, self._skills.meter_at(skill_name, source))
 
     def is_quarantined(self, skill_name: str) -> bool:
         """Answered from memory. False once the cooldown is over, so a caller who asks first can probe."""
@@ -187,7 +189,7 @@ def monitor_skill(
             return type(function)(decorate(function.__func__))
         name = monitor._skills.default_name(function) if skill_name is None else skill_name
         meter = monitor._skills.meter(name, capture.code_of(function), afresh=True)
-        return wrappers.wrap_in_likeness(Watch(function, meter, expected, check))
+        return wrappers.wrap_in_likeness(CallObserver(function, meter, expected, check))
 
     return decorate
 
@@ -195,7 +197,7 @@ def monitor_skill(
 class _Skills:
     """A monitor's trackers, kept in step with the fleet. Each keeps this alive for as long as it is used."""
 
-    def __init__(self, monitor: SkillMonitor, tie: connection.Link, labels: Labels | None) -> None:
+    def __init__(self, monitor: SkillMonitor, tie: connection.Connection, labels: Labels | None) -> None:
         self.link = tie
         self._node, self._workspace = monitor.node, monitor.workspace
         self._explicit = monitor.config.model_dump(exclude_unset=True, exclude={"ledger_path"})
@@ -206,16 +208,16 @@ class _Skills:
         if os.environ.get(MODE_VARIABLE):  # it wins over the code, since it is how an operator steps in
             self._explicit["mode"] = self._local.monitor.mode
         self._redactor = Redactor(self._local.redaction.patterns)
-        self._trackers: dict[str, Tracker] = {}
+        self._trackers: dict[str, Recorder] = {}
         self._loaded: dict[tuple[str, str | None, CodeType | None], Meter] = {}
         if any(self._local.for_skill(it, self._explicit).mode != "off" for it in ("", *self._local.skills)):
             tie.follow(self)
 
-    def tracker(self, skill: str) -> Tracker:
+    def tracker(self, skill: str) -> Recorder:
         with LOCK:
             if skill not in self._trackers:
-                claim = Claim(names.check(skill), self._node)
-                self._trackers[skill] = Tracker(
+                claim = ProbeRequest(names.check(skill), self._node)
+                self._trackers[skill] = Recorder(
                     claim, self.labels, self.link, self._explicit, self._local, owner=self
                 )
                 self._configure(skill)

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from msgspec.structs import replace
 from nats.aio.msg import Msg
 
-from reknit.bus import Bus, api, blobs, persevere
+from reknit.bus import Bus, api, blobs, run_with_reconnect
 from reknit.client.order_handler import Handler, Order, perform
 from reknit.errors import Rejected, ReknitError, Stalled
 from reknit.model.lessons import identity
@@ -95,7 +95,7 @@ class Node:
         if paths.bus_url(self._url) is None:
             await Bus.connect()  # which says how to get one
         try:
-            listening = persevere(
+            listening = run_with_reconnect(
                 self._url, f"reknit node {self.id}", self._listen, self._note_fault, as_agent=True
             )
             await tasks.race(listening, self._leave_when_told())

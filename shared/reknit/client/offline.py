@@ -9,17 +9,17 @@ from tempfile import gettempdir
 from traceback import walk_stack
 from types import FrameType
 
-from reknit.client.connection import LOCK, Link
+from reknit.client.connection import LOCK, Connection
 from reknit.errors import BusUnavailable
 from reknit.model.calls import Call
-from reknit.model.circuits import Claim, Verdict
+from reknit.model.circuits import ProbeAnswer, ProbeRequest
 from reknit.model.places import Endpoint, Reply, Request
 from reknit.util import paths
 
 _UNITTEST = ("unittest.main", "unittest.loader", "unittest.case")
 
 
-class LocalLink(Link):
+class LocalConnection(Connection):
     """A link with no bus and no spool. Calls go nowhere, and each process probes for itself."""
 
     no_workers = "This monitor has no workers to ask."
@@ -36,12 +36,12 @@ class LocalLink(Link):
             while self._collectors:
                 self._collectors.pop(0)()
 
-    def claim(self, claim: Claim) -> Future[Verdict | None]:
-        nobody_to_ask: Future[Verdict | None] = Future()
+    def claim(self, claim: ProbeRequest) -> Future[ProbeAnswer | None]:
+        nobody_to_ask: Future[ProbeAnswer | None] = Future()
         nobody_to_ask.set_result(None)
         return nobody_to_ask
 
-    def release(self, claim: Claim) -> None:
+    def release(self, claim: ProbeRequest) -> None:
         pass
 
     def ask(self, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
@@ -54,7 +54,7 @@ class LocalLink(Link):
         pass
 
 
-class TestLink(LocalLink):
+class TestRunConnection(LocalConnection):
     """The link of a test run that names no bus. Its circuits start afresh with each test."""
 
     no_workers = (

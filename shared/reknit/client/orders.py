@@ -14,16 +14,16 @@ from reknit.model.orders import (
     REJECT_ORDER,
     SHOW_ORDER,
     SUBMIT_ORDER,
+    NewOrder,
     OrderRef,
     OrderView,
     Rejection,
-    Submission,
 )
 from reknit.model.places import Endpoint, Request
 from reknit.util import codec, names
 from reknit.util.backoff import Backoff
 
-_LOOK_AGAIN = 2.0
+_POLL_SECONDS = 2.0
 
 
 class Orders:
@@ -71,7 +71,7 @@ class Orders:
             "max_seconds": max_seconds,
             "max_cost": max_cost,
         }
-        return await self._ask(SUBMIT_ORDER, codec.convert(fields, Submission))
+        return await self._ask(SUBMIT_ORDER, codec.convert(fields, NewOrder))
 
     async def run(self, payload: Any, *, role: str, **terms: Any) -> OrderView:
         """`submit`, then `wait`."""
@@ -101,7 +101,7 @@ class Orders:
         async with bus.subscription(f"reknit.event.order.*.{names.escape(order_id)}", news.put):
             while not (order := await self._ask(SHOW_ORDER, OrderRef(order_id), timeout=3)).is_settled:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(_LOOK_AGAIN):
+                    async with asyncio.timeout(_POLL_SECONDS):
                         await news.get()
         return order
 

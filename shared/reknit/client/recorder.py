@@ -9,11 +9,11 @@ from statistics import median
 from typing import Any
 
 from reknit.client.capture import REPEAT_NOTICE
-from reknit.client.circuit import Gate
-from reknit.client.connection import LOCK, Link
+from reknit.client.circuit import SkillCircuits
+from reknit.client.connection import LOCK, Connection
 from reknit.diagnosis import ALGORITHMS, Redactor, diagnose, fingerprint
 from reknit.model.calls import Call
-from reknit.model.circuits import Claim, Culprit
+from reknit.model.circuits import Culprit, ProbeRequest
 from reknit.model.faults import CallHistory, Origin, input_key, likeness, ruled
 from reknit.model.ledger import Run
 from reknit.model.scrub import scrub
@@ -39,7 +39,7 @@ Arguments = tuple[Any, bool]
 
 
 @dataclass(frozen=True)
-class Attempt:
+class RecordedCall:
     """A call that is recorded by itself."""
 
     probe: bool
@@ -53,7 +53,7 @@ class Meter:
 
     __slots__ = ("durations", "is_noted", "last", "tracker", "version")
 
-    def __init__(self, tracker: "Tracker", version: str | None) -> None:
+    def __init__(self, tracker: "Recorder", version: str | None) -> None:
         self.tracker = tracker
         self.version = version
         self.durations: list[float] = []
@@ -79,21 +79,21 @@ class Meter:
             self.tracker.passed(call, self.last, sum(taken) / count, slowest=max(taken))
 
 
-class Tracker:
+class Recorder:
     def __init__(
         self,
-        claim: Claim,
+        claim: ProbeRequest,
         labels: Labels,
-        link: Link,
+        link: Connection,
         explicit: dict[str, Any],
         settings: Settings,
         owner: object,
     ) -> None:
         self.link = link
         self._owner = owner  # which hears from the link only while something holds it
-        self.watchful = False  # whether the next call needs an `Attempt`
+        self.watchful = False  # whether the next call needs an `RecordedCall`
         self.check_answers = False  # its check has returned a value, so None from it is a no
-        self.gate = Gate(claim, labels, link, settings, self._review)
+        self.gate = SkillCircuits(claim, labels, link, settings, self._review)
         self.redactor: Redactor
         self.meters: dict[str | None, Meter] = {}
         self._claim, self._labels = claim, labels
@@ -126,8 +126,8 @@ class Tracker:
     def meter(self, version: str | None) -> Meter:
         return self.meters.get(version) or self.meters.setdefault(version, Meter(self, version))
 
-    def begin(self, arguments: Callable[[], Arguments], caller: str, *, probe: bool) -> Attempt:
-        return Attempt(probe, arguments() if self._wants_inputs() or probe else None, caller)
+    def begin(self, arguments: Callable[[], Arguments], caller: str, *, probe: bool) -> RecordedCall:
+        return RecordedCall(probe, arguments() if self._wants_inputs() or probe else None, caller)
 
     def has_hung(self, seconds: float) -> bool:
         """Return whether a call that was cancelled after this long had run far longer than successes do."""
@@ -137,7 +137,7 @@ class Tracker:
         limit = max(_HUNG_AT_LEAST, 5 * median(usual), 2 * max(usual)) if usual else _HUNG_WITH_NO_SUCCESS
         return seconds >= _TIMER_SLACK * limit
 
-    def succeeded(self, attempt: Attempt, meter: Meter, began: float) -> None:
+    def succeeded(self, attempt: RecordedCall, meter: Meter, began: float) -> None:
         if self.is_off:
             return
         ended = time.time()

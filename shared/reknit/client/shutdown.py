@@ -126,7 +126,7 @@ def is_daemonic() -> bool:
     return processes is not None and bool(processes.current_process().daemon)
 
 
-class Precaution:
+class EagerFlush:
     """Leaving `with multiprocessing.Pool()` kills its workers, and a parent's exit any daemonic child.
 
     Such a process puts each call on disk before it returns. A SIGTERM handler would be cheaper, but it

@@ -8,11 +8,11 @@ from types import CoroutineType
 from typing import Any
 
 from reknit.client import error_results
-from reknit.client.call_outcome import Function, Given, Watch
-from reknit.client.recorder import Attempt
+from reknit.client.call_outcome import CallObserver, Function, Given
+from reknit.client.recorder import RecordedCall
 
 
-def wrap(watch: Watch) -> Function:
+def wrap(watch: CallObserver) -> Function:
     function = watch.function
     body = function if inspect.isroutine(function) or hasattr(function, "func") else type(function).__call__
     if inspect.iscoroutinefunction(body):
@@ -27,11 +27,11 @@ def wrap(watch: Watch) -> Function:
     return _generator(watch) if is_a_generator else _plain(watch)
 
 
-def wrap_in_likeness(watch: Watch) -> Function:
+def wrap_in_likeness(watch: CallObserver) -> Function:
     return wraps(watch.function)(wrap(watch))
 
 
-def _plain(watch: Watch) -> Function:
+def _plain(watch: CallObserver) -> Function:
     function, tracker, add = watch.function, watch.tracker, watch.meter.add
     readers, is_checked = error_results.READERS, watch.check is not None
 
@@ -58,7 +58,7 @@ def _plain(watch: Watch) -> Function:
     return monitored
 
 
-def _coroutine(watch: Watch) -> Function:
+def _coroutine(watch: CallObserver) -> Function:
     async def monitored(*args: Any, **kwargs: Any) -> Any:
         attempt = await watch.begin_async((args, kwargs)) if watch.tracker.watchful else None
         return await _finish(watch, lambda: watch.function(*args, **kwargs), attempt, (args, kwargs))
@@ -67,7 +67,7 @@ def _coroutine(watch: Watch) -> Function:
 
 
 async def _finish(
-    watch: Watch, start: Callable[[], Awaitable[Any]], attempt: Attempt | None, given: Given
+    watch: CallObserver, start: Callable[[], Awaitable[Any]], attempt: RecordedCall | None, given: Given
 ) -> Any:
     began = time()
     try:
@@ -79,7 +79,7 @@ async def _finish(
     return result
 
 
-def _generator(watch: Watch) -> Function:
+def _generator(watch: CallObserver) -> Function:
     def monitored(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         attempt = watch.begin((args, kwargs)) if watch.tracker.watchful else None
         began = time()
@@ -94,7 +94,7 @@ def _generator(watch: Watch) -> Function:
     return monitored
 
 
-def _async_generator(watch: Watch) -> Function:
+def _async_generator(watch: CallObserver) -> Function:
     async def monitored(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         attempt = await watch.begin_async((args, kwargs)) if watch.tracker.watchful else None
         began = resumed = time()

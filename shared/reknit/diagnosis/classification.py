@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from re import Pattern
 
 from reknit.diagnosis import codes, quotas, wrapped_errors
-from reknit.diagnosis.kinds import Diagnosis, ErrorClass, Finding, UserRule, usual_class
+from reknit.diagnosis.kinds import Diagnosis, ErrorClass, KindMatch, UserRule, usual_class
 from reknit.diagnosis.library_frames import is_library
 from reknit.diagnosis.message_rules import (
     CERTAIN,
@@ -23,11 +23,11 @@ from reknit.diagnosis.parser import chains
 from reknit.diagnosis.quoted_data import spelt_out, without_data
 from reknit.diagnosis.regex import any_of, compiled
 from reknit.diagnosis.retry_after import retry_after
-from reknit.diagnosis.stack_traces import Chain, Link
+from reknit.diagnosis.stack_traces import Cause, Chain
 from reknit.limits import KIB
 
 _LONGEST = 4 * KIB
-_UNEXPLAINED = Finding("unknown", "no sign of a passing fault")
+_UNEXPLAINED = KindMatch("unknown", "no sign of a passing fault")
 _SYMPTOMS = ("JSONDecodeError", "CancelledError", "BlockingIOError")
 _OUTLIVED = r"(?im)^.*\b(?:retrying|will retry|falling back|recovered|ignoring)\b.*\n"
 
@@ -52,19 +52,19 @@ def diagnose(
 
     `now` is when it happened. Without it, a wait that is stated as a date is not read.
     """
-    reported = Link(error_type or "", (error_message or "")[-_LONGEST:])
+    reported = Cause(error_type or "", (error_message or "")[-_LONGEST:])
     found = chains(reported.type, error_message or "", traceback or "")
     links = [reported, *(link for chain in found for link in chain)]
     for number, rule in enumerate(rules, 1):
         if any(_meets(rule, link, exit_code) for link in links):
-            finding = Finding(rule.kind, f"rule {number} of [diagnosis]")
+            finding = KindMatch(rule.kind, f"rule {number} of [diagnosis]")
             return _diagnosis(rule.error_class or usual_class(rule.kind), finding, links, now)
     findings = [codes.by_ending(exit_code) or _of_chain(chain, exit_code) for chain in found]
     finding = min(findings, key=_is_passing)  # one lasting member is enough to fail a group again
     return _diagnosis(usual_class(finding.kind), finding, links, now)
 
 
-def _meets(rule: UserRule, link: Link, exit_code: int | None) -> bool:
+def _meets(rule: UserRule, link: Cause, exit_code: int | None) -> bool:
     return (
         rule.error_type in (None, link.type, link.name)
         and rule.exit_code in (None, exit_code)
@@ -72,13 +72,15 @@ def _meets(rule: UserRule, link: Link, exit_code: int | None) -> bool:
     )
 
 
-def _diagnosis(error_class: ErrorClass, finding: Finding, links: list[Link], now: float | None) -> Diagnosis:
+def _diagnosis(
+    error_class: ErrorClass, finding: KindMatch, links: list[Cause], now: float | None
+) -> Diagnosis:
     wait = retry_after("\n".join(link.message for link in links), now) if error_class == "transient" else None
     return Diagnosis(error_class, finding.kind, finding.evidence, wait)
 
 
 @lru_cache(maxsize=64)
-def _of_chain(chain: Chain, exit_code: int | None) -> Finding:
+def _of_chain(chain: Chain, exit_code: int | None) -> KindMatch:
     """From the root cause outwards, and then by the exit code."""
     explained = [(link, finding) for link in reversed(chain) if (finding := _of_link(link))]
     if explained:
@@ -88,19 +90,19 @@ def _of_chain(chain: Chain, exit_code: int | None) -> Finding:
     return codes.by_exit(exit_code, message) or _UNEXPLAINED
 
 
-def _may_be_a_symptom(link: Link, finding: Finding) -> bool:
+def _may_be_a_symptom(link: Cause, finding: KindMatch) -> bool:
     """A cut connection or an error page first shows as bad data, and whoever catches that knows better."""
     caught_by_a_library = bool(link.frames) and all(map(is_library, link.frames))
     return link.name in _SYMPTOMS or (caught_by_a_library and finding.kind in ("logic", "bad_input"))
 
 
-def _is_passing(finding: Finding) -> bool:
+def _is_passing(finding: KindMatch) -> bool:
     return usual_class(finding.kind) == "transient"
 
 
-def _of_link(link: Link) -> Finding | None:
+def _of_link(link: Cause) -> KindMatch | None:
     if kind := TYPES.get(link.name):
-        return Finding(kind, f"the type {link.name}")
+        return KindMatch(kind, f"the type {link.name}")
     message = link.message[:_LONGEST] if link.type else compiled(_OUTLIVED).sub("", link.message[-_LONGEST:])
     message = wrapped_errors.stated_error(message)
     if finding := quotas.never_enough(message):
@@ -111,14 +113,14 @@ def _of_link(link: Link) -> Finding | None:
     return _UNEXPLAINED if is_own else _of_words(link.name, f"{without_data(message)}\n{link.codes}".strip())
 
 
-def _of_inner(message: str) -> Finding | None:
+def _of_inner(message: str) -> KindMatch | None:
     if compiled(r"'[\w. -]{1,80}'").fullmatch(message):
-        return Finding("logic", "a bare key, which is all that a KeyError says")
+        return KindMatch("logic", "a bare key, which is all that a KeyError says")
     return _of_words("", without_data(message))
 
 
 @lru_cache(maxsize=1024)
-def _of_words(name: str, text: str) -> Finding | None:
+def _of_words(name: str, text: str) -> KindMatch | None:
     phrases = spelt_out(f"{name}: {text}")
     status = codes.by_status(text)
     return (
@@ -132,13 +134,13 @@ def _of_words(name: str, text: str) -> Finding | None:
     )
 
 
-def _by_rules(rules: Sequence[Rule], phrases: str) -> Finding | None:
+def _by_rules(rules: Sequence[Rule], phrases: str) -> KindMatch | None:
     for rule in rules:
         if not (found := _pattern(rule.phrases).search(phrases)):
             continue
         is_excluded = rule.unless and _pattern(rule.unless).search(phrases)
         if not is_excluded and (not rule.beside or _pattern(rule.beside).search(phrases)):
-            return Finding(rule.kind, f'the words "{found[0][:80]}"')
+            return KindMatch(rule.kind, f'the words "{found[0][:80]}"')
     return None
 
 

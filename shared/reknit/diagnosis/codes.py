@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from reknit.diagnosis.kinds import Finding, Kind, table
+from reknit.diagnosis.kinds import Kind, KindMatch, table
 from reknit.diagnosis.regex import any_of, compiled
 
 _HTTP = table(
@@ -143,50 +143,50 @@ _SCHEMES = (
 )
 
 
-def by_code(text: str) -> Finding | None:
+def by_code(text: str) -> KindMatch | None:
     for scheme in _SCHEMES:
         for match in compiled(scheme.pattern).finditer(text):
             code = match[match.lastindex or 0]
             if kind := scheme.meanings.get(code) or scheme.meanings.get(f"{code[:2]}*"):
-                return Finding(kind, f"{scheme.name} {code}")
+                return KindMatch(kind, f"{scheme.name} {code}")
     return None
 
 
-def by_status(text: str) -> Finding | None:
+def by_status(text: str) -> KindMatch | None:
     """The last status counts: a gateway states its own, and then the one that it was given."""
     if not (found := statuses(text)):
         return None
     code = found[-1][found[-1].lastindex or 0]
     kind = _HTTP.get(code) or ("bad_input" if code < "500" else "unavailable" if code < "530" else None)
-    return Finding(kind, f"HTTP status {code}") if kind else None
+    return KindMatch(kind, f"HTTP status {code}") if kind else None
 
 
-def by_reply(error_name: str, text: str) -> Finding | None:
+def by_reply(error_name: str, text: str) -> KindMatch | None:
     """Mail and FTP servers number their replies the other way round: 4xx passes and 5xx lasts."""
     speaks_them = compiled(r"(?i)smtp|\bftp|^error_(?:temp|perm)|\b[45]\d\d\W{1,4}[45]\.\d\.\d")
     reply = compiled(r"(?<![\w.:])(?<!port )(4[25]\d|5[0235]\d)(?![\w.])").search(text)
     if not reply or not speaks_them.search(f"{error_name} {text}") or "http" in text.lower():
         return None
-    return Finding(_REPLIES.get(reply[1]) or _REPLIES[reply[1][0]], f"mail or FTP reply {reply[1]}")
+    return KindMatch(_REPLIES.get(reply[1]) or _REPLIES[reply[1][0]], f"mail or FTP reply {reply[1]}")
 
 
 def stated_exit(message: str) -> int | None:
     return int(found[1]) if (found := compiled(_STATED_EXIT).search(message)) else None
 
 
-def by_ending(exit_code: int | None) -> Finding | None:
+def by_ending(exit_code: int | None) -> KindMatch | None:
     """A process that was ended from outside: what it had printed by then is beside the point."""
     return _by_exit(exit_code, _ENDED)
 
 
-def by_exit(exit_code: int | None, message: str) -> Finding | None:
+def by_exit(exit_code: int | None, message: str) -> KindMatch | None:
     ran_curl = compiled(r"Command (?:'\[?'?|failed: )curl\b").search(message)
     return _by_exit(exit_code, _CURL if ran_curl else _ENDED | _EXITS)
 
 
-def _by_exit(exit_code: int | None, meanings: dict[str, Kind]) -> Finding | None:
+def _by_exit(exit_code: int | None, meanings: dict[str, Kind]) -> KindMatch | None:
     kind = meanings.get(str(exit_code))
-    return Finding(kind, f"exit code {exit_code}") if kind else None
+    return KindMatch(kind, f"exit code {exit_code}") if kind else None
 
 
 def statuses(text: str) -> list[re.Match[str]]:

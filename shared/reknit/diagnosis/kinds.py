@@ -35,7 +35,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
     retry_after: float | None = None  # seconds, where the error states it
 
 
-class Finding(NamedTuple):
+class KindMatch(NamedTuple):
     kind: Kind
     evidence: str
 

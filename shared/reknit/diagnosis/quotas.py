@@ -1,6 +1,6 @@
 """Telling a limit that waiting restores from one that never allows the request."""
 
-from reknit.diagnosis.kinds import Finding
+from reknit.diagnosis.kinds import KindMatch
 from reknit.diagnosis.regex import compiled
 
 _NUMBER = r"[:=]? ?~?(\d[\d,]{0,14})(?![\d.]\d)"
@@ -11,17 +11,17 @@ _REQUESTED = rf"(?i)\brequested{_NUMBER}"
 _CHECK_YOUR_PLAN = r"(?i)exceeded your current quota"
 
 
-def never_enough(message: str) -> Finding | None:
+def never_enough(message: str) -> KindMatch | None:
     lowered = message.lower()
     if "openai" in lowered and "google" not in lowered and compiled(_CHECK_YOUR_PLAN).search(message):
-        return Finding("billing", "OpenAI's words for an account without credit")
+        return KindMatch("billing", "OpenAI's words for an account without credit")
     if not (limit := compiled(_LIMIT).search(message)):
         return None
     allowed, requested = _count(limit[1]), compiled(_REQUESTED).search(message)
     if allowed == 0 and "quota" in lowered:
-        return Finding("billing", "a quota of 0")
+        return KindMatch("billing", "a quota of 0")
     if requested and _count(requested[1]) > allowed and compiled(r"token|tpm").search(lowered):
-        return Finding("bad_input", "a request that is larger than the whole limit")
+        return KindMatch("bad_input", "a request that is larger than the whole limit")
     return None
 
 

@@ -16,7 +16,7 @@ class Frame(NamedTuple):
     source: str = ""
 
 
-class Link(NamedTuple):
+class Cause(NamedTuple):
     """One exception. Its frames run from the outermost call to the place where it was raised."""
 
     type: str
@@ -29,7 +29,7 @@ class Link(NamedTuple):
         return self.type.rpartition(".")[2]
 
 
-Chain = tuple[Link, ...]
+Chain = tuple[Cause, ...]
 """From the exception that was reported to its root cause."""
 
 _MEMBERS = 8
@@ -67,7 +67,7 @@ def _python_group(text: str) -> list[Chain]:
 
 
 def _python(text: str) -> Chain:
-    chain: list[Link] = []
+    chain: list[Cause] = []
     for joint, lines in _python_sections(text):
         link = _python_link(lines)
         if not (link.type or link.frames):
@@ -93,7 +93,7 @@ def _python_sections(text: str) -> Iterator[tuple[str, list[str]]]:
     yield joint, lines
 
 
-def _python_link(lines: list[str]) -> Link:
+def _python_link(lines: list[str]) -> Cause:
     frames: list[Frame] = []
     has_frames = any(compiled(_PYTHON_FRAME).match(line) for line in lines)
     for number, line in enumerate(lines):
@@ -103,11 +103,11 @@ def _python_link(lines: list[str]) -> Link:
             frames[-1] = frames[-1]._replace(source=line.strip())
         elif (frames or not has_frames) and (error := compiled(_PYTHON_ERROR).match(line)):
             message = "\n".join([error[2] or "", *lines[number + 1 :]]).strip().removesuffix('"""')
-            return Link(error[1], message.strip(), tuple(frames))
-    return Link("", "", tuple(frames))
+            return Cause(error[1], message.strip(), tuple(frames))
+    return Cause("", "", tuple(frames))
 
 
-def _translates(link: Link, handled: Link) -> bool:
+def _translates(link: Cause, handled: Cause) -> bool:
     """Whether a handler raised this to report what it caught. If not, the handler itself went wrong."""
     if not link.frames or not handled.frames:
         return True
@@ -128,7 +128,7 @@ def _at_style(lines: list[str]) -> Chain:
             blocks.append((header, [], pointed_at))
         elif blocks:
             blocks[-1][1].append(line)
-    chain: list[Link] = []
+    chain: list[Cause] = []
     for header, body, source in blocks:
         link = _at_link(header, body, source)
         if header["cause"] or (chain and link.frames and header[0][0].isspace()):
@@ -138,7 +138,7 @@ def _at_style(lines: list[str]) -> Chain:
     return tuple(chain) if any(link.frames for link in chain) else ()
 
 
-def _at_link(header: re.Match[str], body: list[str], source: str) -> Link:
+def _at_link(header: re.Match[str], body: list[str], source: str) -> Cause:
     message, codes = [header["text"] or ""], [header["tag"] or ""]
     frames: list[Frame] = []
     for line in body:
@@ -149,7 +149,7 @@ def _at_link(header: re.Match[str], body: list[str], source: str) -> Link:
             message.append(line)
         elif found := compiled(_PROPERTY).match(line):
             codes.append(f"{found[1]}={found[2]}")
-    return Link(header["type"], "\n".join(message).strip(), tuple(reversed(frames)), " ".join(codes).strip())
+    return Cause(header["type"], "\n".join(message).strip(), tuple(reversed(frames)), " ".join(codes).strip())
 
 
 def _go(text: str) -> Chain:
@@ -158,12 +158,12 @@ def _go(text: str) -> Chain:
         return ()
     stack = text.partition("\ngoroutine ")[2].partition("\n\n")[0]
     calls = compiled(r"(?m)^(\S{1,300})\([^()\n]*\)\n\t(.{1,500}):\d+").findall(stack)
-    return (Link("panic", panic[1], tuple(Frame(file, function) for function, file in reversed(calls))),)
+    return (Cause("panic", panic[1], tuple(Frame(file, function) for function, file in reversed(calls))),)
 
 
 def _rust(text: str) -> Chain:
     panic = compiled(r"(?m)^thread '.{0,99}panicked at (.{1,500}?):\d+:\d+:\n(.*)").search(text)
-    return (Link("panic", panic[2], (Frame(panic[1], ""),)),) if panic else ()
+    return (Cause("panic", panic[2], (Frame(panic[1], ""),)),) if panic else ()
 
 
 def _ruby(text: str) -> Chain:
@@ -172,7 +172,7 @@ def _ruby(text: str) -> Chain:
     if not error:
         return ()
     calls = [(error[1], error[2]), *compiled(rf"(?m)^\tfrom {place}").findall(text)]
-    return (Link(error[4].replace("::", "."), error[3], tuple(Frame(*call) for call in reversed(calls))),)
+    return (Cause(error[4].replace("::", "."), error[3], tuple(Frame(*call) for call in reversed(calls))),)
 
 
 def _pytest(lines: list[str]) -> Chain:
@@ -185,5 +185,5 @@ def _pytest(lines: list[str]) -> Chain:
     file, _, test = failed.partition("::")
     frames = (Frame(file, test.partition("[")[0]),) if failed else ()
     if errors:
-        return (Link(errors[-1]["type"], (errors[-1]["text"] or "").strip(), frames),)
-    return (Link("AssertionError" if marked[0].startswith("assert") else "", marked[0], frames),)
+        return (Cause(errors[-1]["type"], (errors[-1]["text"] or "").strip(), frames),)
+    return (Cause("AssertionError" if marked[0].startswith("assert") else "", marked[0], frames),)

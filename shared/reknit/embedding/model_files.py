@@ -28,7 +28,7 @@ _CONVERTER, _CONVERTER_VERSION = "reknit.embedding.modernbert", 1
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _DOWNLOAD_SECONDS = 1800
 _RETRY_SECONDS = 300
-_LOOK_AGAIN = 0.1
+_POLL_SECONDS = 0.1
 
 Files = tuple[Path, Path]  # the weights and the tokenizer
 
@@ -108,7 +108,7 @@ class _Download:
         if not self._is_running() and (code := self.start().wait()):
             files.write_atomically(self._failed, f"its download ended with status {code}".encode())
         while self._is_running():
-            time.sleep(_LOOK_AGAIN)
+            time.sleep(_POLL_SECONDS)
 
     def start(self) -> subprocess.Popen[bytes]:
         if getattr(sys, "frozen", False):  # its executable is the agent, not Python

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from reknit.lessons.conflicts import clash
 from reknit.lessons.ranking import rank
-from reknit.lessons.semantic import BRIEFLY, Meanings
+from reknit.lessons.semantic import BRIEFLY, SemanticIndex
 from reknit.model.lessons import Lesson
 
 RULES_HEADING = "Standing rules:"
@@ -23,7 +23,7 @@ def choose(
     role: str | None,
     node: str,
     now: float,
-    meanings: Meanings | None = None,
+    meanings: SemanticIndex | None = None,
     patience: float = BRIEFLY,
 ) -> list[Lesson]:
     """Every standing rule, then the lessons most relevant to the task. With `meanings`, this blocks."""

@@ -39,7 +39,7 @@ _ORDINARY = (
 )
 
 
-class Meanings:
+class SemanticIndex:
     """Any thread may use it."""
 
     def __init__(self, name: str) -> None:
@@ -74,7 +74,7 @@ def _ends(task: str) -> str:
     return task[:_END].rsplit(" ", 1)[0] + "\n" + task[-_END:].split(" ", 1)[-1]
 
 
-def chosen(setting: bool | str, workspace: Path) -> Meanings | None:
+def chosen(setting: bool | str, workspace: Path) -> SemanticIndex | None:
     """The process's one copy of the model that `[lessons] embeddings` asks for."""
     if isinstance(setting, str):
         folder = workspace / os.path.expanduser(setting)  # noqa: PTH111, which raises for an unknown user
@@ -83,5 +83,5 @@ def chosen(setting: bool | str, workspace: Path) -> Meanings | None:
 
 
 @cache
-def _shared(name: str, _pid: int) -> Meanings:
-    return Meanings(name)
+def _shared(name: str, _pid: int) -> SemanticIndex:
+    return SemanticIndex(name)

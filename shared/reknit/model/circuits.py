@@ -229,29 +229,29 @@ class CallerReleased(CallerChanged, tag="caller.released"):
     pass
 
 
-class Claim(OfSkill):
+class ProbeRequest(OfSkill):
     node: str
     caller: str = ""
 
 
-class Hold(WhichSkill):
+class QuarantineRequest(WhichSkill):
     """An operator's wish to quarantine a skill."""
 
     reason: str = ""
     node: str | None = None  # every node if absent
 
 
-class Verdict(msgspec.Struct):
+class ProbeAnswer(msgspec.Struct):
     granted: bool  # also when the circuit turns out to be closed
     circuit: CircuitView
 
 
-class Hasten(OfSkill):
+class EarlyProbe(OfSkill):
     cause: str | None = None
 
 
-PROBE = Endpoint("circuit.probe", Claim, Verdict)
-RELEASE = Endpoint("circuit.release", Claim, Nothing)  # give up a lease without a verdict
-HASTEN = Endpoint("circuit.hasten", Hasten, Nothing)  # end the cooldown now
-QUARANTINE = Endpoint("circuit.quarantine", Hold, CircuitView)
+PROBE = Endpoint("circuit.probe", ProbeRequest, ProbeAnswer)
+RELEASE = Endpoint("circuit.release", ProbeRequest, Nothing)  # give up a lease without a verdict
+HASTEN = Endpoint("circuit.hasten", EarlyProbe, Nothing)  # end the cooldown now
+QUARANTINE = Endpoint("circuit.quarantine", QuarantineRequest, CircuitView)
 RESET = Endpoint("circuit.reset", WhichSkill, CircuitView)

@@ -16,7 +16,7 @@ class RoleSummary(msgspec.Struct, kw_only=True):
     summary: str
 
 
-class Daily(msgspec.Struct, kw_only=True):
+class DailyDigest(msgspec.Struct, kw_only=True):
     """The value of `lessons_daily.<date>`. Every count in it is of that day alone."""
 
     date: str
@@ -41,7 +41,7 @@ class Version(msgspec.Struct, kw_only=True):
     points: list[Point]
 
 
-class Document(Record, kw_only=True):
+class RoleDocument(Record, kw_only=True):
     role: str
     name: str  # of the Agent Skill, and so of its folder
     versions: list[Version] = []  # oldest first
@@ -49,7 +49,7 @@ class Document(Record, kw_only=True):
     proposed: list[str] = []  # the lessons that were put forward as rules
 
 
-DOCUMENTS = Table("documents", Document)
+DOCUMENTS = Table("documents", RoleDocument)
 
 
 class DigestWritten(Event, tag="digest.written"):
@@ -71,7 +71,7 @@ class DocumentRequest(msgspec.Struct, kw_only=True):
     version: int | None = None  # to show: the latest; to roll back to: the one before it
 
 
-RUN_DIGEST = Endpoint("digest.run", DigestRequest, Daily)
+RUN_DIGEST = Endpoint("digest.run", DigestRequest, DailyDigest)
 DOCUMENT_HISTORY = Endpoint("digest.history", DocumentRequest, list[Version])
 SHOW_DOCUMENT = Endpoint("digest.show", DocumentRequest, str)
 ROLL_BACK = Endpoint("digest.rollback", DocumentRequest, Version)

@@ -46,7 +46,7 @@ class Request(Start, kw_only=True):
         return Place(self.type, self.name, self.category)
 
 
-class Gate(msgspec.Struct, kw_only=True):
+class GateRun(msgspec.Struct, kw_only=True):
     """One run of one gate."""
 
     phase: Phase
@@ -64,7 +64,7 @@ class Evolution(Record, kw_only=True):
     state: State = "idle"
     phase: Phase = "evaluating"
     turn: int = 0  # counts changes, so that a verdict on an earlier state is ignored
-    gates: list[Gate] = []
+    gates: list[GateRun] = []
     lockRetries: int = 0
     verifyRetries: int = 0
     blockedReason: str | None = None
@@ -121,7 +121,7 @@ class Suggestion(msgspec.Struct, kw_only=True):
     evolution: str | None = None
 
 
-class Desk(Record, kw_only=True):
+class EvolutionQueue(Record, kw_only=True):
     """A workspace's queue, whose first request is the one in progress, and its suggestions."""
 
     queue: list[Request] = []
@@ -140,7 +140,7 @@ class Published(msgspec.Struct, kw_only=True):
 
 
 EVOLUTIONS = Table("evolutions", Evolution)  # by workspace and id
-DESKS = Table("evolve-desks", Desk)  # by workspace
+QUEUES = Table("evolve-desks", EvolutionQueue)  # by workspace
 ARTIFACTS = Bucket("artifacts")  # a `Published` by type, name and evolution
 
 

@@ -65,7 +65,7 @@ class Origin(NamedTuple):
     ts: float
 
 
-class Rejection(msgspec.Struct, array_like=True):
+class RejectedInput(msgspec.Struct, array_like=True):
     """One caller's failed calls with one input."""
 
     node: str
@@ -97,7 +97,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
     worked: str = ""  # the keys of inputs that succeeded on that version, oldest first
     worked_earlier: str = ""  # and on those before it
     worked_again: str = ""  # those that succeeded more than once, and so are not used up by succeeding
-    rejections: list[Rejection] = []  # since the last success on each one's node
+    rejections: list[RejectedInput] = []  # since the last success on each one's node
     corrections: dict[str, int] = {}  # by error: how often a caller then succeeded with other arguments
     regressions: dict[str, list[str]] = {}  # by error and version: inputs that only an earlier one accepted
     hung: dict[str, bool] = {}  # inputs that hit the time limit, and whether another has succeeded since
@@ -139,7 +139,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
 
         is_evidence = first.basis not in ("conflict", "declared")
         not_found, worked = is_evidence and kind == "not_found", call.input * (is_evidence and worked_before)
-        seen = Rejection(call.node, call.caller, call.input * is_whole, error, not_found, worked, call.ts)
+        seen = RejectedInput(call.node, call.caller, call.input * is_whole, error, not_found, worked, call.ts)
         rejection = self._add(seen)
         if first.basis == "declared":
             return Judgement(first, rejection.count)
@@ -181,7 +181,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
             if each.node == call.node or _who(each) == _who(call):
                 self.rejections.remove(each)
 
-    def _add(self, rejection: Rejection) -> Rejection:
+    def _add(self, rejection: RejectedInput) -> RejectedInput:
         ts = rejection.ts
         for each in self.rejections if rejection.input else ():
             if (_who(each), each.input, each.error) == (_who(rejection), rejection.input, rejection.error):
@@ -191,13 +191,18 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         self.rejections = [*self.rejections, rejection][-_REJECTIONS_KEPT:]
         return rejection
 
-    def _runs(self, latest: Rejection) -> tuple[list[Rejection], list[Rejection]]:
+    def _runs(self, latest: RejectedInput) -> tuple[list[RejectedInput], list[RejectedInput]]:
         """Return the rejections like this one with no success between them: on its node, and anywhere."""
         alike = [it for it in self.rejections if it.error == latest.error or it.not_found & latest.not_found]
         return [it for it in alike if it.node == latest.node], [it for it in alike if not it.overtaken]
 
     def _turn(
-        self, call: Origin, first: Blame, kind: Kind, latest: Rejection, runs: tuple[list[Rejection], ...]
+        self,
+        call: Origin,
+        first: Blame,
+        kind: Kind,
+        latest: RejectedInput,
+        runs: tuple[list[RejectedInput], ...],
     ) -> Blame | None:
         """Return another verdict, if the evidence shows that the rejection is false."""
         if first.basis == "rejection" and kind == "bad_input" and self._has_regressed(call, latest.error):
@@ -212,7 +217,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         is_the_same_code = self.has_worked and call.version in (None, self.version)
         return Blame("dependency" if is_the_same_code else "skill", reason, "turned")
 
-    def _has_lost_inputs(self, run: list[Rejection]) -> bool:
+    def _has_lost_inputs(self, run: list[RejectedInput]) -> bool:
         lost = [each for each in run if each.worked]
         if len(lost) == 1 and not _holds(self.worked_again, lost[0].worked):
             return False  # one caller is stuck on what it has already done, such as deleting a file
@@ -237,12 +242,12 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         return Blame("skill", "it hangs on the same inputs each time, while others succeed", "bug")
 
 
-def _has_many_callers(run: list[Rejection], is_a_likely_slip: bool) -> bool:
+def _has_many_callers(run: list[RejectedInput], is_a_likely_slip: bool) -> bool:
     """A mistake that callers have corrected before, or have had no time to, takes twice the evidence."""
     return len(run) >= _MANY_ATTEMPTS * (1 + is_a_likely_slip) and len(set(map(_who, run))) >= _MANY_CALLERS
 
 
-def _who(call: Origin | Rejection) -> tuple[str, str]:
+def _who(call: Origin | RejectedInput) -> tuple[str, str]:
     return (call.caller, "") if call.caller else ("", call.node)
 
 

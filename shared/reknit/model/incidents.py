@@ -17,7 +17,7 @@ Severity = Literal["P0", "P1", "P2", "P3"]
 FailurePoint = Literal["selection", "execution", "output"]
 
 
-class Trouble(msgspec.Struct, kw_only=True):
+class RecognisedFailure(msgspec.Struct, kw_only=True):
     """What one failure was recognised as, and what was then known of its pattern."""
 
     pattern: str
@@ -46,7 +46,7 @@ class Step(msgspec.Struct, kw_only=True):
     error: str | None = None
     cost: float = 0
     why: str = ""  # the reason for choosing this agent
-    trouble: Trouble | None = None  # None if it succeeded
+    trouble: RecognisedFailure | None = None  # None if it succeeded
     rate_before: float | None = None  # the agent's success rate
     rate_after: float | None = None
 
@@ -108,7 +108,7 @@ class Incident(Record, kw_only=True):
         return [step for step in self.steps if step.attempt >= self.walk_from]
 
     @property
-    def troubles(self) -> list[Trouble]:
+    def troubles(self) -> list[RecognisedFailure]:
         return [step.trouble for step in self.steps if step.trouble]
 
     @property

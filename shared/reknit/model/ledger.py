@@ -20,7 +20,7 @@ def _usual_fault(error_class: ErrorClass, *, expected: bool) -> Fault:
     return "caller" if expected else "dependency" if error_class == "transient" else "skill"
 
 
-class Tally(msgspec.Struct, array_like=True):
+class ErrorCount(msgspec.Struct, array_like=True):
     """The part of an error that changes with each occurrence."""
 
     error_class: ErrorClass
@@ -54,7 +54,7 @@ class Hour(msgspec.Struct, array_like=True):
     total_ms: float = 0
 
 
-class Account(Record):
+class SkillRecord(Record):
     """One skill's counts. It is written on every batch, so whatever is large lives in `Evidence`."""
 
     skill: str  # its key, which may hold its labels
@@ -69,7 +69,7 @@ class Account(Record):
     version: str | None = None
     config: dict[str, Any] = {}  # what the latest caller set
     hours: dict[int, Hour] = {}  # by hours since 1970, for two days
-    errors: dict[str, Tally] = {}
+    errors: dict[str, ErrorCount] = {}
     verdicts: dict[str, ErrorClass] = {}  # an operator's, which outlast the error
     rulings: dict[str, Fault] = {}  # likewise, on whose fault it is
     history: CallHistory = msgspec.field(default_factory=CallHistory)
@@ -96,7 +96,7 @@ class Account(Record):
         """The share of all calls that failed through the skill's own fault."""
         return (self.failures - self.expected) / max(self.calls, 1)
 
-    def listed(self, limit: int) -> dict[str, Tally]:
+    def listed(self, limit: int) -> dict[str, ErrorCount]:
         """The errors to show, the most frequent first. The others are new, and still on probation."""
         ranked = sorted(self.errors.items(), key=lambda each: (each[1].count, each[1].arrived), reverse=True)
         return dict(ranked[:limit])
@@ -146,7 +146,7 @@ class Samples(Record):
     inputs: list[Input]
 
 
-ACCOUNTS = Table("ledger", Account, limit=limits.SKILLS)
+SKILL_RECORDS = Table("ledger", SkillRecord, limit=limits.SKILLS)
 EVIDENCE = Table("evidence", Evidence)  # by skill and fingerprint
 SAMPLES = Table("samples", Samples)
 
@@ -215,7 +215,7 @@ class Traits(msgspec.Struct):
     counts: dict[str, int] = {}  # by JSON: [argument, description]
 
 
-class Digest(msgspec.Struct, kw_only=True, omit_defaults=True):
+class CallBatch(msgspec.Struct, kw_only=True, omit_defaults=True):
     """Calls that the ledger has counted: each once, in order, redacted."""
 
     runs: list[Run] = []  # without imports
@@ -226,7 +226,7 @@ class Digest(msgspec.Struct, kw_only=True, omit_defaults=True):
     passing: Traits | None = None
 
 
-DIGESTS = Topic.of(Digest, INTERNAL, "reknit.internal.digest.")
+CALL_BATCHES = Topic.of(CallBatch, INTERNAL, "reknit.internal.digest.")
 
 
 class ErrorSeen(Event, tag="error.seen", kw_only=True):

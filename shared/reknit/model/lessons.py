@@ -53,7 +53,7 @@ class Arm(msgspec.Struct):
     completed: int = 0
 
 
-class Trial(msgspec.Struct):
+class HoldoutTrial(msgspec.Struct):
     """How the orders went for which a lesson was chosen while `holdout` was set."""
 
     shown: Arm = msgspec.field(default_factory=Arm)
@@ -114,7 +114,7 @@ class Lesson(Record, kw_only=True, omit_defaults=True):
     public: bool = True  # in the public keys, which show only the skills that have a plain name
     ticket: str | None = None  # of the bug that it is about
     signature: str | None = None  # of its error, the same under every role and skill
-    trial: Trial | None = None
+    trial: HoldoutTrial | None = None
 
     def due(self) -> float | None:
         return self.expires_at if self.status in ("active", "logged") else None
@@ -166,7 +166,7 @@ class Teaching(msgspec.Struct, kw_only=True):
     refs: list[str] = []
 
 
-class Tally(msgspec.Struct, kw_only=True):
+class CountedOutcome(msgspec.Struct, kw_only=True):
     """One outcome, counted once."""
 
     ts: float
@@ -177,7 +177,7 @@ class Tally(msgspec.Struct, kw_only=True):
 TEACHINGS = Topic.of(Teaching, INTERNAL, "reknit.internal.teaching.")
 """How a worker records a lesson from a rule: `Send(TEACHINGS, lesson.role, Teaching(lesson=lesson))`."""
 
-TALLIES = Topic.of(Tally, INTERNAL, "reknit.internal.tally.")  # by role
+COUNTED_OUTCOMES = Topic.of(CountedOutcome, INTERNAL, "reknit.internal.tally.")  # by role
 
 
 class LessonEvent(Event, kw_only=True):

@@ -39,7 +39,7 @@ class Terms(msgspec.Struct, kw_only=True):
     max_cost: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
 
-class Submission(Terms, kw_only=True):
+class NewOrder(Terms, kw_only=True):
     role: str
     payload: Any = None
     task: str | None = None  # another spelling of `payload`
@@ -228,7 +228,7 @@ DELIVERIES = Topic.of(Delivery, None, "reknit.order.")
 RECALLS = Topic.of(Recall, None, "reknit.recall.")
 RULINGS = Topic.of(Ruling, INTERNAL, "reknit.internal.ruling.")
 
-SUBMIT_ORDER = Endpoint("order.submit", Submission, OrderView)
+SUBMIT_ORDER = Endpoint("order.submit", NewOrder, OrderView)
 SHOW_ORDER = Endpoint("order.show", OrderRef, OrderView)
 LIST_ORDERS = Endpoint("order.list", OrderQuery, list[OrderView])
 CANCEL_ORDER = Endpoint("order.cancel", OrderRef, OrderView)

@@ -38,7 +38,7 @@ class Pattern(Record, kw_only=True):
         return None if self.edited_level or self.edited_action else self.last_seen + _FORGOTTEN_AFTER
 
 
-class Tally(msgspec.Struct):
+class SuccessCount(msgspec.Struct):
     attempts: int = 0
     successes: int = 0
     success_rate: float | None = None  # None until there is something to measure
@@ -57,7 +57,7 @@ class PatternView(msgspec.Struct, kw_only=True):
     source: Source
     frequency: int
     recovery_strategy: Strategy
-    by_level: dict[str, Tally]
+    by_level: dict[str, SuccessCount]
 
 
 class PatternEdit(msgspec.Struct, kw_only=True):
@@ -67,7 +67,7 @@ class PatternEdit(msgspec.Struct, kw_only=True):
     reset: bool = False  # first drop earlier edits, and what was learned
 
 
-class Job(msgspec.Struct, array_like=True):
+class TakenOrder(msgspec.Struct, array_like=True):
     """An order that an agent took, however many tries it had at it."""
 
     orderId: str
@@ -79,7 +79,7 @@ class Job(msgspec.Struct, array_like=True):
 
 class AgentRecord(Record):
     agent: str
-    jobs: list[Job] = []
+    jobs: list[TakenOrder] = []
     updated: float = 0
     alerted: dict[str, float] = {}  # when a person was told of its key or its credit
 
@@ -93,7 +93,7 @@ class AgentView(msgspec.Struct, kw_only=True):
     successes: int
     success_rate: float | None
     avg_seconds: float | None
-    rescues: dict[str, Tally]  # by pattern
+    rescues: dict[str, SuccessCount]  # by pattern
 
 
 class Overall(msgspec.Struct, kw_only=True):
@@ -110,9 +110,9 @@ class Escalations(msgspec.Struct):
 
 
 class ByLevel(msgspec.Struct):
-    level_1: Tally
-    level_2: Tally
-    level_3: Tally
+    level_1: SuccessCount
+    level_2: SuccessCount
+    level_3: SuccessCount
     level_4: Escalations
 
 
@@ -124,7 +124,7 @@ class RecoveryStats(msgspec.Struct, kw_only=True):
     period: str = "last_30_days"
     overall: Overall
     by_level: ByLevel
-    by_error_type: dict[str, Tally]
+    by_error_type: dict[str, SuccessCount]
     performance: Performance
     recommendations: list[str]
 

@@ -22,12 +22,12 @@ class Check(msgspec.Struct):
     detail: str
 
 
-class Attempt(msgspec.Struct, kw_only=True):
+class PatchAttempt(msgspec.Struct, kw_only=True):
     job: str
     refusal: str
 
 
-class Watch(msgspec.Struct, kw_only=True):
+class Verification(msgspec.Struct, kw_only=True):
     """Real calls since a fix was merged. Only those on the new version are counted."""
 
     old_versions: list[str]
@@ -56,7 +56,7 @@ class Repair(Record, kw_only=True):
 
     base: str | None = None
     baseline: str | None = None  # in the object store: how the skill behaved at `base`
-    attempts: list[Attempt] = []  # those that were refused
+    attempts: list[PatchAttempt] = []  # those that were refused
     feedback: str = ""  # for the coder, on the last of them
     cost: float = 0
 
@@ -72,7 +72,7 @@ class Repair(Record, kw_only=True):
     approved: bool = False  # a person asked for it to be applied
     rollbacks: int = 0
     version: str | None = None  # of the skill, with the fix
-    watch: Watch | None = None
+    watch: Verification | None = None
     verified: bool = False  # by real calls
     changed_at: float = 0
     event: str | None = None  # its latest

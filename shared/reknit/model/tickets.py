@@ -6,7 +6,7 @@ import msgspec
 
 from reknit.diagnosis import Kind
 from reknit.model.events import Event
-from reknit.model.ledger import Account, Input, Selection
+from reknit.model.ledger import Input, Selection, SkillRecord
 from reknit.model.places import Endpoint, Readable, Record, Table
 
 Status = Literal["open", "regressed", "resolved", "ignored"]
@@ -64,7 +64,7 @@ class Ticket(Record):
     def pending(self) -> bool:
         return self.status in ("open", "regressed")
 
-    def priority_in(self, account: Account) -> Priority:
+    def priority_in(self, account: SkillRecord) -> Priority:
         """Successes lower the failure rate without the ticket being written again."""
         quarantined = self.priority == "CRITICAL"
         return priority(

@@ -8,7 +8,7 @@ from itertools import cycle, islice
 
 from msgspec.structs import replace
 
-from reknit.bus import Bus, Entry, secure_purge, streams
+from reknit.bus import Bus, StreamEntry, secure_purge, streams
 from reknit.diagnosis import Redactor, with_stand_ins
 from reknit.errors import Rejected
 from reknit.model.change import Change
@@ -66,7 +66,7 @@ async def keys(bus: Bus, stream: Stream | None = None) -> list[tuple[str, ...]]:
     return list(map(CHECKPOINTS.key_in, await streams.subjects(bus, CHECKPOINTS.stream, f"{under}>")))
 
 
-async def first_unhandled(bus: Bus, checkpoint: Checkpoint, epoch: int) -> Entry | None:
+async def first_unhandled(bus: Bus, checkpoint: Checkpoint, epoch: int) -> StreamEntry | None:
     if checkpoint.retired:
         return None
     done = min(checkpoint.done) if checkpoint.epoch == epoch else 0

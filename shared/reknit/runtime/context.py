@@ -16,11 +16,11 @@ from reknit.model.change import Change, Message, Position
 from reknit.model.events import Event
 from reknit.model.places import Endpoint, Key, R, Reply, Request, Stream, Table
 from reknit.runtime import checkpoints
-from reknit.runtime.replicas import Peers
+from reknit.runtime.replicas import Replicas
 from reknit.settings import Settings, labels
 from reknit.settings.labels import Labels
 from reknit.store.mirror import Mirror
-from reknit.store.outbox import post, seal
+from reknit.store.outbox import publish, to_message
 from reknit.store.table import Decision, Store
 from reknit.util import paths
 
@@ -32,7 +32,7 @@ Started = Callable[[], None]
 class Session:
     """What the workers of one host share until the connection is lost, or they are paused."""
 
-    def __init__(self, bus: Bus, peers: Peers, workspace: Path, settings: Settings) -> None:
+    def __init__(self, bus: Bus, peers: Replicas, workspace: Path, settings: Settings) -> None:
         self.bus = bus
         self.peers = peers
         self.workspace = workspace
@@ -150,7 +150,7 @@ class Context:
 
     async def announce(self, event: Event) -> None:
         """Publish an event that goes with no change to a record."""
-        await post(self.bus, [seal(event)])
+        await publish(self.bus, [to_message(event)])
 
     async def fold(
         self,
@@ -188,7 +188,7 @@ class Context:
         return Store(self.bus, table)
 
 
-class Job(Protocol):
+class Service(Protocol):
     @property
     def name(self) -> str: ...
 

@@ -7,14 +7,16 @@ from reknit import limits
 from reknit.errors import Rejected
 from reknit.model.dead_letters import DeadLetter
 from reknit.runtime.context import Context
-from reknit.store.outbox import Letter, post
+from reknit.store.outbox import OutboxMessage, publish
 from reknit.util import codec
 from reknit.util.text import one_line, trim
 
 _BODY_BYTES = 128 * limits.KIB  # even if JSON needs six bytes to spell each one, the letter fits
 
 
-async def bury(ctx: Context, subscription: str, origin: str, subject: str, reason: str, data: bytes) -> None:
+async def dead_letter(
+    ctx: Context, subscription: str, origin: str, subject: str, reason: str, data: bytes
+) -> None:
     """Publish a dead letter. `origin` names the delivery, so that burying it twice leaves one."""
     body = _redacted(ctx, data)
     kept = trim(body, _BODY_BYTES)
@@ -29,7 +31,9 @@ async def bury(ctx: Context, subscription: str, origin: str, subject: str, reaso
         whole=kept == body,
     )
     ctx.log.warning("dead letter", id=letter.id, subject=one_line(subject), reason=letter.reason)
-    await post(ctx.bus, [Letter(letter.id, f"reknit.dead.{ctx.worker}", codec.encode(letter).decode())])
+    await publish(
+        ctx.bus, [OutboxMessage(letter.id, f"reknit.dead.{ctx.worker}", codec.encode(letter).decode())]
+    )
 
 
 def _redacted(ctx: Context, data: bytes) -> str:

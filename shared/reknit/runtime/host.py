@@ -9,15 +9,15 @@ from pathlib import Path
 import structlog
 from structlog.contextvars import bind_contextvars
 
-from reknit.bus import Bus, persevere, streams
+from reknit.bus import Bus, run_with_reconnect, streams
 from reknit.errors import BusUnavailable, Stalled
 from reknit.model.places import Bucket, Stream
 from reknit.model.streams import BUCKETS, STREAMS
 from reknit.runtime import fleet_settings
 from reknit.runtime.checkpoints import CHECKPOINTS, purge_handled, retire_others
-from reknit.runtime.context import Context, Job, Session
+from reknit.runtime.context import Context, Service, Session
 from reknit.runtime.pause import listening
-from reknit.runtime.replicas import Peers
+from reknit.runtime.replicas import Replicas
 from reknit.runtime.triggers import Interval
 from reknit.runtime.worker import Worker
 from reknit.settings import Settings
@@ -50,7 +50,9 @@ class Host:
             for worker in self.workers:
                 for companion in worker.companions:
                     await companions.enter_async_context(companion(self))
-            serving = persevere(self.url, "reknit workers", self._serve_unless_paused, self._note_fault)
+            serving = run_with_reconnect(
+                self.url, "reknit workers", self._serve_unless_paused, self._note_fault
+            )
             await tasks.race(serving, self._stopped_while_waiting())
 
     def context_of(self, worker: str) -> Context:
@@ -91,10 +93,10 @@ class Host:
             for worker in self.workers
         }
         await retire_others(bus, {group: worker.subscriptions for worker, group in groups.items()})
-        session = Session(bus, Peers(bus, [_HOUSEKEEPING, *groups.values()]), self.workspace, settings)
+        session = Session(bus, Replicas(bus, [_HOUSEKEEPING, *groups.values()]), self.workspace, settings)
 
         own = Context(session, _HOUSEKEEPING, _HOUSEKEEPING, (), _log)
-        jobs: list[tuple[Context, Job]] = [
+        jobs: list[tuple[Context, Service]] = [
             (own, fleet_settings.Follow(self.settings)),
             (own, Interval("purge", _PURGE_SECONDS, _purge)),
         ]
@@ -120,7 +122,7 @@ class Host:
         await tasks.race(announce_ready(), self.stop.wait())
         await session.finish_work(_PATIENCE_AT_STOP)
 
-    async def _supervise(self, ctx: Context, job: Job, started: Callable[[], None]) -> None:
+    async def _supervise(self, ctx: Context, job: Service, started: Callable[[], None]) -> None:
         bind_contextvars(worker=ctx.worker, job=job.name)
         backoff = Backoff()
         while True:

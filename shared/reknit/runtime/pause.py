@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import structlog
 from nats.aio.msg import Msg
 
-from reknit.bus import Bus, Unheard
+from reknit.bus import Bus, NoResponders
 from reknit.errors import BusUnavailable, ReknitError
 from reknit.runtime import replicas
 from reknit.util import tasks
@@ -77,7 +77,7 @@ async def _until_no_host_listens(bus: Bus) -> None:
     for _ in range(int(_PATIENCE / _BEAT_SECONDS)):
         try:
             await bus.request(replicas.SUBJECT, timeout=_BEAT_SECONDS)
-        except Unheard:
+        except NoResponders:
             return
         except BusUnavailable:
             continue

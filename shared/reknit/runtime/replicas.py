@@ -28,7 +28,7 @@ class _Beat(msgspec.Struct):
     groups: list[str]  # empty when it is leaving
 
 
-class Peers:
+class Replicas:
     def __init__(self, bus: Bus, groups: Collection[str]) -> None:
         self._bus = bus
         self._me = _Beat(names.new_id(), list(groups))

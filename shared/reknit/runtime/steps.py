@@ -19,11 +19,11 @@ from reknit.store.table import Store
 from reknit.util import files, paths, tasks
 from reknit.util.backoff import Backoff
 
-_LOOK_AGAIN = 0.25
+_POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
-class Errands(Generic[R]):
+class StepDriver(Generic[R]):
     table: Table[R]
     wanted: Callable[[Context, R], bool]
     step: Callable[[Context, R], Awaitable[None]]
@@ -42,14 +42,14 @@ class Errands(Generic[R]):
             was_wanted = True
             while was_wanted or subject in wanted:
                 was_wanted = subject in wanted
-                await asyncio.sleep(_LOOK_AGAIN)
+                await asyncio.sleep(_POLL_SECONDS)
 
         async def take_step(subject: str) -> None:
             record = await store.wake(subject)
             if record and self.wanted(ctx, record):
                 await self.step(ctx, record)
             else:
-                await asyncio.sleep(_LOOK_AGAIN / 10)  # the reader is about to hear of it
+                await asyncio.sleep(_POLL_SECONDS / 10)  # the reader is about to hear of it
 
         async def drive(subject: str) -> None:
             backoff = Backoff(first=0.5, longest=60)
@@ -83,7 +83,7 @@ async def _alone(subject: str) -> AsyncIterator[None]:
     while True:
         with path.open("w") as lock:
             while not files.try_lock(lock):
-                await asyncio.sleep(_LOOK_AGAIN)
+                await asyncio.sleep(_POLL_SECONDS)
             if os.fstat(lock.fileno()).st_nlink:  # otherwise its last holder has removed it
                 try:
                     yield

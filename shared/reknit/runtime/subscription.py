@@ -14,14 +14,14 @@ from zlib import crc32
 
 from structlog.contextvars import bound_contextvars
 
-from reknit.bus import Entry, Reader, streams
+from reknit.bus import Reader, StreamEntry, streams
 from reknit.errors import Rejected, Stalled
 from reknit.model.change import Message, Position
 from reknit.model.dead_letters import RETRY_HEADER
 from reknit.model.places import Stream, Topic
 from reknit.runtime.checkpoints import CHECKPOINTS, Checkpoint, advance
 from reknit.runtime.context import Context, Started
-from reknit.runtime.dead_letters import bury
+from reknit.runtime.dead_letters import dead_letter
 from reknit.store.table import Store
 from reknit.util import tasks
 from reknit.util.backoff import Backoff
@@ -91,7 +91,7 @@ class _Reading(Generic[T]):
                 if batch := await reader.next(pulls=_PULLS_IN_A_BATCH if self._subscription.by_name else 1):
                     await self._take(batch)
 
-    async def _take(self, batch: list[Entry]) -> None:
+    async def _take(self, batch: list[StreamEntry]) -> None:
         async with self._ctx.session.working():
             if messages := await self._decode(batch):
                 await self._handle(messages, {entry.seq: entry for entry in batch})
@@ -118,7 +118,7 @@ class _Reading(Generic[T]):
             raise Stalled(f"{mine.stream} was created anew")
         self._checkpoint = stored
 
-    async def _handle(self, messages: list[Message[T]], entries: dict[int, Entry]) -> None:
+    async def _handle(self, messages: list[Message[T]], entries: dict[int, StreamEntry]) -> None:
         if not self._subscription.by_name:
             for message in messages:
                 await self._deliver([message], entries)
@@ -128,7 +128,7 @@ class _Reading(Generic[T]):
             groups[message.name].append(message)
         await tasks.each((self._deliver(group, entries) for group in groups.values()), min(len(groups), 64))
 
-    async def _decode(self, batch: list[Entry]) -> list[Message[T]]:
+    async def _decode(self, batch: list[StreamEntry]) -> list[Message[T]]:
         topic, done, epoch = self._subscription.topic, self._checkpoint.done, self._checkpoint.epoch
         readers = [f"{self._subscription.name}/{shard}" for shard in self._shards]
         messages: list[Message[T]] = []
@@ -153,7 +153,7 @@ class _Reading(Generic[T]):
                 await self._bury(entry, *bad.pop(), part=len(bad))
         return messages
 
-    async def _deliver(self, messages: list[Message[T]], entries: dict[int, Entry]) -> None:
+    async def _deliver(self, messages: list[Message[T]], entries: dict[int, StreamEntry]) -> None:
         """Handle messages; if that keeps failing, halve them until the one at fault is found."""
         with bound_contextvars(name=messages[0].name, seq=messages[0].position.seq):
             failure = await self._try(messages, tries=_TRIES if len(messages) == 1 else 1)
@@ -184,9 +184,9 @@ class _Reading(Generic[T]):
             else:
                 return None
 
-    async def _bury(self, entry: Entry, reason: str, data: bytes, part: int = -1) -> None:
+    async def _bury(self, entry: StreamEntry, reason: str, data: bytes, part: int = -1) -> None:
         origin = f"{self._checkpoint.epoch}/{entry.seq}/{part}"
-        await bury(self._ctx, self._id, origin, entry.subject, reason, data)
+        await dead_letter(self._ctx, self._id, origin, entry.subject, reason, data)
 
 
 def _reason(error: Exception) -> str:

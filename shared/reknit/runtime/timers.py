@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic
 
-from reknit.bus import Entry, Reader
+from reknit.bus import Reader, StreamEntry
 from reknit.errors import Stalled
 from reknit.model.places import Key, R, Table
 from reknit.runtime.context import Context, Started
@@ -20,7 +20,7 @@ from reknit.util.backoff import Backoff
 from reknit.util.times import HOUR
 
 _AT_ONCE = 64
-_LOOK_AGAIN = 1.0
+_POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class _Clock(Generic[R]):
             await tasks.cancel(self._awake.values())
             self._awake = {subject: task for subject, task in self._awake.items() if not task.done()}
 
-    def _note(self, entry: Entry, horizon: float) -> None:
+    def _note(self, entry: StreamEntry, horizon: float) -> None:
         self._clear(entry.subject)
         due = float(entry.headers.get(DUE_HEADER, "inf"))
         if due < horizon:
@@ -82,7 +82,7 @@ class _Clock(Generic[R]):
     def _ring(self, subject: str) -> None:
         self._clear(subject)
         if not self._ctx.session.peers.is_mine(self._ctx.group, subject):
-            self._set(subject, _LOOK_AGAIN)  # in case its replica dies
+            self._set(subject, _POLL_SECONDS)  # in case its replica dies
             return
         self._rung.add(subject)
         if subject not in self._awake:
@@ -114,4 +114,4 @@ class _Clock(Generic[R]):
             if due <= time.time():
                 await self._timers.handler(self._ctx, self._timers.table.key_in(subject), record)
             if subject not in self._alarms:  # if nothing was written, no header will set the alarm again
-                self._set(subject, max(due - time.time(), _LOOK_AGAIN))
+                self._set(subject, max(due - time.time(), _POLL_SECONDS))

@@ -11,7 +11,7 @@ from reknit.bus import Reader, streams
 from reknit.errors import Rejected, Stalled
 from reknit.model.places import Bucket, Topic
 from reknit.runtime.context import Context, Started
-from reknit.runtime.dead_letters import bury
+from reknit.runtime.dead_letters import dead_letter
 from reknit.util import names, tasks
 
 T = TypeVar("T")
@@ -31,7 +31,9 @@ class Listener(Generic[T]):
                 if name := self.topic.name_in(message.subject):
                     await self.handler(ctx, name, self.topic.decode(message.data, name, lambda *_: None))
             except Rejected as rejection:
-                await bury(ctx, self.name, names.new_id(), message.subject, str(rejection), message.data)
+                await dead_letter(
+                    ctx, self.name, names.new_id(), message.subject, str(rejection), message.data
+                )
             except Exception as error:
                 ctx.log.warning("message dropped", error=str(error), exc_info=not isinstance(error, Stalled))
 

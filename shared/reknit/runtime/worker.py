@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from reknit.model.change import Change, Message
 from reknit.model.places import Bucket, Endpoint, Key, R, Reply, Request, Table, Topic
-from reknit.runtime.context import Context, Job
+from reknit.runtime.context import Context, Service
 from reknit.runtime.endpoints import Api
-from reknit.runtime.steps import Errands
+from reknit.runtime.steps import StepDriver
 from reknit.runtime.subscription import Subscription
 from reknit.runtime.timers import Timers
 from reknit.runtime.triggers import Action, Interval, Listener, Watcher
@@ -53,13 +53,13 @@ class Worker:
         self.buckets: set[Bucket] = set(self.tables)
         self.companions: list[Companion] = []
         self._api = Api(description)
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, Service] = {}
         self._add(self._api)
         for table in self.tables:
             self._add(Timers(table))
 
     @property
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[Service]:
         return list(self._jobs.values())
 
     @property
@@ -98,7 +98,7 @@ class Worker:
 
     def drives(self, table: Table[R], when: Callable[[Context, R], bool]) -> Register[Handler[R]]:
         """Run one long step after another on each record while `when` holds, and cut it off once not."""
-        return _decorator(lambda step: self._add(Errands(table, when, step)))
+        return _decorator(lambda step: self._add(StepDriver(table, when, step)))
 
     def serve(
         self, endpoint: Endpoint[Request, Reply]
@@ -119,7 +119,7 @@ class Worker:
         self.buckets.update(buckets)
         return _decorator(lambda action: self._add(Watcher(action.__name__, buckets, pause, action)))
 
-    def runs(self, job: Job, *, reads: Iterable[Bucket] = ()) -> None:
+    def runs(self, job: Service, *, reads: Iterable[Bucket] = ()) -> None:
         """Run a job of the worker's own making, such as a server, on every replica."""
         self.buckets.update(reads)
         self._add(job)
@@ -141,7 +141,7 @@ class Worker:
     def _time(self, timers: Timers[Any]) -> None:
         self._jobs[timers.name] = timers
 
-    def _add(self, job: Job) -> None:
+    def _add(self, job: Service) -> None:
         if self._jobs.setdefault(job.name, job) is not job:
             raise TypeError(f"{self.name} has two handlers named {job.name}")
 

@@ -18,7 +18,9 @@ class WorkerState(msgspec.Struct, kw_only=True):
     lag_seconds: float  # how long its oldest unhandled message has waited
 
 
-async def roster(bus: Bus, replicas: Mapping[str, int], expected: Collection[str] = ()) -> list[WorkerState]:
+async def worker_states(
+    bus: Bus, replicas: Mapping[str, int], expected: Collection[str] = ()
+) -> list[WorkerState]:
     """Each worker that is running, is `expected`, or has ever read a stream.
 
     `replicas` comes from `Peers.replicas` in a worker, and from `peers.overhear` elsewhere.

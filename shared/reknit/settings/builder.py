@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from reknit.settings.section import Section
+from reknit.settings.section import SettingsSection
 from reknit.util.times import DAY, HOUR
 
 NO_CODER = (
@@ -23,7 +23,7 @@ ShellLine = Annotated[
 ]
 
 
-class Gate(Section):
+class Gate(SettingsSection):
     command: ShellLine
     network: bool = False
     timeout_seconds: float = Field(300, gt=0, le=DAY)
@@ -34,7 +34,7 @@ class Gate(Section):
         return {"command": value} if isinstance(value, str | list) else value
 
 
-class CoderSettings(Section):
+class CoderSettings(SettingsSection):
     use: Literal["claude", "codex", "aider", "mini", "model"] | None = None
     command: list[str] | None = Field(None, min_length=1)
     args: list[str] = []
@@ -61,7 +61,7 @@ class CoderSettings(Section):
         return self.input_price == self.output_price == 0
 
 
-class RepairSettings(Section):
+class RepairSettings(SettingsSection):
     auto: bool = False
     mode: Literal["propose", "apply"] = "propose"
     batch_seconds: float = Field(HOUR, gt=0, le=7 * DAY)

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from reknit.diagnosis.kinds import ErrorClass, Kind
-from reknit.settings.section import Section
+from reknit.settings.section import SettingsSection
 
 
 def _usable(pattern: str) -> str:
@@ -22,7 +22,7 @@ def _usable(pattern: str) -> str:
 Pattern = Annotated[str, AfterValidator(_usable)]
 
 
-class DiagnosisRule(Section):
+class DiagnosisRule(SettingsSection):
     """Errors that meet every condition given are of this kind."""
 
     kind: Kind
@@ -38,9 +38,9 @@ class DiagnosisRule(Section):
         return self
 
 
-class DiagnosisSettings(Section):
+class DiagnosisSettings(SettingsSection):
     rules: tuple[DiagnosisRule, ...] = ()
 
 
-class RedactionSettings(Section):
+class RedactionSettings(SettingsSection):
     patterns: tuple[Pattern, ...] = ()

@@ -5,10 +5,10 @@ from typing import Literal, Self
 from pydantic import Field, IPvAnyNetwork, model_validator
 
 from reknit.artifacts.kinds import Kind
-from reknit.settings.section import Section
+from reknit.settings.section import SettingsSection
 
 
-class ResearchSettings(Section):
+class ResearchSettings(SettingsSection):
     provider: Literal["searxng", "exa", "tavily"] | None = None
     url: str | None = Field(None, pattern=r"^https?://")
     api_key_env: str | None = None
@@ -24,7 +24,7 @@ class ResearchSettings(Section):
         return self
 
 
-class EvolveSettings(Section):
+class EvolveSettings(SettingsSection):
     enforce: bool = False
     house_rules: bool = True
     auto_start: bool = False

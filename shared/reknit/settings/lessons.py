@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from reknit.settings.section import LOCAL, Section
+from reknit.settings.section import LOCAL, SettingsSection
 from reknit.util.times import DAY, HOUR
 
 
-class LessonSettings(Section):
+class LessonSettings(SettingsSection):
     budget: int = Field(4000, ge=0, le=100_000)
     holdout: float = Field(0, ge=0, lt=1)
     transient_seconds: float = Field(HOUR, gt=0, le=365 * DAY)
@@ -24,12 +24,12 @@ class LessonSettings(Section):
     skill_folders: Annotated[list[str] | None, LOCAL] = None
 
 
-class ReflectionSettings(Section):
+class ReflectionSettings(SettingsSection):
     trusted: list[str] | None = None
     confirmations: int = Field(3, ge=2, le=20)
 
 
-class ModelSettings(Section):
+class ModelSettings(SettingsSection):
     name: str | None = Field(None, pattern=r"^(anthropic|openai|ollama):.+")
     base_url: str | None = None
     api_key_env: str | None = None

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from reknit.errors import Rejected
-from reknit.settings.section import LOCAL, Section
+from reknit.settings.section import LOCAL, SettingsSection
 from reknit.util.times import DAY
 
 Mode = Literal["enforce", "observe", "off"]
 
 
-class MonitorConfig(Section):
+class MonitorConfig(SettingsSection):
     mode: Mode = "enforce"
     fail_threshold: int = Field(5, ge=1, le=1000)
     fail_rate: float = Field(0.5, ge=0, le=1)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from reknit.settings.section import LOCAL, Section
+from reknit.settings.section import LOCAL, SettingsSection
 from reknit.util.times import DAY, HOUR
 
 ANY_POD = "any"
@@ -18,13 +18,13 @@ _ESCALATION = {
 }
 
 
-class OrderSettings(Section):
+class OrderSettings(SettingsSection):
     deadline_seconds: float = Field(300, gt=0, le=30 * DAY)
     wait_seconds: float = Field(DAY, gt=0, le=30 * DAY)
     offline_seconds: float = Field(15, gt=0, le=HOUR)
 
 
-class KnownError(Section):
+class KnownError(SettingsSection):
     """`[recovery.patterns.NAME]`: an error that the operator recognises by its text."""
 
     match: str = Field(min_length=1)
@@ -41,7 +41,7 @@ class KnownError(Section):
         return pattern
 
 
-class RecoverySettings(Section):
+class RecoverySettings(SettingsSection):
     retries: int = Field(2, ge=0, le=10)
     retry_delay_seconds: float = Field(1, ge=0, le=HOUR)
     agents_per_pod: int = Field(3, ge=1, le=20)

@@ -14,7 +14,7 @@ from reknit.settings.lessons import LessonSettings, ModelSettings, ReflectionSet
 from reknit.settings.monitor import MonitorConfig, SkillSettings
 from reknit.settings.operations import ConsoleSettings, HookSettings, NotifySettings, ServerSettings
 from reknit.settings.orders import OrderSettings, RecoverySettings
-from reknit.settings.section import LOCAL, Section
+from reknit.settings.section import LOCAL, SettingsSection
 
 FLEET_KEY = "fleet"
 
@@ -43,7 +43,7 @@ class Privacy(msgspec.Struct):
         return self.skills.get(skill, self.capture_inputs)
 
 
-class Settings(Section):
+class Settings(SettingsSection):
     project: Annotated[str | None, LOCAL] = Field(None, min_length=1, max_length=LONGEST)
     monitor: MonitorConfig = Field(default_factory=MonitorConfig)
     skills: dict[str, SkillSettings] = Field(default_factory=dict)
@@ -107,16 +107,16 @@ def _strictest(wishes: list[Privacy], skills: Iterable[str]) -> dict[str, Any]:
     }
 
 
-def _part(section: Section, *, local: bool) -> dict[str, Any]:
+def _part(section: SettingsSection, *, local: bool) -> dict[str, Any]:
     """The values that were set in a section and are local, or those that are not."""
     part: dict[str, Any] = {}
     for key, dumped in section.model_dump(mode="json", exclude_unset=True).items():
         value = getattr(section, key)
         if LOCAL in type(section).model_fields[key].metadata:
             part |= {key: dumped} if local else {}
-        elif isinstance(value, Section):
+        elif isinstance(value, SettingsSection):
             part[key] = _part(value, local=local)
-        elif isinstance(value, dict) and all(isinstance(inner, Section) for inner in value.values()):
+        elif isinstance(value, dict) and all(isinstance(inner, SettingsSection) for inner in value.values()):
             part[key] = {name: kept for name, inner in value.items() if (kept := _part(inner, local=local))}
         elif not local:
             part[key] = dumped

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Generic
 
 from reknit import limits
-from reknit.bus import Bus, Entry, Reader, streams
+from reknit.bus import Bus, Reader, StreamEntry, streams
 from reknit.model.places import R, Table
 from reknit.store.table import Store
 
@@ -47,7 +47,7 @@ async def watch(bus: Bus, table: Table[R]) -> AsyncIterator[Mapping[str, R]]:
             yield (records := _with(records, bus, table, batch))
 
 
-def _with(records: dict[str, R], bus: Bus, table: Table[R], entries: list[Entry]) -> dict[str, R]:
+def _with(records: dict[str, R], bus: Bus, table: Table[R], entries: list[StreamEntry]) -> dict[str, R]:
     """A new dictionary if anything changed, so that whoever is reading the old one is not disturbed."""
     changed, store, prefix = dict(records) if entries else records, Store(bus, table), table.prefix
     for entry in entries:

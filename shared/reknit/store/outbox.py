@@ -11,27 +11,27 @@ from reknit.util import codec, names
 from reknit.util.text import one_line
 
 
-class Letter(msgspec.Struct, array_like=True):
+class OutboxMessage(msgspec.Struct, array_like=True):
     id: str
     subject: str
     body: str | None  # None deletes a bucket's key
 
 
-def seal(effect: Effect) -> Letter:
+def to_message(effect: Effect) -> OutboxMessage:
     match effect:
         case Send(topic, name, body):
-            return Letter(names.new_id(), topic.subject(name), _json(body))
+            return OutboxMessage(names.new_id(), topic.subject(name), _json(body))
         case Put(bucket, key, value):
             text = value if value is None or isinstance(value, str) else _json(value)
-            return Letter(names.new_id(), bucket.subject(key), text)
+            return OutboxMessage(names.new_id(), bucket.subject(key), text)
         case event:
             event = msgspec.structs.replace(
                 event, ts=event.ts or time.time(), summary=one_line(event.summary, 400)
             )
-            return Letter(event.id, event.prefix() + names.escape(event.name), _json(event))
+            return OutboxMessage(event.id, event.prefix() + names.escape(event.name), _json(event))
 
 
-async def post(bus: Bus, letters: Iterable[Letter]) -> None:
+async def publish(bus: Bus, letters: Iterable[OutboxMessage]) -> None:
     for letter in letters:
         headers = {"Nats-Msg-Id": letter.id}
         if letter.body is None:

@@ -15,11 +15,11 @@ from typing import Generic
 import msgspec
 
 from reknit import limits
-from reknit.bus import Bus, Conflict, Entry, buckets, streams
+from reknit.bus import Bus, Conflict, StreamEntry, buckets, streams
 from reknit.errors import NewerFormat
 from reknit.model.change import Change, Position
 from reknit.model.places import Key, R, Table
-from reknit.store.outbox import Letter, post, seal
+from reknit.store.outbox import OutboxMessage, publish, to_message
 from reknit.util import codec, names
 
 Decision = Change[R] | Awaitable[Change[R] | None] | None
@@ -36,7 +36,7 @@ class Envelope(msgspec.Struct, omit_defaults=True):
     format: int
     state: msgspec.Raw
     read: dict[str, tuple[int, int]] = msgspec.field(default_factory=dict)  # reader -> (epoch, seq)
-    outbox: list[Letter] = msgspec.field(default_factory=list)
+    outbox: list[OutboxMessage] = msgspec.field(default_factory=list)
 
     def has_read(self, position: Position) -> bool:
         return position[1:] <= self.read.get(position.reader, (0, 0))
@@ -58,7 +58,7 @@ class Store(Generic[R]):
         values = await buckets.scan(self._bus, self._table, under)
         return [state for data in values.values() if (state := self._open(_decode(data))) is not None]
 
-    def open(self, entry: Entry) -> R | None:
+    def open(self, entry: StreamEntry) -> R | None:
         """The record in an entry of the table's stream, for those who follow that themselves."""
         return None if entry.deleted else self._open(_decode(entry.data))
 
@@ -91,7 +91,7 @@ class Store(Generic[R]):
                 return state
             envelope.read.update((position.reader, position[1:]) for position in positions[seen:][-1:])
             envelope.format, envelope.state = self._table.format, msgspec.Raw(codec.encode(change.state))
-            envelope.outbox = [seal(effect) for effect in change.effects]
+            envelope.outbox = [to_message(effect) for effect in change.effects]
             with suppress(Conflict):
                 revision = await self._save(subject, revision, envelope, change.state)
                 await self._empty_outbox(subject, revision, envelope)
@@ -119,7 +119,7 @@ class Store(Generic[R]):
         if not envelope.outbox:
             return revision
         state = self._open(envelope)
-        await post(self._bus, envelope.outbox)
+        await publish(self._bus, envelope.outbox)
         envelope.outbox = []
         with suppress(Conflict):  # whoever wrote meanwhile has emptied it
             return await self._save(subject, revision, envelope, state)

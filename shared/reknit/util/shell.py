@@ -32,7 +32,7 @@ _FILTERS = {"tail", "head", "grep", "jq", "tee", "cat", "wc", "sort", "cut", "se
 
 
 @dataclass(frozen=True)
-class Run:
+class ScriptRun:
     script: str  # absolute; a module has no suffix
     words: tuple[str, ...]
     shows_success: bool  # the line cannot exit with 0 unless the script did
@@ -49,7 +49,7 @@ class _Step:
     is_literal: bool = True
 
 
-def runs(line: str, cwd: str, variables: dict[str, str]) -> list[Run]:
+def runs(line: str, cwd: str, variables: dict[str, str]) -> list[ScriptRun]:
     steps = list(_steps(line[:_LONGEST], cwd, dict(variables)))
     found = []
     for place, step in enumerate(steps):
@@ -135,7 +135,7 @@ def _follow(step: _Step, variables: dict[str, str]) -> str:
     return _absolute(step.words[-1], step.cwd) if moves else step.cwd
 
 
-def _runs_of(step: _Step, variables: dict[str, str]) -> list[Run]:
+def _runs_of(step: _Step, variables: dict[str, str]) -> list[ScriptRun]:
     words = _unwrapped(step.words)
     if not words:
         return []
@@ -151,7 +151,9 @@ def _runs_of(step: _Step, variables: dict[str, str]) -> list[Run]:
         script = _script_of(words[1:], program)
     else:
         script = words[0] if "/" in words[0] else None
-    return [Run(_absolute(script, step.cwd), tuple(words), True, True, step.is_literal)] if script else []
+    return (
+        [ScriptRun(_absolute(script, step.cwd), tuple(words), True, True, step.is_literal)] if script else []
+    )
 
 
 def _unwrapped(words: list[str]) -> list[str]:

@@ -20,7 +20,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Report:
+class CoderResult:
     said: str = ""
     cost: float = 0  # also 0 if the coder does not tell
     failure: str | None = None

@@ -12,7 +12,7 @@ from reknit import limits
 from reknit.client import skill_files
 from reknit.settings import Settings
 from reknit.util.text import one_line, trim
-from reknit_services.builder.coders.assignment import MAX_TURNS, Assignment, Report, Unmeasured, priced
+from reknit_services.builder.coders.assignment import MAX_TURNS, Assignment, CoderResult, Unmeasured, priced
 from reknit_services.common import llm
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def _answering(tool: Callable[P, str]) -> Callable[P, str]:
     return answer
 
 
-async def run(settings: Settings, work: Assignment) -> Report:
+async def run(settings: Settings, work: Assignment) -> CoderResult:
     model = await llm.model(settings.model)
 
     from pydantic_ai import Agent, Tool
@@ -109,12 +109,12 @@ async def run(settings: Settings, work: Assignment) -> Report:
                 if Agent.is_call_tools_node(node):
                     cost += _cost(settings, node.model_response)
                 elif Agent.is_model_request_node(node) and cost >= work.budget:
-                    return Report(cost=cost, failure="reached the spending cap")
+                    return CoderResult(cost=cost, failure="reached the spending cap")
     except TimeoutError:
-        return Report(cost=cost, failure=f"did not finish within {work.seconds:.3g} s")
+        return CoderResult(cost=cost, failure=f"did not finish within {work.seconds:.3g} s")
     except AgentRunError as error:
-        return Report(cost=cost, failure=f"failed: {one_line(str(error), 600)}")
-    return Report(conversation.result.output if conversation.result else "", cost)
+        return CoderResult(cost=cost, failure=f"failed: {one_line(str(error), 600)}")
+    return CoderResult(conversation.result.output if conversation.result else "", cost)
 
 
 def _cost(settings: Settings, response: "ModelResponse") -> float:

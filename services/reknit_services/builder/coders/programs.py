@@ -15,7 +15,7 @@ from reknit.errors import UNPARSABLE, SettingsError
 from reknit.settings.builder import NO_CODER, CoderSettings
 from reknit.util.text import one_line
 from reknit_services.builder.coders import claude_folder
-from reknit_services.builder.coders.assignment import MAX_TURNS, Assignment, Report, Unmeasured, priced
+from reknit_services.builder.coders.assignment import MAX_TURNS, Assignment, CoderResult, Unmeasured, priced
 from reknit_services.common import sandbox
 from reknit_services.common.sandbox import Outcome
 
@@ -25,11 +25,11 @@ _AIDER_TOKENS = re.compile(r"^Tokens: ([\d.]+k?) sent,.*?([\d.]+k?) received", r
 @dataclass(frozen=True)
 class Program:
     command: list[str]
-    read: Callable[[Outcome], Report]
+    read: Callable[[Outcome], CoderResult]
     env: dict[str, str] = field(default_factory=dict)
 
 
-async def run(settings: CoderSettings, work: Assignment) -> Report:
+async def run(settings: CoderSettings, work: Assignment) -> CoderResult:
     stage, is_claude = work.stage, settings.use == "claude"
     if is_claude:
         work = replace(work, prompt=claude_folder.reworded(work.prompt))
@@ -51,7 +51,7 @@ async def run(settings: CoderSettings, work: Assignment) -> Report:
                 hidden=stage.hidden,
             )
         if outcome.code is None:
-            return Report(failure=outcome.stopped, cut_off=not settings.is_free)
+            return CoderResult(failure=outcome.stopped, cut_off=not settings.is_free)
         report = program.read(outcome)
     if outcome.code and not report.failure:
         return replace(
@@ -70,18 +70,18 @@ def _command(settings: CoderSettings, work: Assignment, _notes: Path) -> Program
         is_missing = os.path.isfile(original) and not (work.stage.workspace / word).exists()  # noqa: PTH113
         return str(original) if is_missing else word
 
-    def read(outcome: Outcome) -> Report:
-        return Report(outcome.stdout, _last_number(r"^COST: \$?", outcome.stdout))
+    def read(outcome: Outcome) -> CoderResult:
+        return CoderResult(outcome.stdout, _last_number(r"^COST: \$?", outcome.stdout))
 
     return Program(list(map(located, settings.command)), read, {"CODER_BUDGET_USD": f"{work.budget:.4f}"})
 
 
 def _claude(_settings: CoderSettings, work: Assignment, _notes: Path) -> Program:
-    def read(outcome: Outcome) -> Report:
+    def read(outcome: Outcome) -> CoderResult:
         result = next((each for each in _objects(outcome.stdout) if each.get("type") == "result"), {})
         said = str(result.get("result") or result.get("subtype") or "")
         failure = f"failed: {one_line(said, 600)}" if result.get("is_error") else None  # a 401 is a "success"
-        return Report(said, float(result.get("total_cost_usd") or 0), failure)
+        return CoderResult(said, float(result.get("total_cost_usd") or 0), failure)
 
     command = [
         *("claude", "-p", "--output-format", "json", "--permission-mode", "acceptEdits"),
@@ -97,7 +97,7 @@ def _codex(settings: CoderSettings, _work: Assignment, notes: Path) -> Program:
         raise Unmeasured("Codex reports tokens, not money")
     answer = notes / "answer"
 
-    def read(outcome: Outcome) -> Report:
+    def read(outcome: Outcome) -> CoderResult:
         events = _objects(outcome.stdout)
         used = [event.get("usage", {}) for event in events if event.get("type") == "turn.completed"]
         cost = sum(
@@ -105,14 +105,14 @@ def _codex(settings: CoderSettings, _work: Assignment, notes: Path) -> Program:
         )
         errors = [event.get("error") for event in events if event.get("type") == "turn.failed"]
         failure = f"failed: {one_line(str(errors[-1]), 600)}" if errors else None
-        return Report(answer.read_text(errors="replace") if answer.exists() else "", cost, failure)
+        return CoderResult(answer.read_text(errors="replace") if answer.exists() else "", cost, failure)
 
     command = ["codex", "exec", "--json", "-s", "workspace-write", "-c", "features.hooks=false"]
     return Program([*command, "--ephemeral", "-o", str(answer)], read)
 
 
 def _aider(settings: CoderSettings, work: Assignment, notes: Path) -> Program:
-    def read(outcome: Outcome) -> Report:
+    def read(outcome: Outcome) -> CoderResult:
         refusal = re.search(r"^litellm\.\w*Error.*", outcome.stdout, re.MULTILINE)  # it exits 0 all the same
         failure = (
             f"failed: {one_line(refusal[0], 600)}" if refusal and "Tokens:" not in outcome.stdout else None
@@ -124,7 +124,7 @@ def _aider(settings: CoderSettings, work: Assignment, notes: Path) -> Program:
                 for pair in _AIDER_TOKENS.findall(outcome.stdout)
             )
             cost = sum(priced(settings, "aider's model", *tokens) for tokens in used)
-        return Report(outcome.stdout, cost, failure)
+        return CoderResult(outcome.stdout, cost, failure)
 
     (notes / "prompt").write_text(work.prompt, errors="replace")
     command = [
@@ -138,13 +138,13 @@ def _aider(settings: CoderSettings, work: Assignment, notes: Path) -> Program:
 def _mini(_settings: CoderSettings, work: Assignment, notes: Path) -> Program:
     trajectory = notes / "trajectory.json"
 
-    def read(_outcome: Outcome) -> Report:
+    def read(_outcome: Outcome) -> CoderResult:
         whole = next(iter(_objects(trajectory.read_text() if trajectory.exists() else "")), {})
         info, last = whole.get("info", {}), (whole.get("messages") or [{}])[-1]
         ending = info.get("exit_status", "Submitted")  # it exits 0 when a limit stops it
         cost = float(info.get("model_stats", {}).get("instance_cost") or 0)
         failure = one_line(f"failed: {ending}: {last.get('content', '')}", 600)
-        return Report(info.get("submission") or "", cost, None if ending == "Submitted" else failure)
+        return CoderResult(info.get("submission") or "", cost, None if ending == "Submitted" else failure)
 
     command = ["mini", "-t", work.prompt, "-y", "--exit-immediately", "-l", f"{max(work.budget, 0.0001):.4f}"]
     return Program([*command, "-o", str(trajectory)], read, {"MSWEA_CONFIGURED": "true"})

@@ -7,11 +7,11 @@ from rich.prompt import Confirm
 from reknit.model.jobs import APPROVE_JOB, BUILD, Build, Limits, OfJob
 from reknit.util import files
 from reknit_services.cli.display import say
-from reknit_services.cli.follow import Budget
+from reknit_services.cli.follow import LimitOptions
 from reknit_services.cli.job_report import conclude, follow_job, to_approve
 from reknit_services.cli.options import DEFAULTS, Options
 
-_NO_BUDGET = Budget()
+_NO_BUDGET = LimitOptions()
 
 
 async def command(
@@ -24,7 +24,7 @@ async def command(
     detach: bool = False,
     max_iterations: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=100))] = None,
     max_minutes: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
-    budget: Budget = _NO_BUDGET,
+    budget: LimitOptions = _NO_BUDGET,
     options: Options = DEFAULTS,
 ) -> None:
     """Specify a task, and have the coder build it on a branch, behind the gates.

@@ -3,7 +3,7 @@ from reknit.util.text import one_line
 from reknit_services.cli.display import table
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.common.artifacts import catalog
-from reknit_services.common.artifacts.catalog import Entry
+from reknit_services.common.artifacts.catalog import CatalogEntry
 
 
 def command(*, type: Kind | None = None, problems: bool = False, options: Options = DEFAULTS) -> None:
@@ -23,7 +23,7 @@ def command(*, type: Kind | None = None, problems: bool = False, options: Option
     )
 
 
-def _remarks(entry: Entry) -> str:
+def _remarks(entry: CatalogEntry) -> str:
     remarks = (
         entry.problem,
         None if entry.registered else "unregistered",

@@ -16,7 +16,7 @@ command = App(name="dead", help="List the messages that workers gave up on, or r
 async def list_(*, options: Options = DEFAULTS) -> None:
     """List dead letters, oldest first. --json includes their redacted bodies."""
     async with await options.connect() as bus:
-        letters = await dead_letters.letters(bus)
+        letters = await dead_letters.read_all(bus)
     options.show(
         list(letters.values()),
         lambda found: table(
@@ -39,7 +39,7 @@ async def retry(*ids: str, all: bool = False, options: Options = DEFAULTS) -> No
     if all == bool(ids):
         raise UsageError("give the ids of dead letters, or --all")
     async with await options.connect() as bus:
-        letters = await dead_letters.letters(bus)
+        letters = await dead_letters.read_all(bus)
         if missing := set(ids) - {letter.id for letter in letters.values()}:
             raise NotFound(f"there is no dead letter {', '.join(sorted(missing))}")
         chosen = {

@@ -7,12 +7,12 @@ from reknit import settings
 from reknit.bus import Bus
 from reknit.util import tasks
 from reknit_services.cli import run_workers
-from reknit_services.cli.demo.stage import DemoFailed, Stage
+from reknit_services.cli.demo.stage import Demo, DemoFailed
 from reknit_services.cli.display import say
-from reknit_services.cli.options import Where
 from reknit_services.common.discovery import modules
 from reknit_services.tools import workers
 from reknit_services.tools.nats_server import Server, provide
+from reknit_services.tools.target import Target
 
 
 async def command(*, coder: str | None = None, keep: bool = False) -> None:
@@ -31,13 +31,13 @@ async def command(*, coder: str | None = None, keep: bool = False) -> None:
         binary = provide(settings.load(workspace).server.binary)
         _keep_apart(Path(folder), workspace)
         server = Server(binary, Path(folder, "server"), port=0)
-        host = run_workers.prepare(workers.names(), Where(url=server.url, workspace=workspace), http_port=0)
+        host = run_workers.prepare(workers.names(), Target(url=server.url, workspace=workspace), http_port=0)
         finished = asyncio.Event()
 
         async def play() -> None:
             await host.ready.wait()
             async with await Bus.connect(server.url) as bus:
-                await _play_scenes(Stage(workspace, server.url, bus, coder=coder))
+                await _play_scenes(Demo(workspace, server.url, bus, coder=coder))
             finished.set()
             if keep:
                 say("\n".join(["", *host.notices, "It stays up until you press Ctrl-C."]))
@@ -62,7 +62,7 @@ def _keep_apart(home: Path, workspace: Path) -> None:
     os.environ["REKNIT_LESSONS__EMBEDDINGS"] = "false"  # the model would be downloaded
 
 
-async def _play_scenes(stage: Stage) -> None:
+async def _play_scenes(stage: Demo) -> None:
     for number, scene in enumerate(modules("reknit_services.cli.demo.scenes"), start=1):
         say(f"\n{number}. {scene.TITLE}", "bold")
         try:

@@ -2,7 +2,7 @@ from reknit import settings
 from reknit.errors import SettingsError
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
-from reknit_services.tools.doctor import Finding, fleet, machine
+from reknit_services.tools.doctor import Checkup, fleet, machine
 
 _STYLES = {"ok": "", "warning": "yellow", "failed": "red"}
 
@@ -14,7 +14,7 @@ async def command(*, options: Options = DEFAULTS) -> int:
         local = settings.load(workspace)
     except SettingsError as error:
         here = [
-            Finding("settings", "failed", str(error), "Correct it. Gates and the coder were not checked.")
+            Checkup("settings", "failed", str(error), "Correct it. Gates and the coder were not checked.")
         ]
     else:
         here = [*machine.settings_file(workspace, local), *machine.gates(workspace, local)]
@@ -30,7 +30,7 @@ async def command(*, options: Options = DEFAULTS) -> int:
     return int(any(finding.status == "failed" for finding in findings))
 
 
-def _show(findings: list[Finding]) -> None:
+def _show(findings: list[Checkup]) -> None:
     width = max(len(finding.check) for finding in findings)
     for finding in findings:
         say(f"{finding.status:<8} {finding.check:<{width}}  {finding.detail}", _STYLES[finding.status])

@@ -162,7 +162,7 @@ def check(file: Path, *, type: Kind | None = None, options: Options = DEFAULTS) 
     try:
         document = parser.read(kind, files.read_text(path))
     except Rejected as error:
-        document = parser.Document(kind, "", fault=str(error))
+        document = parser.ParsedArtifact(kind, "", fault=str(error))
     name = path.parent.name if path.name.casefold() == "skill.md" else path.stem
     checked = validation.check(document, name, settings.load(options.folder).evolve.tools)
     lines = [*(f"error: {it}" for it in checked.errors), *(f"warning: {it}" for it in checked.warnings)]

@@ -8,8 +8,9 @@ from cyclopts import Parameter
 from reknit.client.monitor import SkillMonitor
 from reknit.errors import ReknitError
 from reknit_services.cli.main import UsageError
-from reknit_services.cli.options import DEFAULTS, Where
+from reknit_services.cli.options import DEFAULTS
 from reknit_services.tools import agent_rights
+from reknit_services.tools.target import Target
 
 
 def command(
@@ -18,7 +19,7 @@ def command(
     *words: Annotated[str, Parameter(name="COMMAND")],
     timeout: float | None = None,
     stdin: bool = False,
-    where: Where = DEFAULTS,
+    where: Target = DEFAULTS,
 ) -> int:
     """Run a command as a skill, unless the skill is quarantined. Its output and exit code pass through.
 

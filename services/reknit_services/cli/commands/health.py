@@ -1,6 +1,6 @@
 from contextlib import suppress
 
-from reknit.bus.connection import Unheard
+from reknit.bus.connection import NoResponders
 from reknit.model.health import HEALTH, Health
 from reknit.model.ledger import WhichSkill
 from reknit.model.reliability import CORRELATE
@@ -15,7 +15,7 @@ async def command(skill: str, /, *, options: Scoped = EVERYWHERE) -> None:
     """Show one skill's counts, circuit and errors."""
     wanted = WhichSkill(**options.which(skill))
     options.show(await options.ask(HEALTH, wanted), _show)
-    with suppress(Unheard):
+    with suppress(NoResponders):
         if not options.json and (correlations := await options.ask(CORRELATE, wanted)):
             say("\nArguments that go with failure", "bold")
             for correlation in correlations:

@@ -7,7 +7,7 @@ from rich.progress import track
 
 from reknit import settings
 from reknit.bus import Bus, api, streams
-from reknit.bus.connection import START_HINT, Unheard
+from reknit.bus.connection import START_HINT, NoResponders
 from reknit.client import spool
 from reknit.diagnosis import Redactor
 from reknit.errors import BusUnavailable, Rejected
@@ -59,7 +59,7 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
                 )
             await history.remember(bus, (mark for _, mark in batch))
         await history.remember(bus, plan.marks, plan.totals)
-        with suppress(Unheard):
+        with suppress(NoResponders):
             await api.call(bus, REPORT, Selection(), timeout=60)  # answered once they are counted
 
     for problem in reading.problems[:_PROBLEMS_SHOWN]:
@@ -80,7 +80,7 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
         raise Rejected(unread + (advice if calls else ""))
 
 
-async def _plan(bus: Bus, reading: call_files.Reading, origin: str, replicas: int) -> history.Plan:
+async def _plan(bus: Bus, reading: call_files.CallFile, origin: str, replicas: int) -> history.ImportPlan:
     try:
         await streams.ensure(bus, history.IMPORTS, replicas)
     except BusUnavailable as error:

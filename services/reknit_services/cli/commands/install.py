@@ -3,7 +3,7 @@
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.tools.hook_install import plans, runtimes
-from reknit_services.tools.hook_install.plans import Plan
+from reknit_services.tools.hook_install.plans import InstallPlan
 
 
 def command(
@@ -36,7 +36,7 @@ def command(
     )
 
 
-def carry_out(plan: Plan, *, dry_run: bool, unchanged: str, next_step: str, options: Options) -> None:
+def carry_out(plan: InstallPlan, *, dry_run: bool, unchanged: str, next_step: str, options: Options) -> None:
     diff = plan.diff()
     if not dry_run:
         plan.apply()

@@ -8,7 +8,8 @@ from cyclopts import App
 from reknit.errors import ReknitError
 from reknit.util import files
 from reknit_services.cli.display import say
-from reknit_services.cli.options import DEFAULTS, Where
+from reknit_services.cli.options import DEFAULTS
+from reknit_services.tools.target import Target
 
 command = App(
     name="mcp", help="Offer lessons, tickets, orders and evolutions to an agent, over MCP on stdio."
@@ -16,7 +17,7 @@ command = App(
 
 
 @command.default
-def serve(*, role: str | None = None, where: Where = DEFAULTS) -> None:
+def serve(*, role: str | None = None, where: Target = DEFAULTS) -> None:
     """Serve MCP on stdin and stdout.
 
     Parameters
@@ -32,7 +33,7 @@ def serve(*, role: str | None = None, where: Where = DEFAULTS) -> None:
 
 
 @command.command
-def skill(folder: Path = Path(".claude/skills"), /, *, where: Where = DEFAULTS) -> None:
+def skill(folder: Path = Path(".claude/skills"), /, *, where: Target = DEFAULTS) -> None:
     """Write the Agent Skill that teaches an agent to use the tools into a folder of skills."""
     path = where.folder / folder / "reknit/SKILL.md"
     shipped = (resources("reknit_services.tools.mcp") / "reknit/SKILL.md").read_bytes()

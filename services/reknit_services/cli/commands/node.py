@@ -7,9 +7,10 @@ from reknit.client.node import Node
 from reknit.client.order_handler import Failed, Order, Refused
 from reknit.errors import Rejected
 from reknit_services.cli.main import UsageError
-from reknit_services.cli.options import DEFAULTS, Where
+from reknit_services.cli.options import DEFAULTS
 from reknit_services.common import run_command
 from reknit_services.tools import agent_output, agent_rights
+from reknit_services.tools.target import Target
 
 
 async def command(
@@ -20,7 +21,7 @@ async def command(
     pod: str | None = None,
     capacity: int = 1,
     refuse_code: int | None = None,
-    where: Where = DEFAULTS,
+    where: Target = DEFAULTS,
 ) -> None:
     """Make a command a node: `reknit node --role R -- COMMAND...`.
 

@@ -1,6 +1,6 @@
 import shlex
 
-from reknit.model.circuits import QUARANTINE, Hold
+from reknit.model.circuits import QUARANTINE, QuarantineRequest
 from reknit_services.cli.display import say
 from reknit_services.cli.options import EVERYWHERE, Scoped
 
@@ -21,6 +21,6 @@ async def command(
     labels = {"--project": options.project, "--env": options.env}
     undo = shlex.join(["reknit", "reset", skill, *(f"{flag}={it}" for flag, it in labels.items() if it)])
     options.show(
-        await options.ask(QUARANTINE, Hold(reason=reason, node=node, **options.which(skill))),
+        await options.ask(QUARANTINE, QuarantineRequest(reason=reason, node=node, **options.which(skill))),
         lambda _: say(f"{skill} is quarantined {where}, until `{undo}`."),
     )

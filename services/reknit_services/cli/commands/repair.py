@@ -18,12 +18,12 @@ from reknit.model.repairs import (
 )
 from reknit.util.times import ago
 from reknit_services.cli.display import say, table
-from reknit_services.cli.follow import Budget, follow
+from reknit_services.cli.follow import LimitOptions, follow
 from reknit_services.cli.options import DEFAULTS, Options
 
 command = App(name="repair", help="Have a ticket fixed, read the proof, and apply or undo the fix.")
 
-_NO_BUDGET = Budget()
+_NO_BUDGET = LimitOptions()
 _NEXT = {
     "working": "To follow it: reknit repair show {} --wait",
     "proposed": "To read the proof: reknit repair show {0}\nTo apply it: reknit repair apply {0}",
@@ -34,7 +34,7 @@ _NEXT = {
 
 @command.default
 async def start(
-    ticket: str, /, *, wait: bool = False, budget: Budget = _NO_BUDGET, options: Options = DEFAULTS
+    ticket: str, /, *, wait: bool = False, budget: LimitOptions = _NO_BUDGET, options: Options = DEFAULTS
 ) -> None:
     """Have the coder fix a ticket, and prove the fix.
 

@@ -4,12 +4,13 @@ from reknit.bus import Bus
 from reknit.util import paths
 from reknit_services.cli import run_workers
 from reknit_services.cli.main import UsageError
-from reknit_services.cli.options import DEFAULTS, Port, Where
+from reknit_services.cli.options import DEFAULTS, Port
 from reknit_services.tools import workers
+from reknit_services.tools.target import Target
 
 
 async def command(
-    *worker: str, http_port: Port = None, ready_file: Path | None = None, where: Where = DEFAULTS
+    *worker: str, http_port: Port = None, ready_file: Path | None = None, where: Target = DEFAULTS
 ) -> None:
     """Run only these workers, on a bus that is already there. Run one twice for a replica.
 

@@ -4,8 +4,9 @@ from reknit import settings
 from reknit.diagnosis import Redactor
 from reknit.runtime import fleet_settings
 from reknit_services.cli.display import say, table
-from reknit_services.cli.options import DEFAULTS, Options, Where
+from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.tools import agent_rights
+from reknit_services.tools.target import Target
 
 command = App(name="settings", help="Show the settings in force, or make this workspace's the fleet's.")
 
@@ -34,7 +35,7 @@ async def show(*, options: Options = DEFAULTS) -> None:
 
 
 @command.command
-async def publish(*, where: Where = DEFAULTS) -> None:
+async def publish(*, where: Target = DEFAULTS) -> None:
     """Apply this workspace's reknit.toml to the whole fleet, without a restart."""
     agent_rights.check("`reknit settings publish`")
     mine = settings.load(where.folder)

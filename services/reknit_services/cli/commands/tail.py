@@ -1,6 +1,6 @@
 import sys
 
-from reknit.bus import Bus, Reader, persevere, streams
+from reknit.bus import Bus, Reader, run_with_reconnect, streams
 from reknit.errors import Stalled
 from reknit.model.streams import EVENTS
 from reknit.util import codec
@@ -57,4 +57,4 @@ async def _follow(subject: str, after: int, options: Options) -> None:
         if is_news:
             print(f"reknit: waiting for the bus ({fault})", file=sys.stderr)
 
-    await persevere(options.url, "reknit cli", read, complain)
+    await run_with_reconnect(options.url, "reknit cli", read, complain)

@@ -20,7 +20,7 @@ def command(
     user
         For Claude Code: undo `reknit install --user`.
     """
-    whole = plans.Plan()
+    whole = plans.InstallPlan()
     for name, per_user in [(runtime, user)] if runtime else runtimes.EVERYWHERE:
         target = runtimes.find(name, options.folder, user=per_user)
         if runtime or plans.mentions_reknit(target):  # what else is wrong with it is not our business

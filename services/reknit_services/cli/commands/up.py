@@ -1,11 +1,12 @@
 from reknit.util import paths, tasks
 from reknit_services.cli import run_workers
-from reknit_services.cli.options import DEFAULTS, Port, Where
+from reknit_services.cli.options import DEFAULTS, Port
 from reknit_services.tools import workers
 from reknit_services.tools.nats_server import embedded
+from reknit_services.tools.target import Target
 
 
-async def command(*, port: Port = None, http_port: Port = None, where: Where = DEFAULTS) -> None:
+async def command(*, port: Port = None, http_port: Port = None, where: Target = DEFAULTS) -> None:
     """Run every worker, and a NATS server unless given the address of one.
 
     Parameters

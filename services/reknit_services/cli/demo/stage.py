@@ -27,7 +27,7 @@ class DemoFailed(ReknitError):
 
 
 @dataclass
-class Stage:
+class Demo:
     workspace: Path
     url: str
     bus: Bus

@@ -16,7 +16,7 @@ from reknit.errors import Rejected
 from reknit.lessons.terms import terms
 from reknit.util import files
 from reknit_services.common.artifacts import parser
-from reknit_services.common.artifacts.parser import Document
+from reknit_services.common.artifacts.parser import ParsedArtifact
 
 OWN_SCHEMA = "urn:reknit:"  # how the `$id` of a schema that reknit wrote starts
 
@@ -49,7 +49,7 @@ _SYNONYMS = {
 }
 
 
-class Entry(msgspec.Struct, kw_only=True):
+class CatalogEntry(msgspec.Struct, kw_only=True):
     type: Kind
     name: str
     path: str
@@ -67,14 +67,14 @@ def meaning(text: str) -> frozenset[str]:
     return frozenset(_SYNONYMS.get(term, term) for term in terms(text[:1024])) - _EMPTY
 
 
-def scan(workspace: Path) -> list[Entry]:
+def scan(workspace: Path) -> list[CatalogEntry]:
     known = set(re.findall(r"[\w-]+", registers(workspace)))
     entries = []
     for path, place in _found(workspace):
         try:
             document = parser.read(place.type, files.read_text(workspace / path))
         except (OSError, Rejected) as error:
-            document = Document(place.type, "", fault=str(error))
+            document = ParsedArtifact(place.type, "", fault=str(error))
         if not str(document.fields.get("$id")).startswith(OWN_SCHEMA):
             entries.append(_entry(path, place.name, document, known))
     return entries
@@ -89,7 +89,7 @@ def registers(workspace: Path) -> str:
     return "\n".join(texts)
 
 
-def nearest(need: str, entries: Sequence[Entry]) -> list[tuple[Entry, float, float]]:
+def nearest(need: str, entries: Sequence[CatalogEntry]) -> list[tuple[CatalogEntry, float, float]]:
     """Each entry, the share of the need that it covers, and of it that the need covers; best first."""
     wanted = meaning(need)
     meanings = [meaning(f"{entry.name} {entry.description}") for entry in entries]
@@ -106,7 +106,7 @@ def nearest(need: str, entries: Sequence[Entry]) -> list[tuple[Entry, float, flo
     return sorted(scored, key=lambda row: (-row[1], -row[2]))
 
 
-def compare(entries: Sequence[Entry]) -> None:
+def compare(entries: Sequence[CatalogEntry]) -> None:
     """Fill in `duplicates` and `overlaps`."""
     namesakes = defaultdict(list)
     for entry in entries:
@@ -150,10 +150,10 @@ def _found(workspace: Path) -> Iterator[tuple[str, kinds.Place]]:
                     yield path, place
 
 
-def _entry(path: str, name: str, document: Document, known: set[str]) -> Entry:
+def _entry(path: str, name: str, document: ParsedArtifact, known: set[str]) -> CatalogEntry:
     if document.type == "agent" and isinstance(own := document.fields.get("name"), str):
         name = own or name  # an agent goes by the name inside it
-    return Entry(
+    return CatalogEntry(
         type=document.type,
         name=name,
         path=path,

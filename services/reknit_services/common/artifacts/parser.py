@@ -22,7 +22,7 @@ _NAME = re.compile(r"[^\s,()\[\]'\"]+(?:\([^)]*\))?")
 
 
 @dataclass(frozen=True)
-class Document:
+class ParsedArtifact:
     type: Kind
     text: str
     fields: dict[str, Any] = field(default_factory=dict)  # front matter, a hook's tags, or the schema itself
@@ -51,36 +51,36 @@ class Document:
         ]
 
 
-def read(kind: Kind, text: str) -> Document:
+def read(kind: Kind, text: str) -> ParsedArtifact:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if kind == "schema":
         return _schema(text)
     if kind == "hook":
         header = found[1] if (found := _HEADER.match(text)) else ""
         prose = re.sub(r"(?m)^[ \t]*(?:/\*+|\*/|\*|//|#)[ \t]?|[ \t]*\*/$", "", header)
-        return Document(
+        return ParsedArtifact(
             kind, text, {tag: " ".join(words.split()) for tag, words in _TAG.findall(prose)}, prose
         )
     if not (front := _FRONT.match(text)):
         late = _FRONT.match(text.lstrip())
         fault = "its front matter must start on the first line" if late else None
-        return Document(kind, text, {}, text, fault=fault)
+        return ParsedArtifact(kind, text, {}, text, fault=fault)
     body = text[front.end() :]
     if isinstance(fields := _yaml(front[1]), dict):
-        return Document(kind, text, fields, body)
+        return ParsedArtifact(kind, text, fields, body)
     loose = {key: _loose(key, value) for key, value in _ENTRY.findall(front[1])}
     flaw = "its front matter is not valid YAML; put values that hold a colon or start with * in quotes"
-    return Document(kind, text, loose, body, flaw=flaw if front[1].strip() else None)
+    return ParsedArtifact(kind, text, loose, body, flaw=flaw if front[1].strip() else None)
 
 
-def _schema(text: str) -> Document:
+def _schema(text: str) -> ParsedArtifact:
     try:
         value = json.loads(text)
     except UNPARSABLE as error:
-        return Document("schema", text, fault=f"it is not JSON: {error}")
+        return ParsedArtifact("schema", text, fault=f"it is not JSON: {error}")
     if not isinstance(value, dict):
-        return Document("schema", text, fault="it is not a JSON object")
-    return Document("schema", text, value)
+        return ParsedArtifact("schema", text, fault="it is not a JSON object")
+    return ParsedArtifact("schema", text, value)
 
 
 def load_yaml(text: str) -> Any:

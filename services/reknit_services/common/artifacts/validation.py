@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 import msgspec
 
 from reknit.artifacts import kinds, placeholders
-from reknit_services.common.artifacts.parser import Document
+from reknit_services.common.artifacts.parser import ParsedArtifact
 
 _TOOLS = """Agent AskUserQuestion Bash BashOutput CronCreate CronDelete CronList Edit EnterPlanMode
 EnterWorktree ExitPlanMode ExitWorktree Glob Grep KillShell ListMcpResourcesTool LS LSP Monitor MultiEdit
@@ -22,20 +22,20 @@ class Checked(msgspec.Struct):
     warnings: list[str]
 
 
-def check(document: Document, name: str, tools: Collection[str] = ()) -> Checked:
+def check(document: ParsedArtifact, name: str, tools: Collection[str] = ()) -> Checked:
     """`name` is the one that its path gives it; `tools` are those beyond Claude Code's."""
     errors = [*_faults(document), *placeholders.unfinished(document.text, document.type, strict=False)]
     warnings = [*_style(document, name), *unknown_tools(document, tools)]
     return Checked(not errors, errors, warnings)
 
 
-def unknown_tools(document: Document, others: Collection[str]) -> list[str]:
+def unknown_tools(document: ParsedArtifact, others: Collection[str]) -> list[str]:
     named = (tool.partition("(")[0] for tool in document.tools)
     known = {*TOOLS, *others, "*"}
     return [f"there is no tool named {it}" for it in named if it not in known and not it.startswith("mcp__")]
 
 
-def _faults(document: Document) -> Iterator[str]:
+def _faults(document: ParsedArtifact) -> Iterator[str]:
     if document.fault:
         yield document.fault
     elif not document.text.strip():
@@ -50,7 +50,7 @@ def _faults(document: Document) -> Iterator[str]:
         yield "a skill needs `description` in its front matter"
 
 
-def _schema_faults(document: Document) -> Iterator[str]:
+def _schema_faults(document: ParsedArtifact) -> Iterator[str]:
     from jsonschema import Draft202012Validator, SchemaError, validators  # slow to import
 
     if not isinstance(document.fields.get("$schema", ""), str):
@@ -64,7 +64,7 @@ def _schema_faults(document: Document) -> Iterator[str]:
         yield f"it is not a valid JSON Schema: {error}"
 
 
-def _style(document: Document, name: str) -> Iterator[str]:
+def _style(document: ParsedArtifact, name: str) -> Iterator[str]:
     if document.flaw:
         yield document.flaw
     if problem := kinds.name_problem(document.type, name):
@@ -79,6 +79,6 @@ def _style(document: Document, name: str) -> Iterator[str]:
         yield "it does not say when to use it"
 
 
-def _missing(document: Document) -> list[str]:
+def _missing(document: ParsedArtifact) -> list[str]:
     values = {key: document.fields.get(key) for key in ("name", "description")}
     return [key for key, value in values.items() if not value or (isinstance(value, str) and value.isspace())]

@@ -7,7 +7,7 @@ that kind may be easy. So only orders for which it was chosen are compared, with
 import math
 from typing import NamedTuple
 
-from reknit.model.lessons import Arm, Lesson, Trial, identity
+from reknit.model.lessons import Arm, HoldoutTrial, Lesson, identity
 
 _RISK = 0.05
 _TIGHTEST_NEAR = 20
@@ -35,7 +35,7 @@ def is_withheld(lesson: Lesson, order: str, share: float) -> bool:
     return is_on_trial(lesson) and int(identity(lesson.id, order), 16) < share * 16**16
 
 
-def measure(trial: Trial | None) -> Effect | None:
+def measure(trial: HoldoutTrial | None) -> Effect | None:
     """Newcombe's interval, widened so that it may be looked at after every order.
 
     The width comes from Robbins's normal mixture boundary. With the usual 1.96, a lesson that does

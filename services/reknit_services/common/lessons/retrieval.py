@@ -9,7 +9,7 @@ from typing import TypeVar
 from reknit.embedding.embedder import WAITERS
 from reknit.lessons import briefing, semantic
 from reknit.lessons.ranking import Closeness
-from reknit.lessons.semantic import BRIEFLY, Meanings
+from reknit.lessons.semantic import BRIEFLY, SemanticIndex
 from reknit.model.lessons import Lesson
 from reknit.runtime import Context
 
@@ -19,7 +19,7 @@ T = TypeVar("T")
 _THREADS = ThreadPoolExecutor(WAITERS + 2, "reknit recalling")
 
 
-def model(ctx: Context) -> Meanings | None:
+def model(ctx: Context) -> SemanticIndex | None:
     return semantic.chosen(ctx.settings.lessons.embeddings, ctx.workspace)
 
 

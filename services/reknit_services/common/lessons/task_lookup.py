@@ -10,17 +10,17 @@ from reknit.runtime import Context
 from reknit.util import names
 
 
-class Circumstances(NamedTuple):
+class TaskInfo(NamedTuple):
     role: str
     task: str = ""
     is_ours: bool = False  # whether the dispatcher issued the order
 
 
-async def look_up(ctx: Context, node: str, role: str | None, order_id: str | None) -> Circumstances:
+async def look_up(ctx: Context, node: str, role: str | None, order_id: str | None) -> TaskInfo:
     """The role is the one named, or else the order's, or else the node's only one."""
     could_be_ours = order_id and len(order_id.encode()) <= limits.NAME_BYTES
     if order_id and could_be_ours and (order := await ctx.get(ORDERS, order_id)):
-        return Circumstances(names.check(role or order.role), order.task, is_ours=True)
+        return TaskInfo(names.check(role or order.role), order.task, is_ours=True)
     if not role and (known := await ctx.get(NODES, node)) and len(known.roles) == 1:
         role = known.roles[0]
-    return Circumstances(names.check(role or GENERAL))
+    return TaskInfo(names.check(role or GENERAL))

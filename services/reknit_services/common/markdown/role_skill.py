@@ -3,7 +3,7 @@
 import json
 import re
 
-from reknit.model.digests import Document, Version
+from reknit.model.digests import RoleDocument, Version
 from reknit.model.lessons import Lesson, identity
 from reknit.util import times
 from reknit.util.text import markdown, one_line
@@ -33,7 +33,7 @@ def heading_for(lesson: Lesson) -> str:
     return _PRACTICES if lesson.outcome == "completed" else _MISTAKES if lesson.outcome else _NOTES
 
 
-def render(document: Document, version: Version) -> str:
+def render(document: RoleDocument, version: Version) -> str:
     role = re.sub("-{2,}|[<>]", "-", one_line(document.role))  # readers split front matter at any "---"
     description = f"Lessons from earlier orders of the role {role}. Read before starting a task in that role."
     lines = [

@@ -7,13 +7,13 @@ from reknit.model.circuits import CircuitView
 from reknit.model.evolution import EVOLUTIONS
 from reknit.model.incidents import INCIDENTS
 from reknit.model.jobs import JOBS
-from reknit.model.ledger import ACCOUNTS
+from reknit.model.ledger import SKILL_RECORDS
 from reknit.model.reflection import PROPOSALS
 from reknit.model.repairs import REPAIRS
 from reknit.model.streams import CIRCUITS, DEAD
 from reknit.model.tickets import TICKETS
 from reknit.runtime import Context
-from reknit.runtime.worker_status import roster
+from reknit.runtime.worker_status import worker_states
 from reknit.util import codec, names
 from reknit.util.times import DAY
 from reknit_services.common import event_log
@@ -31,8 +31,8 @@ async def attention(ctx: Context, _: Form) -> Values:
     waiting = ("proposed", "needs_review", "blocked", "reverted")
     skills = 0
     with suppress(Missing):  # the ledger has never run
-        skills = (await streams.extent(ctx.bus, ACCOUNTS.stream)).messages
-    workers = await roster(ctx.bus, ctx.session.peers.replicas())
+        skills = (await streams.extent(ctx.bus, SKILL_RECORDS.stream)).messages
+    workers = await worker_states(ctx.bus, ctx.session.peers.replicas())
     alerts = await event_log.recent(ctx.bus, "alert", 20)
     return {
         "quarantined": [(skill, circuit) for skill, circuit in circuits.items() if circuit.quarantined],

@@ -3,9 +3,9 @@
 from reknit.model.evolution import (
     ABORT_EVOLUTION,
     APPROVE_EVOLUTION,
-    DESKS,
     EVOLUTIONS,
     PHASES,
+    QUEUES,
     RESUME_EVOLUTION,
     Abort,
     Evolution,
@@ -31,7 +31,7 @@ async def evolutions(ctx: Context, query: Form) -> Values:
         "list": listing(
             rows, query, lambda it: f"{it.id} {it.request.name} {it.request.need}", lambda it: it.status
         ),
-        "suggestions": [it for desk in await ctx.scan(DESKS) for it in desk.suggestions if not it.evolution],
+        "suggestions": [it for desk in await ctx.scan(QUEUES) for it in desk.suggestions if not it.evolution],
     }
 
 

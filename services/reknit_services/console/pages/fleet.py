@@ -16,7 +16,7 @@ from reknit.model.places import Table
 from reknit.model.reflection import PROPOSALS
 from reknit.model.streams import DEAD, EVENTS, INTERNAL
 from reknit.runtime import Context
-from reknit.runtime.worker_status import roster
+from reknit.runtime.worker_status import worker_states
 from reknit_services.common import dead_letters, event_log
 from reknit_services.console.web import Form, Site, Values, found, link, listing
 
@@ -42,13 +42,13 @@ async def fleet(ctx: Context, query: Form) -> Values:
             lambda it: f"{it.nodeId} {it.agent} {it.pod} {it.roles}",
             lambda it: "online" if it.online else "offline",
         ),
-        "workers": await roster(ctx.bus, ctx.session.peers.replicas()),
+        "workers": await worker_states(ctx.bus, ctx.session.peers.replicas()),
     }
 
 
 @site.page("/dead")
 async def dead(ctx: Context, query: Form) -> Values:
-    letters = list((await dead_letters.letters(ctx.bus, _LETTERS_SEARCHED)).values())[::-1]
+    letters = list((await dead_letters.read_all(ctx.bus, _LETTERS_SEARCHED)).values())[::-1]
     older = (await streams.extent(ctx.bus, DEAD.name)).messages - len(letters)
     shown = listing(letters, query, lambda it: f"{it.subject} {it.reason}", lambda it: it.worker)
     return {"list": shown, "can_retry": dead_letters.can_retry, "older": max(older, 0)}
@@ -56,7 +56,9 @@ async def dead(ctx: Context, query: Form) -> Values:
 
 @site.action("/dead/{id}/retry")
 async def retry(ctx: Context, _: Form, id: str) -> None:
-    letters = (await dead_letters.letters(ctx.bus, 2 * _LETTERS_SEARCHED)).items()  # more may have come since
+    letters = (
+        await dead_letters.read_all(ctx.bus, 2 * _LETTERS_SEARCHED)
+    ).items()  # more may have come since
     await dead_letters.retry(
         ctx.bus, *found(next((it for it in letters if it[1].id == id), None), "dead letter")
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from reknit.errors import Stalled
 from reknit.model.circuits import RESET
-from reknit.model.ledger import Account, Hour, Selection, WhichSkill
+from reknit.model.ledger import Hour, Selection, SkillRecord, WhichSkill
 from reknit.model.reliability import CORRELATE, Correlation
 from reknit.model.repairs import (
     APPLY_REPAIR,
@@ -60,7 +60,7 @@ class Bar:
     mean_ms: float
 
 
-def _bars(account: Account, now: float) -> list[Bar]:
+def _bars(account: SkillRecord, now: float) -> list[Bar]:
     numbers = range(int(now // HOUR) - _HOURS + 1, int(now // HOUR) + 1)
     hours = {number: account.hours.get(number, Hour()) for number in numbers}
     return [Bar(n * HOUR, it.calls, it.faults, it.total_ms / max(it.timed, 1)) for n, it in hours.items()]

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from reknit.model.change import Change, Effect, Put
-from reknit.model.digests import Daily, DigestWritten, RoleSummary
-from reknit.model.lessons import LISTED, Entry, Lesson, Tally
+from reknit.model.digests import DailyDigest, DigestWritten, RoleSummary
+from reknit.model.lessons import LISTED, CountedOutcome, Entry, Lesson
 from reknit.model.outcomes import Outcome
 from reknit.model.places import Record, Table
 from reknit.model.streams import MEMORY
@@ -22,7 +22,7 @@ _LATE_ARRIVALS = 1.0
 _KEPT = 365 * DAY
 
 
-class Sheet(Record):
+class RoleDay(Record):
     """One role's outcomes on one day."""
 
     date: str
@@ -43,7 +43,7 @@ class Day(Record):
         return self.write_at or (self.written_at or 0) + _KEPT
 
 
-SHEETS = Table("day-sheets", Sheet)
+ROLE_DAYS = Table("day-sheets", RoleDay)
 DAYS = Table("days", Day)
 
 
@@ -51,8 +51,8 @@ def end_of(date: str) -> float:
     return times.parse(date) + DAY
 
 
-def count(sheet: Sheet | None, date: str, role: str, tallies: Iterable[Tally]) -> Change[Sheet]:
-    sheet = sheet or Sheet(date, role)
+def count(sheet: RoleDay | None, date: str, role: str, tallies: Iterable[CountedOutcome]) -> Change[RoleDay]:
+    sheet = sheet or RoleDay(date, role)
     for tally in tallies:
         sheet.outcomes[tally.outcome] = sheet.outcomes.get(tally.outcome, 0) + 1
         if tally.lesson and (tally.lesson in sheet.lessons or len(sheet.lessons) < _LESSONS_COUNTED):
@@ -78,7 +78,7 @@ def touch(day: Day | None, date: str, now: float) -> Change[Day] | None:
     return Change(day)
 
 
-def write(day: Day | None, daily: Daily, mentions: list[str], touches: int, now: float) -> Change[Day]:
+def write(day: Day | None, daily: DailyDigest, mentions: list[str], touches: int, now: float) -> Change[Day]:
     """`touches` is as it was before the sheets were read: if it has moved, the day is written again."""
     day = day or Day(daily.date, None)
     end = end_of(day.date)
@@ -94,11 +94,13 @@ def forget(day: Day | None) -> Change[Day] | None:
     return Change(None, _put(day.date, None)) if day and not day.write_at else None
 
 
-def _put(date: str, daily: Daily | None) -> Effect:
+def _put(date: str, daily: DailyDigest | None) -> Effect:
     return Put(MEMORY, ("lessons_daily", date), daily)
 
 
-def summarise(date: str, sheets: Iterable[Sheet], lessons: Mapping[str, Lesson]) -> tuple[Daily, list[str]]:
+def summarise(
+    date: str, sheets: Iterable[RoleDay], lessons: Mapping[str, Lesson]
+) -> tuple[DailyDigest, list[str]]:
     """The digest, and the ids of the lessons that it shows or quotes."""
     busiest = sorted(sheets, key=lambda sheet: (-sum(sheet.outcomes.values()), sheet.role))
     told = busiest[:_ROLES_TOLD]
@@ -109,7 +111,7 @@ def summarise(date: str, sheets: Iterable[Sheet], lessons: Mapping[str, Lesson])
                 by_role[sheet.role].append(replace(lesson.entry(), count=times_seen))
     roles = {sheet.role: _summary(sheet, by_role[sheet.role]) for sheet in told}
     listed = sorted((entry for entries in by_role.values() for entry in entries), key=_weight)[:LISTED]
-    daily = Daily(
+    daily = DailyDigest(
         date=date,
         summary="\n".join(f"{role}: {of.summary}" for role, of in roles.items())
         or "No orders were reported.",
@@ -121,7 +123,7 @@ def summarise(date: str, sheets: Iterable[Sheet], lessons: Mapping[str, Lesson])
     return daily, sorted({entry.id for entry in (*listed, *quoted)})
 
 
-def _summary(sheet: Sheet, entries: list[Entry]) -> RoleSummary:
+def _summary(sheet: RoleDay, entries: list[Entry]) -> RoleSummary:
     counts = Counter(sheet.outcomes)
     totals = f"{counts['completed']:,} completed, {counts['failed']:,} failed, {counts['refused']:,} refused."
     points = [f"({entry.count:,}x) {one_line(entry.summary, 300)}" for entry in _foremost(entries)]

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change, Effect, Put, Send
-from reknit.model.digests import Document, DocumentPublished, Point, Version
+from reknit.model.digests import DocumentPublished, Point, RoleDocument, Version
 from reknit.model.lessons import TEACHINGS, Lesson, Teaching, identity
 from reknit.model.reflection import SUBMISSIONS
 from reknit.model.streams import SKILLS
@@ -18,7 +18,7 @@ _VERSIONS = 10
 _DOCUMENT_BYTES = 24_000
 _PROMOTIONS_AT_ONCE = 10
 
-Step = Change[Document] | None
+Step = Change[RoleDocument] | None
 
 
 def key(role: str) -> tuple[str, str]:
@@ -32,13 +32,13 @@ def belongs(lesson: Lesson) -> bool:
 
 
 def revise(
-    document: Document | None, role: str, lessons: Iterable[Lesson], settings: LessonSettings, now: float
+    document: RoleDocument | None, role: str, lessons: Iterable[Lesson], settings: LessonSettings, now: float
 ) -> Step:
     """Publish a version if the role's lessons have changed, and put forward those that keep recurring."""
     mine = [lesson for lesson in lessons if lesson.role == role and belongs(lesson)]
     mine.sort(key=lambda lesson: (lesson.standing, lesson.outcome != "completed", lesson.count, lesson.ts))
     mine.reverse()
-    document = document or Document(role=role, name=role_skill.name_for(role))
+    document = document or RoleDocument(role=role, name=role_skill.name_for(role))
     effects = _promotions(document, mine, settings, now)
     points = _points(mine)
     drawn_from = identity(*sorted(point.line for point in points))
@@ -59,7 +59,7 @@ def _points(lessons: list[Lesson]) -> list[Point]:
 
 
 def _promotions(
-    document: Document, lessons: list[Lesson], settings: LessonSettings, now: float
+    document: RoleDocument, lessons: list[Lesson], settings: LessonSettings, now: float
 ) -> list[Effect]:
     recurring = [
         lesson
@@ -81,7 +81,7 @@ def _promotion(rule: Lesson, automatic: bool, now: float) -> Effect:
     return Send(SUBMISSIONS, rule.role, replace(proposal, cause=rule.cause))
 
 
-def withdraw(document: Document | None, lesson: Lesson, now: float) -> Step:
+def withdraw(document: RoleDocument | None, lesson: Lesson, now: float) -> Step:
     """Take a retired lesson out of the current version, and a banned one out of the history too."""
     if document is None or not document.versions:
         return None
@@ -107,7 +107,7 @@ def _without(points: list[Point], lesson: str) -> list[Point]:
     return [point for point in points if point.lesson != lesson]
 
 
-def roll_back(document: Document | None, role: str, number: int | None, now: float) -> Step:
+def roll_back(document: RoleDocument | None, role: str, number: int | None, now: float) -> Step:
     """Publish an earlier version again. It holds until the role's lessons change."""
     document = existing(document, role)
     if number is None and len(document.versions) < 2:
@@ -116,13 +116,13 @@ def roll_back(document: Document | None, role: str, number: int | None, now: flo
     return Change(document, *_publish(document, old.points, f"rollback to version {old.number}", now))
 
 
-def existing(document: Document | None, role: str) -> Document:
+def existing(document: RoleDocument | None, role: str) -> RoleDocument:
     if document is None or not document.versions:
         raise NotFound(f"The role {role} has no document yet; `reknit digest` writes one.")
     return document
 
 
-def version(document: Document, number: int | None) -> Version:
+def version(document: RoleDocument, number: int | None) -> Version:
     for kept in reversed(document.versions):
         if number in (None, kept.number):
             return kept
@@ -131,7 +131,7 @@ def version(document: Document, number: int | None) -> Version:
 
 
 def _publish(
-    document: Document, points: list[Point], why: str, now: float, cause: str | None = None
+    document: RoleDocument, points: list[Point], why: str, now: float, cause: str | None = None
 ) -> list[Effect]:
     number = document.versions[-1].number + 1 if document.versions else 1
     new = Version(number=number, ts=now, why=why, points=points)

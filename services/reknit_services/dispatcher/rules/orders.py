@@ -20,6 +20,7 @@ from reknit.model.orders import (
     Attempt,
     Delivery,
     EarlierFailure,
+    NewOrder,
     OrderCancelled,
     OrderCompleted,
     OrderDispatched,
@@ -29,7 +30,6 @@ from reknit.model.orders import (
     OrderSubmitted,
     Ruling,
     Status,
-    Submission,
     Terms,
     Turn,
 )
@@ -46,7 +46,7 @@ _FAILURES_TOLD = 5
 _NAMED_NODES_CHECKED_AFTER = 1.0
 
 
-def submit(order_id: str, asked: Submission, task: str, seconds: float, now: float) -> Change[OrderState]:
+def submit(order_id: str, asked: NewOrder, task: str, seconds: float, now: float) -> Change[OrderState]:
     terms = Terms(**{name: getattr(asked, name) for name in Terms.__struct_fields__})
     terms.deadline_seconds = terms.deadline_seconds or seconds
     turn = Turn(seconds=terms.deadline_seconds, nodes=[asked.node] if asked.node else [], start_at=now)

@@ -12,10 +12,10 @@ from reknit.model.evolution import Evolution, Request
 from reknit.util.text import fenced
 from reknit_services.common.artifacts import parser
 from reknit_services.common.artifacts.catalog import OWN_SCHEMA
-from reknit_services.common.artifacts.parser import Document
+from reknit_services.common.artifacts.parser import ParsedArtifact
 from reknit_services.common.artifacts.validation import DESCRIPTION_LENGTH
 from reknit_services.evolve.rules import templates
-from reknit_services.evolve.rules.lifecycle import Verdict
+from reknit_services.evolve.rules.lifecycle import GateVerdict
 from reknit_services.evolve.rules.templates import PROTOCOLS, TASK_TOOLS
 
 HOOK_EVENTS = (
@@ -63,15 +63,17 @@ def schema(kind: Kind) -> dict[str, Any]:
     }
 
 
-def lock(request: Request, draft: str, *, house_rules: bool) -> Verdict:
+def lock(request: Request, draft: str, *, house_rules: bool) -> GateVerdict:
     document = parser.read(request.type, draft)
     problems = list(_problems(request, document))
     if house_rules and request.type in kinds.MARKDOWN:
         problems += _house_rules(document)
-    return Verdict("retry" if problems else "pass", problems or ["It meets its schema"], draft=document.text)
+    return GateVerdict(
+        "retry" if problems else "pass", problems or ["It meets its schema"], draft=document.text
+    )
 
 
-def section(document: Document, title: str) -> str | None:
+def section(document: ParsedArtifact, title: str) -> str | None:
     """The text under the first heading that `title`, a regular expression, starts."""
     found = re.search(rf"(?ims)^(#{{1,4}}) +{title}[^\n]*$(.*?)(?=^\1 |\Z)", document.body)
     return found[2].strip() if found else None
@@ -93,7 +95,7 @@ def brief(evolution: Evolution) -> str:
     return "\n\n".join(parts)
 
 
-def _problems(request: Request, document: Document) -> Iterator[str]:
+def _problems(request: Request, document: ParsedArtifact) -> Iterator[str]:
     from jsonschema import Draft202012Validator  # slow to import
 
     if unreadable := document.fault or document.flaw:
@@ -114,12 +116,12 @@ def _problems(request: Request, document: Document) -> Iterator[str]:
         yield from _skills_ref(document)
 
 
-def _has_aliases(document: Document) -> bool:
+def _has_aliases(document: ParsedArtifact) -> bool:
     front = document.text.removesuffix(document.body)
     return any(isinstance(token, yaml.AliasToken) for token in yaml.scan(front))
 
 
-def _skills_ref(document: Document) -> list[str]:
+def _skills_ref(document: ParsedArtifact) -> list[str]:
     from skills_ref import ParseError, parser, validator  # type: ignore[import-untyped]
 
     try:
@@ -129,7 +131,7 @@ def _skills_ref(document: Document) -> list[str]:
     return [f"skills-ref: {problem}" for problem in problems]
 
 
-def _house_rules(document: Document) -> Iterator[str]:
+def _house_rules(document: ParsedArtifact) -> Iterator[str]:
     if missing := [tool for tool in TASK_TOOLS if tool not in document.tools]:
         yield f"its tools must include {', '.join(missing)}"
     yield from (

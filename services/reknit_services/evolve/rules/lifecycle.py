@@ -16,7 +16,7 @@ from reknit.model.evolution import (
     EvolutionEvent,
     EvolutionQueued,
     EvolutionUndone,
-    Gate,
+    GateRun,
     Phase,
     Published,
     Request,
@@ -37,7 +37,7 @@ _GATES = 60
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateVerdict:
     """`retry` sends a draft back to Lock; `wait` asks for a hand-in without counting against the gate."""
 
     outcome: Literal["pass", "retry", "wait", "block", "abort"]
@@ -61,7 +61,7 @@ def begin(evolution: Evolution, now: float) -> Change[Evolution] | None:
     return _enter(evolution, "evaluating", "started")
 
 
-def judge(evolution: Evolution, turn: int, verdict: Verdict, now: float) -> Change[Evolution] | None:
+def judge(evolution: Evolution, turn: int, verdict: GateVerdict, now: float) -> Change[Evolution] | None:
     """Take the verdict that the current phase's gate gave on the evolution as it stood at `turn`."""
     if turn != evolution.turn or evolution.state not in PHASES:
         return None
@@ -71,7 +71,7 @@ def judge(evolution: Evolution, turn: int, verdict: Verdict, now: float) -> Chan
     if verdict.outcome == "wait":
         evolution.recommendedAction = verdict.action
         return _move(evolution, phase, EvolutionAdvanced, f"waits at {GATE_NAMES[phase]}")
-    _record(evolution, Gate(phase=phase, passed=verdict.outcome == "pass", notes=notes, ts=now))
+    _record(evolution, GateRun(phase=phase, passed=verdict.outcome == "pass", notes=notes, ts=now))
     evolution.draft = evolution.draft if verdict.draft is None else verdict.draft
     if verdict.outcome == "pass":
         return _pass(evolution, verdict, now)
@@ -165,13 +165,13 @@ def _expect(evolution: Evolution, phase: Phase, what: str) -> None:
         raise Rejected(f"{evolution.id} takes no {what} now. {standing(evolution)}")
 
 
-def _record(evolution: Evolution, gate: Gate) -> None:
+def _record(evolution: Evolution, gate: GateRun) -> None:
     evolution.gates.append(gate)
     if len(evolution.gates) > _GATES:  # only resuming a blocked phase can go on for this long
         evolution.gates.remove(next(run for run in evolution.gates if not run.passed))
 
 
-def _pass(evolution: Evolution, verdict: Verdict, now: float) -> Change[Evolution]:
+def _pass(evolution: Evolution, verdict: GateVerdict, now: float) -> Change[Evolution]:
     if evolution.phase == "obtaining":
         evolution.findings, evolution.report, evolution.handedIn = verdict.findings, verdict.report, None
     if evolution.phase != "enabling":

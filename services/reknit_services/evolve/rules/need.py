@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from reknit.artifacts import kinds
 from reknit.model.evolution import Request
 from reknit_services.common.artifacts import catalog
-from reknit_services.common.artifacts.catalog import Entry
-from reknit_services.evolve.rules.lifecycle import Verdict
+from reknit_services.common.artifacts.catalog import CatalogEntry
+from reknit_services.evolve.rules.lifecycle import GateVerdict
 
 _COVERS = 0.7
 _DOERS = ("agent", "skill", "workflow")  # one of these can stand in for another
@@ -24,9 +24,9 @@ _OUTSIDE = re.compile(
 _OVERRULE = 'To go on regardless, start again with --overrule "REASON".'
 
 
-def evaluate(request: Request, entries: Sequence[Entry]) -> Verdict:
+def evaluate(request: Request, entries: Sequence[CatalogEntry]) -> GateVerdict:
     if not catalog.meaning(request.need):
-        return Verdict(
+        return GateVerdict(
             "abort", ["The need does not say what is missing"], "Start again, and say what it must do."
         )
     if _OUTSIDE.match(request.need):
@@ -37,27 +37,27 @@ def evaluate(request: Request, entries: Sequence[Entry]) -> Verdict:
         if covered >= _COVERS:
             why = f"The {entry.type} {entry.name} already does this"
             return _objection(request, why, f"Use {entry.path}.")
-    return Verdict("pass", [f"Nothing here meets the need ({len(rivals):,} compared)"])
+    return GateVerdict("pass", [f"Nothing here meets the need ({len(rivals):,} compared)"])
 
 
-def validate(request: Request, entries: Sequence[Entry], *, occupied: bool) -> Verdict:
+def validate(request: Request, entries: Sequence[CatalogEntry], *, occupied: bool) -> GateVerdict:
     taken = {entry.name.casefold() for entry in entries} | _RESERVED | ({request.name} if occupied else set())
     rename = f"Run `reknit evolve resume --name {kinds.free_name(request.type, request.name, taken)}`"
     if problem := kinds.name_problem(request.type, request.name):
-        return Verdict("block", [f"Naming convention: {problem}"], f"{rename}.")
+        return GateVerdict("block", [f"Naming convention: {problem}"], f"{rename}.")
     if request.name in taken:
         holder = next((it.path for it in entries if it.name.casefold() == request.name), request.place.path)
         why = f"Naming conflict: '{request.name}' already exists, at {holder}"
-        return Verdict("block", [why], f"{rename}, or use that one and abort.")
+        return GateVerdict("block", [why], f"{rename}, or use that one and abort.")
     peers = [entry for entry in entries if entry.type == request.type]
     for entry, covered, contained in catalog.nearest(f"{request.name} {request.need}", peers):
         if contained >= _COVERS and covered >= 0.3:
             why = f"Capability conflict: a router could not tell it from {entry.name}"
             return _objection(request, why, f"Extend {entry.path} instead.")
-    return Verdict("pass", ["The name is well formed and free, and nothing overlaps"])
+    return GateVerdict("pass", ["The name is well formed and free, and nothing overlaps"])
 
 
-def _objection(request: Request, why: str, instead: str) -> Verdict:
+def _objection(request: Request, why: str, instead: str) -> GateVerdict:
     if request.overrule:
-        return Verdict("pass", [why, f"Overruled by {request.by or 'the operator'}: {request.overrule}"])
-    return Verdict("abort", [why], f"{instead} {_OVERRULE}")
+        return GateVerdict("pass", [why, f"Overruled by {request.by or 'the operator'}: {request.overrule}"])
+    return GateVerdict("abort", [why], f"{instead} {_OVERRULE}")

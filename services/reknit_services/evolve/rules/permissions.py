@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from reknit.artifacts import kinds
 from reknit.artifacts.kinds import Kind
 from reknit_services.common.artifacts import parser
-from reknit_services.common.artifacts.parser import Document
+from reknit_services.common.artifacts.parser import ParsedArtifact
 from reknit_services.evolve.rules.templates import TASK_TOOLS
 
 # These only describe or restrict. Runtimes keep adding keys, so any other is taken to grant something.
@@ -33,7 +33,7 @@ def of(kind: Kind, draft: str) -> list[str]:
     return [*_in_front_matter(document), *_in_text(text)] if kind in kinds.MARKDOWN else []
 
 
-def _in_front_matter(document: Document) -> Iterator[str]:
+def _in_front_matter(document: ParsedArtifact) -> Iterator[str]:
     written = Counter(_KEY.findall(document.text.removesuffix(document.body)))  # parsers differ on repeats
     keys = {*map(str, document.fields), *written}
     if odd := sorted(key for key in keys if key not in _HARMLESS_KEYS or written[key] > 1):

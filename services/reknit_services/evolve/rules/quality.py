@@ -15,8 +15,8 @@ from reknit.diagnosis import REDACTED
 from reknit.errors import UNPARSABLE
 from reknit.settings.evolve import EvolveSettings
 from reknit_services.common.artifacts import validation
-from reknit_services.common.artifacts.catalog import Entry
-from reknit_services.common.artifacts.parser import Document
+from reknit_services.common.artifacts.catalog import CatalogEntry
+from reknit_services.common.artifacts.parser import ParsedArtifact
 from reknit_services.evolve.rules.drafts import section
 
 _MOST_TRIALS = 20
@@ -46,7 +46,7 @@ sys.exit(next((error.message for each in schema["examples"] for error in validat
 
 
 @dataclass(frozen=True)
-class Trial:
+class SmokeTest:
     """A command to run on a file, in the sandbox."""
 
     subject: str
@@ -70,7 +70,9 @@ class Trial:
         return None
 
 
-def problems(document: Document, entries: Sequence[Entry], settings: EvolveSettings) -> list[str]:
+def problems(
+    document: ParsedArtifact, entries: Sequence[CatalogEntry], settings: EvolveSettings
+) -> list[str]:
     """All that can be seen without running anything."""
     name = str(document.fields.get("name"))
     found = [
@@ -89,25 +91,27 @@ def problems(document: Document, entries: Sequence[Entry], settings: EvolveSetti
             found.append(f"{subject} does not parse: {error}")
         if runs and language not in _RUNNERS:
             found.append(f"{subject} is marked to run, but only Python, shell and JavaScript can be")
-    if len(trials(document)) > _MOST_TRIALS:
+    if len(smoke_tests(document)) > _MOST_TRIALS:
         found.append(f"it has more than {_MOST_TRIALS} examples to try")
     return list(dict.fromkeys(found))
 
 
-def trials(document: Document) -> list[Trial]:
+def smoke_tests(document: ParsedArtifact) -> list[SmokeTest]:
     if document.type == "hook":
-        return [Trial("the hook", ("node",), "hook.cjs", document.text, _payload(document), executes=True)]
+        return [
+            SmokeTest("the hook", ("node",), "hook.cjs", document.text, _payload(document), executes=True)
+        ]
     if document.type == "schema":
-        check = Trial("an example", (sys.executable, "-I"), "check.py", _EXAMPLES_FIT, document.text)
+        check = SmokeTest("an example", (sys.executable, "-I"), "check.py", _EXAMPLES_FIT, document.text)
         return [check] if document.fields.get("examples") else []
     return [
-        Trial(subject, command, _file_name(language, source), source, executes=runs)
+        SmokeTest(subject, command, _file_name(language, source), source, executes=runs)
         for subject, language, source, runs in _examples(document)
         if (command := (_RUNNERS if runs else _CHECKERS).get(language))
     ]
 
 
-def _purpose(document: Document) -> Iterator[str]:
+def _purpose(document: ParsedArtifact) -> Iterator[str]:
     when = section(document, r"When\b") or _WHEN.search(document.description)
     stated = document.fields.get("why") or document.fields.get("$comment")
     if not when:
@@ -121,7 +125,7 @@ def _purpose(document: Document) -> Iterator[str]:
             yield f"the section {title} is empty"
 
 
-def _references(document: Document, entries: Sequence[Entry]) -> Iterator[str]:
+def _references(document: ParsedArtifact, entries: Sequence[CatalogEntry]) -> Iterator[str]:
     for kind, called in _CALLED.items():
         known = {entry.name for entry in entries if entry.type == kind}
         known |= _BUILT_IN_AGENTS if kind == "agent" else set()
@@ -130,7 +134,7 @@ def _references(document: Document, entries: Sequence[Entry]) -> Iterator[str]:
         yield from (f"there is no {kind} named {name}" for name in named if name not in known)
 
 
-def _protocols(document: Document) -> Iterator[str]:
+def _protocols(document: ParsedArtifact) -> Iterator[str]:
     progress = section(document, "Task Progress Protocol") or ""
     if "TaskUpdate" not in progress or "iron law" not in progress.casefold():
         yield "the Task Progress Protocol must give its Iron Laws, and name TaskUpdate"
@@ -138,7 +142,7 @@ def _protocols(document: Document) -> Iterator[str]:
         yield f"the Memory Protocol must name {kinds.LEARNINGS}"
 
 
-def _examples(document: Document) -> Iterator[tuple[str, str, str, bool]]:
+def _examples(document: ParsedArtifact) -> Iterator[tuple[str, str, str, bool]]:
     from markdown_it import MarkdownIt  # slow to import
 
     for token in MarkdownIt().parse(document.text) if document.type in kinds.MARKDOWN else ():
@@ -169,7 +173,7 @@ def _file_name(language: str, source: str) -> str:
     return f"example.{('mjs' if is_module else 'cjs') if language == 'js' else language}"
 
 
-def _payload(hook: Document) -> str:
+def _payload(hook: ParsedArtifact) -> str:
     tool = re.search(r"\w+", hook.fields.get("matcher", ""))
     payload = {
         "session_id": "sample",

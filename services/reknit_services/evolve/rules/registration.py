@@ -21,7 +21,7 @@ _DECIDED = Section("evolved", "## Evolution Decisions", _ROOM)
 
 
 @dataclass(frozen=True)
-class Listing:
+class Registration:
     file: str
     section: Section
     mark: str  # by which its lines are told from other artifacts'
@@ -38,7 +38,7 @@ class Listing:
         return self.section.spliced(data, [self.head, *lines] if self.head and lines else lines)
 
 
-def listings(evolution: Evolution) -> list[Listing]:
+def registrations(evolution: Evolution) -> list[Registration]:
     assert evolution.draft and evolution.findings
     request, findings = evolution.request, evolution.findings
     purpose = markdown(parser.read(request.type, evolution.draft).description, 300)
@@ -59,7 +59,7 @@ def listings(evolution: Evolution) -> list[Listing]:
             f"{lead} {markdown(request.by or 'the operator')} overruled: {markdown(request.overrule)}"
         )
     return [
-        *(Listing(path, section, file, [row], _COLUMNS) for path, section in tables),
-        Listing(kinds.LEARNINGS, _LEARNED, mark, [learned]),
-        Listing(kinds.DECISIONS, _DECIDED, mark, decided),
+        *(Registration(path, section, file, [row], _COLUMNS) for path, section in tables),
+        Registration(kinds.LEARNINGS, _LEARNED, mark, [learned]),
+        Registration(kinds.DECISIONS, _DECIDED, mark, decided),
     ]

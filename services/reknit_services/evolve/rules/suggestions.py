@@ -10,7 +10,14 @@ from reknit.artifacts.kinds import Kind
 from reknit.errors import NotFound, Rejected
 from reknit.lessons.terms import terms
 from reknit.model.change import Change
-from reknit.model.evolution import ArtifactRefused, Desk, EvolutionSuggested, Prompted, Request, Suggestion
+from reknit.model.evolution import (
+    ArtifactRefused,
+    EvolutionQueue,
+    EvolutionSuggested,
+    Prompted,
+    Request,
+    Suggestion,
+)
 from reknit.model.incidents import IncidentRecurred
 from reknit.model.nodes import GapFound
 from reknit.model.reflection import PatternFound
@@ -40,8 +47,8 @@ _TRIGGERS = {
 }
 
 
-def enqueue(desk: Desk | None, request: Request) -> Change[Desk] | None:
-    desk = desk or Desk()
+def enqueue(desk: EvolutionQueue | None, request: Request) -> Change[EvolutionQueue] | None:
+    desk = desk or EvolutionQueue()
     if any(queued.id == request.id for queued in desk.queue):
         return None
     if len(desk.queue) >= _QUEUE:
@@ -56,7 +63,7 @@ def enqueue(desk: Desk | None, request: Request) -> Change[Desk] | None:
     return Change(desk)
 
 
-def dequeue(desk: Desk, ended: set[str]) -> Change[Desk]:
+def dequeue(desk: EvolutionQueue, ended: set[str]) -> Change[EvolutionQueue]:
     desk.queue = [request for request in desk.queue if request.id not in ended]
     return Change(desk)
 
@@ -102,10 +109,10 @@ def rate_limit(settings: EvolveSettings, environment: Mapping[str, str]) -> int 
 
 
 def suggest(
-    desk: Desk | None, new: Suggestion, limit: int | str, workspace: str, id: str, now: float
-) -> Change[Desk]:
+    desk: EvolutionQueue | None, new: Suggestion, limit: int | str, workspace: str, id: str, now: float
+) -> Change[EvolutionQueue]:
     """Note a suggestion, and queue it as `id` unless something holds it back."""
-    desk = desk or Desk()
+    desk = desk or EvolutionQueue()
     desk.autoStarts = [at for at in desk.autoStarts if at > now - HOUR]
     known = next((old for old in desk.suggestions if old.id == new.id), None)
     if known:
@@ -143,7 +150,7 @@ def suggest(
     return Change(desk, event)
 
 
-def _objection(desk: Desk, new: Suggestion, limit: int | str, now: float) -> str:
+def _objection(desk: EvolutionQueue, new: Suggestion, limit: int | str, now: float) -> str:
     if isinstance(limit, str):
         return limit
     target = kinds.Place(new.type, new.name, new.category).path

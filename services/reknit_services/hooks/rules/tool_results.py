@@ -17,7 +17,7 @@ _BAD_ARGUMENTS = re.compile(
 _KEPT = 64_000
 
 
-class Ending(NamedTuple):
+class ToolResult(NamedTuple):
     ok: bool | None  # None if the runtime does not say
     output: str = ""
     exit_code: int | None = None
@@ -25,26 +25,26 @@ class Ending(NamedTuple):
     timed_out: bool = False  # it was still running when the runtime or the agent stopped waiting
 
 
-def of(payload: Payload) -> Ending:
+def of(payload: Payload) -> ToolResult:
     if payload.hook_event_name == "PostToolUseFailure":
         if _KILLED_AT_LIMIT.match(payload.error) and not payload.is_interrupt:
-            return Ending(False, payload.error[-_KEPT:], timed_out=True)
+            return ToolResult(False, payload.error[-_KEPT:], timed_out=True)
         code = _EXIT_CODE.match(payload.error)
         if code and not payload.is_interrupt:
             return exited(int(code[1]), payload.error[code.end() :])
-        return Ending(False, payload.error[-_KEPT:], None, payload.is_interrupt)
+        return ToolResult(False, payload.error[-_KEPT:], None, payload.is_interrupt)
     response = payload.tool_response
     if not isinstance(response, dict):
         is_silent = payload.runtime == "codex" and payload.tool_name == "Bash"
-        return Ending(None if is_silent else True, text_of(response))
+        return ToolResult(None if is_silent else True, text_of(response))
     if response.get("timedOutAfterMs") and not payload.runs_in_background:
-        return Ending(False, text_of(response), timed_out=True)
+        return ToolResult(False, text_of(response), timed_out=True)
     is_unfinished = any(map(response.get, ("interrupted", "backgroundTaskId", "timedOutAfterMs")))
-    return Ending(not response.get("isError"), text_of(response), None, is_unfinished)
+    return ToolResult(not response.get("isError"), text_of(response), None, is_unfinished)
 
 
-def exited(code: int, output: str) -> Ending:
-    return Ending(code == 0, output[-_KEPT:], code, code in _INTERRUPTED)
+def exited(code: int, output: str) -> ToolResult:
+    return ToolResult(code == 0, output[-_KEPT:], code, code in _INTERRUPTED)
 
 
 def text_of(response: Any) -> str:
@@ -68,7 +68,7 @@ def never_started(output: str) -> bool:
     return bool(_NEVER_STARTED.search(output))
 
 
-def is_misuse(script: str | None, ending: Ending) -> bool:
+def is_misuse(script: str | None, ending: ToolResult) -> bool:
     """Whether the agent was at fault: it passed bad arguments, or named a script that is not there."""
     if script is None:
         return bool(_BAD_ARGUMENTS.search(ending.output))

@@ -15,16 +15,16 @@ from reknit.model.calls import Call
 from reknit.model.change import Change, Effect, Send
 from reknit.model.faults import Judgement, Origin, input_key, likeness
 from reknit.model.ledger import (
-    DIGESTS,
-    Account,
+    CALL_BATCHES,
+    CallBatch,
     CallRepeated,
-    Digest,
+    ErrorCount,
     ErrorFlaky,
     ErrorSeen,
     Failure,
     Hour,
     Run,
-    Tally,
+    SkillRecord,
 )
 from reknit.model.scrub import scrub
 from reknit.settings import MonitorConfig, Settings
@@ -55,7 +55,7 @@ class Batch:
 
 
 def prepare(
-    account: Account, calls: Sequence[Call], settings: Settings, redactor: Redactor, now: float
+    account: SkillRecord, calls: Sequence[Call], settings: Settings, redactor: Redactor, now: float
 ) -> Batch:
     samples = {
         id(call): scrub(replace(call), redactor, keep_input=True)
@@ -67,7 +67,7 @@ def prepare(
     )
 
 
-def _to_sample(account: Account, calls: Sequence[Call], now: float) -> list[Call]:
+def _to_sample(account: SkillRecord, calls: Sequence[Call], now: float) -> list[Call]:
     """Successes whose inputs are worth keeping: the first ones, and then a few now and again."""
     if account.sampled >= _EAGER_SAMPLES and now - account.sampled_at < _SAMPLE_SECONDS:
         return []
@@ -75,9 +75,11 @@ def _to_sample(account: Account, calls: Sequence[Call], now: float) -> list[Call
     return offered[:: len(offered) // _SAMPLES_AT_ONCE + 1]
 
 
-def count(account: Account, calls: Sequence[Call], batch: Batch, settings: Settings) -> Change[Account]:
+def count(
+    account: SkillRecord, calls: Sequence[Call], batch: Batch, settings: Settings
+) -> Change[SkillRecord]:
     """Each call's `ts` is by now a number, no later than its arrival."""
-    entry = _Entry(account, batch, settings)
+    entry = _Counter(account, batch, settings)
     for call in _merged(calls):
         entry.add(call)
     if calls and not calls[-1].imported:
@@ -111,8 +113,8 @@ def _merge_key(call: Call) -> object:
 
 
 @dataclass
-class _Entry:
-    account: Account
+class _Counter:
+    account: SkillRecord
     batch: Batch
     settings: Settings
     events: list[Effect] = field(default_factory=list)
@@ -234,9 +236,11 @@ class _Entry:
             self._announce_repeat(occurrence)
         self._summarise(found, tally, occurrence, ts, judgement)
 
-    def _list(self, occurrence: Occurrence, ts: float, error_class: ErrorClass, verdict: Blame) -> Tally:
+    def _list(self, occurrence: Occurrence, ts: float, error_class: ErrorClass, verdict: Blame) -> ErrorCount:
         account, found = self.account, occurrence.fingerprint
-        tally = account.errors[found] = Tally(error_class, ALGORITHM, ts, ts, self.batch.now, blame=verdict)
+        tally = account.errors[found] = ErrorCount(
+            error_class, ALGORITHM, ts, ts, self.batch.now, blame=verdict
+        )
         if len(self.events) < _ANNOUNCED_AT_ONCE:
             seen = ErrorSeen(
                 **errors.about(account, found),
@@ -249,7 +253,7 @@ class _Entry:
             self.events.append(seen)
         return tally
 
-    def _alert_of_denial(self, tally: Tally, occurrence: Occurrence, verdict: Blame) -> None:
+    def _alert_of_denial(self, tally: ErrorCount, occurrence: Occurrence, verdict: Blame) -> None:
         skill, who, now = self.account.skill, _who(occurrence.call), self.batch.now
         tally.denied = {caller: ts for caller, ts in tally.denied.items() if ts > now - DAY}
         if who not in tally.denied and len(tally.denied) < _DENIALS_A_DAY:
@@ -271,7 +275,7 @@ class _Entry:
                 CallRepeated(**about, summary=f"{summary}: {_describe(occurrence)}", caller=who)
             )
 
-    def _remember_input(self, tally: Tally, call: Call) -> None:
+    def _remember_input(self, tally: ErrorCount, call: Call) -> None:
         if call.input_args is None:
             return
         self.failing_inputs.append(call)
@@ -279,7 +283,7 @@ class _Entry:
             digests = dict.fromkeys([*tally.inputs, input_digest(call.input_args, call.version)])
             tally.inputs = list(digests)[-INPUTS_KEPT:]
 
-    def _check_persistence(self, found: str, tally: Tally, occurrence: Occurrence) -> None:
+    def _check_persistence(self, found: str, tally: ErrorCount, occurrence: Occurrence) -> None:
         account = self.account
         if tally.unbroken_since <= account.last_success:
             tally.unbroken_since, tally.alerted = tally.last_seen, False
@@ -297,7 +301,7 @@ class _Entry:
             )
 
     def _summarise(
-        self, found: str, tally: Tally, occurrence: Occurrence, ts: float, judgement: Judgement
+        self, found: str, tally: ErrorCount, occurrence: Occurrence, ts: float, judgement: Judgement
     ) -> None:
         call, verdict = occurrence.call, judgement.blame
         node = call.node or ""
@@ -333,7 +337,7 @@ class _Entry:
     def effects(self) -> list[Effect]:
         if not (self.runs or self.failures or self.passing_inputs):
             return self.events
-        digest = Digest(
+        digest = CallBatch(
             runs=self.runs,
             failures=list(self.failures.values()),
             config=self.account.config,
@@ -341,7 +345,7 @@ class _Entry:
             failing=input_traits.of(call.input_args for call in self.failing_inputs),
             passing=input_traits.of(call.input_args for call in self.passing_inputs),
         )
-        return [*self.events, Send(DIGESTS, self.account.skill, digest)]
+        return [*self.events, Send(CALL_BATCHES, self.account.skill, digest)]
 
 
 def _who(call: Call) -> str:

@@ -10,7 +10,7 @@ from hashlib import sha256
 
 from reknit.model.calls import Call
 from reknit.model.change import Change
-from reknit.model.ledger import Account
+from reknit.model.ledger import SkillRecord
 from reknit.model.places import Record, Table
 
 _PAGE = 1024
@@ -39,7 +39,7 @@ def _page(producer: str, number: int) -> str:
     return sha256(f"{number}:{producer}".encode()).hexdigest()[:20]
 
 
-def unseen(account: Account, calls: list[Call], archived: Mapping[str, str]) -> list[Call]:
+def unseen(account: SkillRecord, calls: list[Call], archived: Mapping[str, str]) -> list[Call]:
     """The calls that have no receipt yet. They get one."""
     pages: dict[str, int] = {}
     fresh = []
@@ -71,7 +71,7 @@ def _series(calls: list[Call]) -> Iterator[list[Call]]:
         yield series
 
 
-def surplus(account: Account) -> dict[str, str]:
+def surplus(account: SkillRecord) -> dict[str, str]:
     pages = list(account.receipts.items())
     return dict(pages[:-_IN_USE]) if len(pages) > _ARCHIVE_AT else {}
 
@@ -81,7 +81,7 @@ def archive(stored: Archived | None, page: Archived) -> Change[Archived]:
     return Change(Archived(page.key, f"{bits:x}", page.expires_at))
 
 
-def drop(account: Account | None, archived: Mapping[str, str]) -> Change[Account] | None:
+def drop(account: SkillRecord | None, archived: Mapping[str, str]) -> Change[SkillRecord] | None:
     if account is None:
         return None
     account.receipts = {page: bits for page, bits in account.receipts.items() if archived.get(page) != bits}

@@ -6,18 +6,25 @@ from reknit.diagnosis import Blame, ErrorClass, Fault
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change
 from reknit.model.faults import ruled
-from reknit.model.ledger import Account, ErrorBlamed, ErrorMerged, ErrorPruned, ErrorReclassified, Tally
+from reknit.model.ledger import (
+    ErrorBlamed,
+    ErrorCount,
+    ErrorMerged,
+    ErrorPruned,
+    ErrorReclassified,
+    SkillRecord,
+)
 from reknit.settings import Settings
 from reknit.util.times import DAY, HOUR
 
 _ON_PROBATION = 20
 
 
-def retention(account: Account, settings: Settings) -> float:
+def retention(account: SkillRecord, settings: Settings) -> float:
     return settings.for_skill(account.skill, account.config).retention_days * DAY
 
 
-def bound(account: Account, settings: Settings) -> None:
+def bound(account: SkillRecord, settings: Settings) -> None:
     """Keep the most frequent errors, and a few of the newest so that they can become frequent."""
     limit = settings.for_skill(account.skill, account.config).max_errors_per_skill
     if len(account.errors) > limit + _ON_PROBATION:
@@ -32,7 +39,9 @@ def bound(account: Account, settings: Settings) -> None:
     account.prune_at = min(arrivals) + retention(account, settings) if arrivals else None
 
 
-def prune(account: Account, settings: Settings, now: float, *, is_quarantined: bool) -> Change[Account]:
+def prune(
+    account: SkillRecord, settings: Settings, now: float, *, is_quarantined: bool
+) -> Change[SkillRecord]:
     """Remove the errors that have not come back. A bug cannot while its skill is quarantined, so it stays."""
     events = []
     for found, tally in list(account.errors.items()):
@@ -47,14 +56,14 @@ def prune(account: Account, settings: Settings, now: float, *, is_quarantined: b
     return Change(account, *events)
 
 
-def reclassify(account: Account, found: str, error_class: ErrorClass) -> ErrorReclassified:
+def reclassify(account: SkillRecord, found: str, error_class: ErrorClass) -> ErrorReclassified:
     set_class(account, _tally(account, found), error_class)
     account.verdicts[found] = error_class
     summary = f"{account.skill}: an operator ruled that error {found} is {error_class}"
     return ErrorReclassified(**about(account, found), summary=summary, error_class=error_class)
 
 
-def overrule(account: Account, found: str, fault: Fault, first: Blame) -> ErrorBlamed:
+def overrule(account: SkillRecord, found: str, fault: Fault, first: Blame) -> ErrorBlamed:
     """Record an operator's word on whose fault an error is. It also holds for what has been counted."""
     _tally(account, found)
     account.rulings[found] = fault
@@ -65,7 +74,7 @@ def overrule(account: Account, found: str, fault: Fault, first: Blame) -> ErrorB
     return event
 
 
-def rejudge(account: Account, found: str, verdict: Blame) -> list[ErrorBlamed]:
+def rejudge(account: SkillRecord, found: str, verdict: Blame) -> list[ErrorBlamed]:
     """Apply a verdict to every occurrence of an error so far. Return the event, if the fault has changed."""
     tally = account.errors[found]
     if not tally.faults and verdict.fault != "caller":  # each was marked as expected
@@ -76,7 +85,7 @@ def rejudge(account: Account, found: str, verdict: Blame) -> list[ErrorBlamed]:
     return events
 
 
-def follow(account: Account, found: str, verdict: Blame) -> list[ErrorBlamed]:
+def follow(account: SkillRecord, found: str, verdict: Blame) -> list[ErrorBlamed]:
     """Let an error take the verdict on its latest occurrence. Return the event, if the fault has changed."""
     tally = account.errors[found]
     basis = tally.blame.basis if tally.blame else None
@@ -90,14 +99,14 @@ def follow(account: Account, found: str, verdict: Blame) -> list[ErrorBlamed]:
     return events
 
 
-def _set_blame(account: Account, found: str, verdict: Blame) -> None:
+def _set_blame(account: SkillRecord, found: str, verdict: Blame) -> None:
     tally = account.errors[found]
     if (verdict.fault == "caller") != (tally.fault == "caller"):
         recount(account, tally, tally.faults if verdict.fault == "caller" else -tally.expected)
     tally.blame = verdict
 
 
-def recount(account: Account, tally: Tally, mistakes: int) -> None:
+def recount(account: SkillRecord, tally: ErrorCount, mistakes: int) -> None:
     """Count some of an error's failures as callers' mistakes or, if negative, no longer as such."""
     tally.expected += mistakes
     account.expected = min(max(account.expected + mistakes, 0), account.failures)
@@ -108,14 +117,14 @@ def recount(account: Account, tally: Tally, mistakes: int) -> None:
             mistakes, hour.faults = mistakes - (hour.faults - faults), faults
 
 
-def _blamed(account: Account, found: str, verdict: Blame, *, always: bool = True) -> ErrorBlamed:
+def _blamed(account: SkillRecord, found: str, verdict: Blame, *, always: bool = True) -> ErrorBlamed:
     summary = f"{account.skill}: error {found} is the {verdict.fault}'s fault: {verdict.reason}"
     return ErrorBlamed(
         **about(account, found), summary=summary, fault=verdict.fault, reason=verdict.reason, always=always
     )
 
 
-def merge(account: Account, found: str, into: str) -> Change[Account]:
+def merge(account: SkillRecord, found: str, into: str) -> Change[SkillRecord]:
     if found == into:
         raise Rejected("an error cannot be merged into itself")
     gone, kept = _tally(account, found), _tally(account, into)
@@ -134,28 +143,28 @@ def merge(account: Account, found: str, into: str) -> Change[Account]:
     return Change(account, event)
 
 
-def add_to_class(account: Account, error_class: ErrorClass, count: int) -> None:
+def add_to_class(account: SkillRecord, error_class: ErrorClass, count: int) -> None:
     if error_class == "transient":
         account.transient += count
     else:
         account.deterministic += count
 
 
-def about(account: Account, found: str) -> dict[str, Any]:
+def about(account: SkillRecord, found: str) -> dict[str, Any]:
     """The fields that every event about an error has."""
     tally = account.errors[found]
     skill = account.skill
     return {"name": skill, "skill": skill, "fingerprint": found, "cause": tally.event, "refs": [found]}
 
 
-def set_class(account: Account, tally: Tally, error_class: ErrorClass) -> None:
+def set_class(account: SkillRecord, tally: ErrorCount, error_class: ErrorClass) -> None:
     moved = min(tally.count, account.transient if tally.error_class == "transient" else account.deterministic)
     add_to_class(account, tally.error_class, -moved)
     add_to_class(account, error_class, moved)
     tally.error_class = error_class
 
 
-def _tally(account: Account, found: str) -> Tally:
+def _tally(account: SkillRecord, found: str) -> ErrorCount:
     if found not in account.errors:
         raise NotFound(f"{account.skill} has no error {found}; `reknit health {account.skill}` lists them")
     return account.errors[found]

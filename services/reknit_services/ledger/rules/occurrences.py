@@ -15,7 +15,7 @@ from reknit.model.calls import Call
 from reknit.model.change import Change
 from reknit.model.faults import given_the_benefit, ruled
 from reknit.model.health import Explained
-from reknit.model.ledger import Account, Evidence, Input, Samples
+from reknit.model.ledger import Evidence, Input, Samples, SkillRecord
 from reknit.model.scrub import scrub
 from reknit.settings import Settings
 from reknit.util import codec
@@ -38,7 +38,7 @@ class Occurrence:
         return self.call.error_type or "Error"
 
 
-def examine(account: Account, call: Call, settings: Settings, redactor: Redactor) -> Occurrence:
+def examine(account: SkillRecord, call: Call, settings: Settings, redactor: Redactor) -> Occurrence:
     keep_input = settings.for_skill(account.skill, call.config).capture_inputs
     call = scrub(msgspec.structs.replace(call), redactor, keep_input=keep_input)
     diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules, now=float(call.ts or 0))
@@ -46,7 +46,7 @@ def examine(account: Account, call: Call, settings: Settings, redactor: Redactor
     return Occurrence(call, found, diagnosis, first_blame(account, found, diagnosis, call))
 
 
-def first_blame(account: Account, found: str, diagnosis: Diagnosis, call: Call) -> Blame:
+def first_blame(account: SkillRecord, found: str, diagnosis: Diagnosis, call: Call) -> Blame:
     """Return whose fault a failure is before other calls are weighed. An operator's rulings come first."""
     diagnosis = msgspec.structs.replace(
         diagnosis, error_class=account.verdicts.get(found, diagnosis.error_class)
@@ -55,7 +55,7 @@ def first_blame(account: Account, found: str, diagnosis: Diagnosis, call: Call) 
     return ruled(account.rulings[found], first) if found in account.rulings and not call.expected else first
 
 
-def blame_of(account: Account, evidence: Evidence, settings: Settings) -> Blame:
+def blame_of(account: SkillRecord, evidence: Evidence, settings: Settings) -> Blame:
     """Return whose fault a stored error is."""
     error = evidence.error_type, evidence.error_message, evidence.traceback
     diagnosis = diagnose(*error, evidence.exit_code, rules=settings.diagnosis.rules)
@@ -71,7 +71,7 @@ def blame_of(account: Account, evidence: Evidence, settings: Settings) -> Blame:
     return given_the_benefit(first) if account.successes else first
 
 
-def _group(account: Account, *error: str) -> str:
+def _group(account: SkillRecord, *error: str) -> str:
     """An error that an earlier algorithm listed keeps that fingerprint, and so its ticket and rulings."""
     listed = {tally.algorithm for tally in account.errors.values()}
     earlier = {*(ALGORITHMS if account.verdicts or account.aliases else listed)} - {ALGORITHM}
@@ -83,7 +83,7 @@ def _group(account: Account, *error: str) -> str:
     return resolve(account, fingerprint(account.skill, *error, algorithm=ALGORITHM))
 
 
-def resolve(account: Account, found: str) -> str:
+def resolve(account: SkillRecord, found: str) -> str:
     return account.aliases.get(found, found)
 
 
@@ -126,7 +126,7 @@ def best(inputs: Iterable[Input]) -> list[Input]:
     return sorted(_distinct(inputs), key=lambda each: not each.replayable)[:INPUTS_KEPT]
 
 
-def explained(account: Account, evidence: Evidence, settings: Settings) -> Explained:
+def explained(account: SkillRecord, evidence: Evidence, settings: Settings) -> Explained:
     found, tally = evidence.fingerprint, account.errors.get(evidence.fingerprint)
     explanation = explain(
         *(account.skill, evidence.error_type, evidence.error_message, evidence.traceback, evidence.exit_code),

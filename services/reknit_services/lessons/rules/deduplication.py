@@ -1,10 +1,10 @@
 """Taking each outcome in once, however often it is reported."""
 
 from reknit.model.change import Change, Send
-from reknit.model.lessons import TALLIES, TEACHINGS, Lesson, Tally, Teaching, identity
+from reknit.model.lessons import COUNTED_OUTCOMES, TEACHINGS, CountedOutcome, Lesson, Teaching, identity
 from reknit.model.places import Record, Table
 from reknit.util.times import DAY
-from reknit_services.lessons.rules.extract import Happening
+from reknit_services.lessons.rules.extract import AttemptOutcome
 
 _REMEMBERED = 7 * DAY
 
@@ -25,18 +25,20 @@ def of_order(order: str) -> str:
     return identity(order)
 
 
-def key(event: Happening, lesson: Lesson) -> tuple[str, str]:
+def key(event: AttemptOutcome, lesson: Lesson) -> tuple[str, str]:
     return of_order(event.order), identity(event.node, event.attempt, lesson.id)
 
 
 def admit(
-    known: Receipt | None, event: Happening, lesson: Lesson, cause: str | None, now: float
+    known: Receipt | None, event: AttemptOutcome, lesson: Lesson, cause: str | None, now: float
 ) -> Change[Receipt] | None:
     if known:
         return None
-    tally = Tally(ts=event.ts, outcome=event.outcome, lesson=None if lesson.is_plain_success else lesson.id)
+    tally = CountedOutcome(
+        ts=event.ts, outcome=event.outcome, lesson=None if lesson.is_plain_success else lesson.id
+    )
     return Change(
         Receipt(key(event, lesson), None if event.outcome == "completed" else lesson.id, now + _REMEMBERED),
         Send(TEACHINGS, lesson.role, Teaching(lesson=lesson, cause=cause, refs=[event.order])),
-        Send(TALLIES, lesson.role, tally),
+        Send(COUNTED_OUTCOMES, lesson.role, tally),
     )

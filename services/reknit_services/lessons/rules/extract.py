@@ -35,7 +35,7 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Happening:
+class AttemptOutcome:
     """How one attempt at an order ended. Its text is redacted."""
 
     order: str
@@ -50,7 +50,7 @@ class Happening:
     detection: Detection | None = None  # if no report said that it failed
 
     @classmethod
-    def of(cls, ended: AttemptEnded) -> "Happening":
+    def of(cls, ended: AttemptEnded) -> "AttemptOutcome":
         return cls(
             order=ended.orderId,
             attempt=ended.attempt,
@@ -64,7 +64,7 @@ class Happening:
         )
 
 
-def from_outcome(event: Happening, rules: Sequence[Any] = (), algorithm: int = ALGORITHM) -> Lesson:
+def from_outcome(event: AttemptOutcome, rules: Sequence[Any] = (), algorithm: int = ALGORITHM) -> Lesson:
     """`rules` are the operator's own for telling transient errors from lasting ones."""
     lesson = Lesson(
         id="",
@@ -89,7 +89,7 @@ def from_outcome(event: Happening, rules: Sequence[Any] = (), algorithm: int = A
     return lesson
 
 
-def _as_success(lesson: Lesson, event: Happening) -> None:
+def _as_success(lesson: Lesson, event: AttemptOutcome) -> None:
     lesson.text = f"An order{_about(event)} was completed."
     if lesson.note:
         lesson.id = identity("practice", event.role, *lesson.note.casefold().split())
@@ -97,7 +97,7 @@ def _as_success(lesson: Lesson, event: Happening) -> None:
         lesson.id, lesson.confidence = identity("success", event.order, event.node), "LOW"
 
 
-def _as_noticed(lesson: Lesson, event: Happening, algorithm: int) -> None:
+def _as_noticed(lesson: Lesson, event: AttemptOutcome, algorithm: int) -> None:
     what, lesson.advice, lesson.transient = _NOTICED[event.detection]
     says_more = event.complaint and not lesson.transient
     lesson.text = f"{what}{_about(event)}{f': {quoted(event.complaint)}' if says_more else ''}."
@@ -106,7 +106,7 @@ def _as_noticed(lesson: Lesson, event: Happening, algorithm: int) -> None:
     lesson.id = identity("noticed", event.role, event.detection, detail)
 
 
-def _as_mistake(lesson: Lesson, event: Happening, rules: Sequence[Any], algorithm: int) -> None:
+def _as_mistake(lesson: Lesson, event: AttemptOutcome, rules: Sequence[Any], algorithm: int) -> None:
     error = Error.read(event.complaint or event.note)
     told_apart_by = [Error("", event.note)] if event.complaint and event.note and error.is_bare else []
     hashes = (fingerprint("", *each, algorithm=algorithm) for each in (error, *told_apart_by))
@@ -125,7 +125,7 @@ def _as_mistake(lesson: Lesson, event: Happening, rules: Sequence[Any], algorith
         lesson.signature = error.signature if said else None
 
 
-def _about(event: Happening) -> str:
+def _about(event: AttemptOutcome) -> str:
     return f" (task {quoted(event.task, 100)})" if event.task.strip() else ""
 
 

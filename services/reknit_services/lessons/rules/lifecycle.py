@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from reknit.model.change import Change, Send
 from reknit.model.lessons import (
+    HoldoutTrial,
     Lesson,
     LessonEvent,
     LessonLearned,
@@ -15,7 +16,6 @@ from reknit.model.lessons import (
     LessonRevoked,
     Status,
     Teaching,
-    Trial,
     quoted,
 )
 from reknit.model.outcomes import AttemptEnded
@@ -211,7 +211,7 @@ def score(lesson: Lesson | None, *, shown: bool, completed: bool, cause: str | N
     """Count one order of a lesson's trial, and retire the lesson if it is now shown to harm."""
     if lesson is None or lesson.status != "active" or not holdout.is_on_trial(lesson):
         return None
-    lesson.trial = lesson.trial or Trial()
+    lesson.trial = lesson.trial or HoldoutTrial()
     arm = lesson.trial.shown if shown else lesson.trial.withheld
     arm.orders += 1
     arm.completed += completed

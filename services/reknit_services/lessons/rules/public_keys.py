@@ -13,7 +13,7 @@ from reknit.model.streams import MEMORY
 from reknit.util import codec
 
 
-class Place(NamedTuple):
+class KeyName(NamedTuple):
     kind: Literal["lessons", "node", "lessons_by_role", "best_practices", "constraints"]
     name: str
 
@@ -33,37 +33,37 @@ class Place(NamedTuple):
         return lesson.role == self.name and (lesson.standing or self.kind == "lessons_by_role")
 
 
-class Shelf(Record):
-    place: Place
+class PublicKey(Record):
+    place: KeyName
     successes: list[Entry] = []  # the latest plain ones, which are stored nowhere else
     listed: list[str] = []
     digest: str = ""  # of the public value
     as_of: tuple[int, int] = (0, 0)  # the state of the lessons that it shows
 
 
-SHELVES = Table("shelves", Shelf)
+PUBLIC_KEYS = Table("shelves", PublicKey)
 
 
-def places(lesson: Lesson) -> set[Place]:
+def places(lesson: Lesson) -> set[KeyName]:
     candidates = (
-        Place("lessons", "recent"),
-        Place("lessons_by_role", lesson.role),
-        Place("best_practices", lesson.role),
-        Place("constraints", lesson.role),
-        *(Place("node", node) for node in lesson.nodes),
+        KeyName("lessons", "recent"),
+        KeyName("lessons_by_role", lesson.role),
+        KeyName("best_practices", lesson.role),
+        KeyName("constraints", lesson.role),
+        *(KeyName("node", node) for node in lesson.nodes),
     )
     return {place for place in candidates if place.holds(lesson)}
 
 
 def stock(
-    shelf: Shelf | None,
-    place: Place,
+    shelf: PublicKey | None,
+    place: KeyName,
     lessons: Mapping[str, Lesson],
     as_of: tuple[int, int],
     successes: Iterable[Entry] = (),
-) -> Change[Shelf] | None:
+) -> Change[PublicKey] | None:
     """Make a key show `lessons`, which must be at least as new as those that it shows."""
-    shelf = shelf or Shelf(place)
+    shelf = shelf or PublicKey(place)
     held = [lesson for lesson in lessons.values() if lesson.status == "active" and place.holds(lesson)]
     held = without_overridden(held) if place.kind == "node" else held
     held.sort(key=lambda lesson: (lesson.outcome != "completed", lesson.ts, lesson.id))

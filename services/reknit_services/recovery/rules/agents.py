@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change
-from reknit.model.incidents import Incident, Trouble
+from reknit.model.incidents import Incident, RecognisedFailure
 from reknit.model.outcomes import AttemptEnded
-from reknit.model.recovery import AgentRecord, AgentView, Job, Tally
+from reknit.model.recovery import AgentRecord, AgentView, SuccessCount, TakenOrder
 from reknit.util.times import DAY
 from reknit_services.recovery.rules.failures import headline
 
@@ -27,13 +27,16 @@ def mean(values: Iterable[float]) -> float | None:
     return round(fmean(measured), 3) if measured else None
 
 
-def tally(outcomes: Iterable[bool]) -> Tally:
+def tally(outcomes: Iterable[bool]) -> SuccessCount:
     seen = list(outcomes)
-    return Tally(len(seen), sum(seen), mean(seen))
+    return SuccessCount(len(seen), sum(seen), mean(seen))
 
 
 def record(
-    known: AgentRecord | None, ended: AttemptEnded, trouble: Trouble | None, incident: Incident | None
+    known: AgentRecord | None,
+    ended: AttemptEnded,
+    trouble: RecognisedFailure | None,
+    incident: Incident | None,
 ) -> Change[AgentRecord] | None:
     """An order counts once for an agent, by its latest attempt, so retries do not multiply a failure."""
     if ended.agent is None or (trouble and trouble.kind in _BLAMELESS):
@@ -41,12 +44,12 @@ def record(
     if trouble and trouble.kind in ("credentials", "credit"):
         return _alert(known or AgentRecord(ended.agent), ended, trouble)
     rescuing = incident.troubles[0].pattern if incident and ended.level > 1 else None
-    job = Job(ended.orderId, ended.ts, trouble is None, round(ended.ts - ended.started, 3), rescuing)
+    job = TakenOrder(ended.orderId, ended.ts, trouble is None, round(ended.ts - ended.started, 3), rescuing)
     others = [it for it in _recent(known, ended.ts) if it.orderId != job.orderId]
     return Change(AgentRecord(ended.agent, [*others, job][-_JOBS_KEPT:], ended.ts))
 
 
-def _alert(agent: AgentRecord, ended: AttemptEnded, trouble: Trouble) -> Change[AgentRecord] | None:
+def _alert(agent: AgentRecord, ended: AttemptEnded, trouble: RecognisedFailure) -> Change[AgentRecord] | None:
     """Tell a person about an agent's account: once a day, until the agent gets past it. Its rate stays."""
     if ended.ts < agent.alerted.get(trouble.kind, -DAY) + DAY:
         return None
@@ -60,11 +63,11 @@ def _alert(agent: AgentRecord, ended: AttemptEnded, trouble: Trouble) -> Change[
     return Change(replace(agent, updated=ended.ts, alerted=agent.alerted | {trouble.kind: ended.ts}), alert)
 
 
-def overall(agent: AgentRecord | None, now: float) -> Tally:
+def overall(agent: AgentRecord | None, now: float) -> SuccessCount:
     return tally(job.succeeded for job in _recent(agent, now))
 
 
-def on_pattern(agent: AgentRecord | None, pattern: str, now: float) -> Tally | None:
+def on_pattern(agent: AgentRecord | None, pattern: str, now: float) -> SuccessCount | None:
     """Its record as a rescuer from this pattern, once there is enough of it to go by."""
     rescues = _rescues(agent, pattern, now)
     return rescues if rescues.attempts >= _RESCUES_NEEDED else None
@@ -83,9 +86,9 @@ def view(agent: AgentRecord, now: float) -> AgentView:
     )
 
 
-def _rescues(agent: AgentRecord | None, pattern: str, now: float) -> Tally:
+def _rescues(agent: AgentRecord | None, pattern: str, now: float) -> SuccessCount:
     return tally(job.succeeded for job in _recent(agent, now) if job.rescuing == pattern)
 
 
-def _recent(agent: AgentRecord | None, now: float) -> list[Job]:
+def _recent(agent: AgentRecord | None, now: float) -> list[TakenOrder]:
     return [job for job in agent.jobs if job.ended > now - _RECENT] if agent else []

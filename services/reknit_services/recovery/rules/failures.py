@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from reknit.diagnosis import ALGORITHM, Diagnosis, advise, diagnose, fingerprint, parse_error
-from reknit.model.incidents import PERSON, FailurePoint, Trouble
+from reknit.model.incidents import PERSON, FailurePoint, RecognisedFailure
 from reknit.model.outcomes import AttemptEnded
 from reknit.settings import Settings
 from reknit.settings.orders import KnownError, RecoverySettings
@@ -21,9 +21,9 @@ _OTHERS_FIRST = [2, 3, 1]
 
 def _built_in(
     kind: str, route: list[int], description: str, action: str, point: FailurePoint = "execution"
-) -> tuple[str, Trouble]:
+) -> tuple[str, RecognisedFailure]:
     pattern = f"ERR_{kind.upper()}"
-    return kind, Trouble(
+    return kind, RecognisedFailure(
         pattern=pattern, kind=kind, description=description, route=route, action=action, point=point
     )
 
@@ -128,7 +128,7 @@ _TECHNICAL = re.compile(
 )
 
 
-def recognise(failure: AttemptEnded, settings: Settings, algorithm: int = ALGORITHM) -> Trouble:
+def recognise(failure: AttemptEnded, settings: Settings, algorithm: int = ALGORITHM) -> RecognisedFailure:
     text = failure.error or ""
     error_type, message, traceback = parse_error(text)
     diagnosis = diagnose(error_type, message, traceback, rules=settings.diagnosis.rules)
@@ -138,7 +138,7 @@ def recognise(failure: AttemptEnded, settings: Settings, algorithm: int = ALGORI
         trouble = BUILT_IN[kind]
     else:
         hashed = fingerprint("", error_type, message, traceback, algorithm=algorithm)
-        trouble = Trouble(
+        trouble = RecognisedFailure(
             pattern=f"ERR_{hashed[:10].upper()}",
             kind=diagnosis.kind,
             description=one_line(said),
@@ -157,10 +157,10 @@ def headline(error: str | None) -> str:
     return one_line(Error.read(error or "").headline or error or "no error was given", 160)
 
 
-def predefined(settings: RecoverySettings) -> Iterator[Trouble]:
+def predefined(settings: RecoverySettings) -> Iterator[RecognisedFailure]:
     """The patterns that exist before anything has failed."""
     yield from BUILT_IN.values()
-    unseen = Trouble(pattern="", kind="unknown", description="", route=[], action="")
+    unseen = RecognisedFailure(pattern="", kind="unknown", description="", route=[], action="")
     yield from (_as_known(unseen, name, known) for name, known in settings.patterns.items())
 
 
@@ -187,6 +187,6 @@ def _built_in_kind(failure: AttemptEnded, said: str, diagnosis: Diagnosis) -> st
     return "outage" if diagnosis.kind in _OUTAGES and diagnosis.error_class == "transient" else None
 
 
-def _as_known(trouble: Trouble, name: str, known: KnownError) -> Trouble:
+def _as_known(trouble: RecognisedFailure, name: str, known: KnownError) -> RecognisedFailure:
     route, action = route_from(known.level), known.action or trouble.action
     return replace(trouble, pattern=name, description=known.match, route=route, action=action)

@@ -20,16 +20,16 @@ from reknit.model.incidents import (
     IncidentRetried,
     IncidentStatus,
     Moment,
+    RecognisedFailure,
     RecoveryPlanned,
     Step,
-    Trouble,
 )
 from reknit.model.orders import RULINGS, OrderCancelled, OrderView, Ruling, Turn
 from reknit.model.outcomes import AttemptEnded
 from reknit.util.text import one_line, trim
 from reknit_services.recovery.rules import agents, next_attempt, root_cause
 from reknit_services.recovery.rules.failures import headline
-from reknit_services.recovery.rules.next_attempt import Situation
+from reknit_services.recovery.rules.next_attempt import FleetState
 
 _STEPS_KEPT = 60  # more than the largest cap on attempts, so a walk is always whole
 _MOMENTS_KEPT = 130
@@ -37,7 +37,11 @@ _ERROR_BYTES = 1000
 
 
 def fail(
-    known: Incident | None, order: OrderView, ended: AttemptEnded, trouble: Trouble, situation: Situation
+    known: Incident | None,
+    order: OrderView,
+    ended: AttemptEnded,
+    trouble: RecognisedFailure,
+    situation: FleetState,
 ) -> Change[Incident]:
     """Take in a failed attempt, and rule on what follows."""
     incident = known or _open(order, ended)
@@ -72,7 +76,7 @@ def fail(
 
 
 def recover(
-    incident: Incident | None, ended: AttemptEnded, result: str, situation: Situation
+    incident: Incident | None, ended: AttemptEnded, result: str, situation: FleetState
 ) -> Change[Incident] | None:
     if incident is None:
         return None
@@ -139,7 +143,9 @@ def _open(order: OrderView, ended: AttemptEnded) -> Incident:
     )
 
 
-def _add_step(incident: Incident, ended: AttemptEnded, trouble: Trouble | None, situation: Situation) -> Step:
+def _add_step(
+    incident: Incident, ended: AttemptEnded, trouble: RecognisedFailure | None, situation: FleetState
+) -> Step:
     before = situation.agents.get(ended.agent or "")
     after = agents.record(before, ended, trouble, None)
     step = Step(

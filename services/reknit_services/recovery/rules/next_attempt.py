@@ -21,7 +21,7 @@ _FAIR_TRIAL = 3  # orders
 
 
 @dataclass(frozen=True, kw_only=True)
-class Situation:
+class FleetState:
     """The fleet at the moment of a failure."""
 
     nodes: Sequence[NodeState]  # online or not
@@ -47,12 +47,12 @@ class _Choice:
     delay: float | None = None  # only an agent that tries again has to wait
 
 
-def plan(incident: Incident, situation: Situation) -> Plan:
+def plan(incident: Incident, situation: FleetState) -> Plan:
     return _Planner(incident, situation).plan()
 
 
 class _Planner:
-    def __init__(self, incident: Incident, situation: Situation) -> None:
+    def __init__(self, incident: Incident, situation: FleetState) -> None:
         self.incident, self.situation, self.settings = incident, situation, situation.settings
         self.walk = incident.walk
         self.troubles = [step.trouble for step in self.walk if step.trouble]

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from reknit.model.change import Change
-from reknit.model.incidents import PERSON, Incident, IncidentRecurred, Step, Trouble
-from reknit.model.recovery import Case, Pattern, PatternEdit, PatternView, Source, Strategy, Tally
+from reknit.model.incidents import PERSON, Incident, IncidentRecurred, RecognisedFailure, Step
+from reknit.model.recovery import Case, Pattern, PatternEdit, PatternView, Source, Strategy, SuccessCount
 from reknit.settings.orders import RecoverySettings
 from reknit.util.times import DAY
 from reknit_services.recovery.rules import failures
@@ -24,7 +24,7 @@ _CASES_NEEDED = 3
 _FUTILE_BELOW = 0.25
 
 
-def fresh(trouble: Trouble) -> Pattern:
+def fresh(trouble: RecognisedFailure) -> Pattern:
     return Pattern(
         pattern_id=trouble.pattern,
         kind=trouble.kind,
@@ -34,7 +34,9 @@ def fresh(trouble: Trouble) -> Pattern:
     )
 
 
-def inform(trouble: Trouble, pattern: Pattern | None, settings: RecoverySettings, now: float) -> Trouble:
+def inform(
+    trouble: RecognisedFailure, pattern: Pattern | None, settings: RecoverySettings, now: float
+) -> RecognisedFailure:
     """A trouble, with what has been learned and edited."""
     if pattern is None:
         return replace(trouble, is_new=_source(fresh(trouble), settings) == "learned")
@@ -46,13 +48,15 @@ def inform(trouble: Trouble, pattern: Pattern | None, settings: RecoverySettings
     )
 
 
-def involved(incident: Incident, step: Step) -> list[Trouble]:
+def involved(incident: Incident, step: Step) -> list[RecognisedFailure]:
     """The patterns that this step teaches something about."""
     taught = [trouble for trouble in (incident.troubles[0], step.trouble) if trouble]
     return list({trouble.pattern: trouble for trouble in taught}.values())
 
 
-def learn(known: Pattern | None, trouble: Trouble, incident: Incident, step: Step) -> Change[Pattern] | None:
+def learn(
+    known: Pattern | None, trouble: RecognisedFailure, incident: Incident, step: Step
+) -> Change[Pattern] | None:
     """Count the incident once for each of its patterns, and its outcome for the first."""
     first_with = next(it for it in incident.steps if it.trouble and it.trouble.pattern == trouble.pattern)
     is_first_sight = first_with.attempt == step.attempt
@@ -103,7 +107,7 @@ def view(pattern: Pattern, settings: RecoverySettings) -> PatternView:
     )
 
 
-def _as_defined(pattern: Pattern, trouble: Trouble) -> Pattern:
+def _as_defined(pattern: Pattern, trouble: RecognisedFailure) -> Pattern:
     """Today's definition wins over the one that was stored."""
     return replace(pattern, route=trouble.route, action=trouble.action or pattern.action)
 
@@ -116,11 +120,11 @@ def _route(pattern: Pattern, settings: RecoverySettings) -> list[int]:
     return sorted(pattern.route, key=lambda level: _is_futile(_at(pattern, level)))
 
 
-def _at(pattern: Pattern, level: int) -> Tally:
+def _at(pattern: Pattern, level: int) -> SuccessCount:
     return tally(case.recovered_at == level for case in pattern.cases if level in case.tried)
 
 
-def _is_futile(record: Tally) -> bool:
+def _is_futile(record: SuccessCount) -> bool:
     return record.attempts >= _CASES_NEEDED and record.successes < _FUTILE_BELOW * record.attempts
 
 

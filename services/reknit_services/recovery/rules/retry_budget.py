@@ -8,16 +8,16 @@ KEY = "fleet"
 _MINUTE = 60
 
 
-class Budget(Record):
+class RetryBudget(Record):
     full_at: float = 0  # when all that was spent will have been earned back
 
 
-BUDGET = Table("retry-budget", Budget)
+BUDGET = Table("retry-budget", RetryBudget)
 
 
-def next_retry_at(budget: Budget | None, per_minute: int) -> float:
+def next_retry_at(budget: RetryBudget | None, per_minute: int) -> float:
     return budget.full_at - _MINUTE + _MINUTE / per_minute if budget else 0
 
 
-def spend(budget: Budget | None, per_minute: int, now: float) -> Change[Budget]:
-    return Change(Budget(max(budget.full_at if budget else 0, now) + _MINUTE / per_minute))
+def spend(budget: RetryBudget | None, per_minute: int, now: float) -> Change[RetryBudget]:
+    return Change(RetryBudget(max(budget.full_at if budget else 0, now) + _MINUTE / per_minute))

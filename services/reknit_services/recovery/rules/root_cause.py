@@ -1,6 +1,14 @@
 """The root-cause report, derived from an incident's steps and nothing else."""
 
-from reknit.model.incidents import Impact, Incident, Recommendations, RootCause, Severity, Step, Trouble
+from reknit.model.incidents import (
+    Impact,
+    Incident,
+    RecognisedFailure,
+    Recommendations,
+    RootCause,
+    Severity,
+    Step,
+)
 from reknit.util.text import plural
 from reknit_services.recovery.rules.failures import BUILT_IN, headline
 from reknit_services.recovery.rules.patterns import RECURRING
@@ -57,14 +65,14 @@ def _is_recurring(incident: Incident) -> bool:
     return incident.escalated is not None and incident.troubles[0].escalations + 1 >= RECURRING
 
 
-def _culprit(incident: Incident) -> tuple[Step, Trouble]:
+def _culprit(incident: Incident) -> tuple[Step, RecognisedFailure]:
     """The first failure, unless a later one showed something that no agent could have got past."""
     failures = [(step, step.trouble) for step in incident.steps if step.trouble]
     decisive = (it for kind in _DECISIVE for it in failures if it[1].kind == kind)
     return next(decisive, failures[0]) if incident.escalated else failures[0]
 
 
-def _primary(step: Step, trouble: Trouble) -> str:
+def _primary(step: Step, trouble: RecognisedFailure) -> str:
     error = headline(step.error)
     return f"{BUILT_IN[trouble.kind].description}: {error}" if trouble.kind in BUILT_IN else error
 
@@ -89,7 +97,7 @@ def _spread(incident: Incident, culprit: Step) -> str:
     return "No agent ever took the order."
 
 
-def _immediate(incident: Incident, trouble: Trouble) -> list[str]:
+def _immediate(incident: Incident, trouble: RecognisedFailure) -> list[str]:
     if incident.status != "needs_human":
         return []
     advice = [_FOR_A_PERSON.get(trouble.kind, trouble.action)]

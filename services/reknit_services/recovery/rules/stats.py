@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from reknit.model.incidents import PERSON, Incident
-from reknit.model.recovery import ByLevel, Escalations, Overall, Performance, RecoveryStats, Tally
+from reknit.model.recovery import ByLevel, Escalations, Overall, Performance, RecoveryStats, SuccessCount
 from reknit.util.text import plural
 from reknit.util.times import DAY
 from reknit_services.recovery.rules.agents import mean, tally
@@ -51,7 +51,7 @@ def summarise(incidents: Iterable[Incident], now: float) -> RecoveryStats:
     )
 
 
-def _at(level: int, incidents: Sequence[Incident]) -> Tally:
+def _at(level: int, incidents: Sequence[Incident]) -> SuccessCount:
     reached = [it for it in incidents if any(step.level == level for step in it.unaided)]
     return tally(not it.escalated and it.level == level for it in reached)
 
@@ -62,7 +62,9 @@ def _times(recovered: Sequence[Incident], escalated: Sequence[Incident]) -> dict
     return {f"level_{level}": mean(it.updated - it.opened for it in its) for level, its in closed.items()}
 
 
-def _recommendations(waiting: int, levels: dict[int, Tally], kinds: dict[str, Tally]) -> Iterator[str]:
+def _recommendations(
+    waiting: int, levels: dict[int, SuccessCount], kinds: dict[str, SuccessCount]
+) -> Iterator[str]:
     if waiting:
         yield f"Attend to {plural(waiting, 'incident')}: `reknit incidents --status needs_human`."
     for kind, record in sorted(kinds.items(), key=lambda pair: pair[1].successes - pair[1].attempts):
@@ -75,5 +77,5 @@ def _recommendations(waiting: int, levels: dict[int, Tally], kinds: dict[str, Ta
             yield f"Level {level} recovered {successes}: {_WHEN_A_LEVEL_FAILS[level]}."
 
 
-def _is_poor(record: Tally, below: float) -> bool:
+def _is_poor(record: SuccessCount, below: float) -> bool:
     return record.attempts >= _ENOUGH_TO_JUDGE and record.successes < below * record.attempts

@@ -24,7 +24,7 @@ from reknit.util.text import one_line, plural
 from reknit.util.times import DAY
 from reknit_services.common.lessons import instructions, proposals, target_files
 from reknit_services.reflection.rules import signals
-from reknit_services.reflection.rules.signals import Sighting
+from reknit_services.reflection.rules.signals import LearningSignal
 
 _CUES: dict[Category, str] = {
     "skill": r"\b(?:skills?|SKILL\.md)\b",
@@ -59,7 +59,7 @@ def category_of(text: str) -> Category:
     return next(cued, "behavior")
 
 
-def run_checks(sighting: Sighting, unclear_clashes: Sequence[Lesson]) -> Checks:
+def run_checks(sighting: LearningSignal, unclear_clashes: Sequence[Lesson]) -> Checks:
     subject = set(terms(sighting.evidence)) - _FRAME
     return Checks(
         reusable=not (sighting.was_said and _ONE_OCCASION.search(sighting.evidence)),
@@ -109,7 +109,7 @@ class _Judge:
     now: float
     effects: list[Effect] = field(default_factory=list)
 
-    def weigh(self, sighting: Sighting) -> Finding:
+    def weigh(self, sighting: LearningSignal) -> Finding:
         lesson = sighting.lesson
         rivals = list(self.lessons.values()) if lesson.from_a_person else []
         unclear = instructions.clashes(lesson, rivals, "unclear")
@@ -130,7 +130,7 @@ class _Judge:
             proposal=self._propose(sighting, doubt, unclear, passed, diff) if doubt else None,
         )
 
-    def _act(self, sighting: Sighting, passed: Checks) -> tuple[Action, str | None]:
+    def _act(self, sighting: LearningSignal, passed: Checks) -> tuple[Action, str | None]:
         """Do what needs nobody's word. Return what that was, and why a person is to be asked for more."""
         lesson, known = sighting.lesson, self.lessons.get(sighting.lesson.id)
         failed = passed.failed and f"It did not pass: {', '.join(passed.failed).replace('_', ' ')}."
@@ -157,7 +157,7 @@ class _Judge:
         teaching = Teaching(lesson=lesson, cause=self.cause, refs=self.experience.refs)
         self.effects.append(Send(TEACHINGS, lesson.role, teaching))
 
-    def _suggest(self, sighting: Sighting) -> Action:
+    def _suggest(self, sighting: LearningSignal) -> Action:
         found = PatternFound(
             name=self.experience.role,
             summary=sighting.lesson.summary,
@@ -170,7 +170,9 @@ class _Judge:
         self.effects.append(found)
         return "suggested"
 
-    def _propose(self, sighting: Sighting, why: str, rivals: list[Lesson], passed: Checks, diff: str) -> str:
+    def _propose(
+        self, sighting: LearningSignal, why: str, rivals: list[Lesson], passed: Checks, diff: str
+    ) -> str:
         lesson = sighting.lesson
         proposal = proposals.proposal("conflict" if rivals else "lesson", lesson, why, self.now, rivals)
         proposal.checks, proposal.diff, proposal.cause = passed, diff, self.cause

@@ -19,7 +19,7 @@ _REPEATED_FAILURES = 3
 _MOST = 30
 
 
-class Sighting(NamedTuple):
+class LearningSignal(NamedTuple):
     lesson: Lesson
     evidence: str
     was_said: bool = False  # by a person, if the node that passed it on is to be believed
@@ -27,14 +27,14 @@ class Sighting(NamedTuple):
     is_preference: bool = False  # saying it often enough approves it
 
 
-def find(experience: Experience, now: float, stored: Container[str] = ()) -> list[Sighting]:
+def find(experience: Experience, now: float, stored: Container[str] = ()) -> list[LearningSignal]:
     """Each lesson once, the surest first."""
     found = {sighting.lesson.id: sighting for sighting in _sightings(experience, now, stored)}
     by_confidence = ("HIGH", "MEDIUM", "LOW")
     return sorted(found.values(), key=lambda each: by_confidence.index(each.lesson.confidence))[:_MOST]
 
 
-def _sightings(experience: Experience, now: float, stored: Container[str]) -> Iterator[Sighting]:
+def _sightings(experience: Experience, now: float, stored: Container[str]) -> Iterator[LearningSignal]:
     draft = _Drafts(experience, now)
     for message in experience.said:
         is_preference = detection.is_preference(message) and not experience.unsure
@@ -47,11 +47,11 @@ def _sightings(experience: Experience, now: float, stored: Container[str]) -> It
         yield draft.from_bug(experience.bug)
     for gap in experience.gaps:
         lesson = draft.observed("MEDIUM", "domain", "An assumption proved wrong:", gap)
-        yield Sighting(replace(lesson, skill=draft.skill), gap)
+        yield LearningSignal(replace(lesson, skill=draft.skill), gap)
     for pattern in experience.patterns:
-        yield Sighting(draft.observed("LOW", "pattern", "This may deserve a skill:", pattern), pattern)
+        yield LearningSignal(draft.observed("LOW", "pattern", "This may deserve a skill:", pattern), pattern)
     for worked in experience.worked:
-        yield Sighting(
+        yield LearningSignal(
             draft.observed("LOW", "technical", "This seemed to work:", worked), worked, verified=False
         )
 
@@ -82,7 +82,7 @@ class _Drafts(NamedTuple):
         """The skill under repair. What its repair teaches stays in its project and environment."""
         return self.experience.bug.skill if self.experience.bug else None
 
-    def from_signal(self, signal: Signal) -> Sighting:
+    def from_signal(self, signal: Signal) -> LearningSignal:
         task = f" on {quoted(self.experience.task, 150)}" if self.experience.task else ""
         if signal.kind != "correction":
             verb = "approved" if signal.kind == "approval" else "rejected"
@@ -94,9 +94,9 @@ class _Drafts(NamedTuple):
             id = instructions.id_for(self.experience.role, text)
             lesson = self._lesson(id, signal.confidence, findings.category_of(text), text)
             lesson.source, lesson.standing = "correction", True
-        return Sighting(lesson, signal.text, was_said=True)
+        return LearningSignal(lesson, signal.text, was_said=True)
 
-    def from_gate(self, failure: GateFailure, stored: Container[str]) -> Sighting:
+    def from_gate(self, failure: GateFailure, stored: Container[str]) -> LearningSignal:
         error = Error.read(failure.output)
         hashes = fingerprint("", *error, algorithm=1), fingerprint(self.skill or "", *error)
         former, newest = (identity("gate", self.experience.role, failure.gate, it) for it in hashes)
@@ -105,17 +105,17 @@ class _Drafts(NamedTuple):
         lesson = self._lesson(id, "HIGH" if failure.count >= _REPEATED_FAILURES else "LOW", "tool", text)
         lesson.advice = "Run it early, and find the cause before changing more."
         lesson.skill = self.skill
-        return Sighting(lesson, f"{failure.count} failures of {failure.gate}: {error.headline}")
+        return LearningSignal(lesson, f"{failure.count} failures of {failure.gate}: {error.headline}")
 
-    def from_bug(self, bug: Bug) -> Sighting:
+    def from_bug(self, bug: Bug) -> LearningSignal:
         error = Error.read(bug.error)
         if bug.fix is None:
-            return Sighting(known_bug(bug.ticket, bug.skill, error, self.now), error.headline)
+            return LearningSignal(known_bug(bug.ticket, bug.skill, error, self.now), error.headline)
         failed = f"The skill {quoted(bug.skill)} failed with {quoted(error.headline)}."
         text = f"{failed} The fix was {quoted(bug.fix, 300)}."
         lesson = self._lesson(identity("fix", bug.ticket), "HIGH", "skill", text)
         lesson.skill = bug.skill
-        return Sighting(lesson, error.headline)
+        return LearningSignal(lesson, error.headline)
 
     def observed(self, confidence: Confidence, category: Category, lead: str, what: str) -> Lesson:
         id = identity(lead, self.experience.role, *what.casefold().split())

@@ -6,7 +6,7 @@ from reknit.errors import Rejected
 from reknit.model.change import Change, Effect, Send
 from reknit.model.reflection import EXPERIENCES, Bug, Experience, GateFailure
 from reknit.model.repairs import (
-    Attempt,
+    PatchAttempt,
     PatchRefused,
     Repair,
     RepairApplied,
@@ -82,7 +82,7 @@ def started(known: Repair | None, new: Repair) -> Change[Repair] | None:
 
 def refused(repair: Repair, why: str, feedback: str, now: float, *, final: bool = False) -> Change[Repair]:
     is_stuck = why == "the coder changed nothing" and any(it.refusal == why for it in repair.attempts)
-    repair.attempts.append(Attempt(job=repair.job, refusal=why))
+    repair.attempts.append(PatchAttempt(job=repair.job, refusal=why))
     repair.feedback, repair.step = feedback, "code"
     event = announce(repair, PatchRefused, f"refused a patch: {why}")
     if final or is_stuck or len(repair.attempts) > RETRIES:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from reknit.model.change import Change
-from reknit.model.ledger import Account, Run
-from reknit.model.repairs import Repair, Watch
+from reknit.model.ledger import Run, SkillRecord
+from reknit.model.repairs import Repair, Verification
 from reknit.settings.builder import RepairSettings
 from reknit_services.repair.rules import lifecycle
 
@@ -14,12 +14,12 @@ _PROBE_AGAIN = 30
 _VERSIONS_KEPT = 50
 
 
-def begin(repair: Repair, account: Account, old: Iterable[str | None]) -> Watch:
+def begin(repair: Repair, account: SkillRecord, old: Iterable[str | None]) -> Verification:
     tally = account.errors.get(repair.fingerprint)
     own = tally.faults if tally else 0
     usual = (account.failures - account.expected - own) / max(account.calls - own, 1)
     versions = sorted({version for version in old if version and version != repair.version})
-    return Watch(old_versions=versions, usual_failure_rate=max(usual, 0))
+    return Verification(old_versions=versions, usual_failure_rate=max(usual, 0))
 
 
 def observe(
@@ -64,13 +64,13 @@ def tick(repair: Repair, now: float) -> Change[Repair]:
     return Change(repair)
 
 
-def _is_new(watch: Watch, run: Run, current: set[str | None]) -> bool:
+def _is_new(watch: Verification, run: Run, current: set[str | None]) -> bool:
     if run.version is None:
         return watch.unversioned_from is not None and run.ts >= watch.unversioned_from
     return run.version in current and run.version not in watch.old_versions
 
 
-def _note_old(watch: Watch, run: Run, now: float) -> None:
+def _note_old(watch: Verification, run: Run, now: float) -> None:
     if run.version and run.version not in watch.old_versions:
         watch.old_versions = [*watch.old_versions, run.version][:_VERSIONS_KEPT]
     if run.fingerprint and watch.probe_at is None:  # a stale process must not keep the fix in quarantine

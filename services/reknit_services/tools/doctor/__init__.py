@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 
-class Finding(msgspec.Struct):
+class Checkup(msgspec.Struct):
     """A warning is about something that you may not use; a failure is about something that is broken."""
 
     check: str

@@ -22,121 +22,121 @@ from reknit.util.times import ago
 from reknit_services.common import llm, sandbox
 from reknit_services.common.staging import gates as detection
 from reknit_services.hooks import event_spool, hook, last_seen
-from reknit_services.tools.doctor import Finding
+from reknit_services.tools.doctor import Checkup
 from reknit_services.tools.hook_install import plans, runtimes
 
 _BUILT_INS = ("cd", "export", "set", "source", ".", "exec", "exit", "if", "for", "!", ":")
 
 
-def settings_file(workspace: Path, settings: Settings) -> Iterator[Finding]:
+def settings_file(workspace: Path, settings: Settings) -> Iterator[Checkup]:
     file = workspace / FILE_NAME
-    yield Finding(
+    yield Checkup(
         "settings", "ok", f"{file} is valid" if file.exists() else f"No {FILE_NAME}: defaults apply"
     )
     for name, skill in settings.skills.items():
         if skill.path and not (workspace / skill.path).exists():
             remedy = f"Correct `path` under [skills.{name}]."
-            yield Finding(f"skill {name}", "failed", f"{workspace / skill.path} does not exist", remedy)
+            yield Checkup(f"skill {name}", "failed", f"{workspace / skill.path} does not exist", remedy)
 
 
-def gates(workspace: Path, settings: Settings) -> Iterator[Finding]:
+def gates(workspace: Path, settings: Settings) -> Iterator[Checkup]:
     """They are looked for, not run."""
     known = settings.gates or detection.detect(workspace)
     if not known:
         remedy = 'Builds need one. In reknit.toml, under [gates], set `test = "COMMAND"`.'
-        yield Finding("gates", "warning", "None is set, and none was detected", remedy)
+        yield Checkup("gates", "warning", "None is set, and none was detected", remedy)
     for name, gate in known.items():
         if missing := _missing_program(gate.command, workspace):
             detail, remedy = f"{missing} was not found", f"Install it, or change `{name}` under [gates]."
-            yield Finding(f"gate {name}", "failed" if settings.gates else "warning", detail, remedy)
+            yield Checkup(f"gate {name}", "failed" if settings.gates else "warning", detail, remedy)
         else:
-            yield Finding(f"gate {name}", "ok", gate.command + ("" if settings.gates else " (detected)"))
+            yield Checkup(f"gate {name}", "ok", gate.command + ("" if settings.gates else " (detected)"))
 
 
-async def coder(workspace: Path, settings: Settings) -> Finding:
+async def coder(workspace: Path, settings: Settings) -> Checkup:
     chosen = settings.coder
     if not chosen.configured:
-        return Finding("coder", "warning", "None, so nothing can be built or repaired", NO_CODER)
+        return Checkup("coder", "warning", "None, so nothing can be built or repaired", NO_CODER)
     if chosen.use == "model":
         try:
             await llm.model(settings.model)
         except SettingsError as error:
-            return Finding("coder", "failed", "The model cannot be used", str(error))
-        return Finding("coder", "ok", f"The model {settings.model.name}")
+            return Checkup("coder", "failed", "The model cannot be used", str(error))
+        return Checkup("coder", "ok", f"The model {settings.model.name}")
     command = shlex.join(chosen.command or [str(chosen.use)])
     if missing := _missing_program(command, workspace):
-        return Finding("coder", "failed", f"{missing} was not found", "Install it, or change [coder].")
+        return Checkup("coder", "failed", f"{missing} was not found", "Install it, or change [coder].")
     if chosen.use == "codex" and None in (chosen.input_price, chosen.output_price):
         remedy = "Under [coder], set `input_price` and `output_price`."
-        return Finding("coder", "failed", "Codex has no prices, so no spending cap can hold", remedy)
-    return Finding("coder", "ok", command)
+        return Checkup("coder", "failed", "Codex has no prices, so no spending cap can hold", remedy)
+    return Checkup("coder", "ok", command)
 
 
-def embeddings(workspace: Path, settings: Settings) -> Finding:
+def embeddings(workspace: Path, settings: Settings) -> Checkup:
     model, by_words = semantic.chosen(settings.lessons.embeddings, workspace), "Found by their words alone"
     if not settings.lessons.embeddings:
-        return Finding("lessons", "ok", f"{by_words}, as set")
+        return Checkup("lessons", "ok", f"{by_words}, as set")
     if model is None:
-        return Finding("lessons", "warning", f"{by_words}, which misses some", onnx_model.INSTALL_HINT)
+        return Checkup("lessons", "warning", f"{by_words}, which misses some", onnx_model.INSTALL_HINT)
     try:
         onnx_model.Model(*model_files.fetch(model.name))
     except Exception as error:  # the libraries raise plain exceptions
         remedy = "Under [lessons], set `embeddings` to a folder that holds a model, or to false."
-        return Finding("lessons", "warning", f"{by_words}: {one_line(str(error))}", remedy)
-    return Finding("lessons", "ok", f"Found by words, and by meaning with {model.name}")
+        return Checkup("lessons", "warning", f"{by_words}: {one_line(str(error))}", remedy)
+    return Checkup("lessons", "ok", f"Found by words, and by meaning with {model.name}")
 
 
-async def bubblewrap() -> Finding:
+async def bubblewrap() -> Checkup:
     if program := await sandbox.bubblewrap():
-        return Finding("sandbox", "ok", program)
+        return Checkup("sandbox", "ok", program)
     exposed = "so code that a model wrote is not isolated"
     if shutil.which("bwrap"):
         remedy = "Allow unprivileged user namespaces, or run the builder outside a container."
-        return Finding("sandbox", "warning", f"bubblewrap does not work here, {exposed}", remedy)
-    return Finding("sandbox", "warning", f"No bubblewrap, {exposed}", "On Linux, install bubblewrap.")
+        return Checkup("sandbox", "warning", f"bubblewrap does not work here, {exposed}", remedy)
+    return Checkup("sandbox", "warning", f"No bubblewrap, {exposed}", "On Linux, install bubblewrap.")
 
 
-def spool() -> Finding:
+def spool() -> Checkup:
     calls, remedy = Spool(paths.home()), "Start `reknit up`, which sends what is waiting."
     if dropped := calls.dropped().total():
-        return Finding("spool", "failed", f"It was full, and dropped {plural(dropped, 'call')}", remedy)
+        return Checkup("spool", "failed", f"It was full, and dropped {plural(dropped, 'call')}", remedy)
     size, events = calls.size(), len(event_spool.waiting())
     if size or events:
         detail = f"{size:,} bytes of calls and {plural(events, 'other event')} are waiting"
-        return Finding("spool", "warning", detail, remedy)
-    return Finding("spool", "ok", "Empty")
+        return Checkup("spool", "warning", detail, remedy)
+    return Checkup("spool", "ok", "Empty")
 
 
-def agent_runtimes(workspace: Path) -> Iterator[Finding]:
+def agent_runtimes(workspace: Path) -> Iterator[Checkup]:
     targets = {
         runtimes.find(name, workspace, user=user).file: (name, user) for name, user in runtimes.EVERYWHERE
     }
     found = [_runtime(name, runtimes.find(name, workspace, user=user)) for name, user in targets.values()]
     yield from filter(None, found)
     if not any(found):
-        yield Finding("runtimes", "ok", "None is plugged in; `reknit install` does that")
+        yield Checkup("runtimes", "ok", "None is plugged in; `reknit install` does that")
     elif hook.ask(b"no payload", 5) is None:
         detail = f"No hooks worker answers in {hook.folder()}, so agents get no lessons or refusals"
-        yield Finding(
+        yield Checkup(
             "hooks socket", "failed", detail, "As this user, start `reknit up` or `reknit run hooks`."
         )
 
 
-def _runtime(name: str, runtime: runtimes.Runtime) -> Finding | None:
+def _runtime(name: str, runtime: runtimes.Runtime) -> Checkup | None:
     check, again = f"runtime {name}", f"Run `reknit install {name}` again."
     try:
         command = plans.installed_command(runtime) if plans.mentions_reknit(runtime) else None
     except Rejected as error:
-        return Finding(check, "warning", str(error), "Check that the runtime can read that file.")
+        return Checkup(check, "warning", str(error), "Check that the runtime can read that file.")
     if not command:
         return None
     if not shutil.which(command[0]):
-        return Finding(check, "failed", f"{command[0]} no longer exists", again)
+        return Checkup(check, "failed", f"{command[0]} no longer exists", again)
     if any(not path.exists() or path.read_bytes() != data for path, data in runtime.shipped().items()):
-        return Finding(check, "warning", "Its plugin is not this release's", again)
+        return Checkup(check, "warning", "Its plugin is not this release's", again)
     if heard := last_seen.last_heard(name):
-        return Finding(check, "ok", f"Last heard from {ago(heard)}")
-    return Finding(check, "warning", f"Installed in {runtime.file}, but never heard from", runtime.next_step)
+        return Checkup(check, "ok", f"Last heard from {ago(heard)}")
+    return Checkup(check, "warning", f"Installed in {runtime.file}, but never heard from", runtime.next_step)
 
 
 def _missing_program(line: str, workspace: Path) -> str | None:

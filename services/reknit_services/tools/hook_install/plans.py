@@ -17,7 +17,7 @@ from reknit_services.tools.hook_install.runtimes import Json, Runtime
 
 
 @dataclass
-class Plan:
+class InstallPlan:
     """New contents by path. None removes a file."""
 
     changes: dict[Path, bytes | None] = field(default_factory=dict)
@@ -49,8 +49,8 @@ class Plan:
                 files.write_atomically(path, data, private=path in self.originals)
 
 
-def install(runtime: Runtime, command: list[str]) -> Plan:
-    plan = Plan()
+def install(runtime: Runtime, command: list[str]) -> InstallPlan:
+    plan = InstallPlan()
     for path, data in runtime.shipped().items():
         plan.put(path, data)
     before = read(runtime.file)
@@ -64,9 +64,9 @@ def install(runtime: Runtime, command: list[str]) -> Plan:
     return plan
 
 
-def uninstall(runtime: Runtime) -> Plan:
+def uninstall(runtime: Runtime) -> InstallPlan:
     """If nothing else has changed meanwhile, the settings file is put back byte for byte."""
-    plan, before, original = Plan(), read(runtime.file), _original(runtime)
+    plan, before, original = InstallPlan(), read(runtime.file), _original(runtime)
     with _understood(runtime):
         runtime.remove(after := deepcopy(before))
         if after != before:

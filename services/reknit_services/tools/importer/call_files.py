@@ -32,7 +32,7 @@ class _Error(msgspec.Struct):
     last_seen: float | str | None = None
 
 
-class _Entry(msgspec.Struct):
+class _SkillTotals(msgspec.Struct):
     total_calls: Count
     total_failures: Count | None = None
     total_successes: Count | None = None
@@ -42,16 +42,16 @@ class _Entry(msgspec.Struct):
 
 
 @dataclass
-class Reading:
+class CallFile:
     calls: list[Call] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     is_totals: bool = False  # a ledger, whose calls each stand for all of their kind so far
     is_reknits_own: bool = False
 
 
-def read(text: str) -> Reading:
+def read(text: str) -> CallFile:
     """Calls are numbered by the file's content, so that an import that was cut short can be run again."""
-    reading, whole = Reading(), None
+    reading, whole = CallFile(), None
     with suppress(Rejected):
         whole = codec.loads(text)
     if isinstance(whole, dict) and "ok" not in whole and all(isinstance(it, dict) for it in whole.values()):
@@ -91,7 +91,7 @@ def _with_integers(value: Any) -> Any:
     return value | {key: int(it) for key, it in (texts | whole).items()}
 
 
-def _add(reading: Reading, where: str, calls: Iterator[Call]) -> None:
+def _add(reading: CallFile, where: str, calls: Iterator[Call]) -> None:
     try:
         reading.calls += list(calls)
     except (Rejected, ValueError) as problem:
@@ -108,9 +108,9 @@ def _from_element(element: Any) -> Iterator[Call]:
     yield named_call(_with_integers(element))[1]
 
 
-def _from_totals(reading: Reading, skill: str, totals: Any) -> Iterator[Call]:
+def _from_totals(reading: CallFile, skill: str, totals: Any) -> Iterator[Call]:
     """A ledger has no single calls, so each error becomes one call with its count."""
-    entry = codec.convert(_with_integers(totals), _Entry)
+    entry = codec.convert(_with_integers(totals), _SkillTotals)
     reading.is_reknits_own |= entry.expected_errors is not None
     errors = [codec.convert(_with_integers(error), _Error) for error in entry.errors]
     failures = sum(error.count for error in errors) if entry.total_failures is None else entry.total_failures

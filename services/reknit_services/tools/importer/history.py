@@ -17,7 +17,7 @@ from reknit.bus import Bus, buckets
 from reknit.model.calls import Call
 from reknit.model.places import Bucket, Key
 from reknit.util import codec
-from reknit_services.tools.importer.call_files import Reading
+from reknit_services.tools.importer.call_files import CallFile
 
 IMPORTS = Bucket("imports")  # lists of marks under `marks`, and a `Totals` for each skill under `totals`
 
@@ -37,7 +37,7 @@ class Totals(msgspec.Struct):
 
 
 @dataclass
-class Plan:
+class ImportPlan:
     """What to send, and what to remember once it is sent."""
 
     calls: list[tuple[Call, str | None]] = field(default_factory=list)  # each with its mark, if it has one
@@ -45,7 +45,7 @@ class Plan:
     totals: list[Totals] = field(default_factory=list)
 
 
-async def plan(bus: Bus, reading: Reading, origin: str) -> Plan:
+async def plan(bus: Bus, reading: CallFile, origin: str) -> ImportPlan:
     stored = (await buckets.scan(bus, IMPORTS, "marks")).values()
     known = {mark for data in stored for mark in msgspec.json.decode(data, type=list[str])}
     if not reading.is_totals:
@@ -77,7 +77,7 @@ def _is_numbered_by_us(call: Call) -> bool:
     return (call.producer or "").startswith("import-")
 
 
-def _new_calls(calls: Sequence[Call], known: Collection[str]) -> Plan:
+def _new_calls(calls: Sequence[Call], known: Collection[str]) -> ImportPlan:
     alike: Counter[str] = Counter()
     marked: list[tuple[Call, str | None]] = []
     so_far, known_until = "", 0
@@ -97,10 +97,12 @@ def _new_calls(calls: Sequence[Call], known: Collection[str]) -> Plan:
         for place, (call, mark) in enumerate(marked)
         if (mark not in known if mark else place >= known_until)
     ]
-    return Plan(new, [so_far])
+    return ImportPlan(new, [so_far])
 
 
-def _increase(calls: Sequence[Call], known: Collection[str], earlier: Sequence[Totals], origin: str) -> Plan:
+def _increase(
+    calls: Sequence[Call], known: Collection[str], earlier: Sequence[Totals], origin: str
+) -> ImportPlan:
     by_skill: dict[str, dict[str, Call]] = defaultdict(dict)
     for call in calls:
         own, kind = by_skill[call.skill or ""], _kind(call)
@@ -109,7 +111,7 @@ def _increase(calls: Sequence[Call], known: Collection[str], earlier: Sequence[T
     for totals in earlier:
         snapshots[totals.skill].append(totals)
 
-    planned = Plan(marks=[_mark("ledger", list(map(_content, calls)))])
+    planned = ImportPlan(marks=[_mark("ledger", list(map(_content, calls)))])
     for skill, own in by_skill.items():
         now = Totals(origin, skill, {kind: call.count for kind, call in own.items()})
         planned.totals.append(now)

@@ -10,15 +10,15 @@ from reknit.model import evolution as api
 from reknit.model.evolution import Evolution
 from reknit.model.places import Endpoint, Request
 from reknit.util import codec, paths
-from reknit_services.cli.options import Where
+from reknit_services.tools.target import Target
 
 _PATIENCE = 45  # clients tend to give up after a minute
-_LOOK_AGAIN = 0.1
+_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Evolving:
-    where: Where
+    where: Target
 
     async def start_evolution(
         self, type: Kind, name: str, need: str, category: str = "domain", manual: bool = True
@@ -63,7 +63,7 @@ class Evolving:
         with suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE):
                 while evolution.is_working:
-                    await asyncio.sleep(_LOOK_AGAIN)
+                    await asyncio.sleep(_POLL_SECONDS)
                     again = api.OfEvolution(id=evolution.id)
                     evolution = await self.where.ask_here(api.SHOW_EVOLUTION, again)
         return _brief(evolution)

@@ -11,9 +11,9 @@ from mcp.types import ToolAnnotations
 import reknit
 from reknit.errors import ReknitError
 from reknit.util import codec
-from reknit_services.cli.options import Where
 from reknit_services.tools.mcp.evolve_tools import Evolving
 from reknit_services.tools.mcp.tools import Tools
+from reknit_services.tools.target import Target
 
 _INSTRUCTIONS = (
     "reknit is the shared memory of a fleet of agents. Read lessons before a task and report how it went. "
@@ -21,7 +21,7 @@ _INSTRUCTIONS = (
 )
 
 
-def build(where: Where, role: str | None) -> MCPServer:
+def build(where: Target, role: str | None) -> MCPServer:
     server = MCPServer("reknit", instructions=_INSTRUCTIONS, version=reknit.__version__, log_level="WARNING")
     tools, evolving = Tools(where, role), Evolving(where)
     reading: list[object] = [

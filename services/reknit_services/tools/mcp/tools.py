@@ -27,7 +27,7 @@ from reknit.settings import Settings
 from reknit.store.table import Store
 from reknit.util import codec, names, paths
 from reknit.util.text import one_line
-from reknit_services.cli.options import Where
+from reknit_services.tools.target import Target
 
 _LISTED = 50
 _LONGEST_WAIT = 300
@@ -35,7 +35,7 @@ _LONGEST_WAIT = 300
 
 @dataclass(frozen=True)
 class Tools:
-    where: Where
+    where: Target
     role: str | None
 
     async def read_lessons(self, task: str = "", role: str | None = None) -> str:

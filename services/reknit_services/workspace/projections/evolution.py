@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 
 from reknit.artifacts import kinds
-from reknit.model.evolution import DESKS, EVOLUTIONS, Desk, Evolution
+from reknit.model.evolution import EVOLUTIONS, QUEUES, Evolution, EvolutionQueue
 from reknit.runtime import Context, Worker
 from reknit.util import codec, times
 from reknit_services.workspace.safe_write import write
 
 
 def register(worker: Worker) -> None:
-    @worker.when_changed(EVOLUTIONS, DESKS, pause=0.1)
+    @worker.when_changed(EVOLUTIONS, QUEUES, pause=0.1)
     async def write_evolution_state(ctx: Context) -> None:
-        if desk := await ctx.get(DESKS, ctx.workspace_id):
+        if desk := await ctx.get(QUEUES, ctx.workspace_id):
             evolutions = sorted(
                 await ctx.scan(EVOLUTIONS, ctx.workspace_id), key=lambda it: it.request.created
             )
             await write(ctx, kinds.STATE_FILE, codec.pretty(_state(desk, evolutions)))
 
 
-def _state(desk: Desk, evolutions: Sequence[Evolution]) -> dict[str, object]:
+def _state(desk: EvolutionQueue, evolutions: Sequence[Evolution]) -> dict[str, object]:
     current = next((it for it in evolutions if it.started and not it.ended), None)
     moments = [
         *(suggestion.ts for suggestion in desk.suggestions),

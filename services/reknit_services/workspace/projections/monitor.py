@@ -1,7 +1,7 @@
 """The ledger as JSON, and the pending tickets as Markdown."""
 
 from reknit.model.circuits import BREAKERS
-from reknit.model.ledger import ACCOUNTS
+from reknit.model.ledger import SKILL_RECORDS
 from reknit.model.ticket_markdown import payload
 from reknit.model.tickets import TICKETS, TicketQuery
 from reknit.runtime import Context, Worker
@@ -13,7 +13,7 @@ TICKETS_FILE = "memory/repair-tickets.md"
 
 
 def register(worker: Worker) -> None:
-    @worker.when_changed(ACCOUNTS, BREAKERS, TICKETS)
+    @worker.when_changed(SKILL_RECORDS, BREAKERS, TICKETS)
     async def write_ledger(ctx: Context) -> None:
         ledger, path = await skill_queries.all_health(ctx), ctx.settings.monitor.ledger_path
         if ledger or not (ctx.workspace / path).exists():  # leave an older ledger there to be imported

@@ -5,13 +5,13 @@ from typing import Any, Literal
 import msgspec
 
 from reknit.diagnosis.fault import phrases
-from reknit.diagnosis.fault.inputs import READ, Input, words_in
+from reknit.diagnosis.fault.inputs import READ, InputWords, words_in
 from reknit.diagnosis.kinds import Diagnosis, Kind
 from reknit.diagnosis.library_frames import is_library
 from reknit.diagnosis.parser import chains
 from reknit.diagnosis.quoted_data import spelt_out
 from reknit.diagnosis.regex import compiled, words
-from reknit.diagnosis.stack_traces import Chain, Link
+from reknit.diagnosis.stack_traces import Cause, Chain
 
 Fault = Literal["caller", "skill", "dependency"]
 
@@ -72,7 +72,7 @@ def blame(
         return Blame("skill", "its result did not pass its check", "bug")
     if name == "ModelRetry":
         return Blame("caller", "the skill asked the model to change its call", "rejection")
-    given = Input.of(input_args)
+    given = InputWords.of(input_args)
     if _are_findings(found[0], traceback or error_message, exit_code, given):
         return _FINDINGS_REPORTED
     if compiled(phrases.SANDBOX).search(said):
@@ -90,10 +90,10 @@ def blame(
 
 def without_values(message: str, input_args: Any) -> str:
     """Return a message without the values of arguments that it repeats."""
-    return Input.of(input_args).removed_from(message[:READ])
+    return InputWords.of(input_args).removed_from(message[:READ])
 
 
-def _is_in_the_callers_code(root: Link, said: str, given: Input) -> bool:
+def _is_in_the_callers_code(root: Cause, said: str, given: InputWords) -> bool:
     """Return whether an error comes from running the caller's own query or program, or names a part of it."""
     message = root.message[:READ]
     if isinstance(given.shell_line, str) and f"Command '{given.shell_line}' returned" in said:
@@ -114,7 +114,7 @@ def _is_in_the_callers_code(root: Link, said: str, given: Input) -> bool:
     return not is_its_own_syntax and bool(compiled(phrases.BAD_SYNTAX).search(f"{root.name} {message}"))
 
 
-def _are_findings(chain: Chain, output: str, exit_code: int | None, given: Input) -> bool:
+def _are_findings(chain: Chain, output: str, exit_code: int | None, given: InputWords) -> bool:
     if exit_code is None or not 0 < exit_code < 64:
         return False
     has_crashed = any(link.frames and link.name != "CalledProcessError" for link in chain[-1:])
@@ -123,7 +123,7 @@ def _are_findings(chain: Chain, output: str, exit_code: int | None, given: Input
     return not has_crashed and bool(compiled(phrases.FINDINGS).search("\n".join(lines)))
 
 
-def _is_a_checkers_report(root: Link, given: Input) -> bool:
+def _is_a_checkers_report(root: Cause, given: InputWords) -> bool:
     """Return whether a program with a checker's name exited with no word of its own trouble."""
     if root.frames or _is_a_crash(root) or not compiled(phrases.CHECKER).search(given.script):
         return False
@@ -135,7 +135,7 @@ def _is_a_checkers_report(root: Link, given: Input) -> bool:
 
 
 def _by_diagnosis(
-    diagnosis: Diagnosis, chain: Chain, exit_code: int | None, said: str, given: Input
+    diagnosis: Diagnosis, chain: Chain, exit_code: int | None, said: str, given: InputWords
 ) -> Blame | None:
     kind = diagnosis.kind
     if diagnosis.evidence.startswith("the words") and _is_about_the_callers_affairs(kind, said, given):
@@ -162,7 +162,7 @@ def _by_diagnosis(
     return None
 
 
-def _is_about_the_callers_affairs(kind: Kind, said: str, given: Input) -> bool:
+def _is_about_the_callers_affairs(kind: Kind, said: str, given: InputWords) -> bool:
     """Return whether words that suggest an outage or a denial are said of what the caller asked for."""
     text = spelt_out(given.removed_from(said))
     if compiled(phrases.INSIDES).search(text) or compiled(phrases.A_SERVICE).search(text):
@@ -175,11 +175,11 @@ def _is_about_the_callers_affairs(kind: Kind, said: str, given: Input) -> bool:
     return kind == "unavailable" and subject is not None and subject[1] in given.names
 
 
-def _is_about_a_given_address(said: str, given: Input) -> bool:
+def _is_about_a_given_address(said: str, given: InputWords) -> bool:
     return bool(compiled(r"(?i)\bur[il]\b|scheme|protocol").search(said)) and given.removed_from(said) != said
 
 
-def _of_chain(chain: Chain, diagnosis: Diagnosis, given: Input, has_traceback: bool) -> Blame:
+def _of_chain(chain: Chain, diagnosis: Diagnosis, given: InputWords, has_traceback: bool) -> Blame:
     root = chain[-1]
     if root.name == "TypeError" and compiled(phrases.BAD_CALL).search(root.message):
         was_never_entered = has_traceback and not root.frames
@@ -197,7 +197,7 @@ def _of_chain(chain: Chain, diagnosis: Diagnosis, given: Input, has_traceback: b
     return Blame("skill", f"it crashed{f' with {root.name}' if root.name in phrases.CRASHES else ''}", "bug")
 
 
-def _is_a_crash(link: Link) -> bool:
+def _is_a_crash(link: Cause) -> bool:
     """Return whether the runtime raised an error, as opposed to code that meant to."""
     innermost = link.frames[-1] if link.frames else None
     line = innermost.source if innermost and not is_library(innermost) else ""
@@ -210,10 +210,10 @@ def _is_a_crash(link: Link) -> bool:
     return link.name in phrases.CRASHES and not (is_a_sentence and is_a_sentence.search(link.message))
 
 
-def _of_deliberate(link: Link, diagnosis: Diagnosis, given: Input) -> Blame:
+def _of_deliberate(link: Cause, diagnosis: Diagnosis, given: InputWords) -> Blame:
     whole = link.message[:READ]
     if given.is_empty and compiled(phrases.A_VALUE).search(whole) and "errno" not in diagnosis.evidence:
-        given = Input()  # a closure, whose input is not among its arguments
+        given = InputWords()  # a closure, whose input is not among its arguments
     message = _without_preamble(whole, given)
     rest = given.removed_from(message)
     repeats_a_value, text = rest != message, spelt_out(compiled(r"\w+://\S+").sub("", rest))
@@ -263,7 +263,7 @@ def _of_deliberate(link: Link, diagnosis: Diagnosis, given: Input) -> Blame:
     return Blame("skill", _SAYS_NOTHING.reason, basis)
 
 
-def _without_preamble(message: str, given: Input) -> str:
+def _without_preamble(message: str, given: InputWords) -> str:
     """Return the reason in "Failed to look up Oslo: reason", whose first part says only what was tried."""
     while (found := compiled(phrases.PREAMBLE).match(message)) and words_in(given.removed_from(found[2])):
         if compiled(phrases.REJECTS).search(spelt_out(found[1])):
@@ -292,7 +292,7 @@ def _telling(error_type: str) -> str:
     )
 
 
-def _came_from_below(link: Link, given: Input) -> bool:
+def _came_from_below(link: Cause, given: InputWords) -> bool:
     """Return whether a library or another program raised an error, and not the skill's own code."""
     if own := [frame for frame in link.frames if not is_library(frame)]:
         line = own[-1].source

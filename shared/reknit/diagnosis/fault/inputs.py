@@ -19,7 +19,7 @@ _CODE_ARGUMENTS = words("sql expression expr formula code script statement")
 _SQL = r"(?is)\s*(?:sele\w+ .*\bfro?m |with \w+ as \(|insert into |update \w+ set |delete from )"
 
 
-class Input(NamedTuple):
+class InputWords(NamedTuple):
     """The words of a call's input that an error about it would repeat."""
 
     names: frozenset[str] = frozenset()
@@ -30,7 +30,7 @@ class Input(NamedTuple):
     shell_line: Any = None
 
     @classmethod
-    def of(cls, arguments: Any) -> "Input":
+    def of(cls, arguments: Any) -> "InputWords":
         if arguments is None:
             return cls()
         script = ""

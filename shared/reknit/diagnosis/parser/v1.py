@@ -5,7 +5,7 @@ from functools import lru_cache
 from reknit.diagnosis import stack_traces
 from reknit.diagnosis.quoted_data import QUOTED
 from reknit.diagnosis.regex import any_of, compiled, words
-from reknit.diagnosis.stack_traces import Chain, Link
+from reknit.diagnosis.stack_traces import Cause, Chain
 from reknit.limits import KIB
 
 LONGEST = 32 * KIB
@@ -44,17 +44,17 @@ def chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, 
 
 @lru_cache(maxsize=64)
 def _chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
-    reported = Link(error_type, clean(error_message))
+    reported = Cause(error_type, clean(error_message))
     traceback = clean(traceback)
     found = stack_traces.read(traceback) or stack_traces.read(reported.message)
     if reported.name == "TimeoutExpired" and not (found and found[0][0].name == reported.name):
-        return ((Link(error_type, ""),),)  # whatever the program had printed by then is beside the point
+        return ((Cause(error_type, ""),),)  # whatever the program had printed by then is beside the point
     if found:
         return tuple(_complete(chain, reported) for chain in found)
     if reported.name not in _MUTE_TYPES:
         return ((reported._replace(message=reported.message or traceback),),)
     output = traceback if reported.message in traceback else f"{traceback}\n{reported.message}"
-    return ((Link("", "\n".join(_telling_lines(output))),),)
+    return ((Cause("", "\n".join(_telling_lines(output))),),)
 
 
 def parse_error(text: str) -> tuple[str, str, str]:
@@ -68,7 +68,7 @@ def parse_error(text: str) -> tuple[str, str, str]:
     return "", "".join(_telling_lines(cleaned)[-1:]), text if "\n" in cleaned else ""
 
 
-def _complete(chain: Chain, reported: Link) -> Chain:
+def _complete(chain: Chain, reported: Cause) -> Chain:
     if not chain[0].type and not chain[0].message:  # frames without their last line
         chain = (reported._replace(frames=chain[0].frames), *chain[1:])
     elif reported.name not in _MUTE_TYPES and reported.name != chain[0].name:

@@ -1,11 +1,11 @@
 """A broken skill is quarantined for the whole fleet, gets one ticket, and is let back once it works."""
 
 from reknit.bus import api
-from reknit.model.circuits import HASTEN, Hasten
+from reknit.model.circuits import HASTEN, EarlyProbe
 from reknit.model.health import HEALTH
 from reknit.model.ledger import WhichSkill
 from reknit.model.tickets import LIST_TICKETS, SET_TICKET, SetStatus, TicketQuery
-from reknit_services.cli.demo.stage import Stage
+from reknit_services.cli.demo.stage import Demo
 
 TITLE = "A broken skill is quarantined for the whole fleet"
 
@@ -35,7 +35,7 @@ _AGENT = """
 """
 
 
-async def play(stage: Stage) -> None:
+async def play(stage: Demo) -> None:
     stage.write("weather.py", _SKILL.format(key="data"))
     stage.write("forecaster.py", _AGENT)
     first, second = [await stage.python("forecaster.py", node=node) for node in ("agent-1", "agent-2")]
@@ -63,7 +63,7 @@ async def play(stage: Stage) -> None:
     stage.quote(ticket.ticket_id, ticket.suggested_fix_approach)
 
     stage.narrate("Someone fixes it and starts agent-3. We skip the cooldown, so its call is the probe:")
-    await api.call(stage.bus, HASTEN, Hasten("parse_weather"))
+    await api.call(stage.bus, HASTEN, EarlyProbe("parse_weather"))
     stage.write("weather.py", _SKILL.format(key="current"))
     third = await stage.python("forecaster.py", node="agent-3")
     await stage.hear(third)

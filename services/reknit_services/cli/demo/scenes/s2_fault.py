@@ -4,7 +4,7 @@ from reknit.bus import api
 from reknit.model.health import HEALTH
 from reknit.model.ledger import WhichSkill
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
-from reknit_services.cli.demo.stage import Stage
+from reknit_services.cli.demo.stage import Demo
 
 TITLE = "A confused caller leaves a healthy tool in service"
 
@@ -34,7 +34,7 @@ _AGENT = r"""
 """
 
 
-async def play(stage: Stage) -> None:
+async def play(stage: Demo) -> None:
     stage.write("booker.py", _AGENT)
     confused, other = [await stage.python("booker.py", node=node) for node in ("agent-1", "agent-2")]
 

@@ -4,7 +4,7 @@ from reknit import Node, Order, Orders
 from reknit.bus import api
 from reknit.model.incidents import SHOW_INCIDENT, IncidentRef
 from reknit.util import tasks
-from reknit_services.cli.demo.stage import Stage
+from reknit_services.cli.demo.stage import Demo
 
 TITLE = "An order is rescued by another agent"
 
@@ -17,7 +17,7 @@ def _sum_any_amounts(order: Order) -> float:
     return sum(float(amount.replace(",", "")) for amount in order.payload["amounts"])
 
 
-async def play(stage: Stage) -> None:
+async def play(stage: Demo) -> None:
     nodes = [
         Node(handler, node=name, roles="accounts", pod="finance", url=stage.url)
         for name, handler in (("junior", _sum_plain_numbers), ("senior", _sum_any_amounts))
@@ -25,7 +25,7 @@ async def play(stage: Stage) -> None:
     await tasks.race(_follow_an_order(stage, nodes), *(node.serve() for node in nodes))
 
 
-async def _follow_an_order(stage: Stage, nodes: list[Node]) -> None:
+async def _follow_an_order(stage: Demo, nodes: list[Node]) -> None:
     await stage.until(lambda: asyncio.gather(*(node.ready.wait() for node in nodes)), "two nodes")
     stage.narrate("Two scripted agents add up invoices. The order goes to one that cannot read 1,200.50.")
     async with Orders(stage.url) as orders:

@@ -3,7 +3,7 @@ from reknit.client.node import Node
 from reknit.client.order_handler import Failed, Order
 from reknit.model.orders import OrderView
 from reknit.util import tasks
-from reknit_services.cli.demo.stage import Stage
+from reknit_services.cli.demo.stage import Demo
 
 TITLE = "One node's mistake reaches another before its next order"
 
@@ -18,7 +18,7 @@ async def _repeat_the_prompt(order: Order) -> str:
     return order.prompt
 
 
-async def play(stage: Stage) -> None:
+async def play(stage: Demo) -> None:
     ada = Node(_stumble, roles=_ROLE, node="ada", url=stage.url)
     bo = Node(_repeat_the_prompt, roles=_ROLE, node="bo", url=stage.url)
 
@@ -35,7 +35,7 @@ async def play(stage: Stage) -> None:
     await tasks.race(story(), ada.serve(), bo.serve())
 
 
-async def _carry_out(stage: Stage, task: str, node: str) -> OrderView:
+async def _carry_out(stage: Demo, task: str, node: str) -> OrderView:
     async with Orders(stage.url) as orders:
         return await stage.until(
             lambda: orders.run(task, role=_ROLE, node=node, retry=False), f"{node} to finish"

@@ -14,7 +14,7 @@ from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from reknit.runtime import Host
 from reknit.settings.builder import named_coder
 from reknit.util import paths, tasks
-from reknit_services.cli.demo.stage import Stage
+from reknit_services.cli.demo.stage import Demo
 from reknit_services.common import sandbox
 from reknit_services.common.staging.git import Repository
 
@@ -50,7 +50,7 @@ _AGENT = """
 _WORKS, _FAILS = "$3.50", "$1,200.00 $2,500.00 $3,999.99"
 
 
-async def play(stage: Stage) -> None:
+async def play(stage: Demo) -> None:
     if not shutil.which("git"):
         stage.narrate("Repairs need git, which is not installed, so this scene is left out.")
         return
@@ -78,7 +78,7 @@ def _settings(coder: str | None) -> dict[str, Any]:
     }
 
 
-async def _mend(stage: Stage, host: Host) -> None:
+async def _mend(stage: Demo, host: Host) -> None:
     here = paths.workspace_id(stage.workspace)
     agent = await stage.python("agent.py", node="till")
     stage.narrate("A skill turns prices into cents, and fails on large ones:")

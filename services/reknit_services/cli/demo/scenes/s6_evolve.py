@@ -8,11 +8,11 @@ from reknit.artifacts import kinds
 from reknit.bus import api
 from reknit.model import evolution
 from reknit.model.evolution import Evolution, OfEvolution, Start, Suggestion
-from reknit.model.orders import SUBMIT_ORDER, Submission
+from reknit.model.orders import SUBMIT_ORDER, NewOrder
 from reknit.model.places import Nothing
 from reknit.runtime import Host
 from reknit.util import codec, paths, tasks
-from reknit_services.cli.demo.stage import Stage
+from reknit_services.cli.demo.stage import Demo
 from reknit_services.evolve.rules.lifecycle import GATE_NAMES
 
 TITLE = "A gap becomes a skill"
@@ -37,7 +37,7 @@ skill.write_text(re.sub(r'TODO: [^"\\n]*', lambda _: next(lines), skill.read_tex
 """
 
 
-async def play(stage: Stage) -> None:
+async def play(stage: Demo) -> None:
     studio = replace(stage, workspace=stage.workspace.with_name("studio"))
     studio.write(kinds.ROUTING, "# Studio\n")
     async with await asyncio.start_server(_serve, "127.0.0.1") as web:
@@ -50,7 +50,7 @@ async def play(stage: Stage) -> None:
         await tasks.race(host.run(), _evolve(studio, host))
 
 
-async def _evolve(stage: Stage, host: Host) -> None:
+async def _evolve(stage: Demo, host: Host) -> None:
     here = paths.workspace_id(stage.workspace)
 
     async def suggested() -> Suggestion | None:
@@ -62,7 +62,7 @@ async def _evolve(stage: Stage, host: Host) -> None:
         return None if now.is_working else now
 
     await stage.until(host.ready.wait, "the workers to start")
-    await api.call(stage.bus, SUBMIT_ORDER, Submission(role=_ROLE, task=_TASK))
+    await api.call(stage.bus, SUBMIT_ORDER, NewOrder(role=_ROLE, task=_TASK))
     gap = await stage.until(suggested, "a suggestion")
     stage.narrate(f"An order needs the role {_ROLE}, which no node offers. That becomes suggestion {gap.id}.")
     stage.narrate("We take it up as a skill. Here the search, its pages and the coder are scripted:")

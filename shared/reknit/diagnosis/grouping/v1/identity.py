@@ -8,7 +8,7 @@ from reknit.diagnosis.grouping.v1.templates import without_fields
 from reknit.diagnosis.library_frames import is_library
 from reknit.diagnosis.parser.v1 import chains
 from reknit.diagnosis.regex import compiled, words
-from reknit.diagnosis.stack_traces import Chain, Frame, Link
+from reknit.diagnosis.stack_traces import Cause, Chain, Frame
 
 _LINES = 6
 _LONGEST_MESSAGE = 1500
@@ -61,7 +61,7 @@ def parts_of(chain: Chain, masker: Masker) -> Parts:
     return tuple((label, text) for label, text in parts if text)
 
 
-def _first_in_own_code(chain: Chain) -> tuple[Link, list[Frame]]:
+def _first_in_own_code(chain: Chain) -> tuple[Cause, list[Frame]]:
     for link in reversed(chain):
         if frames := [frame for frame in link.frames if not is_library(frame)]:
             return link, frames
@@ -78,7 +78,7 @@ def _package(frame: Frame) -> str:
     return found[1] if found else ""
 
 
-def _place(link: Link, frames: list[Frame]) -> list[tuple[str, str]]:
+def _place(link: Cause, frames: list[Frame]) -> list[tuple[str, str]]:
     # Where in its cycle a recursion overflows is chance, and newer Pythons give comprehensions no frame.
     if link.name in ("RecursionError", "StackOverflowError"):
         repeated = [frame for frame in frames[-20:] if frames[-20:].count(frame) > 1]
@@ -94,7 +94,7 @@ def _place(link: Link, frames: list[Frame]) -> list[tuple[str, str]]:
     return [*place, ("line", " ".join(frames[-1].source.partition("  #")[0].split()))]
 
 
-def _message(link: Link, frames: list[Frame], masker: Masker) -> str:
+def _message(link: Cause, frames: list[Frame], masker: Masker) -> str:
     source = frames[-1].source if frames else ""
     by_a_parser = source and compiled(_PARSER).search(link.name) and link.frames[-1:] != tuple(frames[-1:])
     if by_a_parser or (source and link.name in _SAID_BY_THE_LINE):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reknit.diagnosis.grouping.v1.masking import MASK, is_id
 from reknit.diagnosis.regex import compiled, words
-from reknit.diagnosis.stack_traces import Link
+from reknit.diagnosis.stack_traces import Cause
 
 _COMMAND = (
     r"(?ms)\bCommand '(.{1,1500}?)'(?= (?:returned non-zero|timed out after|died with))"
@@ -30,7 +30,7 @@ _SUBCOMMANDS = dict.fromkeys(
 ) | dict.fromkeys(words("gh glab aws az gcloud"), 2)
 
 
-def split_off_program(link: Link) -> tuple[Link, str]:
+def split_off_program(link: Cause) -> tuple[Cause, str]:
     """The link without the command line in its message, and the program that the line ran, if any."""
     if link.frames and link.frames[-1].function == "_execute_child":  # it could not be started
         return link, _name(link.message.rpartition(": ")[2].strip("'"))
