@@ -1,7 +1,6 @@
 """Answering each hook from memory. Only claiming a probe waits for the bus."""
 
 import asyncio
-import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +17,7 @@ from reknit.model.lessons import Lesson
 from reknit.runtime import Context
 from reknit.settings.labels import Labels
 from reknit.settings.monitor import Mode, MonitorConfig
+from reknit.util import times
 from reknit_services.common.lessons import retrieval
 from reknit_services.hooks import (
     codex_transcripts,
@@ -149,7 +149,7 @@ class HookHandler:
             advice = f"Find another way, or tell the user. Once it is fixed: reknit reset {refusal.skill}"
             return payloads.refusal(f"{refusal} {advice}")
         if started:
-            talk.running[payload.tool_use_id] = Running(payload, started, time.time())
+            talk.running[payload.tool_use_id] = Running(payload, started, times.now())
             if len(talk.running) > _TOOLS_IN_HAND:
                 del talk.running[next(iter(talk.running))]
         return b""
@@ -160,7 +160,7 @@ class HookHandler:
             monitor = await self.monitor(project, payload)
             found = skill_calls.find(payload, project)
             started = [Started(use, monitor.watch(use.skill, use.path)) for use in found]
-            running = Running(payload, started, time.time())
+            running = Running(payload, started, times.now())
         for line in evolve_guards.audit(payload, project):
             self.ctx.log.info(line, runtime=payload.runtime)
         ending = codex_transcripts.ending(payload)
@@ -184,7 +184,7 @@ class HookHandler:
         if gaps := conversation.gaps(running.payload, error, self._redactor(project)):
             self._send(gaps)
             return {}
-        began, failed = time.time() - duration_ms / 1000 if duration_ms else running.began, {}
+        began, failed = times.now() - duration_ms / 1000 if duration_ms else running.began, {}
         for each in running.uses:
             call = skill_calls.call(each.use, ending, running.payload, self._redactor(project))
             if call is None:
@@ -224,7 +224,7 @@ class HookHandler:
 
     def _known(self, payload: Payload, project: Project) -> list[Lesson]:
         lessons = list(filter(project.labels(payload).may_see, self.lessons.values()))
-        node, now = payload.node, time.time()
+        node, now = payload.node, times.now()
         role = conversation.role_to_brief(payload, _role(payload, project), lessons)
         return [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
 

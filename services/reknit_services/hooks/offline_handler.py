@@ -1,10 +1,8 @@
 """With no worker, what happened is redacted and spooled. Only a new artifact is ever refused."""
 
-import time
-
 from reknit.client import skill_files, spool
 from reknit.model.scrub import scrub
-from reknit.util import names, paths
+from reknit.util import names, paths, times
 from reknit_services.hooks import (
     codex_transcripts,
     event_spool,
@@ -46,7 +44,7 @@ def _calls(payload: Payload, project: Project) -> list[spool.Line]:
         if (payload.mode or project.settings.for_skill(use.skill).mode) == "off":
             continue
         if call := skill_calls.call(use, codex_transcripts.ending(payload), payload, project.redactor):
-            call.ts, call.duration_ms, call.node = time.time(), payload.duration_ms, payload.node
+            call.ts, call.duration_ms, call.node = times.now(), payload.duration_ms, payload.node
             call.project, call.env = project.labels(payload)
             call.producer, call.seq = names.new_id(), 1
             call.version = skill_files.version(use.path) if use.path else None

@@ -3,12 +3,11 @@
 Each is remembered as an empty file named by its hash, so it is known with or without the worker.
 """
 
-import time
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from reknit.util import paths
+from reknit.util import paths, times
 from reknit.util.times import DAY
 from reknit_services.hooks.rules.payloads import SCHEDULING_TOOLS, Payload
 
@@ -37,5 +36,5 @@ def _path(prompt: str) -> Path:
 
 def _forget_old(folder: Path) -> None:
     for path in folder.iterdir():
-        if path.stat().st_mtime < time.time() - _KEPT:
+        if path.stat().st_mtime < times.now() - _KEPT:
             path.unlink()

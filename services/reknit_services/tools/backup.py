@@ -1,6 +1,5 @@
 """All that reknit keeps on a bus, as one zip file: a snapshot of each stream, and a manifest."""
 
-import time
 import zipfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -15,7 +14,7 @@ from reknit.bus import Bus, NoResponders, snapshots, streams
 from reknit.errors import BusUnavailable, Rejected, ReknitError
 from reknit.model.streams import SETTINGS
 from reknit.runtime.checkpoints import CHECKPOINTS
-from reknit.util import codec, files, names, paths
+from reknit.util import codec, files, names, paths, times
 from reknit.util.times import iso
 from reknit_services.tools.nats_server.process import AlreadyUp, embedded
 from reknit_services.tools.target import Target
@@ -72,7 +71,7 @@ async def write(bus: Bus, path: Path) -> Manifest:
     if not found:
         raise Rejected("the bus holds nothing of reknit's to back up")
     found.sort(key=lambda name: (name != CHECKPOINTS.stream, not name.startswith("KV_")))
-    manifest = Manifest(_FORMAT, reknit.__version__, iso(time.time()), {}, _server_version(bus))
+    manifest = Manifest(_FORMAT, reknit.__version__, iso(times.now()), {}, _server_version(bus))
     with files.replacing(path, private=True) as file, zipfile.ZipFile(file, "w") as archive:
         for name in found:
             with archive.open(name, "w", force_zip64=True) as member:

@@ -6,7 +6,6 @@ import platform
 import re
 import subprocess
 import sys
-import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from typing import Any
 import reknit
 from reknit import limits
 from reknit.model.calls import Call
+from reknit.util import times
 from reknit.util.text import trim
 
 REPEAT_NOTICE = "reknit: this very call has now failed"
@@ -72,7 +72,7 @@ def _retry_after(error: BaseException) -> float | None:
             headers = (each if response is None else response).headers  # type: ignore[union-attr]
             stated = headers.get("Retry-After") or headers["retry-after"]
             is_a_date = "GMT" in stated
-            wait = parsedate_to_datetime(stated).timestamp() - time.time() if is_a_date else float(stated)
+            wait = parsedate_to_datetime(stated).timestamp() - times.now() if is_a_date else float(stated)
             return min(max(0.0, wait), 1e9)
     return None
 

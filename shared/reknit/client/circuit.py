@@ -1,6 +1,5 @@
 """Whether this process may call a skill: by the fleet's circuits, and by its own failures."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from reknit.model.failure_window import CallerFailures, Window
 from reknit.model.ledger import Run
 from reknit.settings import Settings
 from reknit.settings.labels import Labels
+from reknit.util import times
 
 Answer = Future[ProbeAnswer | None]
 
@@ -58,7 +58,7 @@ class SkillCircuits:
         self._changed = changed
         self._window, self._callers = Window(), CallerFailures()
         self._open: dict[str, _Open] = {}  # by caller
-        self._cleared_at = time.time()
+        self._cleared_at = times.now()
         self._adopt(self._look_up())
 
     @property
@@ -101,14 +101,14 @@ class SkillCircuits:
         """Refuse as `knock` would, but claim nothing."""
         self._link.before_call()
         with LOCK:
-            if (found := self._governing(caller)) and time.time() < (found.circuit.retry_at or 0):
+            if (found := self._governing(caller)) and times.now() < (found.circuit.retry_at or 0):
                 raise self._refusal(found)
 
     def knock(self, caller: str) -> Answer | None:
         """None if the call may go ahead; a claim on the probe, for `enter`, if it may try; else a refusal."""
         self._link.before_call()
         with LOCK:
-            found, now = self._governing(caller), time.time()
+            found, now = self._governing(caller), times.now()
             if found is None:
                 return None
             late, found.late = found.late, None
@@ -133,7 +133,7 @@ class SkillCircuits:
         """The next call takes over a claim that may yet be granted."""
         is_denied = answer.done() and (verdict := answer.result()) is not None and not verdict.granted
         if found := self._governing(caller):
-            found.busy_until, found.late = 0, None if is_denied else (answer, time.time())
+            found.busy_until, found.late = 0, None if is_denied else (answer, times.now())
 
     def give_up_probe(self, caller: str) -> None:
         with LOCK:

@@ -15,7 +15,7 @@ from weakref import WeakSet
 from reknit.bus import Bus, api, buckets
 from reknit.bus.connection import START_HINT, NoResponders
 from reknit.client import background, spool
-from reknit.client.shutdown import EagerFlush
+from reknit.client.eager_flush import EagerFlush
 from reknit.client.skill_names import Definition
 from reknit.errors import BusUnavailable, Rejected, ReknitError, Stalled
 from reknit.model.calls import Call
@@ -24,7 +24,7 @@ from reknit.model.places import Endpoint, Reply, Request
 from reknit.model.streams import CIRCUITS, SETTINGS
 from reknit.settings import FLEET_KEY, FleetSettings
 from reknit.settings.labels import Labels
-from reknit.util import codec, names, paths, tasks
+from reknit.util import codec, names, paths, tasks, times
 from reknit.util.backoff import Backoff
 
 PATIENCE = 0.45
@@ -229,7 +229,7 @@ class Connection:
         async for values in buckets.watch(bus, CIRCUITS):
             for key, data in ({names.escape(skill): None for skill in stale} | values).items():
                 with suppress(Rejected):
-                    view = codec.decode(data, CircuitView) if data else CircuitView(changed_at=time.time())
+                    view = codec.decode(data, CircuitView) if data else CircuitView(changed_at=times.now())
                     self.update(names.unescape(key), view, anew=bool(stale))
             stale.clear()
             await has_settings.wait()

@@ -19,7 +19,7 @@ from reknit.settings import labels
 from reknit.settings.lessons import LessonSettings
 from reknit.settings.loader import load_for_agent
 from reknit.store import mirror
-from reknit.util import codec, files, names, paths
+from reknit.util import codec, files, names, paths, times
 
 _BUDGET = LessonSettings().budget
 
@@ -72,7 +72,7 @@ class Lessons:
         patience = semantic.BRIEFLY if self._waited_in == os.getpid() else self._wait
         self._waited_in = os.getpid()
         return briefing.choose(
-            known, task, role=self.role, node=self.node, now=time.time(), meanings=model, patience=patience
+            known, task, role=self.role, node=self.node, now=times.now(), meanings=model, patience=patience
         )
 
     def close(self) -> None:

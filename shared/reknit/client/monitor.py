@@ -13,7 +13,15 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace as replace_fields
 
 from reknit import limits
-from reknit.client import capture, connection, error_results, links, skill_files, subprocesses, wrappers
+from reknit.client import (
+    capture,
+    connection,
+    connection_pool,
+    error_results,
+    skill_files,
+    subprocesses,
+    wrappers,
+)
 from reknit.client.call_outcome import CallObserver, Check, Expected, Given
 from reknit.client.connection import LOCK
 from reknit.client.recorder import CALLER, Meter, Recorder
@@ -57,7 +65,7 @@ class SkillMonitor:
         self._skills = _Skills(self, self._link_to(url), labels)
 
     def _link_to(self, url: str | None) -> connection.Connection:
-        return links.shared(url)
+        return connection_pool.shared(url)
 
     @contextmanager
     def context(self, *, caller: object = None) -> Iterator[None]:

@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
@@ -24,7 +23,7 @@ from reknit.model.orders import DELIVERIES, RECALLS, Recall
 from reknit.model.outcomes import NODE_REPORTS, Report
 from reknit.settings import labels
 from reknit.settings.loader import load_for_agent
-from reknit.util import codec, names, paths, tasks
+from reknit.util import codec, names, paths, tasks, times
 from reknit.util.backoff import Backoff
 
 _HEARTBEAT_SECONDS = 5.0
@@ -181,7 +180,7 @@ class Node:
                 task.cancel()
 
     async def _carry_out(self, order: Order) -> None:
-        seconds = order.deadline - time.time() if order.seconds is None else order.seconds
+        seconds = order.deadline - times.now() if order.seconds is None else order.seconds
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds + _PAST_THE_DEADLINE):
                 report = await perform(self._handler, order)

@@ -1,6 +1,5 @@
 """Recording one skill's calls in one process."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -19,6 +18,7 @@ from reknit.model.ledger import Run
 from reknit.model.scrub import scrub
 from reknit.settings import Settings
 from reknit.settings.labels import Labels
+from reknit.util import times
 from reknit.util.text import one_line
 
 CALLER: ContextVar[str] = ContextVar("reknit_caller", default="")
@@ -102,7 +102,7 @@ class Recorder:
         self._history = CallHistory()
         self._slowest: deque[float] = deque(maxlen=20)  # of each recent batch of successes
         self._to_sample, self._to_remember, self._to_watch = _FIRST_SAMPLES, _FIRST_REMEMBERED, 0
-        self._sampled_at = self._remembered_at = time.time()
+        self._sampled_at = self._remembered_at = times.now()
         self._failing: deque[Any] = deque(maxlen=5)
         self._awaited: deque[str] = deque(maxlen=_CALLERS_AWAITED)  # whose next success is evidence
 
@@ -140,7 +140,7 @@ class Recorder:
     def succeeded(self, attempt: RecordedCall, meter: Meter, began: float) -> None:
         if self.is_off:
             return
-        ended = time.time()
+        ended = times.now()
         call = Call(ok=True, version=meter.version, probe=attempt.probe, caller=attempt.caller or None)
         arguments = attempt.arguments if self.gate.settings.monitor.capture_inputs else None
         key = input_key(arguments[0]) if arguments else ""
@@ -181,7 +181,7 @@ class Recorder:
         """
         if self.is_off:
             return None
-        ended, settings = time.time(), self.gate.settings
+        ended, settings = times.now(), self.gate.settings
         keep_input, is_whole = settings.monitor.capture_inputs, call.replayable
         origin = Origin(
             self._claim.node, call.caller or "", input_key(call.input_args) * keep_input, call.version, ended

@@ -1,4 +1,4 @@
-"""Sending a process's last calls before it ends: by a normal exit, by `os._exit`, by SIGTERM or by force."""
+"""Sending a process's last calls before it ends: by a normal exit, by `os._exit` or by SIGTERM."""
 
 import asyncio
 import atexit
@@ -6,8 +6,6 @@ import ctypes
 import faulthandler
 import os
 import signal
-import sys
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import wraps
@@ -15,13 +13,12 @@ from typing import NoReturn
 
 from reknit.client import background
 from reknit.client.connection import LOCK
+from reknit.client.eager_flush import is_daemonic
 from reknit.util.processes import at_fork
 
 _SECONDS = 3  # the most by which an abrupt end is put off
 
 _os_kill, _signal_raise = os.kill, signal.raise_signal
-
-_EACH_SECOND = 1000
 
 
 class LastFlush:
@@ -119,29 +116,3 @@ def _die() -> None:
     """End by SIGTERM's default action. `signal.signal` would restore that only on the main thread."""
     ctypes.CDLL(None).signal(signal.SIGTERM, None)
     _os_kill(os.getpid(), signal.SIGTERM)
-
-
-def is_daemonic() -> bool:
-    processes = sys.modules.get("multiprocessing.process")
-    return processes is not None and bool(processes.current_process().daemon)
-
-
-class EagerFlush:
-    """Leaving `with multiprocessing.Pool()` kills its workers, and a parent's exit any daemonic child.
-
-    Such a process puts each call on disk before it returns. A SIGTERM handler would be cheaper, but it
-    would keep `terminate` from ending a worker that is stuck in C code.
-    """
-
-    def __init__(self) -> None:
-        self._until = 0.0
-        self._left = 0
-
-    def is_due(self) -> bool:
-        """Whether this call should go to disk. Only so many do, so that a tight loop stays fast."""
-        if not is_daemonic():
-            return False
-        if (now := time.monotonic()) > self._until:
-            self._until, self._left = now + 1, _EACH_SECOND
-        self._left -= 1
-        return self._left >= 0

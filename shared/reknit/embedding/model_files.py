@@ -19,7 +19,7 @@ from pathlib import Path
 
 from reknit.embedding.onnx_model import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS, edition
 from reknit.model.lessons import identity
-from reknit.util import files, paths
+from reknit.util import files, paths, times
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
 _TOKENIZER = "tokenizer.json"
@@ -49,7 +49,7 @@ def fetch(model: str, *, insist: bool = True) -> Files:
         return found
     if insist or not download.failed_at():
         download.finish()
-    elif abs(time.time() - download.failed_at()) > _RETRY_SECONDS:
+    elif abs(times.now() - download.failed_at()) > _RETRY_SECONDS:
         threading.Thread(target=download.start().wait, name="reknit download", daemon=True).start()
     if found := download.result():
         return found

@@ -1,7 +1,6 @@
 """How far each subscription has read, and what follows from that: waiting for it, and purging."""
 
 import asyncio
-import time
 from collections.abc import Collection, Mapping
 from functools import partial
 from itertools import cycle, islice
@@ -14,7 +13,7 @@ from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.places import Record, Stream, Table
 from reknit.store.table import Store
-from reknit.util import codec
+from reknit.util import codec, times
 
 
 class Checkpoint(Record):
@@ -88,7 +87,7 @@ async def caught_up(bus: Bus, stream: Stream, groups: Collection[str], every: fl
 async def purge_handled(bus: Bus, stream: Stream, redactor: Redactor | None = None) -> None:
     """Remove the messages that are past the stream's `keep` and that no subscription still needs."""
     held = await streams.extent(bus, stream.name)
-    before = await streams.first_since(bus, stream.name, time.time() - stream.keep)
+    before = await streams.first_since(bus, stream.name, times.now() - stream.keep)
     if before <= held.first:
         return
     readers = [

@@ -1,7 +1,6 @@
 """What a handler can do."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from reknit.settings.labels import Labels
 from reknit.store.mirror import Mirror
 from reknit.store.outbox import publish, to_message
 from reknit.store.table import Decision, Store
-from reknit.util import paths
+from reknit.util import paths, times
 
 T = TypeVar("T")
 
@@ -102,7 +101,7 @@ class Context:
         return labels.here(self.workspace, self.settings.project)
 
     def now(self) -> float:
-        return time.time()
+        return times.now()
 
     async def get(self, table: Table[R], key: Key) -> R | None:
         return await Store(self.bus, table).get(key)

@@ -5,7 +5,6 @@ every timer after a restart. Only the next hour's are held in memory.
 """
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic
@@ -15,7 +14,7 @@ from reknit.errors import Stalled
 from reknit.model.places import Key, R, Table
 from reknit.runtime.context import Context, Started
 from reknit.store.table import DUE_HEADER, Store
-from reknit.util import tasks
+from reknit.util import tasks, times
 from reknit.util.backoff import Backoff
 from reknit.util.times import HOUR
 
@@ -36,7 +35,7 @@ class Timers(Generic[R]):
         clock = _Clock(self, ctx)
         try:
             while True:
-                await clock.watch(until=time.time() + HOUR, started=started)
+                await clock.watch(until=times.now() + HOUR, started=started)
         finally:
             await clock.stop()
 
@@ -54,7 +53,7 @@ class _Clock(Generic[R]):
         table = self._timers.table
         async with Reader(self._ctx.bus, table.stream, f"{table.prefix}>", headers_only=True) as reader:
             started()
-            while time.time() < until or not reader.caught_up:
+            while times.now() < until or not reader.caught_up:
                 for entry in await reader.next():
                     self._note(entry, horizon=until + HOUR / 60)
 
@@ -69,7 +68,7 @@ class _Clock(Generic[R]):
         self._clear(entry.subject)
         due = float(entry.headers.get(DUE_HEADER, "inf"))
         if due < horizon:
-            self._set(entry.subject, due - time.time())
+            self._set(entry.subject, due - times.now())
 
     def _clear(self, subject: str) -> None:
         if alarm := self._alarms.pop(subject, None):
@@ -111,7 +110,7 @@ class _Clock(Generic[R]):
             due = record.due() if record else None
             if record is None or due is None or self._timers.handler is None:
                 return
-            if due <= time.time():
+            if due <= times.now():
                 await self._timers.handler(self._ctx, self._timers.table.key_in(subject), record)
             if subject not in self._alarms:  # if nothing was written, no header will set the alarm again
-                self._set(subject, max(due - time.time(), _POLL_SECONDS))
+                self._set(subject, max(due - times.now(), _POLL_SECONDS))

@@ -1,6 +1,5 @@
 """Which workers are running, and how far behind each is."""
 
-import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
@@ -9,6 +8,7 @@ import msgspec
 from reknit.bus import Bus, Missing, streams
 from reknit.runtime.checkpoints import CHECKPOINTS, first_unhandled, keys
 from reknit.store.table import Store
+from reknit.util import times
 
 
 class WorkerState(msgspec.Struct, kw_only=True):
@@ -46,5 +46,5 @@ async def _lags(bus: Bus) -> dict[str, float]:
             waiting = await first_unhandled(
                 bus, checkpoint, (await streams.extent(bus, checkpoint.stream)).epoch
             )
-            lags[key[1]] = max(lags.get(key[1], 0), round(time.time() - waiting.ts, 3) if waiting else 0)
+            lags[key[1]] = max(lags.get(key[1], 0), round(times.now() - waiting.ts, 3) if waiting else 0)
     return lags

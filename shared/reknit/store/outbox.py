@@ -1,13 +1,12 @@
 """Effects as messages that can be stored, and published more than once without harm."""
 
-import time
 from collections.abc import Iterable
 
 import msgspec
 
 from reknit.bus import Bus
 from reknit.model.change import Effect, Put, Send
-from reknit.util import codec, names
+from reknit.util import codec, names, times
 from reknit.util.text import one_line
 
 
@@ -26,7 +25,7 @@ def to_message(effect: Effect) -> OutboxMessage:
             return OutboxMessage(names.new_id(), bucket.subject(key), text)
         case event:
             event = msgspec.structs.replace(
-                event, ts=event.ts or time.time(), summary=one_line(event.summary, 400)
+                event, ts=event.ts or times.now(), summary=one_line(event.summary, 400)
             )
             return OutboxMessage(event.id, event.prefix() + names.escape(event.name), _json(event))
 

@@ -5,7 +5,6 @@ published, then struck out. Whoever next touches a record with a full outbox pub
 effects leave in order whichever process dies; JetStream drops the repeats by their ids.
 """
 
-import time
 from bisect import bisect
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -20,7 +19,7 @@ from reknit.errors import NewerFormat
 from reknit.model.change import Change, Position
 from reknit.model.places import Key, R, Table
 from reknit.store.outbox import OutboxMessage, publish, to_message
-from reknit.util import codec, names
+from reknit.util import codec, names, times
 
 Decision = Change[R] | Awaitable[Change[R] | None] | None
 
@@ -103,7 +102,7 @@ class Store(Generic[R]):
         state = self._open(envelope)
         if state is None and (entry := await streams.last(self._bus, self._table.stream, subject)):
             is_spent = entry.deleted or _decode(entry.data) == envelope
-            if is_spent and float(entry.headers.get(DUE_HEADER, 0)) <= time.time():
+            if is_spent and float(entry.headers.get(DUE_HEADER, 0)) <= times.now():
                 await streams.delete(self._bus, self._table.stream, entry.seq)
         return state
 
@@ -126,7 +125,7 @@ class Store(Generic[R]):
         return revision
 
     async def _save(self, subject: str, revision: int, envelope: Envelope, state: R | None) -> int:
-        now = time.time()
+        now = times.now()
         deadlines = [
             # A deleted record lingers, empty, to remember which messages it has read.
             now + limits.DEDUP_SECONDS if state is None else state.due(),

@@ -1,10 +1,13 @@
-"""Instants are Unix seconds inside reknit; this module reads and writes the other spellings."""
+"""The clock, and reading and writing instants. Inside reknit an instant is Unix seconds."""
 
 import time
 from datetime import UTC, datetime
 
 HOUR = 3600
 DAY = 24 * HOUR
+
+now = time.time
+"""The one wall clock. Call it as `times.now()`, so that a test can move it."""
 
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
 
@@ -38,7 +41,7 @@ def date(seconds: float) -> str:
 
 
 def ago(instant: float) -> str:
-    seconds = time.time() - instant
+    seconds = now() - instant
     size, unit = next(
         pair for pair in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")) if max(abs(seconds), 1) >= pair[0]
     )

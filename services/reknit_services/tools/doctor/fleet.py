@@ -1,7 +1,6 @@
 """What can be seen on the bus."""
 
 import re
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from reknit.runtime import checkpoints, fleet_settings, replicas
 from reknit.runtime.worker_status import WorkerState, worker_states
 from reknit.settings import Settings
 from reknit.store.table import Store
-from reknit.util import paths
+from reknit.util import paths, times
 from reknit.util.text import plural
 from reknit_services.notifier import delivery
 from reknit_services.notifier.rules import PENDING, PendingNotices
@@ -91,7 +90,7 @@ async def notifications(bus: Bus, urls: Sequence[str]) -> list[Checkup]:
 
 def _destination(tray: PendingNotices, check: str, status: Literal["warning", "failed"]) -> Checkup:
     waiting = f"{plural(sum(tray.counts.values()), 'notice')} waiting"
-    if not tray.is_attended(time.time()):
+    if not tray.is_attended(times.now()):
         remedy = (
             "Restart `reknit up`, or start `reknit run notifier`, in the workspace that has the URL. "
             "One that you have removed is forgotten in a week."

@@ -4,7 +4,6 @@ The docstrings are the descriptions that the model reads.
 """
 
 import asyncio
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -25,7 +24,7 @@ from reknit.model.ticket_markdown import describe
 from reknit.model.tickets import LIST_TICKETS, SHOW_TICKET, OfTicket, TicketQuery
 from reknit.settings import Settings
 from reknit.store.table import Store
-from reknit.util import codec, names, paths
+from reknit.util import codec, names, paths, times
 from reknit.util.text import one_line
 from reknit_services.tools.target import Target
 
@@ -46,7 +45,7 @@ class Tools:
                 lessons = list(filter(self.where.labels.may_see, await Store(bus, LESSONS).scan()))
         own = self._settings().lessons
         model = semantic.chosen(own.embeddings, self.where.folder)
-        choose = partial(briefing.choose, role=self._role(role), node=paths.node(), now=time.time())
+        choose = partial(briefing.choose, role=self._role(role), node=paths.node(), now=times.now())
         chosen = await asyncio.to_thread(choose, lessons, task, meanings=model, patience=10)
         return briefing.render(chosen, own.budget)[0] or "There are no lessons yet."
 
@@ -85,7 +84,7 @@ class Tools:
         return {
             "skill": skill,
             "status": health.status,
-            "usable": health.observing or not health.circuit.blocks(paths.node(), time.time()),
+            "usable": health.observing or not health.circuit.blocks(paths.node(), times.now()),
             "quarantine": circuit.reason if (circuit := health.circuit.on(paths.node())) else None,
             "total_calls": health.total_calls,
             "total_failures": health.total_failures,
