@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 from datetime import datetime
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from reknit.model.orders import ORDERS
 from reknit.model.repairs import APPLY_REPAIR, SHOW_REPAIR, OfRepair
 from reknit.model.streams import EVENTS
 from reknit.store.table import Store
-from reknit.util import codec, paths
+from reknit.util import codec, paths, times
 from reknit_services.tools import backup, workers
 from support import stored_names
 from support.bugs import BUGS
@@ -42,9 +41,9 @@ async def restored(fleet, monkeypatch):
     """The backup's manifest, once it is on the bus and the clock is back at the time when it was made."""
     manifest = backup.verify(RELEASE / "backup.zip")
     await backup.restore(await fleet.bus(), RELEASE / "backup.zip", manifest, replace=False, replicas=1)
-    clock = time.time
+    clock = times.now
     since = clock() - datetime.fromisoformat(manifest.created).timestamp() - 1
-    monkeypatch.setattr(time, "time", lambda: clock() - since)
+    monkeypatch.setattr(times, "now", lambda: clock() - since)
     return manifest
 
 

@@ -24,6 +24,7 @@ from reknit.model.circuits import (
     caller_scope,
     own_scope,
 )
+from reknit.model.events import chain
 from reknit.model.failure_window import CallerFailures, Failures, Streak, Trip, Window
 from reknit.model.ledger import CallBatch, ErrorBlamed, Run
 from reknit.model.streams import CIRCUITS
@@ -277,8 +278,7 @@ class BreakerUpdate:
             if caller_in(scope)
             else CircuitOpened(**facts, ticket_id=quarantine.ticket_id, again=again)
         )
-        quarantine.event = opened.id
-        self.events.append(opened)
+        self.events.append(chain(quarantine, opened))
 
     def _cool(self, scope: str, why: str) -> None:
         quarantine = self.breaker.quarantines[scope]

@@ -96,7 +96,7 @@ async def supersede(ctx: Context, teaching: Teaching) -> None:
     known = (await ctx.mirrored(LESSONS)).values()
     ended = {*teaching.replaces, *(lesson.id for lesson in instructions.superseded_by(new, known))}
     for old in ended:
-        await ctx.update(LESSONS, old, partial(lifecycle.give_way, new=new, cause=stored.cause))
+        await ctx.update(LESSONS, old, partial(lifecycle.give_way, new=new, cause=stored.event))
     if not new.shared:  # an older one that lives on elsewhere no longer names these keys
         await publish.restock(ctx, public_keys.places(new))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reknit.model.change import Change
+from reknit.model.events import chain
 from reknit.model.ledger import Evidence, Failure, SkillRecord
 from reknit.model.tickets import (
     SetStatus,
@@ -118,12 +119,11 @@ def _announce(ticket: Ticket, kind: type[TicketChanged], what: str, cause: str |
     event = kind(
         name=ticket.skill,
         summary=f"{ticket.priority} ticket {ticket.id} for {ticket.skill} {what}",
-        cause=cause or ticket.event,
+        cause=cause,
         refs=[ticket.id, ticket.fingerprint],
         ticket_id=ticket.id,
         skill=ticket.skill,
         fingerprint=ticket.fingerprint,
         priority=ticket.priority,
     )
-    ticket.event = event.id
-    return Change(ticket, event)
+    return Change(ticket, chain(ticket, event))

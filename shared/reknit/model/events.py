@@ -1,6 +1,6 @@
 """What every event has, and how to subscribe to some kinds of them."""
 
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 
@@ -42,6 +42,18 @@ class AnyEvent(msgspec.Struct, kw_only=True):
 
 
 E = TypeVar("E", bound=Event)
+
+
+class HasEvents(Protocol):
+    """A record that remembers the id of its latest event."""
+
+    event: str | None
+
+
+def chain(record: HasEvents, event: E) -> E:
+    """Make an event the record's latest, and return it. Unless it names a cause, the one before is that."""
+    event.cause, record.event = event.cause or record.event, event.id
+    return event
 
 
 def events(*kinds: type[E]) -> Topic[E]:

@@ -97,7 +97,7 @@ class Incident(Record, kw_only=True):
     escalated: float | None = None  # when it first needed a person
     walk_from: int = 0  # the attempt from which levels and caps count; a person's retry moves it
     walk_began: float = 0
-    cause: str | None = None  # its latest event
+    event: str | None = msgspec.field(default=None, name="cause")  # its latest
 
     @property
     def is_open(self) -> bool:

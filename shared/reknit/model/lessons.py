@@ -95,7 +95,7 @@ class Lesson(Record, kw_only=True, omit_defaults=True):
     transient: bool = False
     expires_at: float | None = None
     ended: str | None = None  # why it is no longer in force
-    cause: str | None = None  # its latest event
+    event: str | None = msgspec.field(default=None, name="cause")  # its latest
 
     orderId: str | None = None  # these five are of its latest occurrence
     nodeId: str | None = None

@@ -114,7 +114,7 @@ class OrderState(OrderView, kw_only=True):
     wake_at: float | None = None
     instance: str | None = None  # the process that the current attempt is meant for
     briefing: Briefing | None = None
-    cause: str | None = None  # its latest event
+    event: str | None = msgspec.field(default=None, name="cause")  # its latest
 
     @property
     def number(self) -> int:

@@ -110,7 +110,7 @@ class Proposal(Record, kw_only=True):
     checks: Checks | None = None
     status: ProposalStatus = "pending"
     occasions: list[str] = []  # on which a person on a trusted node said it
-    cause: str | None = None
+    event: str | None = msgspec.field(default=None, name="cause")  # its latest
     forget_at: float | None = None
 
     def due(self) -> float | None:

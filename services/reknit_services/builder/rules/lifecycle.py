@@ -6,6 +6,7 @@ import msgspec
 
 from reknit.errors import Rejected
 from reknit.model.change import Change, Effect, Send
+from reknit.model.events import chain
 from reknit.model.jobs import (
     Criterion,
     Item,
@@ -42,14 +43,12 @@ def announce(job: Job, what: str, kind: type[JobEvent] = JobAdvanced) -> JobEven
     event = kind(
         name=job.id,
         summary=f"job {job.id} {what}",
-        cause=job.event,
         refs=[job.id, *(job.commission.refs if job.commission else [])],
         job=job.id,
         workspace=job.workspace,
         status=job.status,
     )
-    job.event = event.id
-    return event
+    return chain(job, event)
 
 
 def queued(job: Job) -> Change[Job]:

@@ -125,7 +125,8 @@ async def _list(query: LessonQuery, options: Scoped) -> None:
 
 def _plain(lesson: Lesson) -> dict[str, object]:
     found = holdout.measure(lesson.trial)
-    return msgspec.structs.asdict(lesson) | {"summary": lesson.summary, "effect": found and found._asdict()}
+    stored = {it.encode_name: getattr(lesson, it.name) for it in msgspec.structs.fields(lesson)}
+    return stored | {"summary": lesson.summary, "effect": found and found._asdict()}
 
 
 def _state(lesson: Lesson) -> str:

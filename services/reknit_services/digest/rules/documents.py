@@ -76,9 +76,9 @@ def _promotions(
 
 def _promotion(rule: Lesson, automatic: bool, now: float) -> Effect:
     if automatic:
-        return Send(TEACHINGS, rule.role, Teaching(lesson=rule, approval=True, cause=rule.cause))
+        return Send(TEACHINGS, rule.role, Teaching(lesson=rule, approval=True, cause=rule.event))
     proposal = proposals.proposal("promotion", rule, f"It has come up {rule.count:,} times.", now)
-    return Send(SUBMISSIONS, rule.role, replace(proposal, cause=rule.cause))
+    return Send(SUBMISSIONS, rule.role, replace(proposal, event=rule.event))
 
 
 def withdraw(document: RoleDocument | None, lesson: Lesson, now: float) -> Step:
@@ -100,7 +100,7 @@ def withdraw(document: RoleDocument | None, lesson: Lesson, now: float) -> Step:
         return Change(document)
     document.drawn_from = identity(*sorted(point.line for point in _without(current, lesson.id)))
     why = f"lesson {lesson.id} is {lesson.status}"
-    return Change(document, *_publish(document, _without(current, lesson.id), why, now, lesson.cause))
+    return Change(document, *_publish(document, _without(current, lesson.id), why, now, lesson.event))
 
 
 def _without(points: list[Point], lesson: str) -> list[Point]:

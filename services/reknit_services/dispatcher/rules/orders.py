@@ -12,7 +12,7 @@ from hashlib import sha256
 from typing import Any
 
 from reknit.model.change import Change, Effect, Put
-from reknit.model.events import Event
+from reknit.model.events import Event, chain
 from reknit.model.nodes import NodeState
 from reknit.model.orders import (
     KEEP_SECONDS,
@@ -170,7 +170,7 @@ def _awaits(order: OrderState, ruling: Ruling) -> bool:
 def obey(order: OrderState | None, ruling: Ruling, now: float) -> Change[OrderState] | None:
     if order is None or not _awaits(order, ruling):
         return None
-    order.cause = ruling.cause
+    order.event = ruling.cause
     if ruling.turn:
         order.turn, order.status, order.phase = ruling.turn, "in_progress", "delayed"
         return wake_at(order, ruling.turn.start_at) if ruling.turn.start_at > now else enqueue(order, now)
@@ -233,6 +233,4 @@ def _event(order: OrderState, kind: type[Event], summary: str, **fields: Any) ->
     """The next link in the order's chain of causes."""
     fields |= {"orderId": order.orderId, "role": order.role, "incident": order.incident}
     refs = [order.orderId, order.incident] if order.incident else [order.orderId]
-    event = kind(name=order.orderId, summary=summary, cause=order.cause, refs=refs, **fields)
-    order.cause = event.id
-    return event
+    return chain(order, kind(name=order.orderId, summary=summary, refs=refs, **fields))

@@ -5,6 +5,7 @@ from typing import Literal
 
 from reknit.errors import Rejected
 from reknit.model.change import Change, Effect, Put
+from reknit.model.events import chain
 from reknit.model.evolution import (
     ARTIFACTS,
     PHASES,
@@ -230,7 +231,6 @@ def _move(
     event = kind(
         name=request.name,
         summary=one_line(f"The {request.type} {request.name} {happened}", 500),
-        cause=evolution.event,
         refs=list(filter(None, (evolution.id, request.suggestion, request.origin))),
         evolution=evolution.id,
         workspace=evolution.workspace,
@@ -238,5 +238,5 @@ def _move(
         state=state,
         phase=evolution.phase,
     )
-    evolution.state, evolution.event, evolution.turn = state, event.id, evolution.turn + 1
-    return Change(evolution, *effects, event)
+    evolution.state, evolution.turn = state, evolution.turn + 1
+    return Change(evolution, *effects, chain(evolution, event))

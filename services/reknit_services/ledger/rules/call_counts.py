@@ -13,6 +13,7 @@ from reknit.model import input_traits
 from reknit.model.alerts import AlertRaised
 from reknit.model.calls import Call
 from reknit.model.change import Change, Effect, Send
+from reknit.model.events import chain
 from reknit.model.faults import Judgement, Origin, input_key, likeness
 from reknit.model.ledger import (
     CALL_BATCHES,
@@ -249,8 +250,7 @@ class _Counter:
                 kind=occurrence.diagnosis.kind,
                 fault=verdict.fault,
             )
-            tally.event = seen.id
-            self.events.append(seen)
+            self.events.append(chain(tally, seen))
         return tally
 
     def _alert_of_denial(self, tally: ErrorCount, occurrence: Occurrence, verdict: Blame) -> None:

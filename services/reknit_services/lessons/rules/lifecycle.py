@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from msgspec.structs import replace
 
 from reknit.model.change import Change, Send
+from reknit.model.events import chain
 from reknit.model.lessons import (
     HoldoutTrial,
     Lesson,
@@ -69,7 +70,7 @@ def add(
         return change
     why = "It may contradict an instruction in force. Both apply until you decide."
     proposal = proposals.proposal("conflict", new, why, now, rivals)
-    proposal.cause = change.state.cause
+    proposal.event = change.state.event
     return Change(change.state, *change.effects, Send(SUBMISSIONS, new.role, proposal))
 
 
@@ -258,8 +259,7 @@ def _announced(
         name=lesson.role,
         summary=f"{what}: {lesson.summary}",
         lesson=lesson.id,
-        cause=cause or lesson.cause,
+        cause=cause,
         refs=list(dict.fromkeys([lesson.id, *filter(None, [lesson.ticket]), *refs])),
     )
-    lesson.cause = event.id
-    return Change(lesson, event)
+    return Change(lesson, chain(lesson, event))

@@ -10,6 +10,7 @@ from typing import Any
 
 from reknit.errors import Rejected
 from reknit.model.change import Change, Effect, Send
+from reknit.model.events import chain
 from reknit.model.incidents import (
     PERSON,
     Incident,
@@ -89,7 +90,7 @@ def recover(
 def cancel(incident: Incident | None, cancelled: OrderCancelled) -> Change[Incident] | None:
     if incident is None or not incident.is_open:
         return None
-    incident.cause = cancelled.id
+    incident.event = cancelled.id
     return _changed(incident, _close(incident, "cancelled", "The order was cancelled", cancelled.ts))
 
 
@@ -166,7 +167,7 @@ def _add_step(
         rate_after=agents.overall(after.state if after else before, ended.ts).success_rate,
     )
     first, *later = [*(it for it in incident.steps if it.attempt != step.attempt), step]
-    incident.steps, incident.cause = [first, *later[-_STEPS_KEPT:]], ended.id
+    incident.steps, incident.event = [first, *later[-_STEPS_KEPT:]], ended.id
     return step
 
 
@@ -192,19 +193,17 @@ def _event(incident: Incident, kind: type[IncidentEvent], summary: str, /, **fie
     event = kind(
         name=incident.incident_id,
         summary=summary,
-        cause=incident.cause,
         refs=[incident.orderId, incident.incident_id],
         incident=incident.incident_id,
         orderId=incident.orderId,
         role=incident.role,
         **fields,
     )
-    incident.cause = event.id
-    return event
+    return chain(incident, event)
 
 
 def _ruling(incident: Incident, **decision: Any) -> Send:
-    ruling = Ruling(after=incident.steps[-1].attempt, cause=incident.cause or "", **decision)
+    ruling = Ruling(after=incident.steps[-1].attempt, cause=incident.event or "", **decision)
     return Send(RULINGS, incident.orderId, ruling)
 
 

@@ -147,7 +147,7 @@ def _announce_if_recurring(pattern: Pattern, incident: Incident, now: float) -> 
     recurred = IncidentRecurred(
         name=pattern.pattern_id,
         summary=f"{len(incidents)} orders have needed a person for one error: {pattern.description}",
-        cause=incident.cause,
+        cause=incident.event,
         refs=incidents,
         incident=incident.incident_id,
         orderId=incident.orderId,

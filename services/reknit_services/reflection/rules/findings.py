@@ -175,7 +175,7 @@ class _Judge:
     ) -> str:
         lesson = sighting.lesson
         proposal = proposals.proposal("conflict" if rivals else "lesson", lesson, why, self.now, rivals)
-        proposal.checks, proposal.diff, proposal.cause = passed, diff, self.cause
+        proposal.checks, proposal.diff, proposal.event = passed, diff, self.cause
         if self.trusted and sighting.is_preference and not passed.failed:
             proposal.occasions = [self.experience.occasion or times.date(self.now)]
         self.effects.append(Send(SUBMISSIONS, lesson.role, proposal))

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change, Effect, Send
+from reknit.model.events import chain
 from reknit.model.lessons import TEACHINGS, Lesson, Teaching
 from reknit.model.reflection import (
     Proposal,
@@ -71,7 +72,7 @@ def withdraw_if_moot(proposal: Proposal | None, lesson: Lesson | None, now: floa
         return None
     if lesson.status in ("active", "logged") and not _is_settled(proposal, lesson):
         return None
-    proposal.cause = lesson.cause
+    proposal.event = lesson.event
     return Change(proposal, _moved(proposal, "withdrawn", now))
 
 
@@ -103,8 +104,7 @@ def _moved(proposal: Proposal, status: ProposalStatus, now: float) -> ProposalEv
         summary=f"{what}: {proposal.lesson.summary}",
         proposal=proposal.id,
         lesson=proposal.lesson.id,
-        cause=proposal.cause,
         refs=[proposal.id, proposal.lesson.id],
     )
-    proposal.status, proposal.cause, proposal.forget_at = status, event.id, now + _KEPT
-    return event
+    proposal.status, proposal.forget_at = status, now + _KEPT
+    return chain(proposal, event)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from reknit.errors import Rejected
 from reknit.model.change import Change, Effect, Send
+from reknit.model.events import chain
 from reknit.model.reflection import EXPERIENCES, Bug, Experience, GateFailure
 from reknit.model.repairs import (
     PatchAttempt,
@@ -54,15 +55,13 @@ def announce(repair: Repair, kind: type[RepairEvent], what: str) -> RepairEvent:
     event = kind(
         name=repair.skill,
         summary=f"repair of {repair.ticket_id} in {repair.skill} {what}",
-        cause=repair.event,
         refs=[repair.id, repair.ticket_id, repair.fingerprint],
         repair=repair.id,
         ticket_id=repair.ticket_id,
         skill=repair.skill,
         workspace=repair.workspace,
     )
-    repair.event = event.id
-    return event
+    return chain(repair, event)
 
 
 def move(repair: Repair, status: Status, step: Step | None, now: float, reason: str | None = None) -> None:
