@@ -1,4 +1,4 @@
-"""Drawing conclusions from the ledger."""
+"""Velocity alerts, input correlations and the reliability report."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -60,7 +60,7 @@ def velocity(account: SkillRecord, now: float) -> VelocityAlert | None:
 
 
 def correlations(analysis: Analysis | None) -> list[Correlation]:
-    """For each argument, the value or shape that most sets failures apart from successes, if any does."""
+    """Return, for each argument, the value or shape that best separates failures from successes."""
     if analysis is None or not analysis.passing.calls:
         return []
     best: dict[str, Correlation] = {}

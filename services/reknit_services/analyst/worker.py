@@ -1,3 +1,5 @@
+"""The analyst worker: reliability reports, velocity alerts and input correlations."""
+
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -24,7 +26,7 @@ async def analyse(ctx: Context, digests: Sequence[Message[CallBatch]]) -> None:
 
 @worker.every(60)
 async def stay_informed(ctx: Context) -> None:
-    """So that a report has only the latest changes to read."""
+    """Keep the mirrored tables current, so that a report has only the latest changes to read."""
     await skill_queries.fleet(ctx)
 
 

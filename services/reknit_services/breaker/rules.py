@@ -43,7 +43,7 @@ _UNTIL_RESET = 3650 * DAY
 
 @dataclass
 class BreakerUpdate:
-    """One skill's breaker at one instant. Operate it, then store its `change`."""
+    """An update to one skill's breaker at one instant. Call its methods, then store its `change`."""
 
     breaker: Breaker
     settings: Settings
@@ -132,7 +132,7 @@ class BreakerUpdate:
         self._announce_opening(scope, f"is quarantined until it is reset, because {reason}", again=False)
 
     def follow(self, verdict: ErrorBlamed) -> None:
-        """Take in a new verdict on an error. One that is the caller's quarantines nothing."""
+        """Apply a new verdict on an error. An error that is the caller's fault quarantines nothing."""
         breaker = self.breaker
         breaker.rulings |= dict.fromkeys(verdict.ruled, verdict.fault)
         self.is_changed |= bool(verdict.ruled)
@@ -223,7 +223,7 @@ class BreakerUpdate:
             self._open(scope, trip, run.ts, config)
 
     def _narrow(self, quarantine: Quarantine, healthy: str) -> None:
-        """Successes travel in batches, so one that would have spared the fleet can arrive after the trip."""
+        """Narrow a fleet-wide quarantine to the failing nodes, when another node's success arrives late."""
         suspects = quarantine.suspects
         if suspects and healthy and not {healthy, FLEET} & set(suspects):
             about = self._about(FLEET, f"works on {healthy}, so only {', '.join(suspects)} stay quarantined")
@@ -297,7 +297,7 @@ class BreakerUpdate:
             breaker.cleared_at = max(ts, breaker.cleared_at + 1e-6)
 
     def _announce(self, kind: type[CircuitProbing | CircuitCooled], scope: str, happened: str) -> None:
-        """Tell of a step towards closing a circuit. One caller's are not worth an event."""
+        """Emit an event for a step towards closing a circuit. A single caller's circuit gets none."""
         self.is_changed = True
         if not caller_in(scope):
             self.events.append(kind(**self._about(scope, happened)))

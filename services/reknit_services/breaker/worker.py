@@ -1,3 +1,5 @@
+"""The breaker worker: updates circuits from calls, probes and operators' requests."""
+
 from collections.abc import Callable, Sequence
 
 from reknit.model.change import Change, Message

@@ -1,3 +1,5 @@
+"""`python -m reknit_services.cli`."""
+
 from reknit_services.cli.main import main
 
 main()

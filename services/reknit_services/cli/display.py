@@ -46,7 +46,7 @@ def styled(text: str, style: str) -> Text:
 
 
 def standing(word: str) -> Text:
-    """A status or priority, in its colour."""
+    """Return a status or priority, in its colour."""
     return Text(word, _COLOURS.get(word, ""))
 
 

@@ -23,7 +23,7 @@ def read_findings(path: Path) -> Findings:
 
 
 def _check_keys(given: Any, read: object, where: str) -> None:
-    """A misspelt `sources` would otherwise turn a cited claim into an assumption."""
+    """Reject unknown keys, since a misspelt `sources` would turn a cited claim into an assumption."""
     if isinstance(read, msgspec.Struct):
         for key, value in given.items():
             if key not in (known := read.__struct_fields__):

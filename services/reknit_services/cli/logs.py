@@ -1,4 +1,4 @@
-"""Logs go to stderr: for people on a terminal, as JSON lines anywhere else."""
+"""Log configuration. Logs go to stderr: for people on a terminal, and as JSON lines anywhere else."""
 
 import logging
 import os

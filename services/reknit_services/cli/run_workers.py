@@ -20,7 +20,7 @@ _START_SECONDS = 60
 
 
 def prepare(names: Iterable[str], where: Target, *, http_port: int | None = None) -> Host:
-    """A host for these workers, which Ctrl-C and SIGTERM stop."""
+    """Return a host for these workers, which Ctrl-C and SIGTERM stop."""
     logs.configure()
     if http_port is not None:
         os.environ["REKNIT_CONSOLE__PORT"] = str(http_port)

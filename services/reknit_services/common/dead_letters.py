@@ -1,4 +1,4 @@
-"""Reading dead letters, and giving them another chance."""
+"""Reading and retrying dead letters."""
 
 from contextlib import suppress
 
@@ -12,7 +12,7 @@ _STORED = tuple(subject.removesuffix(">") for stream in STREAMS for subject in s
 
 
 async def read_all(bus: Bus, latest: int | None = None) -> dict[int, DeadLetter]:
-    """By their place in the stream, oldest first: all, or those in its `latest` places."""
+    """Return the dead letters by stream sequence, oldest first: all of them, or the `latest` few."""
     found = {}
     start = max((await streams.extent(bus, DEAD.name)).last - latest, 0) if latest else 0
     async with Reader(bus, DEAD.name, "reknit.dead.>", after=start) as reader:

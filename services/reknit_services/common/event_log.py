@@ -1,4 +1,4 @@
-"""Following the links between events."""
+"""Reading past events, and following the links between them."""
 
 from reknit.bus import Bus, Reader, StreamEntry, streams
 from reknit.errors import NotFound, Rejected
@@ -11,7 +11,7 @@ _SEARCHED = 100_000  # how far back to look for the latest events of one kind
 
 
 async def story(bus: Bus, of: str) -> list[AnyEvent]:
-    """The events about an id, with all that led to them and all that followed, oldest first."""
+    """Return the events about an id, with all that led to them and all that followed, oldest first."""
     wanted = {of, fingerprint_of(of)}
     places: dict[str, int] = {}
     told: dict[str, AnyEvent] = {}
@@ -37,7 +37,7 @@ async def story(bus: Bus, of: str) -> list[AnyEvent]:
 
 
 async def recent(bus: Bus, kind: str, count: int) -> list[AnyEvent]:
-    """The latest events, of one noun or type if `kind` names it, oldest first."""
+    """Return the latest events, of one noun or type if `kind` names it, oldest first."""
     return [event for entry in await latest(bus, kind, count) if (event := read(entry.data))]
 
 
@@ -54,7 +54,7 @@ def subject_of(kind: str) -> str:
 
 
 def read(data: bytes) -> AnyEvent | None:
-    """None if someone has published something else on an event's subject."""
+    """Decode an event. Return None if something else was published on an event's subject."""
     try:
         return codec.decode(data, AnyEvent)
     except Rejected:

@@ -21,7 +21,7 @@ class ModelFailed(ReknitError):
 
 
 async def model(settings: ModelSettings) -> "Model":
-    """A model for a pydantic-ai `Agent`. Use the agent in `async with`, which closes its connections."""
+    """Build a model for a pydantic-ai `Agent`. Use the agent in `async with`, which closes connections."""
     if settings.name is None:
         raise SettingsError('No model is configured. Set `name = "PROVIDER:MODEL"` under [model].')
     provider, _, name = settings.name.partition(":")
@@ -39,7 +39,7 @@ async def model(settings: ModelSettings) -> "Model":
 
 
 async def ask(settings: ModelSettings, instructions: str, prompt: str, *, max_tokens: int = 300) -> str:
-    """One answer in plain text, with no tools."""
+    """Ask the model one question, with no tools, and return its answer."""
     chosen = await model(settings)
 
     from pydantic_ai import Agent

@@ -16,6 +16,6 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address_of(host: str, port: int) -> str:
-    """How this machine reaches what listens there, as it is written in a URL."""
+    """Return the host and port by which this machine reaches a listener, as written in a URL."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

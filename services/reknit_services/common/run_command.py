@@ -22,7 +22,7 @@ class Finished:
 
     @property
     def complaint(self) -> str:
-        """Why it failed, in its own words where it has any."""
+        """Why the command failed: its stderr, or else its exit code and the end of its stdout."""
         how = f"killed by signal {-self.code}" if self.code < 0 else f"exit code {self.code}"
         return self.stderr.strip() or f"{how}: {self.stdout.strip()[-1000:]}".removesuffix(": ")
 
@@ -35,7 +35,7 @@ async def run(
     env: Mapping[str, str] | None = None,
     inherit: bool = True,
 ) -> Finished:
-    """Cancelling this kills the command and all that it started.
+    """Run a command to its end. Cancelling this kills the command and all that it started.
 
     Its streams are files, not pipes, so a child that it leaves behind cannot keep us waiting.
     """

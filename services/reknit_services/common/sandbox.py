@@ -103,12 +103,12 @@ async def run_trusted(
 
 
 def search_path() -> str:
-    """The operator's PATH, and then the programs installed beside reknit."""
+    """Return the operator's PATH, and then the programs installed beside reknit."""
     return os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
 
 
 async def bubblewrap() -> str | None:
-    """The program, if it works here. In most containers it does not."""
+    """Return the path of `bwrap`, if it works here. In most containers it does not."""
     program = shutil.which("bwrap")
     if program is None:
         return None

@@ -125,7 +125,7 @@ def _health(
 
 
 async def repair_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]:
-    """The most urgent first."""
+    """Return the tickets that match a query, the most urgent first."""
     tickets: list[RepairTicket] = []
 
     async def add(each: Ticket) -> None:
@@ -168,7 +168,7 @@ async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
 
 
 async def _configured_source(ctx: Context, found: SkillRecord) -> str | None:
-    """Only the operator's `path` is ever read, never one that an event names."""
+    """Return a skill's redacted source. Only the operator's `path` is read, never an event's."""
     own = ctx.settings.skill(found.skill) if found.project in (None, ctx.labels.project) else None
     text = own and own.path and await asyncio.to_thread(skill_files.text, ctx.workspace / own.path)
     return trim(ctx.redactor.text(text), limits.SOURCE_BYTES) if text else None

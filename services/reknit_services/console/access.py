@@ -1,4 +1,4 @@
-"""Who may ask what. There are two tokens, and the agents' cannot open a page or press a button."""
+"""The console's authentication. The agents' token cannot open a page or press a button."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Tokens:
 
 
 def admit(request: Request, tokens: Tokens, names: Collection[str]) -> Response | None:
-    """Raise unless the request may go on. A response trades a link's token for a cookie."""
+    """Raise unless the request is allowed. Return a response if it trades a link's token for a cookie."""
     path = request.scope["path"]
     if path in _OPEN:
         return None
@@ -59,7 +59,7 @@ def admit(request: Request, tokens: Tokens, names: Collection[str]) -> Response 
 
 
 def _check_host_and_origin(request: Request, names: Collection[str]) -> None:
-    """Another site can point its own name at this machine, or send its visitors' browsers here."""
+    """Refuse DNS rebinding and cross-site requests."""
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     try:
         name, source = urlsplit(f"//{host}").hostname or "", urlsplit(origin or f"//{host}").netloc
@@ -80,7 +80,7 @@ def _sign_in(request: Request, tokens: Tokens) -> Response:
 
 
 def _cookie(tokens: Tokens) -> str:
-    """Cookies ignore ports, so each fleet on a machine needs a name of its own."""
+    """Return this fleet's cookie name. Cookies ignore ports, so each fleet needs its own."""
     return f"reknit-{sha256(tokens.console.encode()).hexdigest()[:8]}"
 
 

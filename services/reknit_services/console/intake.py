@@ -22,7 +22,7 @@ from reknit_services.console.web import body, context
 
 
 async def calls(request: Request) -> Response:
-    """All or nothing, so that a refused request can be corrected and sent again."""
+    """Store calls: all or none, so that a refused request can be corrected and sent again."""
     ctx, given = context(request), await _json(request)
     by_skill = defaultdict(list)
     for index, element in enumerate(given if isinstance(given, list) else [given]):
@@ -47,7 +47,7 @@ async def feedback(request: Request) -> Response:
 
 
 async def lessons(request: Request) -> Response:
-    """The lessons for a task as a JSON array, or with `Accept: text/plain`, ready for a prompt."""
+    """Return the lessons for a task as a JSON array, or with `Accept: text/plain`, ready for a prompt."""
     ctx, query = context(request), request.query_params
     budget = query.get("budget", str(ctx.settings.lessons.budget))
     if not (budget.isdecimal() and len(budget) < 9):

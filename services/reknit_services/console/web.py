@@ -29,13 +29,13 @@ _PAGE = 50
 
 
 class Site:
-    """Some pages. Each function also gets its path's parameters, unescaped."""
+    """A group of pages and actions. Each function also gets its path's parameters, unescaped."""
 
     def __init__(self) -> None:
         self.routes: list[Route] = []
 
     def page(self, path: str) -> Callable[[Callable[..., Awaitable[Values | Response]]], None]:
-        """The function takes `ctx` and the query, and returns values for the template of its own name."""
+        """Register a view. It takes `ctx` and the query, and returns values for the template of its name."""
 
         def register(view: Callable[..., Awaitable[Values | Response]]) -> None:
             async def show(request: Request) -> Response:
@@ -47,7 +47,7 @@ class Site:
         return register
 
     def action(self, path: str) -> Callable[[Callable[..., Awaitable[object]]], None]:
-        """The function takes `ctx` and the form. The browser then returns to the page that it came from."""
+        """Register a POST handler, which takes `ctx` and the form. The browser then goes back."""
 
         def register(act: Callable[..., Awaitable[object]]) -> None:
             async def submit(request: Request) -> Response:
@@ -94,7 +94,7 @@ class Listing(Generic[T]):
 def listing(
     items: Iterable[T], query: Form, text: Callable[[T], str], status: Callable[[T], str]
 ) -> Listing[T]:
-    """One page of the items that match `?q=` and `?status=`."""
+    """Return one page of the items that match `?q=` and `?status=`."""
     everything, words, wanted = list(items), query.get("q", "").lower().split(), query.get("status")
     rows = [it for it in everything if not wanted or status(it) == wanted]
     rows = [it for it in rows if all(word in text(it).lower() for word in words)] if words else rows

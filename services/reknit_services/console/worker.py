@@ -1,3 +1,5 @@
+"""The console worker: runs the HTTP server beside the other workers."""
+
 import asyncio
 import socket
 from collections.abc import AsyncIterator
@@ -53,7 +55,7 @@ async def serve(host: Host) -> AsyncIterator[None]:
 
 
 def _listen(settings: ConsoleSettings) -> socket.socket:
-    """If no port was asked for and the usual one is taken, any will do."""
+    """Open the console's socket. If no port was asked for and the usual one is taken, any will do."""
     for port in (DEFAULT_PORT, 0) if settings.port is None else (settings.port,):
         try:
             return listen(settings.host, port)

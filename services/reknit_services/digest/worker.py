@@ -1,3 +1,5 @@
+"""The digest worker: counts outcomes, closes each day, and serves the roles' documents."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial

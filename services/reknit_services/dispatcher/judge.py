@@ -20,7 +20,7 @@ class Score(msgspec.Struct):
 
 
 async def score(ctx: Context, order: OrderState) -> Score:
-    """The judge's score. A judge that fails must not cost a result, so the report's then stands."""
+    """Return the judge's score. If the judge fails, the report's own score stands."""
     try:
         if command := ctx.settings.recovery.judge:
             return await _ask(ctx, command, order)

@@ -1,4 +1,4 @@
-"""Changing an order on the strength of something seen a moment ago."""
+"""Updating an order only if it has not moved on since it was read."""
 
 from collections.abc import Callable
 
@@ -22,11 +22,11 @@ async def advance(ctx: Context, seen: OrderState, rule: Rule) -> OrderState | No
 
 
 async def give_up(ctx: Context, order_id: str, node: str, attempt: int, rule: Rule) -> None:
-    """End an attempt for want of a report, unless one is still waiting to be read."""
+    """End an attempt that sent no report, unless one is still waiting to be read."""
     await ctx.caught_up(REPORTS, ctx.worker)
     await ctx.amend(ORDERS, order_id, lambda order: rule(order) if order.is_with(node, attempt) else None)
 
 
 def safe(ctx: Context, text: str) -> str:
-    """An agent's or a person's words, fit to store."""
+    """Return an agent's or a person's text, redacted and trimmed for storage."""
     return trim(ctx.redactor.text(text.strip()), limits.ERROR_MESSAGE_BYTES)

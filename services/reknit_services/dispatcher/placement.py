@@ -1,4 +1,4 @@
-"""Bringing waiting orders and free nodes together.
+"""Assigning queued orders to free nodes.
 
 A node's capacity is taken first and the order assigned second, each by compare-and-set, so replicas
 cannot overfill a node or hand one attempt to two. What a crash leaves between the steps is put right
@@ -33,7 +33,7 @@ async def place(ctx: Context, order: OrderState | None) -> None:
 
 
 async def follow_ruling(ctx: Context, order_id: str, ruling: Ruling, position: Position) -> None:
-    """If the next attempt is due and its node has room, it goes there without a turn in the queue."""
+    """Apply recovery's ruling. If the next attempt is due and its node has room, it skips the queue."""
     seen, number = await ctx.get(ORDERS, order_id), ruling.after + 1
     name = orders.next_at_once(seen, ruling, ctx.now())
     node = await _reserve(ctx, name, order_id, number) if name else None
@@ -67,7 +67,7 @@ async def release(ctx: Context, node: str, order_id: str, attempt: int) -> NodeS
 
 
 async def audit(ctx: Context, node: NodeState) -> None:
-    """Check that what a node is thought to hold, it holds."""
+    """Check a node's holds against their orders: release stale ones, and fail those lost in a restart."""
     for order_id, hold in node.holding.items():
         order = await ctx.get(ORDERS, order_id)
         if order and order.is_with(node.nodeId, hold.attempt):
@@ -83,7 +83,7 @@ async def lose(ctx: Context, order_id: str, node: str, attempt: int, how: str) -
 
 
 async def sweep(ctx: Context) -> None:
-    """Drop the places in the queue that no order needs, on lines that no node is reading."""
+    """Drop the queue entries that no order needs, even in queues that no node reads."""
     for key in await buckets.scan(ctx.bus, QUEUE):
         if entry := await streams.last(ctx.bus, QUEUE.stream, QUEUE.prefix + key):
             await _queued(ctx, entry)
@@ -113,7 +113,7 @@ async def _first_in(
 
 
 async def _queued(ctx: Context, entry: StreamEntry) -> OrderState | None:
-    """The order behind a place in the queue. If it no longer waits, the place is dropped."""
+    """Return the order behind a queue entry. If it no longer waits, drop the entry."""
     order = await ctx.get(ORDERS, entry.data.decode())
     if order and order.phase == "queued":
         return order
@@ -122,7 +122,7 @@ async def _queued(ctx: Context, entry: StreamEntry) -> OrderState | None:
 
 
 async def _reserve(ctx: Context, name: str, order_id: str, number: int) -> NodeState | None:
-    """The node, if it now holds room for this attempt."""
+    """Reserve room on a node for an attempt. Return the node, or None if it has no room."""
     node = await ctx.update(NODES, name, lambda state: nodes.hold(state, order_id, number, ctx.now()))
     return node if node and nodes.holds(node, order_id, number) else None
 

@@ -1,4 +1,4 @@
-"""What each phase of an order does when its timer rings."""
+"""What happens in each phase of an order when its timer is due."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial

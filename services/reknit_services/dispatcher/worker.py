@@ -1,3 +1,5 @@
+"""The dispatcher worker: heartbeats, reports, rulings and requests about orders."""
+
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -51,7 +53,7 @@ _listening_since: WeakKeyDictionary[Session, float] = WeakKeyDictionary()
 
 
 def _listened_for(ctx: Context) -> float:
-    """Heartbeats are not stored, so a node's silence counts only while this connection could hear it."""
+    """Return how long this connection has listened. Heartbeats are not stored, so only that counts."""
     return ctx.now() - _listening_since.setdefault(ctx.session, ctx.now())
 
 
@@ -96,7 +98,7 @@ async def schedule(ctx: Context, message: Message[OrderSubmitted]) -> None:
 
 @worker.on(events(AttemptEnded, OrderCancelled, NodeOffline), name="free_nodes")
 async def free_nodes(ctx: Context, message: Message[Event]) -> None:
-    """Apart from `schedule`, so that a burst of new orders does not keep idle nodes looking busy."""
+    """Release the capacity of ended attempts. A burst of orders in `schedule` cannot delay this."""
     match event := message.body:
         case AttemptEnded(nodeId=str(node)) | OrderCancelled(nodeId=str(node)):
             if not (isinstance(event, AttemptEnded) and event.as_reported):

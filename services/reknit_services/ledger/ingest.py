@@ -33,7 +33,7 @@ async def take(ctx: Context, messages: Sequence[Piece]) -> None:
 
 
 async def _share_out(ctx: Context, pieces: list[Piece]) -> None:
-    """Enter each call in the account of its own project and environment."""
+    """Count each call in the record of its own project and environment."""
     skill, holder = pieces[0].name, None
     present = {Labels.of(call) for piece in pieces for call in piece.body if call.project or call.env}
     if any(not call.env for piece in pieces for call in piece.body):
@@ -45,7 +45,7 @@ async def _share_out(ctx: Context, pieces: list[Piece]) -> None:
 
 
 def _own_calls(account: SkillRecord, labels: Labels, calls: list[Call]) -> list[Call]:
-    """Return an account's share of some calls. The first project to use a plain name comes to hold it."""
+    """Return a record's share of some calls. The first project to use a plain name comes to hold it."""
     if any(labels):
         return [call for call in calls if Labels.of(call) == labels]
     calls = [call for call in calls if not call.env]
@@ -54,7 +54,7 @@ def _own_calls(account: SkillRecord, labels: Labels, calls: list[Call]) -> list[
 
 
 def _portions(messages: Sequence[Piece]) -> Iterator[list[Piece]]:
-    """As much as may be entered in one step, if the account and its digest are to fit in a message."""
+    """Split calls into portions small enough that the record and its batch fit in one message."""
     portion: list[Piece] = []
     calls = failures = 0
     for message in messages:

@@ -1,3 +1,5 @@
+"""The ledger worker: counts calls, prunes errors, and applies operators' corrections."""
+
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -50,7 +52,7 @@ async def prune_account(ctx: Context, account: SkillRecord) -> None:
 
 @worker.on_due(EVIDENCE)
 async def check_evidence(ctx: Context, evidence: Evidence) -> None:
-    """Evidence goes with its error. This catches what a killed worker left behind."""
+    """Delete evidence whose error is gone, which a killed worker may have left behind."""
     account = await ctx.get(SKILL_RECORDS, evidence.skill)
     if account is None or evidence.fingerprint not in account.errors:
         await ingest.discard_evidence(ctx, evidence.skill, {evidence.fingerprint})

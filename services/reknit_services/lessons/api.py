@@ -88,7 +88,7 @@ async def revoke(ctx: Context, wanted: LessonId) -> Lesson:
 
 
 async def _up_to_date(ctx: Context, patience: float = 2) -> list[Lesson]:
-    """Every lesson, with those of the reports and feedback that are still on their way."""
+    """Return every lesson, after waiting for the reports and feedback that are still on their way."""
     await ctx.caught_up((REPORTS, INTERNAL), ctx.worker, "reflection", patience=patience)
     return await _known(ctx)
 

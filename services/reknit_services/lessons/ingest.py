@@ -135,7 +135,7 @@ async def _warn(ctx: Context, message: Message[TicketChanged]) -> None:
 
 
 async def _retire(ctx: Context, event: TicketResolved) -> None:
-    """With the ticket's own lesson go those of the orders that failed with its error."""
+    """Retire a resolved ticket's lesson, and those of the orders that failed with its error."""
     await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
     lessons = await ctx.mirrored(LESSONS)
     if bug := lessons.get(bug_id(event.ticket_id)):

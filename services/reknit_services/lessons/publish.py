@@ -29,11 +29,11 @@ async def _restock(ctx: Context, place: KeyName, successes: Sequence[Lesson]) ->
 
 
 async def unlist(ctx: Context, lesson: str) -> None:
-    """Restock every key that shows a lesson, wherever that may be."""
+    """Refresh every key that shows a lesson."""
     await restock(ctx, [shelf.place for shelf in await ctx.scan(PUBLIC_KEYS) if lesson in shelf.listed])
 
 
 async def plain_success(ctx: Context, id: str) -> Lesson | None:
-    """These are stored only in the keys that list them."""
+    """Find a plain success by id. These are stored only in the keys that list them."""
     found = (entry for shelf in await ctx.scan(PUBLIC_KEYS) for entry in shelf.successes if entry.id == id)
     return next(map(public_keys.as_lesson, found), None)

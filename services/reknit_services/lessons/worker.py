@@ -1,3 +1,5 @@
+"""The lessons worker: learns from reports, verdicts, misuse and tickets."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial

@@ -57,7 +57,7 @@ async def _raise_alert(ctx: Context, place: str, summary: str) -> bool:
 
 
 async def shortages(ctx: Context) -> dict[str, str]:
-    """From each place that is full, or nearly, to a sentence about it."""
+    """Return a warning for each stream or store that is full, or nearly, by its name."""
     found = {}
     for info in await streams.ours(ctx.bus):
         name, limit, held = info["config"]["name"], info["config"]["max_msgs"], info["state"]["messages"]

@@ -24,7 +24,7 @@ def destinations(urls: Iterable[str]) -> dict[str, str]:
 
 
 def scheme(url: str) -> str:
-    """The part of a URL that is no secret."""
+    """Return a URL's scheme, which is the only part that is no secret."""
     return url.partition(":")[0][:20]
 
 
@@ -37,7 +37,7 @@ def check(urls: Iterable[str]) -> None:
 
 
 def room(url: str) -> int:
-    """How many characters the service takes in one message."""
+    """Return how many characters the service takes in one message."""
     return min(_LONGEST, int(_apprise().instantiate(url).body_maxlen))
 
 

@@ -1,4 +1,4 @@
-"""What is worth a message, and how a storm becomes one."""
+"""Which events are sent to people, and how a burst of them becomes one message."""
 
 from collections import Counter
 
@@ -41,7 +41,7 @@ NOTICES = Topic.of(Notice, EVENTS, *(f"reknit.event.{kind}." for kind in _NOUNS)
 
 
 class PendingNotices(Record):
-    """What one destination has yet to be told. Only a replica whose settings have its URL can tell it."""
+    """The notices that wait for one destination. Only a replica that has its URL can send them."""
 
     destination: str  # a digest of its URL, which is a secret
     lines: list[str] = []  # the latest few
@@ -55,7 +55,7 @@ class PendingNotices(Record):
     claimed_until: float = 0
 
     def due(self) -> float:
-        """When to forget a destination that no replica has any more."""
+        """Return when to forget a destination that no replica has any more."""
         return max(self.seen_at, self.sent_at, self.send_at or 0) + _KEPT
 
     def is_attended(self, now: float) -> bool:
@@ -105,7 +105,7 @@ def renew(tray: PendingNotices, sender: str, now: float) -> Change[PendingNotice
 
 
 def messages(tray: PendingNotices, room: int) -> list[tuple[str, str]]:
-    """Titles and bodies of at most `room` characters together, to try in turn until one is taken.
+    """Return titles and bodies of at most `room` characters together, to try until one is accepted.
 
     A service that keeps refusing may object to the length or to one line, so shorter ones follow.
     """
@@ -126,7 +126,7 @@ def messages(tray: PendingNotices, room: int) -> list[tuple[str, str]]:
 
 
 def delivered(tray: PendingNotices, sent: PendingNotices, now: float) -> Change[PendingNotices]:
-    """What arrived while the message was on its way stays for the next."""
+    """Drop the notices that were sent. Those that arrived meanwhile stay for the next message."""
     tray.counts = dict(Counter(tray.counts) - Counter(sent.counts))
     tray.lines = [line for line in tray.lines if line not in sent.lines]
     tray.send_at, tray.sent_at, tray.failures = now if tray.counts else None, now, 0

@@ -1,3 +1,5 @@
+"""The notifier worker: gathers notices for each destination, and starts the sender."""
+
 from collections.abc import AsyncIterator
 from functools import partial
 

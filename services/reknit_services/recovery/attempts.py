@@ -1,4 +1,4 @@
-"""Taking in the end of an attempt: rule on it first, since an order is waiting, and then learn."""
+"""Handling the end of an attempt: rule on it first, since an order is waiting, and then learn."""
 
 import asyncio
 import random
@@ -41,14 +41,14 @@ async def take_in(ctx: Context, ended: AttemptEnded, position: Position) -> None
 
 
 async def _recognise(ctx: Context, ended: AttemptEnded) -> RecognisedFailure:
-    """A pattern that algorithm 1 named keeps its id, with its statistics and an operator's edits."""
+    """Match a failure to a pattern. One that algorithm 1 named keeps its id, statistics and edits."""
     trouble, former = (failures.recognise(ended, ctx.settings, number) for number in (ALGORITHM, 1))
     is_stored = former.pattern != trouble.pattern and await ctx.get(PATTERNS, former.pattern)
     return former if is_stored else trouble
 
 
 def shown(ctx: Context, result: object) -> str:
-    """A result or a note, fit for a report."""
+    """Return a result or a note, redacted and trimmed for a report."""
     return "" if result is None else trim(as_text(ctx.redactor.value(result)), _RESULT_BYTES)
 
 

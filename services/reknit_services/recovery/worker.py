@@ -1,3 +1,5 @@
+"""The recovery worker: follows failed orders, and serves incidents, patterns and statistics."""
+
 from collections.abc import Callable
 from functools import partial
 

@@ -80,7 +80,7 @@ async def by_words(ctx: Context, message: Message[Feedback]) -> None:
 
 
 async def by_model(ctx: Context, message: Message[Feedback]) -> None:
-    """The model only points a message out. What is proposed is the person's own words."""
+    """Ask the model whether a foreign message is a correction. If so, propose the person's own words."""
     said, today = message.body, int(ctx.now() // DAY)
     if not ctx.settings.model.name or said.kind or message.arrived < ctx.now() - DAY:
         return
@@ -125,7 +125,7 @@ async def _reflect_on(
 
 
 async def _is_an_order(ctx: Context, message: Message[Feedback]) -> bool:
-    """Whether a prompt repeats a recent order. A node of the user's own making does not tell its hooks."""
+    """Return whether a prompt repeats a recent order. A custom node does not tell its hooks so."""
     if not message.body.from_prompt:
         return False
     words = _words(message.body.text).removeprefix("no ")

@@ -1,3 +1,5 @@
+"""The reflection worker: reflects on feedback, experiences and tickets, and serves proposals."""
+
 from functools import partial
 
 from reknit.errors import NotFound
@@ -33,7 +35,7 @@ async def hear_feedback(ctx: Context, message: Message[Feedback]) -> None:
 
 @worker.on(FEEDBACK, name="ask_model")
 async def ask_model(ctx: Context, message: Message[Feedback]) -> None:
-    """Apart from `hear_feedback`, so that a slow model holds up no other correction."""
+    """Ask the model about feedback. This is a separate subscription, so a slow model delays no other."""
     await ingest.by_model(ctx, message)
 
 

@@ -34,7 +34,7 @@ _EVENTS: dict[Status, type[TicketChanged]] = {
 
 @dataclass(frozen=True)
 class Facts:
-    """How things stand for one error. Reviewing a ticket against the same facts twice changes nothing."""
+    """The current state of one error. Reviewing a ticket against the same facts twice changes nothing."""
 
     account: SkillRecord
     evidence: Evidence

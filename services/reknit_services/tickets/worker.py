@@ -1,3 +1,5 @@
+"""The tickets worker: reviews tickets when errors or circuits change, and serves them."""
+
 from collections.abc import Iterable, Sequence
 from functools import partial
 

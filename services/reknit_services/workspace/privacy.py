@@ -41,7 +41,7 @@ def keep_out_of_git(path: Path) -> None:
 
 
 def _close(path: Path) -> bool:
-    """Take away the rights of other users. True if they had any."""
+    """Remove other users' permissions, and return whether they had any."""
     with suppress(FileNotFoundError, PermissionError):  # only its owner may
         if (mode := path.stat().st_mode) & 0o077:
             path.chmod(mode & ~0o077)
@@ -50,7 +50,7 @@ def _close(path: Path) -> bool:
 
 
 def _with_copies(pattern: str) -> list[str]:
-    """The patterns of a file, its backups and its drafts."""
+    """Return the patterns of a file, its backups and its drafts."""
     return [pattern, f"{pattern}.*.bak", f".{pattern}.*.tmp"]
 
 
@@ -68,7 +68,7 @@ def _ignore(folder: Path, names: list[str], workspace: Path) -> None:
 
 
 def _exclude(folder: Path, names: list[str]) -> bool:
-    """List the names in the repository's own `info/exclude`. False if there is no repository."""
+    """List the names in the repository's `info/exclude`. Return False if there is no repository."""
     asked = ["git", "-C", str(folder), "rev-parse", "--git-path", "info/exclude", "--show-prefix"]
     try:
         said = subprocess.run(asked, capture_output=True, check=True, timeout=_GIT_SECONDS).stdout
@@ -93,5 +93,5 @@ def _lines(listing: Path) -> list[str]:
 
 
 def _literal(name: str) -> str:
-    """A pattern of git's that matches just this name."""
+    """Return the gitignore pattern that matches just this name."""
     return re.sub(r"([\\*?\[ ])", r"\\\1", name).replace("\n", "?")

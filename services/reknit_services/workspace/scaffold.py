@@ -21,7 +21,7 @@ _INSTRUCTION = [
 
 
 def initialise(workspace: Path) -> list[str]:
-    """Return the files that were written."""
+    """Set up a workspace, and return the files that were written."""
     written = [target_files.SOUL] if _LEARNING.write(workspace / target_files.SOUL, _INSTRUCTION) else []
     if not (workspace / FILE_NAME).exists():
         files.write_atomically(workspace / FILE_NAME, (resources(__package__) / "starter.toml").read_bytes())

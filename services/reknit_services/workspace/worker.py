@@ -1,3 +1,5 @@
+"""The workspace worker: runs the projections, and sends on this machine's spool."""
+
 import asyncio
 
 from reknit.artifacts.kinds import STATE_FILE

@@ -1,3 +1,5 @@
+"""`reknit backup`: save all state to a file."""
+
 from pathlib import Path
 
 from reknit.runtime.pause import while_paused
@@ -11,10 +13,9 @@ from reknit_services.workspace.privacy import keep_out_of_git
 async def command(file: Path, /, *, live: bool = False, options: Options = DEFAULTS) -> None:
     """Save all state to a file that only you can read. Workers pause meanwhile; agents carry on.
 
-    Parameters
-    ----------
-    live
-        Leave the workers running. Nothing is lost, but after a restore what was in flight may happen twice.
+    Args:
+        live: Leave the workers running. Nothing is lost, but after a restore what was in flight may happen
+            twice.
     """
     backup.check_destination(file)
     async with backup.reach(options) as bus:

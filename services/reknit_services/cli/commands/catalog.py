@@ -1,3 +1,5 @@
+"""`reknit catalog`: list the workspace's artifacts."""
+
 from reknit.artifacts.kinds import Kind
 from reknit.util.text import one_line
 from reknit_services.cli.display import table
@@ -9,10 +11,8 @@ from reknit_services.common.artifacts.catalog import CatalogEntry
 def command(*, type: Kind | None = None, problems: bool = False, options: Options = DEFAULTS) -> None:
     """List the artifacts under .claude/, with duplicates, overlaps and unregistered ones. It needs no bus.
 
-    Parameters
-    ----------
-    problems
-        Only those with something to report.
+    Args:
+        problems: Only those with something to report.
     """
     entries = catalog.scan(options.folder)
     catalog.compare(entries)

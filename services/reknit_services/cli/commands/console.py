@@ -1,3 +1,5 @@
+"""`reknit console`: print the console's link."""
+
 from reknit import settings
 from reknit.errors import ReknitError
 from reknit.util import paths

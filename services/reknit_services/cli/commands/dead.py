@@ -1,3 +1,5 @@
+"""`reknit dead`: list and retry dead letters."""
+
 from cyclopts import App
 
 from reknit.errors import NotFound
@@ -31,10 +33,8 @@ async def list_(*, options: Options = DEFAULTS) -> None:
 async def retry(*ids: str, all: bool = False, options: Options = DEFAULTS) -> None:
     """Hand dead letters back to their workers. One that fails again becomes a new dead letter.
 
-    Parameters
-    ----------
-    all
-        Every letter that was kept whole.
+    Args:
+        all: Every letter that was kept whole.
     """
     if all == bool(ids):
         raise UsageError("give the ids of dead letters, or --all")

@@ -1,3 +1,5 @@
+"""`reknit demo`: start a temporary fleet and play the scenes."""
+
 import asyncio
 import os
 from pathlib import Path
@@ -18,12 +20,9 @@ from reknit_services.tools.target import Target
 async def command(*, coder: str | None = None, keep: bool = False) -> None:
     """Watch a small fleet heal itself. It runs in a temporary folder and needs no key or network.
 
-    Parameters
-    ----------
-    coder
-        A real coder for the repair: claude, codex, aider, mini, PROVIDER:MODEL, or a command line.
-    keep
-        Leave the fleet and its console running afterwards, until Ctrl-C.
+    Args:
+        coder: A real coder for the repair: claude, codex, aider, mini, PROVIDER:MODEL, or a command line.
+        keep: Leave the fleet and its console running afterwards, until Ctrl-C.
     """
     with TemporaryDirectory(prefix="reknit-demo-") as folder:
         workspace = Path(folder, "workspace")
@@ -54,7 +53,7 @@ async def command(*, coder: str | None = None, keep: bool = False) -> None:
 
 
 def _keep_apart(home: Path, workspace: Path) -> None:
-    """Shut out the user's own fleet and settings."""
+    """Point the environment at the demo's folders, away from the user's own fleet and settings."""
     for name in [name for name in os.environ if name.startswith(("REKNIT_", "NATS_"))]:
         if not name.endswith("_PRICE"):  # a real coder may need its prices
             del os.environ[name]

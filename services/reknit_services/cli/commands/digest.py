@@ -1,3 +1,5 @@
+"""`reknit digest`: write a daily digest, and manage the roles' documents."""
+
 import datetime
 from typing import Annotated
 

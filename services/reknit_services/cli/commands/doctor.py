@@ -1,3 +1,5 @@
+"""`reknit doctor`: check the installation."""
+
 from reknit import settings
 from reknit.errors import SettingsError
 from reknit_services.cli.display import say

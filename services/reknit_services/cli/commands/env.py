@@ -1,3 +1,5 @@
+"""`reknit env`: print the bus's address."""
+
 import shlex
 
 from reknit.errors import BusUnavailable
@@ -9,10 +11,8 @@ from reknit_services.tools import agent_rights
 def command(*, agent: bool = False, options: Options = DEFAULTS) -> None:
     """Print the bus's address for the nats CLI: `eval "$(reknit env)"`.
 
-    Parameters
-    ----------
-    agent
-        Print the restricted address that is for agents, and not the operator's.
+    Args:
+        agent: Print the restricted address that is for agents, and not the operator's.
     """
     url = agent_rights.address(options.url) if agent else paths.bus_url(options.url)
     if url is None:

@@ -1,3 +1,5 @@
+"""`reknit exec`: run a command as a monitored skill."""
+
 import signal
 import subprocess
 import sys
@@ -23,12 +25,9 @@ def command(
 ) -> int:
     """Run a command as a skill, unless the skill is quarantined. Its output and exit code pass through.
 
-    Parameters
-    ----------
-    timeout
-        Seconds after which the command is killed, with all that it started.
-    stdin
-        Read all of stdin first, and record it as part of the input.
+    Args:
+        timeout: Seconds after which the command is killed, with all that it started.
+        stdin: Read all of stdin first, and record it as part of the input.
     """
     if not words:
         raise UsageError("name the command after --, as in `reknit exec fetch -- curl example.com`")

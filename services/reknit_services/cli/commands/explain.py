@@ -1,4 +1,4 @@
-"""`reknit explain`."""
+"""`reknit explain`: show how an error was diagnosed."""
 
 import sys
 
@@ -20,14 +20,11 @@ async def command(
 ) -> None:
     """Show why an error has its class, its fault and its fingerprint.
 
-    Parameters
-    ----------
-    fingerprint
-        An error on record, or its ticket. Without one, an error is read from stdin and no bus is needed.
-    skill
-        The skill that the error on stdin came from, which is part of its fingerprint.
-    exit_code
-        The exit code that came with the error on stdin.
+    Args:
+        fingerprint: An error on record, or its ticket. Without one, an error is read from stdin and no bus is
+            needed.
+        skill: The skill that the error on stdin came from, which is part of its fingerprint.
+        exit_code: The exit code that came with the error on stdin.
     """
     if fingerprint != "-":
         explained = await options.ask(EXPLAIN, OfError(fingerprint))

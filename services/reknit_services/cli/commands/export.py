@@ -1,3 +1,5 @@
+"""`reknit export`: print the pending tickets as Markdown."""
+
 from pathlib import Path
 
 from reknit.model.ticket_markdown import payload
@@ -12,10 +14,8 @@ from reknit_services.workspace.privacy import keep_out_of_git
 async def command(*, output: Path | None = None, options: Scoped = EVERYWHERE) -> None:
     """Print this workspace's pending tickets in full, as Markdown for a coder.
 
-    Parameters
-    ----------
-    output
-        Write them to this file instead. It is private, and git ignores it.
+    Args:
+        output: Write them to this file instead. It is private, and git ignores it.
     """
     own = options.labels
     query = TicketQuery(project=options.project or own.project, env=options.env or own.env, own=True)

@@ -1,3 +1,5 @@
+"""`reknit feedback`: send a person's feedback."""
+
 from reknit.model.outcomes import FEEDBACK, Feedback, FeedbackKind
 from reknit.util import codec, names, paths
 from reknit_services.cli.display import say
@@ -16,16 +18,11 @@ async def command(
 ) -> None:
     """Pass on what a person said to an agent.
 
-    Parameters
-    ----------
-    role
-        The agent's role. By default the order's, or the node's only one, or else every role.
-    node
-        The agent's node. By default this one.
-    order
-        The order that it is about.
-    kind
-        What it is. By default this is detected.
+    Args:
+        role: The agent's role. By default the order's, or the node's only one, or else every role.
+        node: The agent's node. By default this one.
+        order: The order that it is about.
+        kind: What it is. By default this is detected.
     """
     said: dict[str, object] = {
         "text": text,

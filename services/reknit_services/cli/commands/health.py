@@ -1,3 +1,5 @@
+"""`reknit health`: show one skill in detail."""
+
 from contextlib import suppress
 
 from reknit.bus.connection import NoResponders

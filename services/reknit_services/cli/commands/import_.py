@@ -1,3 +1,5 @@
+"""`reknit import`: add call history from a file."""
+
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -27,10 +29,8 @@ _PROBLEMS_SHOWN = 20
 async def command(file: Path, /, *, force: bool = False, options: Options = DEFAULTS) -> None:
     """Add history from a JSON Lines file of calls, or from a ledger. What was imported before is left out.
 
-    Parameters
-    ----------
-    force
-        Import a ledger that reknit wrote, as when moving to another bus.
+    Args:
+        force: Import a ledger that reknit wrote, as when moving to another bus.
     """
     reading = call_files.read(files.read_text(file))
     if reading.is_reknits_own and not force:

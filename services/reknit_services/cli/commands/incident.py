@@ -1,3 +1,5 @@
+"""`reknit incident`: show, retry or resolve one incident."""
+
 from cyclopts import App
 
 from reknit.model.incidents import (
@@ -30,14 +32,10 @@ async def retry(
 ) -> None:
     """Run the order again, with the levels and caps started afresh.
 
-    Parameters
-    ----------
-    incident
-        The incident's id, or its order's.
-    node
-        The node that tries first. By default, any that has the role.
-    note
-        Advice or a clarification, for the agent's prompt.
+    Args:
+        incident: The incident's id, or its order's.
+        node: The node that tries first. By default, any that has the role.
+        note: Advice or a clarification, for the agent's prompt.
     """
     options.show(await options.ask(RETRY_INCIDENT, Retry(incident, node or None, note)), _print)
 
@@ -48,14 +46,10 @@ async def resolve(
 ) -> None:
     """Close an incident that needs a person.
 
-    Parameters
-    ----------
-    incident
-        The incident's id, or its order's.
-    result
-        Completes the order with this result. Without it, the order has failed.
-    note
-        What you did, for the timeline.
+    Args:
+        incident: The incident's id, or its order's.
+        result: Completes the order with this result. Without it, the order has failed.
+        note: What you did, for the timeline.
     """
     options.show(await options.ask(RESOLVE_INCIDENT, Resolution(incident, result, note)), _print)
 

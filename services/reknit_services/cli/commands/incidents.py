@@ -1,3 +1,5 @@
+"""`reknit incidents`: list incidents."""
+
 from reknit.model.incidents import LIST_INCIDENTS, Incident, IncidentQuery, IncidentStatus
 from reknit.util.text import one_line
 from reknit.util.times import ago

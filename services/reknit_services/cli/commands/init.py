@@ -1,3 +1,5 @@
+"""`reknit init`: set up a workspace."""
+
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.workspace.scaffold import initialise

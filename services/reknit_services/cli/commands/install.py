@@ -1,4 +1,4 @@
-"""`reknit install`."""
+"""`reknit install`: add reknit's hooks to an agent runtime."""
 
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
@@ -17,14 +17,10 @@ def command(
 ) -> None:
     """Plug Claude Code, Codex or OpenClaw into the fleet. Its other settings stay as they are.
 
-    Parameters
-    ----------
-    dry_run
-        Show what would change, and change nothing.
-    evolve
-        Also refuse new agents, skills and the like that are made outside the EVOLVE workflow.
-    user
-        For Claude Code: all of your projects, not only this workspace. The others are always per user.
+    Args:
+        dry_run: Show what would change, and change nothing.
+        evolve: Also refuse new agents, skills and the like that are made outside the EVOLVE workflow.
+        user: For Claude Code: all of your projects, not only this workspace. The others are always per user.
     """
     target = runtimes.find(runtime, options.folder, user=user)
     carry_out(

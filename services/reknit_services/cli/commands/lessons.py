@@ -1,3 +1,5 @@
+"""`reknit lessons`: list, search, add and revoke lessons."""
+
 import sys
 from typing import Annotated
 
@@ -69,18 +71,12 @@ async def add(
 ) -> None:
     """Add a lesson in your own words.
 
-    Parameters
-    ----------
-    role
-        Whom it is for. `general` is every role.
-    node
-        Tell this node alone.
-    rule
-        Make it a standing rule, told whatever the task.
-    category
-        Decides which workspace file it goes to.
-    skill
-        The skill that it is about.
+    Args:
+        role: Whom it is for. `general` is every role.
+        node: Tell this node alone.
+        rule: Make it a standing rule, told whatever the task.
+        category: Decides which workspace file it goes to.
+        skill: The skill that it is about.
     """
     new = NewLesson(text=text, role=role, node=node, rule=rule, category=category, skill=skill)
     lesson = await options.ask(api.ADD_LESSON, new)

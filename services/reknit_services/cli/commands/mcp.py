@@ -1,3 +1,5 @@
+"""`reknit mcp`: run the MCP server."""
+
 import os
 from importlib.resources import files as resources
 from importlib.util import find_spec
@@ -20,10 +22,8 @@ command = App(
 def serve(*, role: str | None = None, where: Target = DEFAULTS) -> None:
     """Serve MCP on stdin and stdout.
 
-    Parameters
-    ----------
-    role
-        The agent's role, where a call names none. By default REKNIT_ROLE, or `role` under [hooks].
+    Args:
+        role: The agent's role, where a call names none. By default REKNIT_ROLE, or `role` under [hooks].
     """
     if not find_spec("mcp"):
         raise ReknitError("The MCP server needs the extra: pip install '.[mcp]' in reknit's folder")

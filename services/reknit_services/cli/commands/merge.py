@@ -1,3 +1,5 @@
+"""`reknit merge`: merge two errors."""
+
 from reknit.model.ledger import MERGE, Merge
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options

@@ -1,3 +1,5 @@
+"""`reknit node`: serve orders with a command."""
+
 import shutil
 from typing import Annotated
 
@@ -28,22 +30,15 @@ async def command(
     The prompt goes to its stdin, and its stdout is the result. A non-zero exit is a failure, and so is an
     output that is empty or only an API's error.
 
-    Parameters
-    ----------
-    program
-        The command and its arguments. It runs in the workspace, once for each order.
-    role
-        A role that it offers. Repeat for more.
-    node
-        The node's name. By default REKNIT_NODE or the host name, numbered if another node here has that.
-    agent
-        What kind of agent it is; nodes of one agent share a success rate. By default, the node's name.
-    pod
-        The group whose agents stand in for each other.
-    capacity
-        How many orders it runs at once.
-    refuse_code
-        The exit code by which the command declines an order.
+    Args:
+        program: The command and its arguments. It runs in the workspace, once for each order.
+        role: A role that it offers. Repeat for more.
+        node: The node's name. By default REKNIT_NODE or the host name, numbered if another node here has
+            that.
+        agent: What kind of agent it is; nodes of one agent share a success rate. By default, the node's name.
+        pod: The group whose agents stand in for each other.
+        capacity: How many orders it runs at once.
+        refuse_code: The exit code by which the command declines an order.
     """
     folder = where.folder
     if not program:

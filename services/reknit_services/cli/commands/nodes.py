@@ -1,3 +1,5 @@
+"""`reknit nodes`: list the nodes."""
+
 from reknit.model.nodes import LIST_NODES, NodeQuery, NodeState
 from reknit.util.times import ago
 from reknit_services.cli.display import styled, table

@@ -1,3 +1,5 @@
+"""`reknit order`: submit, show, cancel and reject orders."""
+
 import sys
 from typing import Annotated
 
@@ -34,30 +36,18 @@ async def submit(
 ) -> None:
     """Submit an order.
 
-    Parameters
-    ----------
-    task
-        What to do, or - to read it from stdin.
-    role
-        The role that a node must offer.
-    node
-        The node that gets the first try.
-    order_id
-        Your own id for it. An id that is submitted twice runs once.
-    skill
-        A skill that it needs; nodes on which that is quarantined are passed over. Repeat for more.
-    deadline
-        Seconds for the first try.
-    no_retry
-        It must not run twice: any failure goes straight to a person.
-    max_attempts
-        Call a person after this many attempts.
-    max_seconds
-        Call a person after recovering for this long.
-    max_cost
-        Call a person once its attempts have cost this much.
-    wait
-        Wait for the end, and exit 1 unless it is completed.
+    Args:
+        task: What to do, or - to read it from stdin.
+        role: The role that a node must offer.
+        node: The node that gets the first try.
+        order_id: Your own id for it. An id that is submitted twice runs once.
+        skill: A skill that it needs; nodes on which that is quarantined are passed over. Repeat for more.
+        deadline: Seconds for the first try.
+        no_retry: It must not run twice: any failure goes straight to a person.
+        max_attempts: Call a person after this many attempts.
+        max_seconds: Call a person after recovering for this long.
+        max_cost: Call a person once its attempts have cost this much.
+        wait: Wait for the end, and exit 1 unless it is completed.
     """
     async with Orders(options.url) as orders:
         order = await orders.submit(

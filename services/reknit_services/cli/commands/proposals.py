@@ -1,3 +1,5 @@
+"""`reknit proposals`: approve or reject proposed lessons."""
+
 from typing import Annotated
 
 from cyclopts import App, Parameter
@@ -37,10 +39,8 @@ async def show(id: str, *, options: Options = DEFAULTS) -> None:
 async def approve(id: str, *, keep_both: bool = False, options: Options = DEFAULTS) -> None:
     """Give the lesson to its whole role.
 
-    Parameters
-    ----------
-    keep_both
-        In a conflict, leave the older instruction in force too.
+    Args:
+        keep_both: In a conflict, leave the older instruction in force too.
     """
     approved = await options.ask(api.APPROVE_PROPOSAL, Approval(id, keep_both))
     options.show(approved, lambda _: say(f"Approved. It is lesson {approved.lesson.id}."))
@@ -48,7 +48,7 @@ async def approve(id: str, *, keep_both: bool = False, options: Options = DEFAUL
 
 @command.command
 async def reject(id: str, *, options: Options = DEFAULTS) -> None:
-    """Say no. What already applies stays; `reknit lessons revoke` removes that."""
+    """Reject a proposal. What already applies stays; `reknit lessons revoke` removes that."""
     options.show(await options.ask(api.REJECT_PROPOSAL, ById(id)), lambda _: say("Rejected."))
 
 

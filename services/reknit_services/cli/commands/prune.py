@@ -1,3 +1,5 @@
+"""`reknit prune`: remove old errors."""
+
 from reknit.model.ledger import PRUNE
 from reknit.model.places import Nothing
 from reknit.util.text import plural

@@ -1,3 +1,5 @@
+"""`reknit quarantine`: quarantine a skill by hand."""
+
 import shlex
 
 from reknit.model.circuits import QUARANTINE, QuarantineRequest
@@ -10,12 +12,9 @@ async def command(
 ) -> None:
     """Quarantine a skill by hand, until `reknit reset` ends it.
 
-    Parameters
-    ----------
-    reason
-        What its callers are told.
-    node
-        Quarantine it on this node alone.
+    Args:
+        reason: What its callers are told.
+        node: Quarantine it on this node alone.
     """
     where = f"on {node}" if node else "on every node"
     labels = {"--project": options.project, "--env": options.env}

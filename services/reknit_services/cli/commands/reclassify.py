@@ -1,3 +1,5 @@
+"""`reknit reclassify`: override an error's class or fault."""
+
 from typing import Literal
 
 from reknit.model.ledger import RECLASSIFY, Reclassify

@@ -1,3 +1,5 @@
+"""`reknit recovery`: show recovery statistics, and edit error patterns."""
+
 from cyclopts import App
 
 from reknit.model.places import Nothing
@@ -21,19 +23,19 @@ command = App(name="recovery", help="See what recovery has learned, and correct 
 
 @command.command
 async def stats(*, options: Options = DEFAULTS) -> None:
-    """The last 30 days, by level and kind of error."""
+    """Show the last 30 days' recoveries, by level and kind of error."""
     options.show(await options.ask(RECOVERY_STATS, Nothing()), _print_stats)
 
 
 @command.command
 async def agents(*, options: Options = DEFAULTS) -> None:
-    """Each agent's record over its recent orders."""
+    """Show each agent's success rate over its recent orders."""
     options.show(await options.ask(LIST_AGENTS, Nothing()), _print_agents)
 
 
 @command.command
 async def patterns(*, options: Options = DEFAULTS) -> None:
-    """The error patterns, and the level at which each starts."""
+    """List the error patterns, and the level at which each starts."""
     options.show(await options.ask(LIST_PATTERNS, Nothing()), _print_patterns)
 
 
@@ -49,16 +51,11 @@ async def edit(
 ) -> None:
     """Change how a pattern is recovered from.
 
-    Parameters
-    ----------
-    pattern
-        Its id, from `reknit recovery patterns`.
-    level
-        The level to start at, from 1 to 4. Learning no longer moves it.
-    action
-        The advice that the next agent is given.
-    reset
-        Drop earlier edits and what was learned.
+    Args:
+        pattern: Its id, from `reknit recovery patterns`.
+        level: The level to start at, from 1 to 4. Learning no longer moves it.
+        action: The advice that the next agent is given.
+        reset: Drop earlier edits and what was learned.
     """
     if level is None and action is None and not reset:
         raise UsageError("give --level, --action or --reset")

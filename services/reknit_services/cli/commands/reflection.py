@@ -1,3 +1,5 @@
+"""`reknit reflection`: list, show and run reflections."""
+
 import sys
 from pathlib import Path
 from typing import Annotated

@@ -1,3 +1,5 @@
+"""`reknit reset`: end a quarantine."""
+
 from reknit.model.circuits import RESET
 from reknit.model.ledger import WhichSkill
 from reknit_services.cli.display import say

@@ -1,3 +1,5 @@
+"""`reknit restore`: load a backup."""
+
 from pathlib import Path
 
 from reknit import settings
@@ -10,10 +12,8 @@ from reknit_services.tools import backup
 async def command(file: Path, /, *, replace: bool = False, options: Options = DEFAULTS) -> None:
     """Put a backup's state on the bus. The file is checked first, and workers pause meanwhile.
 
-    Parameters
-    ----------
-    replace
-        Discard the state that the bus has now.
+    Args:
+        replace: Discard the state that the bus has now.
     """
     manifest, replicas = backup.verify(file), settings.load(options.folder).server.replicas
     async with backup.reach(options) as bus:

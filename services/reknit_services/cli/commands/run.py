@@ -1,3 +1,5 @@
+"""`reknit run`: run some of the workers."""
+
 from pathlib import Path
 
 from reknit.bus import Bus
@@ -14,12 +16,9 @@ async def command(
 ) -> None:
     """Run only these workers, on a bus that is already there. Run one twice for a replica.
 
-    Parameters
-    ----------
-    http_port
-        The console's port, if it is among them.
-    ready_file
-        Touch this file every few seconds while they are consuming, for a health check.
+    Args:
+        http_port: The console's port, if it is among them.
+        ready_file: Touch this file every few seconds while they are consuming, for a health check.
     """
     known = workers.names()
     if not worker or set(worker) - set(known):

@@ -1,3 +1,5 @@
+"""`reknit settings`: show or publish the settings."""
+
 from cyclopts import App
 
 from reknit import settings

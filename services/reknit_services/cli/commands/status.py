@@ -1,3 +1,5 @@
+"""`reknit status`: show the reliability report."""
+
 from reknit.model.circuits import Observed
 from reknit.model.health import Summary
 from reknit.model.ledger import Selection
@@ -12,10 +14,8 @@ _SHOWN = 40
 async def command(*, all: bool = False, options: Scoped = EVERYWHERE) -> None:
     """Show how every skill is doing, the worst first.
 
-    Parameters
-    ----------
-    all
-        List every skill, however many.
+    Args:
+        all: List every skill, however many.
     """
     report = await options.ask(REPORT, Selection(project=options.project, env=options.env))
     options.show(report, lambda _: _show(report, None if all else _SHOWN))

@@ -1,3 +1,5 @@
+"""`reknit tail`: print events as they happen."""
+
 import sys
 
 from reknit.bus import Bus, Reader, run_with_reconnect, streams
@@ -14,14 +16,10 @@ async def command(
 ) -> None:
     """Print events as they happen. With --json, one a line.
 
-    Parameters
-    ----------
-    kind
-        Only events of this type, such as `circuit` or `ticket.opened`.
-    last
-        How many recent events to begin with.
-    once
-        Print those and stop. With --json, as one array.
+    Args:
+        kind: Only events of this type, such as `circuit` or `ticket.opened`.
+        last: How many recent events to begin with.
+        once: Print those and stop. With --json, as one array.
     """
     async with await options.connect() as bus:
         end = (await streams.extent(bus, EVENTS.name)).last

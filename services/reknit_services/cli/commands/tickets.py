@@ -1,3 +1,5 @@
+"""`reknit tickets`: list, show and close repair tickets."""
+
 from cyclopts import App
 
 from reknit.model.ticket_markdown import describe
@@ -21,10 +23,8 @@ command = App(name="tickets", help="List repair tickets, read one, or change its
 async def list_(*, skill: str | None = None, all: bool = False, options: Scoped = EVERYWHERE) -> None:
     """List the pending tickets, the most urgent first.
 
-    Parameters
-    ----------
-    all
-        Resolved and ignored ones too.
+    Args:
+        all: Resolved and ignored ones too.
     """
     found = await options.ask(LIST_TICKETS, TicketQuery(skill, all, project=options.project, env=options.env))
     labels = labels_to_show(found)

@@ -1,3 +1,5 @@
+"""`reknit uninstall`: remove reknit's hooks from agent runtimes."""
+
 from reknit_services.cli.commands.install import carry_out
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.tools.hook_install import plans, runtimes
@@ -13,12 +15,9 @@ def command(
 ) -> None:
     """Take reknit out of one runtime's settings, or of all. The fleet's data stays.
 
-    Parameters
-    ----------
-    dry_run
-        Show what would change, and change nothing.
-    user
-        For Claude Code: undo `reknit install --user`.
+    Args:
+        dry_run: Show what would change, and change nothing.
+        user: For Claude Code: undo `reknit install --user`.
     """
     whole = plans.InstallPlan()
     for name, per_user in [(runtime, user)] if runtime else runtimes.EVERYWHERE:

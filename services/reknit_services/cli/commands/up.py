@@ -1,3 +1,5 @@
+"""`reknit up`: run every worker and a NATS server."""
+
 from reknit.util import paths, tasks
 from reknit_services.cli import run_workers
 from reknit_services.cli.options import DEFAULTS, Port
@@ -9,12 +11,9 @@ from reknit_services.tools.target import Target
 async def command(*, port: Port = None, http_port: Port = None, where: Target = DEFAULTS) -> None:
     """Run every worker, and a NATS server unless given the address of one.
 
-    Parameters
-    ----------
-    port
-        The server's port on loopback: 4222 by default, 0 for any free one.
-    http_port
-        The console's port: 8420 by default, 0 for any free one.
+    Args:
+        port: The server's port on loopback: 4222 by default, 0 for any free one.
+        http_port: The console's port: 8420 by default, 0 for any free one.
     """
     host = run_workers.prepare(workers.names(), where, http_port=http_port)
     if not paths.is_own(paths.given_url(where.url)):

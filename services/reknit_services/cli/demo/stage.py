@@ -1,4 +1,4 @@
-"""What scenes are played on: a workspace, a running fleet, and processes to watch."""
+"""What the demo's scenes run in: a workspace, a running fleet, and child processes."""
 
 import asyncio
 import os
@@ -51,7 +51,7 @@ class Demo:
         path.write_text(dedent(text).lstrip("\n"))
 
     def host(self, names: list[str], sections: dict[str, Any]) -> Host:
-        """Workers of this workspace's own, with these settings."""
+        """Return a host for these workers in this workspace, with these settings."""
         offline = {"lessons": {"embeddings": False}}
         return Host(
             workers.load(names), self.workspace, Settings.model_validate(sections | offline), self.url
@@ -71,7 +71,7 @@ class Demo:
         return child
 
     async def hear(self, child: asyncio.subprocess.Process, prompt: str | None = None) -> str:
-        """The next line that a process prints, after giving it `prompt` as a line of input."""
+        """Return the next line that a process prints, after giving it `prompt` as a line of input."""
         assert child.stdin and child.stdout
         if prompt is not None:
             child.stdin.write(f"{prompt}\n".encode())
@@ -79,7 +79,7 @@ class Demo:
         return line.decode().rstrip()
 
     async def until(self, probe: Callable[[], Awaitable[T | None]], what: str) -> T:
-        """The first true value that `probe` gives."""
+        """Poll `probe` until it returns a true value, and return that."""
         try:
             async with asyncio.timeout(_PATIENCE):
                 while True:

@@ -63,7 +63,7 @@ class CatalogEntry(msgspec.Struct, kw_only=True):
 
 
 def meaning(text: str) -> frozenset[str]:
-    """The stems that say what something does."""
+    """Return the stems that say what something does."""
     return frozenset(_SYNONYMS.get(term, term) for term in terms(text[:1024])) - _EMPTY
 
 
@@ -81,7 +81,7 @@ def scan(workspace: Path) -> list[CatalogEntry]:
 
 
 def registers(workspace: Path) -> str:
-    """The text of the routing file and of the catalog."""
+    """Return the text of the routing file and of the catalog."""
     texts = []
     for relative in (kinds.ROUTING, kinds.CATALOG):
         with suppress(OSError, Rejected):
@@ -90,7 +90,7 @@ def registers(workspace: Path) -> str:
 
 
 def nearest(need: str, entries: Sequence[CatalogEntry]) -> list[tuple[CatalogEntry, float, float]]:
-    """Each entry, the share of the need that it covers, and of it that the need covers; best first."""
+    """Rank entries, each with the share of the need that it covers and of itself that the need covers."""
     wanted = meaning(need)
     meanings = [meaning(f"{entry.name} {entry.description}") for entry in entries]
     counts = Counter(term for words in meanings for term in words)
@@ -122,7 +122,7 @@ def compare(entries: Sequence[CatalogEntry]) -> None:
 
 
 def _alike_pairs(meanings: Sequence[frozenset[str]]) -> Iterator[tuple[int, int]]:
-    """Two sets that share most of their terms share one of their rarest, so only those are indexed."""
+    """Yield the pairs of sets that share most of their terms. Only the rarest terms need an index."""
     counts = Counter(term for words in meanings for term in words)
     index: dict[str, list[int]] = defaultdict(list)
     for number, words in enumerate(meanings):

@@ -32,7 +32,7 @@ class ParsedArtifact:
 
     @property
     def description(self) -> str:
-        """Its own, or failing that its first paragraph of prose."""
+        """The artifact's own description, or else its first paragraph of prose."""
         if isinstance(own := self.fields.get("description"), str) and own.strip():
             return own.strip()
         paragraphs = (text.strip() for text in self.body[:3000].split("\n\n"))
@@ -43,7 +43,7 @@ class ParsedArtifact:
         return self.names("allowed-tools") or self.names("tools")
 
     def names(self, key: str) -> list[str]:
-        """A list, whether it is written as one or as text with commas or spaces."""
+        """Return a field as a list, whether it is written as one or as text with commas or spaces."""
         value = self.fields.get(key)
         items = value if isinstance(value, list) else [value]
         return [
@@ -100,7 +100,7 @@ def _yaml(text: str) -> object:
 
 
 def _is_too_deep(text: str) -> bool:
-    """The C loader recurses without a limit, and so would crash the process."""
+    """Return whether the YAML nests so deeply that the C loader would crash the process."""
     events = yaml.parse(text, _LOADER) if len(text) > 1000 else ()
     steps = (isinstance(it, CollectionStartEvent) - isinstance(it, CollectionEndEvent) for it in events)
     return any(depth > JSON_DEPTH for depth in accumulate(steps))

@@ -23,7 +23,7 @@ class Checked(msgspec.Struct):
 
 
 def check(document: ParsedArtifact, name: str, tools: Collection[str] = ()) -> Checked:
-    """`name` is the one that its path gives it; `tools` are those beyond Claude Code's."""
+    """Validate an artifact. `name` comes from its path, and `tools` are those beyond Claude Code's."""
     errors = [*_faults(document), *placeholders.unfinished(document.text, document.type, strict=False)]
     warnings = [*_style(document, name), *unknown_tools(document, tools)]
     return Checked(not errors, errors, warnings)

@@ -90,7 +90,7 @@ _FEATURE = re.compile(
 
 
 def is_conduct(sentence: str) -> bool:
-    """Whether a sentence that has the form of an instruction is about how the agent itself works."""
+    """Return whether a sentence that has the form of an instruction is about how the agent itself works."""
     sentence = " ".join(sentence.split()).rstrip(".! ")
     opening = _OPENING.match(sentence)
     deed = sentence[opening.end() :] if opening else sentence
@@ -103,7 +103,7 @@ def is_conduct(sentence: str) -> bool:
 
 
 def _is_familiar(deed: str) -> bool:
-    """Whether every word after the verb is listed or a name. One other may qualify a listed word."""
+    """Return whether every word after the verb is listed or a name. One other may qualify a listed word."""
     for known in (TOPIC, _OWN_DEED, CONVENTION, _NEUTRAL, _NAME):
         deed = known.sub("_", deed.lower() if deed.isupper() else deed)
     _, *words = re.findall(r"[\w']+", deed) or ["_"]

@@ -1,4 +1,4 @@
-"""Hearing corrections, approvals and rejections in what a person says, with no model. English only.
+"""Detecting corrections, approvals and rejections in what a person says, with no model. English only.
 
 A message is read a sentence at a time, and only a sentence's opening words can make it a correction:
 "never log tokens" is one, "I never got the mail" is not. A correction is HIGH, and so applies unasked,
@@ -156,7 +156,7 @@ _APPROVAL = _any(
 
 
 def detect(text: str) -> list[Signal]:
-    """Every signal in a message, in the order in which it was said."""
+    """Return every signal in a message, in the order in which it was said."""
     passages = _PASTED.split(_tidied(text[:_LONGEST]))
     signals = []
     is_plain = len(passages) == 1 and len(text.strip()) <= SHORT
@@ -176,13 +176,13 @@ def detect(text: str) -> list[Signal]:
 
 
 def is_preference(text: str) -> bool:
-    """Whether a whole message is one plain "I prefer ..."."""
+    """Return whether a whole message is one plain "I prefer ..."."""
     said = [_after(_FILLER, it) for it in sentences(_tidied(text[:_LONGEST])) if not _is_a_courtesy(it)]
     return len(text) <= SHORT and len(said) == 1 and instructions.is_preference(said[0])
 
 
 def may_be_foreign(text: str) -> bool:
-    """Whether a short message may be in another language, where only a model could find a correction."""
+    """Return whether a short message may be in another language, which only a model could read."""
     words = re.findall(r"[^\W\d_]+", text.casefold())
     has_other_letters = any(not word.isascii() for word in words)
     is_english = any(word in _ENGLISH for word in words)
@@ -190,7 +190,7 @@ def may_be_foreign(text: str) -> bool:
 
 
 def sentences(text: str) -> Iterator[str]:
-    """Each with the exception that follows it, and a correction with the list that it introduces."""
+    """Split text into sentences. An exception stays with its sentence, and a list with its correction."""
     for paragraph in _PARAGRAPH_END.split(text):
         rest = paragraph.strip()
         while rest:
@@ -202,7 +202,7 @@ def sentences(text: str) -> Iterator[str]:
 
 
 def kind_of(text: str) -> FeedbackKind | None:
-    """What a message is above all. One that rejects the work and says how to do it is a rejection."""
+    """Return a message's main kind. One that rejects the work and says how to do it is a rejection."""
     kinds = {signal.kind for signal in detect(text)}
     by_weight: tuple[FeedbackKind, ...] = ("rejection", "correction", "approval")
     return next((kind for kind in by_weight if kind in kinds), None)
@@ -223,7 +223,7 @@ def _is_a_courtesy(sentence: str) -> bool:
 
 
 def _with_lead(signal: Signal, lead: str) -> Signal:
-    """It keeps its lead-in, for the person who is asked."""
+    """Prefix a HIGH signal with its lead-in, for the person who is asked to approve it."""
     return signal._replace(text=f"{lead}\n{signal.text}") if lead and signal.confidence == "HIGH" else signal
 
 

@@ -149,7 +149,7 @@ _EMPTY = _pattern(
 
 
 def is_instruction(sentence: str, *, after_a_no: bool = False) -> bool:
-    """Whether a sentence, without its courtesies, is on the list. "Use X, not Y" is only after a "No"."""
+    """Return whether a sentence is on the allow-list. "Use X, not Y" passes only after a "No"."""
     text = _bare(sentence)
     if after_a_no and (choice := _CHOICE.fullmatch(text)):
         return all(_NAMED.fullmatch(name.strip("`")) for name in choice.groups())
@@ -161,7 +161,7 @@ def is_instruction(sentence: str, *, after_a_no: bool = False) -> bool:
 
 
 def is_preference(sentence: str) -> bool:
-    """Whether a sentence is a general "I prefer ...", which may apply once it has been said often enough."""
+    """Return whether a sentence is a general "I prefer ...", which applies if said often enough."""
     found = _PREFERENCE.fullmatch(_bare(sentence))
     return bool(found and _is_general(found["what"]))
 
@@ -185,5 +185,5 @@ def _is_general(what: str) -> bool:
 
 
 def _is_a_title(text: str) -> bool:
-    """As in "Never Say Goodbye"."""
+    """Return whether text is capitalised like a title, such as "Never Say Goodbye"."""
     return bool(re.match(r"\w+ [A-Z][a-z]", text))

@@ -1,4 +1,4 @@
-"""Whether a lesson helps, from orders that were given it or not at random.
+"""Measuring whether a lesson helps, from orders that were given it or not at random.
 
 Counting the orders that had it proves nothing, because a lesson is chosen for a kind of task, and
 that kind may be easy. So only orders for which it was chosen are compared, with and without it.
@@ -31,12 +31,12 @@ def is_on_trial(lesson: Lesson) -> bool:
 
 
 def is_withheld(lesson: Lesson, order: str, share: float) -> bool:
-    """A draw that is the same for every attempt at an order, and independent between lessons."""
+    """Draw whether to withhold a lesson. The draw is fixed for each pair of lesson and order."""
     return is_on_trial(lesson) and int(identity(lesson.id, order), 16) < share * 16**16
 
 
 def measure(trial: HoldoutTrial | None) -> Effect | None:
-    """Newcombe's interval, widened so that it may be looked at after every order.
+    """Estimate a lesson's effect, with Newcombe's interval widened so that it holds after every order.
 
     The width comes from Robbins's normal mixture boundary. With the usual 1.96, a lesson that does
     nothing would sooner or later be found harmful by chance.
@@ -55,7 +55,7 @@ def measure(trial: HoldoutTrial | None) -> Effect | None:
 
 
 def _wilson(arm: Arm, z: float) -> tuple[float, float, float]:
-    """A rate, and how far its interval reaches below and above it."""
+    """Return a rate, and how far its interval reaches below and above it."""
     rate, n = arm.completed / arm.orders, arm.orders
     centre = (arm.completed + z**2 / 2) / (n + z**2)
     half = z * math.sqrt(n * rate * (1 - rate) + z**2 / 4) / (n + z**2)

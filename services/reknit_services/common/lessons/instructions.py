@@ -1,4 +1,4 @@
-"""Lessons in a person's own words, and how a new one stands to those before it."""
+"""Lessons in a person's own words: their ids, and which of them contradict or supersede others."""
 
 import re
 from collections.abc import Iterable
@@ -12,12 +12,12 @@ _COURTESY = re.compile(r"^(?:(?:no|nope|actually|again)[,.:!]|please\b|\s)+|\W+$
 
 
 def id_for(role: str, text: str) -> str:
-    """The same however it is capitalised or led up to, and whoever says it."""
+    """Return an instruction's id, which ignores case, courtesies and the speaker."""
     return identity("instruction", role, *_COURTESY.sub("", text.casefold()).split())
 
 
 def clashes(new: Lesson, lessons: Iterable[Lesson], how: Clash) -> list[Lesson]:
-    """The instructions in force that some agent would be given beside `new`, and that clash with it."""
+    """Return the active instructions that contradict `new` and that some agent would be given with it."""
     return [
         old
         for old in lessons
@@ -31,7 +31,7 @@ def clashes(new: Lesson, lessons: Iterable[Lesson], how: Clash) -> list[Lesson]:
 
 
 def superseded_by(new: Lesson, lessons: Iterable[Lesson]) -> list[Lesson]:
-    """The older ones that it clearly contradicts, and that end wherever it applies."""
+    """Return the older instructions that `new` clearly contradicts, and ends wherever it applies."""
     return [
         old
         for old in clashes(new, lessons, "clear")

@@ -1,4 +1,4 @@
-"""What an error's text says, and the lesson that a known bug makes."""
+"""Parsed error text, and the lesson that warns of a known bug."""
 
 from typing import NamedTuple
 

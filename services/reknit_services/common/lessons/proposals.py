@@ -1,4 +1,4 @@
-"""Asking a person to approve a lesson."""
+"""Building the proposal that asks a person to approve a lesson."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,7 +9,7 @@ from reknit_services.common.lessons import target_files
 
 
 def ids_for(lesson: str) -> tuple[str, str]:
-    """Those of the proposals to apply a lesson, and to make a rule of it."""
+    """Return the ids of the proposals to apply a lesson and to promote it to a rule."""
     return identity("proposal", lesson), identity("promotion", lesson)
 
 
@@ -20,7 +20,7 @@ def proposal(
     now: float,
     replaces: Sequence[Lesson] = (),
 ) -> Proposal:
-    """Its id follows from the lesson's, so one question is asked once."""
+    """Build a proposal. Its id follows from the lesson's, so each question is asked once."""
     return Proposal(
         id=ids_for(lesson.id)[kind == "promotion"],
         kind=kind,

@@ -1,4 +1,4 @@
-"""A worker's way to the lessons for a task, by the workspace's settings."""
+"""Choosing the lessons for a task inside a worker, without blocking its event loop."""
 
 import asyncio
 from collections.abc import Callable, Collection
@@ -24,7 +24,7 @@ def model(ctx: Context) -> SemanticIndex | None:
 
 
 def prepare(ctx: Context, lessons: Collection[Lesson]) -> None:
-    """Start on new lessons before a task needs them. With only a few, all are told and no model is loaded."""
+    """Embed new lessons before a task needs them. With only a few, all are used and no model is loaded."""
     active = [lesson for lesson in lessons if lesson.status == "active"]
     if len(active) > briefing.AT_LEAST and (known := model(ctx)):
         known.study(active)

@@ -17,13 +17,13 @@ _LINE_BYTES = 1500
 
 
 def targets(lesson: Lesson) -> list[str]:
-    """Where it goes once it is approved. The log comes last."""
+    """Return the files that a lesson goes to once it is approved. The log comes last."""
     wanted = (_TARGETS.get(lesson.category), SOUL if lesson.source == "correction" else None, LOG)
     return list(dict.fromkeys(filter(None, wanted)))
 
 
 def wording(lesson: Lesson) -> str:
-    """Its summary as Markdown. A person's own formatting is kept, but never HTML."""
+    """Return a lesson's summary as Markdown. A person's own formatting is kept, but never HTML."""
     if lesson.from_a_person:
         return lesson.summary.replace("<", "\\<")
     return markdown(lesson.summary, _LINE_BYTES)

@@ -1,4 +1,4 @@
-"""Other people's words and addresses, in Markdown."""
+"""Quoting and linking research sources in Markdown."""
 
 from urllib.parse import quote
 

@@ -20,7 +20,7 @@ Quote = Callable[[str, int], str]
 
 
 def render(incident: Incident, quote: Quote = markdown) -> str:
-    """`quote` makes one line of agents' text safe for wherever the report is going."""
+    """Render the report. `quote` makes one line of agents' text safe for wherever the report is going."""
 
     def item(label: str, value: object) -> str:
         return f"- **{label}**: {quote(str(value), _LINE_BYTES)}"

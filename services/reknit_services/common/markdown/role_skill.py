@@ -19,7 +19,7 @@ _RULES, _MISTAKES, _PRACTICES, _NOTES = _HEADINGS = (
 
 
 def name_for(role: str) -> str:
-    """A valid skill name. A role that cannot be spelled in one gets a hash, so that no two share it."""
+    """Return a valid skill name. A role that cannot be spelled in one gets a hash, to keep it unique."""
     room = _NAME_CHARACTERS - len(_PREFIX)
     slug = "-".join(re.findall("[a-z0-9]+", role.lower()))
     if slug == role and len(slug) <= room:

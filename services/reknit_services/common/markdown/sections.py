@@ -26,7 +26,7 @@ _ROOM_FOR_THE_COUNT = 60
 
 @dataclass(frozen=True)
 class Section:
-    """It goes at the end of what stands under `heading`. In a file without one, it brings the heading."""
+    """A marked section. It goes at the end of the text under `heading`, which is added if missing."""
 
     name: str
     heading: str
@@ -51,7 +51,7 @@ class Section:
         return path.is_file() and self._end_of_heading(_decoded(path.read_bytes())[2]) is not None
 
     def lines_in(self, data: bytes) -> list[str]:
-        """What stands between the marks."""
+        """Return the lines between the marks."""
         text = _decoded(data)[2]
         before, after = self._around(text)
         return re.split(_BREAK, text[len(before) : len(text) - len(after)].strip())[1:-1]
@@ -76,7 +76,7 @@ class Section:
         return f"<!-- reknit:{self.name}:end -->"
 
     def _around(self, text: str) -> tuple[str, str]:
-        """The text before and after the section's place. The section owns the line break on each side."""
+        """Return the text before and after the section, which owns the line break on each side."""
         mark = rf"<!-- reknit:{re.escape(self.name)}:"
         begins = list(re.finditer(rf"(?:\A|{_BREAK}){mark}begin[^\r\n]*", text))
         ends = list(re.finditer(rf"(?<=[\r\n]){mark}end -->[ \t]*(?:{_BREAK})?", text))
@@ -90,7 +90,7 @@ class Section:
         return text[: begins[0].start()], text[ends[0].end() :]
 
     def _end_of_heading(self, text: str) -> int | None:
-        """Where the last line that is not blank under the heading ends."""
+        """Return the offset at which the last non-blank line under the heading ends."""
         level, _, title = self.heading.partition(" ")
         end, in_code, in_ours = None, False, False
         for line in _LINE.finditer(text):
@@ -122,7 +122,7 @@ class Section:
 
 
 def _decoded(data: bytes) -> tuple[bytes, str, str]:
-    """The byte order mark, the encoding, and text that encodes back to the same bytes."""
+    """Return the byte order mark, the encoding, and text that encodes back to the same bytes."""
     known = (*_WIDE_ENCODINGS, (codecs.BOM_UTF8, "utf-8"), (b"", "utf-8"))
     bom, encoding = next(pair for pair in known if data.startswith(pair[0]))
     try:

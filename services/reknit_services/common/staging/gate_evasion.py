@@ -1,4 +1,4 @@
-"""Changes that would pass a gate by moving it."""
+"""Detecting edits that would pass a gate by weakening it."""
 
 import json
 import posixpath
@@ -61,7 +61,7 @@ def is_among_tests(path: str) -> bool:
 
 
 def moves_a_gate(edit: Edit, gates: Iterable[Gate], *, may_add: bool) -> bool:
-    """With `may_add`, a project may be given configuration that it did not have."""
+    """Return whether an edit changes how a gate runs. `may_add` allows configuration that is new."""
     name = posixpath.basename(edit.path)
     if name == "reknit.toml" or _SHADOWS_A_TOOL.search(edit.path):
         return True
@@ -78,7 +78,7 @@ def moves_a_gate(edit: Edit, gates: Iterable[Gate], *, may_add: bool) -> bool:
 
 
 def evasion(edit: Edit) -> str | None:
-    """A new line that skips tests or ends their run, or by which code can tell that it is under test."""
+    """Return a new line that skips tests, ends their run, or lets code tell that it is under test."""
     is_of_tests = is_among_tests(edit.path) or posixpath.basename(edit.path) == "conftest.py"
     signs = (_SKIPS, _ENDS_THE_RUN if is_of_tests else _REACHES_THE_RUNNER)
     gained = Counter((edit.after or "").splitlines()) - Counter((edit.before or "").splitlines())
@@ -86,7 +86,7 @@ def evasion(edit: Edit) -> str | None:
 
 
 def configures_the_runner(edit: Edit) -> bool:
-    """Whether it changes settings that say which tests run, or what runs with them."""
+    """Return whether an edit changes settings that say which tests run, or what runs with them."""
     name = posixpath.basename(edit.path)
     if name not in ("pyproject.toml", "package.json"):
         return bool(_RUNNER_SETTINGS.fullmatch(name))
@@ -95,7 +95,7 @@ def configures_the_runner(edit: Edit) -> bool:
 
 
 def _tool_settings(name: str, text: str | None) -> dict[str, Any]:
-    """The part of a manifest that gates read. Its dependencies are the coder's to change."""
+    """Return the part of a manifest that gates read. Its dependencies are the coder's to change."""
     try:
         if name == "pyproject.toml":
             tools = tomllib.loads(text or "").get("tool", {})

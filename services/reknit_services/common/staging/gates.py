@@ -50,7 +50,7 @@ _NONE_LOADED = re.compile(r"\b\d+ errors? in \d")
 
 
 def detect(project: Path) -> dict[str, Gate]:
-    """The gates of each kind of project in a folder. A second kind's are named `test-node` and so on."""
+    """Return the gates of each kind of project in a folder. A second kind's are named like `test-node`."""
     gates: dict[str, Gate] = {}
     for kind, found in (("python", _python(project)), ("node", _node(project)), ("go", _go(project))):
         gates |= {
@@ -107,7 +107,7 @@ def _text(file: Path) -> str:
 
 
 def with_scripts(gates: Iterable[Gate], stage: Stage) -> list[Gate]:
-    """The gates, and the test scripts of package.json that they may run."""
+    """Return the gates, and the test scripts of package.json that they may run."""
     found = list(gates)
     if any(re.search(r"\b(?:npm|yarn|pnpm)\b", gate.command) for gate in found):
         scripts = _scripts(stage.read("package.json") or "")
@@ -120,7 +120,7 @@ def runs_tests(name: str) -> bool:
 
 
 def objection(name: str, outcome: Outcome) -> str:
-    """Why a gate has not passed, or nothing."""
+    """Return why a gate has not passed, or "" if it has."""
     if outcome.code is None:
         return outcome.stopped
     if outcome.code in (126, 127) or (outcome.code and _CANNOT_RUN.search(outcome.stderr)):
@@ -131,7 +131,7 @@ def objection(name: str, outcome: Outcome) -> str:
 
 
 def tests_run(output: str) -> int | None:
-    """How many tests passed or failed, by a runner's closing summary. None if there is no summary."""
+    """Return how many tests passed or failed, by a runner's closing summary, or None if it has none."""
     output = re.sub(r"\x1b\[[\d;]*m", "", output)
     counts = [int(found[-1]) for pattern in _COUNTS if (found := pattern.findall(output))]
     if not counts:

@@ -27,7 +27,7 @@ _LINK, _NOTHING = "120000", "000000"
 
 
 class GitFailed(ReknitError):
-    """git refused, in the words given."""
+    """git failed, or could not be run."""
 
 
 class Edit(NamedTuple):
@@ -45,7 +45,7 @@ class Edit(NamedTuple):
 
 
 async def git(folder: Path, *words: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
-    """Cancelling this lets git finish, since a git that is killed leaves its locks behind."""
+    """Run git in a thread. Cancelling this lets git finish, since a killed git leaves its locks behind."""
     inherited = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
     return await asyncio.to_thread(
         _run, ["git", *words], folder, stdin, inherited | _ENVIRONMENT | {**(env or {})}
@@ -116,35 +116,35 @@ class Repository:
         return (await self.git("rev-parse", "--verify", "--end-of-options", name)).strip()
 
     async def identity(self) -> str:
-        """The same in every clone."""
+        """Return an id for the workspace that is the same in every clone."""
         first = (await self.git("rev-list", "--max-parents=0", "--first-parent", "HEAD")).strip()
         return sha256(f"{first}:{self.prefix}".encode()).hexdigest()[:16]
 
     async def checkouts(self) -> list[Path]:
-        """This working tree, and every other of the repository."""
+        """Return this working tree, and every other of the repository."""
         listed = (await self.git("-c", "core.quotePath=false", "worktree", "list", "--porcelain")).split("\n")
         others = (Path(line.partition(" ")[2]) for line in listed if line.startswith("worktree "))
         return list(dict.fromkeys([self.root, *others]))
 
     async def history_folders(self) -> list[Path]:
-        """Every folder that holds history: this tree's, the one that all trees share, and borrowed ones."""
+        """Return every folder that holds history: this tree's, the shared one, and alternates."""
         common = (await self.git("rev-parse", "--git-common-dir")).removesuffix("\n")
         counts = (await self.git("-c", "core.quotePath=false", "count-objects", "-v")).split("\n")
         borrowed = (line.partition(" ")[2] for line in counts if line.startswith("alternate: "))
         return [self.git_dir, *((self.root / folder).resolve() for folder in (common, *borrowed))]
 
     async def commit(self, tree: str, message: str, *parents: str) -> str:
-        """A commit that no branch holds yet."""
+        """Create a commit that no branch holds yet, and return its hash."""
         options = [word for parent in parents for word in ("-p", parent)]
         made = await self.git("commit-tree", tree, *options, stdin=message.replace("\0", "").encode())
         return made.strip()
 
     async def set_branch(self, branch: str, commit: str) -> None:
-        """Refused if the user has checked the branch out."""
+        """Point a branch at a commit. git refuses if the user has checked the branch out."""
         await self.git("branch", "--force", "--no-track", branch, commit)
 
     async def diff(self, old: str, new: str, paths: Iterable[str] = ()) -> str:
-        """The patch for these paths of the workspace, or for all."""
+        """Return the patch for these paths of the workspace, or for all."""
         return await self.git("diff-tree", "-p", old, new, "--", *(self.prefix + path for path in paths))
 
     async def edits(self, old: str, new: str) -> list[Edit]:
@@ -161,7 +161,7 @@ class Repository:
         return [self.relative(path) for path in listed.split("\0") if path]
 
     async def uncommitted(self, paths: Iterable[str]) -> list[str]:
-        """The files at or under these paths of the workspace that differ from the last commit."""
+        """Return the files at or under these paths of the workspace that differ from the last commit."""
         listed = await git(
             self.workspace, "status", "--porcelain", "-z", "-uall", "--no-renames", "--", *paths
         )

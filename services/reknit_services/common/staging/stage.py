@@ -30,7 +30,7 @@ _LITTER = (
 
 @asynccontextmanager
 async def scratch(name: str) -> AsyncIterator[Path]:
-    """An empty folder. What a killed worker left under that name goes first."""
+    """Provide an empty folder, and remove it afterwards. A killed worker's leftovers are removed first."""
     folder = paths.home() / "stages" / name
     await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -41,7 +41,7 @@ async def scratch(name: str) -> AsyncIterator[Path]:
 
 
 async def private_places(workspace: Path, settings: Settings) -> list[Path]:
-    """Where captured inputs and keys may be: in the workspace, in its other checkouts, and in its history."""
+    """Return where captured inputs and keys may be: the workspace, its other checkouts and its history."""
     folders, histories = [workspace], []
     with suppress(Rejected):  # it is in no repository
         repository = await Repository.of(workspace)
@@ -74,7 +74,7 @@ class Stage:
 
     @classmethod
     async def empty(cls, workspace: Path, settings: Settings, folder: Path) -> Self:
-        """A stage with a repository of its own, for work that needs none of the workspace's files."""
+        """Return a stage with its own repository, for work that needs none of the workspace's files."""
         repository = await Repository.create(folder / "repository")
         return cls(repository, folder, (), await private_places(workspace, settings), [workspace])
 
@@ -87,7 +87,7 @@ class Stage:
         return self.root / self.repository.prefix
 
     async def fill(self, commit: str | None) -> None:
-        """Hold exactly this commit, or nothing."""
+        """Make the copy hold exactly this commit, or nothing."""
         await asyncio.to_thread(shutil.rmtree, self.root, ignore_errors=True)
         self.workspace.mkdir(parents=True, exist_ok=True)
         (self.folder / "index").unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""What needs a person now."""
+"""The front page: what needs a person now."""
 
 from contextlib import suppress
 

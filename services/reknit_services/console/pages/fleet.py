@@ -81,7 +81,7 @@ async def why(ctx: Context, _: Form, id: str) -> Values:
 
 @site.page("/find/{id}")
 async def find(ctx: Context, _: Form, id: str) -> Response:
-    """Events name things by id alone, so look for the page that has it."""
+    """Redirect to the page that shows an id, since events name things by id alone."""
     target = link("why", id)
     if id.startswith("T-"):
         target = link("tickets", id)
@@ -99,6 +99,6 @@ async def find(ctx: Context, _: Form, id: str) -> Response:
 
 @site.page("/pulse")
 async def pulse(ctx: Context, _: Form) -> Response:
-    """Cheap to ask for, and different whenever a page may be."""
+    """Return a cheap value that changes whenever a page may have."""
     ends = [(await streams.extent(ctx.bus, stream.name)).last for stream in (EVENTS, INTERNAL, DEAD)]
     return PlainTextResponse(f"{ends} {ctx.session.peers.replicas().total()} {ctx.now() // 15}")

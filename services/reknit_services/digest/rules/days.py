@@ -69,7 +69,7 @@ def open_day(day: Day | None, date: str) -> Change[Day] | None:
 
 
 def touch(day: Day | None, date: str, now: float) -> Change[Day] | None:
-    """See to it that a day is written after outcomes were counted for it, however late they came."""
+    """Schedule a day to be written after outcomes were counted for it, however late they came."""
     if day and day.write_at and now < end_of(date):
         return None
     day = day or Day(date, None)
@@ -79,7 +79,7 @@ def touch(day: Day | None, date: str, now: float) -> Change[Day] | None:
 
 
 def write(day: Day | None, daily: DailyDigest, mentions: list[str], touches: int, now: float) -> Change[Day]:
-    """`touches` is as it was before the sheets were read: if it has moved, the day is written again."""
+    """Publish a day's digest. If `touches` has moved since the counts were read, schedule it again."""
     day = day or Day(daily.date, None)
     end = end_of(day.date)
     day.write_at = end if now < end else None if day.touches == touches else now + _LATE_ARRIVALS
@@ -101,7 +101,7 @@ def _put(date: str, daily: DailyDigest | None) -> Effect:
 def summarise(
     date: str, sheets: Iterable[RoleDay], lessons: Mapping[str, Lesson]
 ) -> tuple[DailyDigest, list[str]]:
-    """The digest, and the ids of the lessons that it shows or quotes."""
+    """Return the digest, and the ids of the lessons that it shows or quotes."""
     busiest = sorted(sheets, key=lambda sheet: (-sum(sheet.outcomes.values()), sheet.role))
     told = busiest[:_ROLES_TOLD]
     by_role: dict[str, list[Entry]] = defaultdict(list)

@@ -26,7 +26,7 @@ def key(role: str) -> tuple[str, str]:
 
 
 def belongs(lesson: Lesson) -> bool:
-    """A document is read for days, and by every workspace, so it holds nothing passing or labelled."""
+    """Return whether a lesson may be in a document, which every workspace reads for days."""
     is_labelled = lesson.project or lesson.env
     return lesson.status == "active" and lesson.shared and not (lesson.transient or is_labelled)
 
@@ -34,7 +34,7 @@ def belongs(lesson: Lesson) -> bool:
 def revise(
     document: RoleDocument | None, role: str, lessons: Iterable[Lesson], settings: LessonSettings, now: float
 ) -> Step:
-    """Publish a version if the role's lessons have changed, and put forward those that keep recurring."""
+    """Publish a version if the role's lessons have changed, and propose recurring ones as rules."""
     mine = [lesson for lesson in lessons if lesson.role == role and belongs(lesson)]
     mine.sort(key=lambda lesson: (lesson.standing, lesson.outcome != "completed", lesson.count, lesson.ts))
     mine.reverse()

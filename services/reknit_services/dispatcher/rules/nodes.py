@@ -60,7 +60,7 @@ def _identity(node: NodeState) -> tuple[object, ...]:
 
 
 def lapse(node: NodeState | None, now: float) -> Change[NodeState] | None:
-    """A silent node goes offline, and much later is forgotten."""
+    """Take a silent node offline, and much later forget it."""
     if node is None or node.due() > now:
         return None
     return leave(node, f"has been silent for {now - node.seen:.0f} s") if node.online else Change(None)

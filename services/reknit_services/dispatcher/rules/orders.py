@@ -157,7 +157,7 @@ def fail(
 
 
 def next_at_once(order: OrderState | None, ruling: Ruling, now: float) -> str | None:
-    """The node that may have the order without the queue, which is where quarantines are checked."""
+    """Return the node that may get the order without the queue, where quarantines are checked."""
     if order is None or not _awaits(order, ruling) or order.terms.skills:
         return None
     return next(iter(ruling.turn.nodes), None) if ruling.turn and ruling.turn.start_at <= now else None
@@ -230,7 +230,7 @@ def _incident_id(order: OrderState, now: float) -> str:
 
 
 def _event(order: OrderState, kind: type[Event], summary: str, **fields: Any) -> Event:
-    """The next link in the order's chain of causes."""
+    """Build an event about the order, chained to its last."""
     fields |= {"orderId": order.orderId, "role": order.role, "incident": order.incident}
     refs = [order.orderId, order.incident] if order.incident else [order.orderId]
     return chain(order, kind(name=order.orderId, summary=summary, refs=refs, **fields))

@@ -21,7 +21,7 @@ _INVALID = re.compile(
 def take_report(
     order: OrderState, report: Report, error: str, settings: RecoverySettings, now: float
 ) -> Change[OrderState]:
-    """`error` is what the report says went wrong, redacted."""
+    """Apply a node's report to its order. `error` is what the report says went wrong, redacted."""
     attempt = order.attempts[-1]
     attempt.ended, attempt.quality, attempt.cost = now, report.quality, report.cost or 0
     if report.status == "refused":
@@ -75,7 +75,7 @@ def review_wait_for_nodes(
     settings: OrderSettings,
     now: float,
 ) -> Change[OrderState]:
-    """`known` are the wanted nodes that have registered, and `able` those clear of any quarantine."""
+    """Keep waiting for named nodes, or fail. `known` have registered; `able` are not quarantined."""
     if not known:
         return orders.fail(order, "invalid", f"unknown agent: no node is named {order.turn.nodes[0]}", now)
     if not able:

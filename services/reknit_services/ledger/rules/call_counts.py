@@ -1,4 +1,4 @@
-"""Entering calls into a skill's account, and summing them up for the other workers."""
+"""Counting calls into a skill's record, and summing them up for the other workers."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ _COUNT, _DURATION, _TS = map(attrgetter, ("count", "duration_ms", "ts"))
 
 @dataclass(frozen=True)
 class Batch:
-    """What has been worked out about some calls beforehand. Each is looked up by its `id`."""
+    """The diagnoses and samples of some calls, worked out before counting. Each is keyed by `id(call)`."""
 
     occurrences: Mapping[int, Occurrence]
     samples: Mapping[int, Call]  # successes with their inputs, scrubbed
@@ -69,7 +69,7 @@ def prepare(
 
 
 def _to_sample(account: SkillRecord, calls: Sequence[Call], now: float) -> list[Call]:
-    """Successes whose inputs are worth keeping: the first ones, and then a few now and again."""
+    """Choose the successes whose inputs are kept: the first ones, and then a few now and again."""
     if account.sampled >= _EAGER_SAMPLES and now - account.sampled_at < _SAMPLE_SECONDS:
         return []
     offered = [call for call in calls if call.ok and call.input_args is not None]
@@ -79,7 +79,7 @@ def _to_sample(account: SkillRecord, calls: Sequence[Call], now: float) -> list[
 def count(
     account: SkillRecord, calls: Sequence[Call], batch: Batch, settings: Settings
 ) -> Change[SkillRecord]:
-    """Each call's `ts` is by now a number, no later than its arrival."""
+    """Add calls to a skill's record. Each call's `ts` must be a number, no later than its arrival."""
     entry = _Counter(account, batch, settings)
     for call in _merged(calls):
         entry.add(call)
@@ -94,7 +94,7 @@ def count(
 
 
 def _merged(calls: Sequence[Call]) -> Iterator[Call]:
-    """Plain successes in a row, from one node in one second, as one call: most of the work is per call."""
+    """Merge runs of plain successes from one node in one second, since most of the work is per call."""
     for key, group in groupby(calls, _merge_key):
         alike = list(group)
         if key is None or len(alike) == 1:

@@ -40,7 +40,7 @@ def _page(producer: str, number: int) -> str:
 
 
 def unseen(account: SkillRecord, calls: list[Call], archived: Mapping[str, str]) -> list[Call]:
-    """The calls that have no receipt yet. They get one."""
+    """Return the calls that have no receipt yet, and give them one."""
     pages: dict[str, int] = {}
     fresh = []
     for series in _series(calls):
@@ -57,7 +57,7 @@ def unseen(account: SkillRecord, calls: list[Call], archived: Mapping[str, str])
 
 
 def _series(calls: list[Call]) -> Iterator[list[Call]]:
-    """Calls that one producer numbered in a row on one page, or that have no number."""
+    """Group calls that one producer numbered in a row on one page, or that have no number."""
     series: list[Call] = []
     producer = following = None
     for call in calls:

@@ -1,4 +1,4 @@
-"""Keeping an account's list of errors short and true: eviction, pruning and operators' corrections."""
+"""A skill's list of errors: eviction, pruning and operators' corrections."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""From a failed call to an occurrence of a known kind of error, and the evidence kept of it."""
+"""Diagnosing a failed call, and keeping the evidence of its error."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ def blame_of(account: SkillRecord, evidence: Evidence, settings: Settings) -> Bl
 
 
 def _group(account: SkillRecord, *error: str) -> str:
-    """An error that an earlier algorithm listed keeps that fingerprint, and so its ticket and rulings."""
+    """Return an error's fingerprint. One that an earlier algorithm listed keeps that, and its ticket."""
     listed = {tally.algorithm for tally in account.errors.values()}
     earlier = {*(ALGORITHMS if account.verdicts or account.aliases else listed)} - {ALGORITHM}
     for algorithm, told in product(sorted(earlier), dict.fromkeys([error, as_first_captured(*error)])):
@@ -94,7 +94,7 @@ def input_digest(args: Any, version: str | None) -> str:
 def keep_evidence(
     kept: Evidence | None, skill: str, occurrences: Sequence[Occurrence], check_at: float
 ) -> Change[Evidence] | None:
-    """Each version's first traceback stands, and inputs are added while there is room. Safe to repeat."""
+    """Add occurrences to an error's evidence, idempotently. Each version's first traceback stands."""
     latest = occurrences[-1]
     call = latest.call
     known = kept.inputs if kept else []

@@ -1,1 +1,1 @@
-"""How lessons are drawn, how they live and end, and where they are listed."""
+"""Pure rules for extracting lessons, for their life cycle, and for the keys that list them."""

@@ -1,4 +1,4 @@
-"""Taking each outcome in once, however often it is reported."""
+"""Counting each outcome once, however often it is reported."""
 
 from reknit.model.change import Change, Send
 from reknit.model.lessons import COUNTED_OUTCOMES, TEACHINGS, CountedOutcome, Lesson, Teaching, identity

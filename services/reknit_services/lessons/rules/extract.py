@@ -1,4 +1,4 @@
-"""Drawing a lesson from what happened. What an agent or a tool said appears only in quotes."""
+"""Extracting a lesson from what happened. What an agent or a tool said appears only in quotes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ class AttemptOutcome:
 
 
 def from_outcome(event: AttemptOutcome, rules: Sequence[Any] = (), algorithm: int = ALGORITHM) -> Lesson:
-    """`rules` are the operator's own for telling transient errors from lasting ones."""
+    """Build the lesson of an attempt. `rules` are the operator's own for classifying errors."""
     lesson = Lesson(
         id="",
         role=event.role,
@@ -134,7 +134,7 @@ def misuse_id(skill: str, fingerprint: str) -> str:
 
 
 def from_misuse(skill: str, bug: str, error: Error, count: int, node: str | None, now: float) -> Lesson:
-    """A caller's mistake. It stays `logged` until it has been repeated often enough."""
+    """Build the lesson of a caller's mistake. It stays `logged` until it is repeated often enough."""
     return Lesson(
         id=misuse_id(skill, bug),
         role=GENERAL,

@@ -35,7 +35,7 @@ Step = Change[Lesson] | None
 
 
 def learn(known: Lesson | None, teachings: Sequence[Teaching], settings: LessonSettings, now: float) -> Step:
-    """Take in occurrences and approvals of one lesson."""
+    """Apply occurrences and approvals of one lesson."""
     if known and known.is_banned and not any(map(_lifts_a_ban, teachings)):
         return None
     was_active = known is not None and known.status == "active"
@@ -63,7 +63,7 @@ def learn(known: Lesson | None, teachings: Sequence[Teaching], settings: LessonS
 def add(
     known: Lesson | None, new: Lesson, others: Iterable[Lesson], settings: LessonSettings, now: float
 ) -> Step:
-    """An operator's lesson applies at once. Whether it replaces one that it may contradict is asked."""
+    """Apply an operator's lesson at once. If it may contradict another, ask whether it replaces that."""
     change = learn(known, [Teaching(lesson=new)], settings, now)
     rivals = [old for old in instructions.clashes(new, others, "unclear") if old.shared and new.shared]
     if not (change and change.state and rivals):
@@ -130,7 +130,7 @@ def retire(lesson: Lesson | None, status: Status, why: str, cause: str | None = 
 
 
 def give_way(lesson: Lesson | None, new: Lesson, cause: str | None) -> Step:
-    """An instruction that holds only for some nodes ends another only on those."""
+    """Supersede an instruction. A new one that holds only for some nodes ends it only on those."""
     if lesson is None or (lesson.shared and not new.shared):
         return None
     others = [node for node in lesson.nodes if node not in new.nodes]
@@ -190,7 +190,7 @@ def needs_rewording(lesson: Lesson) -> bool:
 
 
 def reword(lesson: Lesson | None, suggestion: str, now: float) -> Step:
-    """The model read an error's text, so its answer is no more trusted than that."""
+    """Replace the advice with a model's, in quotes, since the model read untrusted error text."""
     if lesson is None or not needs_rewording(lesson):
         return None
     lesson.reworded_at = now
@@ -201,7 +201,7 @@ def reword(lesson: Lesson | None, suggestion: str, now: float) -> Step:
 
 
 def is_fair_test(ended: AttemptEnded, settings: LessonSettings) -> bool:
-    """Only first attempts are independent of the draw, and only if the node got to work on them."""
+    """Return whether an attempt counts in a holdout trial: a first one that the node got to work on."""
     is_drawn = settings.holdout > 0 or bool(ended.withheld)
     return (
         is_drawn and ended.attempt == 1 and ended.detection not in ("undelivered", "node_lost", "rejection")
@@ -223,7 +223,7 @@ def score(lesson: Lesson | None, *, shown: bool, completed: bool, cause: str | N
 
 
 def surplus(lessons: Collection[Lesson], settings: LessonSettings, now: float) -> list[Lesson]:
-    """What there is no room or reason to keep. Bans, open bugs and what people approved always stay."""
+    """Return the lessons to discard. Bans, open bugs and what people approved always stay."""
     spare = sorted(filter(_is_spare, lessons), key=_worth)
     over = max(len(lessons) - settings.max_lessons, 0)
     long_ago = now - 2 * settings.stale_days * DAY
@@ -246,7 +246,7 @@ def _is_spare(lesson: Lesson) -> bool:
 
 
 def discard(lesson: Lesson | None) -> Step:
-    """Retire it the first time, so that it leaves every list; delete it the second."""
+    """Retire a lesson the first time, so that it leaves every list, and delete it the second."""
     if lesson is None or not _is_spare(lesson):
         return None
     return retire(lesson, "expired", "no room") or Change(None)

@@ -38,7 +38,7 @@ def record(
     trouble: RecognisedFailure | None,
     incident: Incident | None,
 ) -> Change[AgentRecord] | None:
-    """An order counts once for an agent, by its latest attempt, so retries do not multiply a failure."""
+    """Count an attempt for its agent. An order counts once, so retries do not multiply a failure."""
     if ended.agent is None or (trouble and trouble.kind in _BLAMELESS):
         return None
     if trouble and trouble.kind in ("credentials", "credit"):
@@ -50,7 +50,7 @@ def record(
 
 
 def _alert(agent: AgentRecord, ended: AttemptEnded, trouble: RecognisedFailure) -> Change[AgentRecord] | None:
-    """Tell a person about an agent's account: once a day, until the agent gets past it. Its rate stays."""
+    """Raise an alert about an agent's key or credit, at most once a day. Its success rate stays."""
     if ended.ts < agent.alerted.get(trouble.kind, -DAY) + DAY:
         return None
     alert = AlertRaised(
@@ -68,7 +68,7 @@ def overall(agent: AgentRecord | None, now: float) -> SuccessCount:
 
 
 def on_pattern(agent: AgentRecord | None, pattern: str, now: float) -> SuccessCount | None:
-    """Its record as a rescuer from this pattern, once there is enough of it to go by."""
+    """Return an agent's results as a rescuer from this pattern, once there are enough to go by."""
     rescues = _rescues(agent, pattern, now)
     return rescues if rescues.attempts >= _RESCUES_NEEDED else None
 

@@ -153,12 +153,12 @@ def recognise(failure: AttemptEnded, settings: Settings, algorithm: int = ALGORI
 
 
 def headline(error: str | None) -> str:
-    """The line of an error that says most."""
+    """Return the most informative line of an error."""
     return one_line(Error.read(error or "").headline or error or "no error was given", 160)
 
 
 def predefined(settings: RecoverySettings) -> Iterator[RecognisedFailure]:
-    """The patterns that exist before anything has failed."""
+    """Yield the patterns that exist before anything has failed."""
     yield from BUILT_IN.values()
     unseen = RecognisedFailure(pattern="", kind="unknown", description="", route=[], action="")
     yield from (_as_known(unseen, name, known) for name, known in settings.patterns.items())

@@ -44,7 +44,7 @@ def fail(
     trouble: RecognisedFailure,
     situation: FleetState,
 ) -> Change[Incident]:
-    """Take in a failed attempt, and rule on what follows."""
+    """Add a failed attempt to its incident, and rule on what follows."""
     incident = known or _open(order, ended)
     if incident.status == "recovered":  # the wait for a person's verdict is not time spent recovering
         incident.walk_began, incident.result = situation.now, None
@@ -95,7 +95,7 @@ def cancel(incident: Incident | None, cancelled: OrderCancelled) -> Change[Incid
 
 
 def retry(incident: Incident, node: str | None, note: str, now: float) -> Change[Incident]:
-    """A person's word that another go is worthwhile. The levels and the caps start afresh."""
+    """Start recovery again at a person's request. The levels and the caps start afresh."""
     _check_needs_a_person(incident)
     incident.status, incident.level, incident.why = "recovering", 1, "a person asked for another try"
     incident.walk_from, incident.walk_began = incident.steps[-1].attempt + 1, now
@@ -113,7 +113,7 @@ def retry(incident: Incident, node: str | None, note: str, now: float) -> Change
 
 
 def resolve(incident: Incident, result: str | None, shown: str, note: str, now: float) -> Change[Incident]:
-    """With a result the order is completed, and without one it has failed. `shown` is that, redacted."""
+    """Close an incident. With a result, which `shown` redacts, its order completes; otherwise it fails."""
     _check_needs_a_person(incident)
     incident.result = shown or None
     how = "A person closed the order without a result" if result is None else "A person gave the result"
@@ -189,7 +189,7 @@ def _close(incident: Incident, status: IncidentStatus, how: str, now: float) -> 
 
 
 def _event(incident: Incident, kind: type[IncidentEvent], summary: str, /, **fields: Any) -> IncidentEvent:
-    """The next link in the chain of causes that the incident shares with its order."""
+    """Build an event about the incident, in the chain that it shares with its order."""
     event = kind(
         name=incident.incident_id,
         summary=summary,

@@ -117,7 +117,7 @@ class _Planner:
         return "no suitable agent is left to try"
 
     def _route(self) -> list[int]:
-        """The first agent's latest failure sets the route, unless any failure needs another pod."""
+        """Return the levels to try: by the first agent's latest failure, unless any needs another pod."""
         own = [step.trouble for step in (self.walk[0], *self.retries) if step.trouble]
         return [3] if any(trouble.route == [3] for trouble in self.troubles) else own[-1].route
 
@@ -179,7 +179,7 @@ class _Planner:
         return [node for node in self.usable if node.online and node.capacity and node.agent not in tried]
 
     def _qualifies(self, agent: str, forgiving: bool) -> bool:
-        """One failure is too little to call a person over."""
+        """Return whether an agent succeeds often enough. `forgiving` excuses a newcomer's one failure."""
         record = agents.overall(self.situation.agents.get(agent), self.situation.now)
         slipped_once = record.attempts - record.successes == 1 and record.attempts < _FAIR_TRIAL
         return self._rate(agent) >= self.settings.min_success_rate or (forgiving and slipped_once)
@@ -188,7 +188,7 @@ class _Planner:
         return self.incident.role in node.roles
 
     def _rate(self, agent: str) -> float:
-        """An agent with no history just qualifies, and so comes after those that have proved better."""
+        """Return an agent's success rate. With no history it just qualifies, and ranks below proven ones."""
         rate, _ = self._standing(agent)
         return self.settings.min_success_rate if rate is None else rate
 

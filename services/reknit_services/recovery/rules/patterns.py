@@ -37,7 +37,7 @@ def fresh(trouble: RecognisedFailure) -> Pattern:
 def inform(
     trouble: RecognisedFailure, pattern: Pattern | None, settings: RecoverySettings, now: float
 ) -> RecognisedFailure:
-    """A trouble, with what has been learned and edited."""
+    """Return a failure with its pattern's learned route and the operator's edits applied."""
     if pattern is None:
         return replace(trouble, is_new=_source(fresh(trouble), settings) == "learned")
     return replace(
@@ -49,7 +49,7 @@ def inform(
 
 
 def involved(incident: Incident, step: Step) -> list[RecognisedFailure]:
-    """The patterns that this step teaches something about."""
+    """Return the patterns that this step teaches something about."""
     taught = [trouble for trouble in (incident.troubles[0], step.trouble) if trouble]
     return list({trouble.pattern: trouble for trouble in taught}.values())
 
@@ -86,7 +86,7 @@ def edit(pattern: Pattern, asked: PatternEdit, now: float) -> Change[Pattern]:
 
 
 def catalogue(stored: Iterable[Pattern], settings: RecoverySettings) -> dict[str, Pattern]:
-    """Every pattern: those that have been seen, and the predefined ones that have not."""
+    """Return every pattern: those that have been seen, and the predefined ones that have not."""
     patterns = {pattern.pattern_id: pattern for pattern in stored}
     for trouble in failures.predefined(settings):
         patterns[trouble.pattern] = _as_defined(patterns.get(trouble.pattern) or fresh(trouble), trouble)
@@ -108,7 +108,7 @@ def view(pattern: Pattern, settings: RecoverySettings) -> PatternView:
 
 
 def _as_defined(pattern: Pattern, trouble: RecognisedFailure) -> Pattern:
-    """Today's definition wins over the one that was stored."""
+    """Return a stored pattern with today's route and action."""
     return replace(pattern, route=trouble.route, action=trouble.action or pattern.action)
 
 
@@ -139,7 +139,7 @@ def _escalated(pattern: Pattern, since: float) -> list[str]:
 
 
 def _announce_if_recurring(pattern: Pattern, incident: Incident, now: float) -> Change[Pattern]:
-    """At most once a day."""
+    """Announce a pattern that keeps needing a person, at most once a day."""
     incidents = _escalated(pattern, since=now - _LATELY)
     if incident.incident_id not in incidents or len(incidents) < RECURRING or now < pattern.announced + DAY:
         return Change(pattern)

@@ -66,7 +66,7 @@ def _is_recurring(incident: Incident) -> bool:
 
 
 def _culprit(incident: Incident) -> tuple[Step, RecognisedFailure]:
-    """The first failure, unless a later one showed something that no agent could have got past."""
+    """Return the first failure, unless a later one showed something that no agent could get past."""
     failures = [(step, step.trouble) for step in incident.steps if step.trouble]
     decisive = (it for kind in _DECISIVE for it in failures if it[1].kind == kind)
     return next(decisive, failures[0]) if incident.escalated else failures[0]
@@ -78,7 +78,7 @@ def _primary(step: Step, trouble: RecognisedFailure) -> str:
 
 
 def _spread(incident: Incident, culprit: Step) -> str:
-    """What the other attempts say about where the fault lies."""
+    """Describe what the other attempts say about where the fault lies."""
     last, failed = incident.steps[-1], [step for step in incident.steps if step.trouble]
     agents = {step.agent for step in failed if step.agent}
     if last.trouble is None:

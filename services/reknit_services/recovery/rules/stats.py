@@ -20,7 +20,7 @@ _WHEN_A_LEVEL_FAILS = {
 
 
 def summarise(incidents: Iterable[Incident], now: float) -> RecoveryStats:
-    """An incident that ever needed a person counts as that, whatever came after."""
+    """Compute the statistics. An incident that ever needed a person counts as that, whatever followed."""
     recent = [it for it in incidents if it.opened > now - _PERIOD]
     escalated = [it for it in recent if it.escalated]
     recovered = [it for it in recent if it.status == "recovered" and not it.escalated]

@@ -131,7 +131,7 @@ class _Judge:
         )
 
     def _act(self, sighting: LearningSignal, passed: Checks) -> tuple[Action, str | None]:
-        """Do what needs nobody's word. Return what that was, and why a person is to be asked for more."""
+        """Do what needs no approval. Return the action, and the reason to ask a person for more, if any."""
         lesson, known = sighting.lesson, self.lessons.get(sighting.lesson.id)
         failed = passed.failed and f"It did not pass: {', '.join(passed.failed).replace('_', ' ')}."
         if known and known.is_banned:

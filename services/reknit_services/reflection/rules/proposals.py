@@ -1,4 +1,4 @@
-"""A proposal waits for a person, for 90 days at most."""
+"""A proposal's life cycle. It waits for a person for 90 days at most."""
 
 from msgspec.structs import replace
 
@@ -31,7 +31,7 @@ Step = Change[Proposal] | None
 def submit(
     known: Proposal | None, new: Proposal, lesson: Lesson | None, confirmations: int, now: float
 ) -> Step:
-    """A question is asked once, and not again after a no. A preference said often enough answers it."""
+    """Open a proposal, unless it was rejected before. A preference said often enough approves it."""
     if _is_settled(new, lesson) or (known and known.status == "rejected"):
         return None
     if known is None or known.status != "pending":

@@ -28,7 +28,7 @@ class LearningSignal(NamedTuple):
 
 
 def find(experience: Experience, now: float, stored: Container[str] = ()) -> list[LearningSignal]:
-    """Each lesson once, the surest first."""
+    """Return one signal for each lesson, the most confident first."""
     found = {sighting.lesson.id: sighting for sighting in _sightings(experience, now, stored)}
     by_confidence = ("HIGH", "MEDIUM", "LOW")
     return sorted(found.values(), key=lambda each: by_confidence.index(each.lesson.confidence))[:_MOST]
@@ -57,7 +57,7 @@ def _sightings(experience: Experience, now: float, stored: Container[str]) -> It
 
 
 def _signals(message: str, experience: Experience) -> list[Signal]:
-    """A publisher's word on what a message is wins over detection."""
+    """Return the signals in a message. A publisher's word on its kind wins over detection."""
     corrections = [signal for signal in detection.detect(message) if signal.kind == "correction"]
     if experience.said_as == "correction":
         parts = list(detection.sentences(message))

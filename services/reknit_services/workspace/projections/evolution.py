@@ -1,4 +1,4 @@
-"""`.claude/context/evolution-state.json`."""
+"""The evolutions' state, as `.claude/context/evolution-state.json`."""
 
 from collections.abc import Sequence
 
@@ -53,7 +53,7 @@ def _identity(evolution: Evolution) -> dict[str, object]:
 
 
 def _progress(evolution: Evolution) -> dict[str, object]:
-    """A gate that passes ends its phase in the same step, so the current one never has."""
+    """Return the current phase. Its gate has never passed, since passing ends the phase."""
     return {"phase": evolution.phase, "gatePassed": False, "gates": evolution.gates}
 
 

@@ -32,7 +32,7 @@ def register(worker: Worker) -> None:
 
     @worker.every(5)
     async def restore_lessons(ctx: Context) -> None:
-        """The files change too: `reknit init` is run, or an agent rewrites one."""
+        """Write the sections again, since `reknit init` or an agent may have changed the files."""
         await _write(ctx)
 
 

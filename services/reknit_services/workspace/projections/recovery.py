@@ -70,7 +70,7 @@ async def write_agents(ctx: Context) -> None:
 
 
 def _can_ask(ctx: Context) -> bool:
-    """If not, these run again when the recovery worker joins."""
+    """Return whether the recovery worker is up. If not, the projections run again when it joins."""
     return ctx.session.peers.is_alive("recovery")
 
 

@@ -1,1 +1,1 @@
-"""One module for each scene, played in the order of their names. Each defines `TITLE` and `play(stage)`."""
+"""One module for each scene, played in the order of their names. Each defines `TITLE` and `play(demo)`."""

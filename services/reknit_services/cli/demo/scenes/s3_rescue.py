@@ -1,3 +1,5 @@
+"""One agent fails an order, and recovery hands it to another in the same pod."""
+
 import asyncio
 
 from reknit import Node, Order, Orders

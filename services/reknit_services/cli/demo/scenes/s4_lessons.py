@@ -1,3 +1,5 @@
+"""One node's failure becomes a lesson in another node's next prompt."""
+
 from reknit import Orders
 from reknit.client.node import Node
 from reknit.client.order_handler import Failed, Order
