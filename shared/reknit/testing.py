@@ -20,42 +20,42 @@ class OfflineMonitor(SkillMonitor):
     def __init__(
         self, config: MonitorConfig | None = None, workspace: str | os.PathLike[str] | None = None
     ) -> None:
-        self._recorder = _Recorder()
+        self._connection = _RecordingConnection()
         super().__init__(config, workspace, node="test", labels=Labels())
 
-    def _link_to(self, url: str | None) -> Connection:
-        return self._recorder
+    def _connect(self, url: str | None) -> Connection:
+        return self._connection
 
     def calls(self, skill: str | None = None) -> list[Call]:
         """What would have been published, redacted: one entry for each call."""
         self.flush()
-        return [call for call in self._recorder.calls if skill in (None, call.skill)]
+        return [call for call in self._connection.calls if skill in (None, call.skill)]
 
     def failures(self, skill: str | None = None) -> list[Call]:
         return [call for call in self.calls(skill) if not call.ok]
 
     def is_quarantined(self, skill_name: str) -> bool:
         """True until a probe succeeds, so that a test may use a cooldown of 0."""
-        return self._skills.tracker(skill_name).gate.is_open(CALLER.get())
+        return self._skills.recorder(skill_name).circuits.is_open(CALLER.get())
 
     def quarantine(self, skill: str, reason: str = "a test said so") -> None:
         """Open a circuit, as the failures of other nodes would."""
-        self._recorder.announce(skill, CircuitView(state="open", reason=reason, retry_at=time() + DAY))
+        self._connection.announce(skill, CircuitView(state="open", reason=reason, retry_at=time() + DAY))
 
     def reset_circuit(self, skill_name: str) -> bool:
-        self._recorder.announce(skill_name, CircuitView())
+        self._connection.announce(skill_name, CircuitView())
         with LOCK:
-            self._skills.tracker(skill_name).gate.forgive()
+            self._skills.recorder(skill_name).circuits.reset()
         return bool(self.calls(skill_name))
 
     def reset(self) -> None:
         """Forget every call and close every circuit."""
-        for skill in {*self._recorder.circuits, *(call.skill for call in self.calls() if call.skill)}:
+        for skill in {*self._connection.circuits, *(call.skill for call in self.calls() if call.skill)}:
             self.reset_circuit(skill)
-        self._recorder.calls.clear()
+        self._connection.calls.clear()
 
 
-class _Recorder(LocalConnection):
+class _RecordingConnection(LocalConnection):
     no_workers = "An OfflineMonitor has no workers to ask; read `calls()` or `failures()`."
 
     def __init__(self) -> None:

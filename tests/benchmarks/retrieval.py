@@ -16,7 +16,7 @@ from statistics import mean
 
 from reknit.embedding.onnx_model import DEFAULT_MODEL
 from reknit.lessons.briefing import choose
-from reknit.lessons.semantic import chosen
+from reknit.lessons.semantic import index_for
 from reknit.lessons.terms import terms
 from reknit_services.lessons.rules.extract import AttemptOutcome, from_outcome
 
@@ -55,7 +55,7 @@ def lesson(task, error, ts):
     return from_outcome(failed)
 
 
-def measure(seed, *names, meanings=None):
+def measure(seed, *names, index=None):
     """The share of tasks served by ranking, and by the last 5 and the last 50 lessons."""
     draw, written = random.Random(seed), cases(*names)
     written = draw.sample(written, AMONG) if len(written) > AMONG else written
@@ -65,11 +65,11 @@ def measure(seed, *names, meanings=None):
         extra = lesson(*decoy(draw), draw.random())
         known[extra.id] = extra
     newest = sorted(known.values(), key=lambda each: -each.ts)
-    if meanings:
-        assert len(meanings.study(newest, patience=600)) == len(known), meanings.embedder.fault
+    if index:
+        assert len(index.add(newest, timeout=600)) == len(known), index.embedder.fault
 
     def told(task):
-        return choose(newest, task, role="r", node="b", now=1, meanings=meanings, patience=600)[:5]
+        return choose(newest, task, role="r", node="b", now=1, index=index, timeout=600)[:5]
 
     return (
         mean(each in told(later) for each, later in sought),
@@ -78,13 +78,13 @@ def measure(seed, *names, meanings=None):
     )
 
 
-def show(title, names, meanings):
+def show(title, names, index):
     written = cases(*names)
     shared = [len(set(terms(later)) & set(terms(f"{task} {error}"))) for task, error, later in written]
     words = mean(len(set(terms(later))) for *_, later in written)
     print(f"{title}: {len(shared)} tasks of {words:.1f} words share {mean(shared):.1f} with their lesson")
     print(f"  {shared.count(0)} share none")
-    ranked, *latest = zip(*(measure(seed, *names, meanings=meanings) for seed in SEEDS), strict=True)
+    ranked, *latest = zip(*(measure(seed, *names, index=index) for seed in SEEDS), strict=True)
     by_words = [measure(seed, *names)[0] for seed in SEEDS]
     methods = ("top 5", "top 5, by words alone", "last 5", "last 50")
     for method, shares in zip(methods, (ranked, by_words, *latest), strict=True):
@@ -93,7 +93,7 @@ def show(title, names, meanings):
 
 
 if __name__ == "__main__":
-    model = chosen(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL, Path.cwd())
+    model = index_for(sys.argv[1] if sys.argv[1:] else DEFAULT_MODEL, Path.cwd())
     sets = sys.argv[2:] or HELD_OUT
     served = sum(show(name, [name], model) * len(cases(name)) for name in sets) / len(cases(*sets))
     print(f"All {len(cases(*sets))} tasks: {served:.1%} in the top 5 (target: 90%)")

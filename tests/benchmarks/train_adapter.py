@@ -20,7 +20,7 @@ from torch.nn.functional import cross_entropy, normalize
 from transformers import AutoModel, AutoTokenizer
 
 from reknit.embedding.onnx_model import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS
-from reknit.lessons.ranking import subject_matter
+from reknit.lessons.ranking import searchable_text
 from reknit.lessons.terms import terms
 from reknit.util import files
 
@@ -40,7 +40,7 @@ def unlike_held_out():
 
     kept = [[case for case in cases(name) if is_new(*case)] for name in TRAINING]
     print(f"{sum(map(len, kept))} of {len(cases(*TRAINING))} cases are unlike every held-out one")
-    return [[(subject_matter(lesson(task, error, 0)), later) for task, error, later in it] for it in kept]
+    return [[(searchable_text(lesson(task, error, 0)), later) for task, error, later in it] for it in kept]
 
 
 def batches(sets):

@@ -40,8 +40,8 @@ from support.waiting import eventually
 from support.web import Web, pages_about
 
 SIZES = {
-    "short": SimpleNamespace(calls=20_000, orders=40, jobs=1, rounds=1, store="64MB", patience=150),
-    "long": SimpleNamespace(calls=1_000_000, orders=2000, jobs=20, rounds=10, store="1GB", patience=900),
+    "short": SimpleNamespace(calls=20_000, orders=40, jobs=1, rounds=1, store="64MB", timeout=150),
+    "long": SimpleNamespace(calls=1_000_000, orders=2000, jobs=20, rounds=10, store="1GB", timeout=900),
 }
 SIZE = SIZES[os.environ.get("CHAOS", "short")]
 SECONDS = 25 * SIZE.rounds  # about as long as the faults last
@@ -128,7 +128,7 @@ async def read_files(workspace, read):
         await asyncio.sleep(0.1)
 
 
-@pytest.mark.timeout(4 * SIZE.patience)
+@pytest.mark.timeout(4 * SIZE.timeout)
 async def test_nothing_is_lost_doubled_or_stuck(
     processes, nats_binary, workspace, home, tmp_path, monkeypatch
 ):
@@ -147,7 +147,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
         return await Store(await fleet.bus(), table).scan()
 
     async def settled(check):
-        return await eventually(check, SIZE.patience, every=1)
+        return await eventually(check, SIZE.timeout, every=1)
 
     with Web(pages_about("reconciling ledger invoices against bank statements")) as web:
         furnish(workspace, web)
@@ -167,9 +167,9 @@ async def test_nothing_is_lost_doubled_or_stuck(
         asking = asyncio.gather(submit_orders(fleet), start_evolutions(fleet))
         await faults.inflict(SIZE.rounds)
         (home / "calm").touch()
-        await asyncio.wait_for(asking, SIZE.patience)
+        await asyncio.wait_for(asking, SIZE.timeout)
         for caller in callers:
-            assert (await caller.wait(SIZE.patience)).code == 0, caller.err
+            assert (await caller.wait(SIZE.timeout)).code == 0, caller.err
 
         async def calls():
             for stream in STREAMS * 2:  # so that a late duplicate shows

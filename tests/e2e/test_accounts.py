@@ -34,7 +34,7 @@ CLIENT = """
     for _ in range(5):
         outcome(failing, lambda: {}["data"])
     assert failing.get_skill_health("parse").circuit.state == "open"
-    until(lambda: other._skills.tracker("parse").gate.is_open)
+    until(lambda: other._skills.recorder("parse").circuits.is_open(""))
     until(lambda: outcome(other, int) == 0)
     assert other.generate_reliability_report().quarantined == 0
     assert len(other.export_for_evolution()) == 1

@@ -65,7 +65,7 @@ async def test_an_agent_is_told_what_its_account_can_and_cannot_do(
     await processes.start("run", "ledger", "analyst", "--url", url, **servers.as_user("worker"))
     assert await statuses() == {"server": "ok", "workers": "warning"}
     with pytest.raises(BusUnavailable, match="the user `operator`"):
-        async with backup.reach(Target(url=url)) as bus:
+        async with backup.connect(Target(url=url)) as bus:
             await backup.write(bus, tmp_path / "backup.zip")
 
 

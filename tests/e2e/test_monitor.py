@@ -12,7 +12,7 @@ import nats
 import pytest
 
 from reknit import MonitorConfig, SkillMonitor
-from reknit.model.circuits import HASTEN, EarlyProbe
+from reknit.model.circuits import END_COOLDOWN, EarlyProbe
 from reknit.model.ledger import SKILL_RECORDS
 from reknit.model.streams import CIRCUITS
 from support.calls import MONITOR, bug, health, ok, send, tickets
@@ -146,7 +146,7 @@ async def test_twenty_processes_send_one_probe(fleet, processes):
                 os.wait()
     """)
     await eventually(lambda: herd.out.count("ready") == 20, timeout=90)
-    await fleet.ask(HASTEN, EarlyProbe("parse"))
+    await fleet.ask(END_COOLDOWN, EarlyProbe("parse"))
     await state_is(fleet, "half_open")
     (processes.workspace / "count").touch()
     await eventually(lambda: herd.out.count("refused") + herd.out.count("probing") == 20)

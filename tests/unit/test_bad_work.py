@@ -172,7 +172,7 @@ def test_any_transcript_gives_an_ending(tmp_path_factory, tool, item):
         tool_use_id="id",
         transcript_path=str(path),
     )
-    assert isinstance(codex_transcripts.ending(payload).output, str)
+    assert isinstance(codex_transcripts.result(payload).output, str)
     assert (failure := codex_transcripts.unreported_failure(payload)) is None or failure.ok is False
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from reknit.diagnosis import Redactor
 from reknit_services.common.feedback.detection import detect
-from reknit_services.hooks.rules.corrections import heard_in
+from reknit_services.hooks.rules.corrections import find
 from reknit_services.hooks.rules.payloads import Payload
 
 _, NONE, RULES = (
@@ -17,7 +17,7 @@ _, NONE, RULES = (
 
 
 def applies(prompt):
-    heard = heard_in(Payload(hook_event_name="", prompt=prompt), None, Redactor(), has_model=False)
+    heard = find(Payload(hook_event_name="", prompt=prompt), None, Redactor(), has_model=False)
     return any(not it.unsure and detect(it.text)[-1].confidence == "HIGH" for it in heard)
 
 
@@ -31,5 +31,5 @@ def test_plain_instructions_on_conduct_apply():
 
 @pytest.mark.parametrize("text", ["Always encrypt backups at rest.", "Always greet customers by name."])
 def test_another_matter_is_proposed_from_a_prompt_but_applies_as_feedback(text):
-    (heard,) = heard_in(Payload(hook_event_name="", prompt=text), None, Redactor(), has_model=False)
+    (heard,) = find(Payload(hook_event_name="", prompt=text), None, Redactor(), has_model=False)
     assert heard.unsure and detect(text)[0].confidence == "HIGH"

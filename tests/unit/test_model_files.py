@@ -62,7 +62,7 @@ def hub(tmp_path, monkeypatch):
 
 
 def contents():
-    return [path.read_bytes() for path in fetch(MODEL, insist=False)]
+    return [path.read_bytes() for path in fetch(MODEL, retry=False)]
 
 
 async def test_a_download_outlives_the_agent_that_began_it_and_others_join_it(hub):

@@ -184,7 +184,7 @@ async def test_a_node_that_stops_hands_back_what_it_cannot_finish(fleet, mesh, m
         started.set()
         await asyncio.Future()
 
-    monkeypatch.setattr("reknit.client.node._PATIENCE_AT_STOP", 0.01)
+    monkeypatch.setattr("reknit.client.node._STOP_TIMEOUT", 0.01)
     await fleet.start("dispatcher", orders={"offline_seconds": 600})
     node = await mesh.node("a", work)
     await mesh.orders.submit("task", role="coding")

@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from reknit import SkillMonitor, SkillQuarantined, monitor_skill
-from reknit.model.circuits import HASTEN, EarlyProbe
+from reknit.model.circuits import END_COOLDOWN, EarlyProbe
 from reknit.model.health import EXPLAIN
 from reknit.model.ledger import RECLASSIFY, OfError, Reclassify
 from reknit.model.lessons import LESSONS
@@ -254,7 +254,7 @@ async def test_one_tenants_dead_key_refuses_only_that_tenant(fleet, monitor, wor
         assert [(it["kind"], "late" in it["summary"]) for it in alerts] == [(alert, True)]
 
         keys["late"] = "new"
-        await fleet.ask(HASTEN, EarlyProbe("parse"))
+        await fleet.ask(END_COOLDOWN, EarlyProbe("parse"))
         await eventually(lambda: asyncio.to_thread(lambda: call(monitor, "late") or True))
     await eventually(lambda: fleet.events("caller.released"))
 
@@ -385,7 +385,7 @@ async def test_a_manual_quarantine_lasts_until_it_is_reset(fleet, monitor, proce
     await send(fleet, ok())
     assert (await processes.run("quarantine", "prase")).code == 1
     assert (await processes.run("quarantine", "parse", "--reason", "it bills twice")).code == 0
-    await fleet.ask(HASTEN, EarlyProbe("parse"))
+    await fleet.ask(END_COOLDOWN, EarlyProbe("parse"))
     await send(fleet, ok(probe=True))
     assert (await health(fleet)).circuit.state == "open"
     await eventually(lambda: monitor.is_quarantined("parse"))
@@ -398,7 +398,7 @@ async def test_a_manual_quarantine_lasts_until_it_is_reset(fleet, monitor, proce
 async def test_status_says_what_observe_mode_would_have_refused(fleet, workspace, processes):
     await fleet.start(*MONITOR, monitor={"mode": "observe"})
     monitor = await asyncio.to_thread(SkillMonitor, workspace=workspace)
-    await eventually(lambda: monitor.watch("parse").tracker.gate.settings.monitor.mode == "observe")
+    await eventually(lambda: monitor.observer("parse").recorder.circuits.settings.monitor.mode == "observe")
     for reply in [{}] * 7 + [{"data": 1}]:
         with suppress(KeyError):
             monitor.execute("parse", lambda reply: reply["data"], [reply])

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from reknit.model.circuits import HASTEN, EarlyProbe
+from reknit.model.circuits import END_COOLDOWN, EarlyProbe
 from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit.model.places import Nothing
 from reknit.model.reflection import LIST_REFLECTIONS
@@ -132,7 +132,7 @@ async def test_a_broken_script_gets_one_ticket_a_refusal_and_a_single_probe(flee
     assert not await agent.bash("cat .claude/skills/weather/run.py && pytest")
 
     await eventually(lambda: fleet.value(CIRCUITS, "weather"))
-    await fleet.ask(HASTEN, EarlyProbe("weather"))
+    await fleet.ask(END_COOLDOWN, EarlyProbe("weather"))
     rivals = [Agent(workspace, session=str(n)) for n in range(4)]
 
     async def admitted():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from reknit.model.change import Change, Message
 from reknit.model.circuits import (
     BREAKERS,
-    HASTEN,
+    END_COOLDOWN,
     PROBE,
     QUARANTINE,
     RELEASE,
@@ -65,7 +65,7 @@ async def release(ctx: Context, claim: ProbeRequest) -> Nothing:
     return Nothing()
 
 
-@worker.serve(HASTEN)
+@worker.serve(END_COOLDOWN)
 async def hasten(ctx: Context, request: EarlyProbe) -> Nothing:
     await _operate(ctx, request.skill, lambda panel: panel.hasten(request.cause))
     return Nothing()

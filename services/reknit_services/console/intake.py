@@ -55,7 +55,7 @@ async def lessons(request: Request) -> Response:
     task, role, node = query.get("task", ""), query.get("role"), query.get("node", "")
     labels = Labels(query.get("project") or None, query.get("env") or None)
     own = list(filter(labels.may_see, (await ctx.mirrored(LESSONS)).values()))
-    chosen = await retrieval.for_task(ctx, task, role=role, node=node, among=own, patience=2)
+    chosen = await retrieval.for_task(ctx, task, role=role, node=node, among=own, timeout=2)
     text, told = briefing.render(chosen, int(budget))
     if request.headers.get("accept", "").startswith("text/plain"):
         return PlainTextResponse(text)

@@ -65,10 +65,8 @@ async def register(ctx: Context, name: str, beat: Heartbeat) -> None:
     known = await ctx.get(NODES, name)
     for role in set(beat.roles).difference(known.roles if known else ()):
         await ctx.update(ROLES, role, partial(nodes.offer, name=role))
-    patience = ctx.settings.orders.offline_seconds
-    if node := await ctx.update(
-        NODES, name, lambda state: nodes.hear(state, name, beat, ctx.now(), patience)
-    ):
+    timeout = ctx.settings.orders.offline_seconds
+    if node := await ctx.update(NODES, name, lambda state: nodes.hear(state, name, beat, ctx.now(), timeout)):
         await placement.audit(ctx, node)
         await placement.fill(ctx, node)
 

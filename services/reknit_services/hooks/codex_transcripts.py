@@ -15,7 +15,7 @@ from reknit_services.hooks.rules.tool_results import ToolResult
 _TAIL_BYTES = 4 * 1024 * 1024
 
 
-def ending(payload: Payload) -> ToolResult:
+def result(payload: Payload) -> ToolResult:
     """How the tool of a `PostToolUse` or `PostToolUseFailure` ended."""
     said = tool_results.of(payload)
     code = _item(payload).get("exit_code") if said.ok is None else None

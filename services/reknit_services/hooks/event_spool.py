@@ -13,7 +13,7 @@ from reknit.store import outbox
 from reknit.util import codec, files
 from reknit_services.hooks.last_seen import folder
 
-_MOST = 10_000
+_MAX_FILES = 10_000
 
 
 def waiting() -> list[Path]:
@@ -23,11 +23,11 @@ def waiting() -> list[Path]:
 def put(effects: Sequence[Effect]) -> None:
     if not effects:
         return
-    if len(waiting()) >= _MOST:
-        raise Full(f"{_MOST:,} events are waiting in {folder()}; start the workers with `reknit up`")
-    letters = [outbox.to_message(effect) for effect in effects]
+    if len(waiting()) >= _MAX_FILES:
+        raise Full(f"{_MAX_FILES:,} events are waiting in {folder()}; start the workers with `reknit up`")
+    messages = [outbox.to_message(effect) for effect in effects]
     name = f"{time.time_ns():020}-{os.getpid()}.letters"
-    files.write_atomically(folder() / name, codec.encode(letters), private=True)
+    files.write_atomically(folder() / name, codec.encode(messages), private=True)
 
 
 async def send(bus: Bus) -> None:

@@ -35,42 +35,42 @@ from reknit_services.hooks.rules.payloads import Payload
 from reknit_services.hooks.rules.tool_results import ToolResult
 from reknit_services.hooks.skill_calls import SkillUse
 
-_CONVERSATIONS = 1000
-_TOOLS_IN_HAND = 100
-_MONITORS = 64
+_MAX_CONVERSATIONS = 1000
+_MAX_RUNNING_TOOLS = 100
+_MAX_MONITORS = 64
 
 
-class Started(NamedTuple):
+class StartedCall(NamedTuple):
     use: SkillUse
-    watch: CallObserver
+    observer: CallObserver
     attempt: RecordedCall | None = None
 
     def abandon(self) -> None:
         if self.attempt and self.attempt.probe:
-            self.watch.tracker.gate.give_up_probe(self.attempt.caller)
+            self.observer.recorder.circuits.release_probe(self.attempt.caller)
 
 
-class Running(NamedTuple):
+class RunningTool(NamedTuple):
     payload: Payload
-    uses: list[Started]
+    uses: list[StartedCall]
     began: float
 
 
 @dataclass
 class Conversation:
     told: dict[str, set[str]] = field(default_factory=dict)  # by subagent
-    running: dict[str, Running] = field(default_factory=dict)  # by tool use
+    running: dict[str, RunningTool] = field(default_factory=dict)  # by tool use
     prompts: int = 0
     failures: dict[str, Call] = field(default_factory=dict)  # by skill, until it works again
     recoveries: dict[str, str] = field(default_factory=dict)
 
-    def succeeded(self, started: Started) -> None:
+    def succeeded(self, started: StartedCall) -> None:
         skill, arguments = started.use.skill, started.attempt and started.attempt.arguments
         failure = self.failures.pop(skill, None)
         if (
             failure
             and arguments
-            and (safe := with_stand_ins(started.watch.tracker.redactor.value(arguments[0])))
+            and (safe := with_stand_ins(started.observer.recorder.redactor.value(arguments[0])))
             != failure.input_args
         ):
             self.recoveries[skill] = conversation.recovery(skill, failure, safe)
@@ -82,40 +82,40 @@ class HookHandler:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
         self.lessons: Mapping[str, Lesson] = {}
-        self.has_letters = asyncio.Event()
+        self.has_events = asyncio.Event()
         self._conversations: OrderedDict[str, Conversation] = OrderedDict()
         self._monitors: dict[tuple[Project, str, Labels, Mode | None], SkillMonitor] = {}
 
     async def answer(self, payload: Payload) -> bytes:
-        last_seen.note(payload.runtime)
-        scheduled_prompts.note(payload)
-        project, talk = projects.find(payload.cwd, self.ctx.workspace), self._conversation(payload)
-        self._settle_unreported(payload, project, talk)
+        last_seen.record(payload.runtime)
+        scheduled_prompts.record(payload)
+        project, session = projects.find(payload.cwd, self.ctx.workspace), self._conversation(payload)
+        self._settle_unreported(payload, project, session)
         match payload.hook_event_name:
             case "SessionStart" | "SubagentStart":
                 if payload.source in ("compact", "clear"):
-                    talk.told.clear()
-                return await self._brief(payload, project, talk)
+                    session.told.clear()
+                return await self._brief(payload, project, session)
             case "OwnerMessage":  # OpenClaw says who spoke only after the prompt is built
-                return payloads.with_notice(b"", self._hear(payload, project))
+                return payloads.with_notice(b"", self._record_corrections(payload, project))
             case "UserPromptSubmit":
-                talk.prompts += 1
-                notice = self._hear(payload, project)
-                return payloads.with_notice(await self._brief(payload, project, talk), notice)
+                session.prompts += 1
+                notice = self._record_corrections(payload, project)
+                return payloads.with_notice(await self._brief(payload, project, session), notice)
             case "PreToolUse":
-                return await self._before(payload, project, talk)
+                return await self._before_tool(payload, project, session)
             case "PostToolUse" | "PostToolUseFailure":
-                return await self._after(payload, project, talk)
+                return await self._after_tool(payload, project, session)
             case event if event in payloads.BOUNDARIES:
-                role, worked = _role(payload, project), talk.recoveries.values()
-                self._send(conversation.reflection(payload, role, payload.node, talk.prompts, worked))
-                talk.told, talk.prompts, talk.recoveries = {}, 0, {}
+                role, worked = _role(payload, project), session.recoveries.values()
+                self._send(conversation.reflection(payload, role, payload.node, session.prompts, worked))
+                session.told, session.prompts, session.recoveries = {}, 0, {}
         return b""
 
     async def monitor(self, project: Project, payload: Payload) -> SkillMonitor:
         key = _, node, labels, mode = project, payload.node, project.labels(payload), payload.mode
         if key not in self._monitors:
-            if len(self._monitors) >= _MONITORS:
+            if len(self._monitors) >= _MAX_MONITORS:
                 self._monitors.clear()
             client = self.ctx.bus.client  # all the servers that it was given, in an order that never changes
             url = ",".join(sorted(it.geturl() for it in {*client.servers} - {*client.discovered_servers}))
@@ -126,118 +126,125 @@ class HookHandler:
             self._monitors.setdefault(key, created)
         return self._monitors[key]
 
-    async def _before(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
+    async def _before_tool(self, payload: Payload, project: Project, session: Conversation) -> bytes:
         if refused := evolve_guards.before(payload, project, bus_is_up=True):
             self._send(refused.effects)
             return payloads.refusal(refused.reason)
         monitor, started = await self.monitor(project, payload), []
         try:
             if payload.tool_name == "Skill" and skill_calls.is_a_name(skill := payload.argument("skill")):
-                gate = monitor.watch(skill.rpartition(":")[2] or skill).tracker.gate
-                gate.check(payload.caller)  # loading is no probe
+                circuits = monitor.observer(skill.rpartition(":")[2] or skill).recorder.circuits
+                circuits.check(payload.caller)  # loading is no probe
             for use in skill_calls.find(payload, project):
-                watch = monitor.watch(use.skill, use.path)
+                observer = monitor.observer(use.skill, use.path)
                 with monitor.context(caller=payload.caller):
-                    attempt = await watch.begin_async(((), use.arguments))
+                    attempt = await observer.begin_async(((), use.arguments))
                 if not use.is_replayable:  # so it is no sample of an input that works
                     attempt = RecordedCall(attempt.probe, None, attempt.caller)
                 attempt = replace(attempt, secrets=secrets_in(payload.variables))
-                started.append(Started(use, watch, attempt))
+                started.append(StartedCall(use, observer, attempt))
         except SkillQuarantined as refusal:
             for each in started:
                 each.abandon()
             advice = f"Find another way, or tell the user. Once it is fixed: reknit reset {refusal.skill}"
             return payloads.refusal(f"{refusal} {advice}")
         if started:
-            talk.running[payload.tool_use_id] = Running(payload, started, times.now())
-            if len(talk.running) > _TOOLS_IN_HAND:
-                del talk.running[next(iter(talk.running))]
+            session.running[payload.tool_use_id] = RunningTool(payload, started, times.now())
+            if len(session.running) > _MAX_RUNNING_TOOLS:
+                del session.running[next(iter(session.running))]
         return b""
 
-    async def _after(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
-        running = talk.running.pop(payload.tool_use_id, None)
+    async def _after_tool(self, payload: Payload, project: Project, session: Conversation) -> bytes:
+        running = session.running.pop(payload.tool_use_id, None)
         if running is None or running.payload.tool_input != payload.tool_input:
             monitor = await self.monitor(project, payload)
             found = skill_calls.find(payload, project)
-            started = [Started(use, monitor.watch(use.skill, use.path)) for use in found]
-            running = Running(payload, started, times.now())
+            started = [StartedCall(use, monitor.observer(use.skill, use.path)) for use in found]
+            running = RunningTool(payload, started, times.now())
         for line in evolve_guards.audit(payload, project):
             self.ctx.log.info(line, runtime=payload.runtime)
-        ending = codex_transcripts.ending(payload)
-        failed = self._record(running, ending, project, talk, payload.duration_ms)
-        if not failed and (ending.ok is not False or ending.is_cut_short):
+        result = codex_transcripts.result(payload)
+        failed = self._record(running, result, project, session, payload.duration_ms)
+        if not failed and (result.ok is not False or result.is_cut_short):
             return b""
-        output = self._redactor(project).text(ending.output)
-        lessons = conversation.about_failure(self._known(payload, project), output, list(failed))
-        return self._tell(payload, project, talk, lessons, *failed.values())
+        output = self._redactor(project).text(result.output)
+        lessons = conversation.lessons_for_failure(
+            self._visible_lessons(payload, project), output, list(failed)
+        )
+        return self._reply_with_lessons(payload, project, session, lessons, *failed.values())
 
     def _record(
         self,
-        running: Running,
-        ending: ToolResult,
+        running: RunningTool,
+        result: ToolResult,
         project: Project,
-        talk: Conversation,
+        session: Conversation,
         duration_ms: float = 0,
     ) -> dict[str, str | None]:
         """Return the skills that failed, each with a notice if the agent is repeating a mistake."""
-        error = ending.output if ending.ok is False else ""
+        error = result.output if result.ok is False else ""
         if gaps := conversation.gaps(running.payload, error, self._redactor(project)):
             self._send(gaps)
             return {}
         began, failed = times.now() - duration_ms / 1000 if duration_ms else running.began, {}
         for each in running.uses:
-            call = skill_calls.call(each.use, ending, running.payload, self._redactor(project))
+            call = skill_calls.call(each.use, result, running.payload, self._redactor(project))
             if call is None:
                 each.abandon()
             elif call.ok:
-                each.watch.returned(each.attempt, began)
-                talk.succeeded(each)
+                each.observer.record_success(each.attempt, began)
+                session.succeeded(each)
             else:
-                call.version, call.probe = each.watch.meter.version, bool(each.attempt and each.attempt.probe)
-                failed[each.use.skill] = each.watch.tracker.failed(
+                call.version, call.probe = (
+                    each.observer.meter.version,
+                    bool(each.attempt and each.attempt.probe),
+                )
+                failed[each.use.skill] = each.observer.recorder.failed(
                     call, began, secrets_in(running.payload.variables)
                 )
-                talk.failures[each.use.skill] = call
+                session.failures[each.use.skill] = call
         return failed
 
-    def _settle_unreported(self, payload: Payload, project: Project, talk: Conversation) -> None:
+    def _settle_unreported(self, payload: Payload, project: Project, session: Conversation) -> None:
         """A tool may end with no hook: it was an MCP tool that failed in Codex, or the user declined it."""
         turn_is_over = payload.hook_event_name in ("Stop", "SessionEnd")
-        for id, running in list(talk.running.items()):
+        for id, running in list(session.running.items()):
             failure = (
                 codex_transcripts.unreported_failure(running.payload) if id != payload.tool_use_id else None
             )
             if failure or (turn_is_over and not running.payload.agent_id):
                 self._record(
-                    talk.running.pop(id), failure or ToolResult(None, is_cut_short=True), project, talk
+                    session.running.pop(id), failure or ToolResult(None, is_cut_short=True), project, session
                 )
 
-    def _hear(self, payload: Payload, project: Project) -> str:
-        self.has_letters.set()
+    def _record_corrections(self, payload: Payload, project: Project) -> str:
+        self.has_events.set()
         has_model = bool(project.settings.model.name or self.ctx.settings.model.name)
-        return user_prompts.hear(payload, project, self._redactor(project), self.lessons, has_model=has_model)
+        return user_prompts.record_corrections(
+            payload, project, self._redactor(project), self.lessons, has_model=has_model
+        )
 
-    async def _brief(self, payload: Payload, project: Project, talk: Conversation) -> bytes:
-        known = self._known(payload, project)
+    async def _brief(self, payload: Payload, project: Project, session: Conversation) -> bytes:
+        known = self._visible_lessons(payload, project)
         chosen = await retrieval.for_task(self.ctx, payload.prompt, role=None, node=payload.node, among=known)
-        return self._tell(payload, project, talk, chosen)
+        return self._reply_with_lessons(payload, project, session, chosen)
 
-    def _known(self, payload: Payload, project: Project) -> list[Lesson]:
+    def _visible_lessons(self, payload: Payload, project: Project) -> list[Lesson]:
         lessons = list(filter(project.labels(payload).may_see, self.lessons.values()))
         node, now = payload.node, times.now()
         role = conversation.role_to_brief(payload, _role(payload, project), lessons)
         return [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
 
-    def _tell(
+    def _reply_with_lessons(
         self,
         payload: Payload,
         project: Project,
-        talk: Conversation,
+        session: Conversation,
         lessons: list[Lesson],
         *notices: str | None,
     ) -> bytes:
-        told = talk.told.setdefault(payload.agent_id, set())
-        text = conversation.tell(lessons, told, self.ctx.settings.lessons.budget)
+        told = session.told.setdefault(payload.agent_id, set())
+        text = conversation.render_new(lessons, told, self.ctx.settings.lessons.budget)
         hint = evolve_guards.hint(payload, project) or ""
         is_news = hint not in told
         told.add(hint)
@@ -249,14 +256,14 @@ class HookHandler:
     def _send(self, effects: Sequence[Effect]) -> None:
         if effects:
             event_spool.put(effects)
-            self.has_letters.set()
+            self.has_events.set()
 
     def _conversation(self, payload: Payload) -> Conversation:
-        talk = self._conversations.setdefault(payload.session_id, Conversation())
+        session = self._conversations.setdefault(payload.session_id, Conversation())
         self._conversations.move_to_end(payload.session_id)
-        if len(self._conversations) > _CONVERSATIONS:
+        if len(self._conversations) > _MAX_CONVERSATIONS:
             self._conversations.popitem(last=False)
-        return talk
+        return session
 
 
 def _role(payload: Payload, project: Project) -> str | None:

@@ -11,7 +11,7 @@ import time
 
 RUNTIMES = ("claude-code", "codex", "openclaw")
 ANSWERED = b"+"
-PULSE_SECONDS = 0.25  # how often a worker that is able to answer touches its socket
+HEARTBEAT_SECONDS = 0.25  # how often a worker that is able to answer touches its socket
 
 _USAGE = f"usage: reknit-hook {'|'.join(RUNTIMES)} [--evolve] [--home FOLDER] < PAYLOAD"
 _LONGEST_ADDRESS = 100
@@ -43,24 +43,24 @@ def address(path: str, descriptor: int) -> str:
     return direct if len(os.fsencode(direct)) < _LONGEST_ADDRESS else f"/proc/self/fd/{descriptor}/socket"
 
 
-def ask(request: bytes, patience: float) -> bytes | None:
+def ask(request: bytes, timeout: float) -> bytes | None:
     """The worker's answer, or None. It leaves a request alone once we may have stopped waiting."""
-    line = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     descriptor = None
     try:
         descriptor = os.open(folder(), os.O_RDONLY)
         silence = time.time() - os.stat("socket", dir_fd=descriptor).st_mtime
-        if silence > max(patience, 4 * PULSE_SECONDS):  # it is frozen, and would not answer either
+        if silence > max(timeout, 4 * HEARTBEAT_SECONDS):  # it is frozen, and would not answer either
             return None
-        line.settimeout(patience)
-        line.connect(address(folder(), descriptor))
-        line.sendall(b"%f %s" % (time.time() + patience / 2, request))
-        line.shutdown(_socket.SHUT_WR)
-        reply = b"".join(iter(lambda: line.recv(65536), b""))
+        connection.settimeout(timeout)
+        connection.connect(address(folder(), descriptor))
+        connection.sendall(b"%f %s" % (time.time() + timeout / 2, request))
+        connection.shutdown(_socket.SHUT_WR)
+        reply = b"".join(iter(lambda: connection.recv(65536), b""))
     except OSError:
         return None
     finally:
-        line.close()
+        connection.close()
         if descriptor is not None:
             os.close(descriptor)
     return reply[1:] if reply.startswith(ANSWERED) else None

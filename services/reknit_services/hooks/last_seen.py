@@ -10,12 +10,12 @@ def folder() -> Path:
     return paths.private("hooks")
 
 
-def note(runtime: str) -> None:
+def record(runtime: str) -> None:
     with suppress(OSError):  # a full disk is no reason to leave an agent unanswered
         (folder() / f"{runtime}.heard").touch(0o600)
 
 
-def last_heard(runtime: str) -> float | None:
+def read(runtime: str) -> float | None:
     with suppress(FileNotFoundError):
         return (folder() / f"{runtime}.heard").stat().st_mtime
     return None

@@ -15,8 +15,8 @@ from reknit_services.hooks.rules.payloads import Payload
 def answer(request: bytes) -> bytes:
     if (payload := payloads.read(request)) is None:
         return b""
-    last_seen.note(payload.runtime)
-    scheduled_prompts.note(payload)
+    last_seen.record(payload.runtime)
+    scheduled_prompts.record(payload)
     if not _may_matter(payload):
         return b""
     from reknit_services.hooks import offline_handler

@@ -26,7 +26,8 @@ def answer(payload: Payload) -> bytes:
         case "UserPromptSubmit" | "OwnerMessage":
             has_model = bool(project.settings.model.name)
             return payloads.with_notice(
-                b"", user_prompts.hear(payload, project, project.redactor, {}, has_model=has_model)
+                b"",
+                user_prompts.record_corrections(payload, project, project.redactor, {}, has_model=has_model),
             )
         case "PostToolUse" | "PostToolUseFailure":
             if gaps := conversation.gaps(payload, payload.error, project.redactor):
@@ -43,7 +44,7 @@ def _calls(payload: Payload, project: Project) -> list[spool.Line]:
     for use in skill_calls.find(payload, project):
         if (payload.mode or project.settings.for_skill(use.skill).mode) == "off":
             continue
-        if call := skill_calls.call(use, codex_transcripts.ending(payload), payload, project.redactor):
+        if call := skill_calls.call(use, codex_transcripts.result(payload), payload, project.redactor):
             call.ts, call.duration_ms, call.node = times.now(), payload.duration_ms, payload.node
             call.project, call.env = project.labels(payload)
             call.producer, call.seq = names.new_id(), 1

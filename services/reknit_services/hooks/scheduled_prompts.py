@@ -15,7 +15,7 @@ _KEPT = 90 * DAY
 _COMPARED = 200  # characters, since a runtime may list only a long prompt's start
 
 
-def note(payload: Payload) -> None:
+def record(payload: Payload) -> None:
     prompts = [cron.prompt for cron in payload.session_crons]
     prompts += [payload.argument("prompt")] if payload.tool_name in SCHEDULING_TOOLS else []
     for path in map(_path, prompts):

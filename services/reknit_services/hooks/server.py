@@ -27,52 +27,58 @@ _POLL_SECONDS = 1
 
 @dataclass(frozen=True)
 class HookServer:
-    name: str = "door"
+    name: str = "socket"
 
     async def run(self, ctx: Context, started: Started) -> None:
         with (last_seen.folder() / "lock").open("w") as lock:
             while not files.try_lock(lock):
                 started()
                 await asyncio.sleep(_POLL_SECONDS)
-            desk, informed = HookHandler(ctx), asyncio.Event()
+            handler, lessons_loaded = HookHandler(ctx), asyncio.Event()
             await tasks.race(
-                _follow_lessons(desk, informed), _study(desk), _send(desk), _serve(desk, informed, started)
+                _follow_lessons(handler, lessons_loaded),
+                _embed_lessons(handler),
+                _send(handler),
+                _serve(handler, lessons_loaded, started),
             )
 
 
-async def _follow_lessons(desk: HookHandler, informed: asyncio.Event) -> None:
-    async for lessons in mirror.watch(desk.ctx.bus, LESSONS):
-        desk.lessons = lessons
-        informed.set()
+async def _follow_lessons(handler: HookHandler, lessons_loaded: asyncio.Event) -> None:
+    async for lessons in mirror.watch(handler.ctx.bus, LESSONS):
+        handler.lessons = lessons
+        lessons_loaded.set()
 
 
-async def _study(desk: HookHandler) -> None:
-    studied = None
+async def _embed_lessons(handler: HookHandler) -> None:
+    embedded = None
     while True:
-        if desk.lessons is not studied:
-            retrieval.prepare(desk.ctx, (studied := desk.lessons).values())
+        if handler.lessons is not embedded:
+            retrieval.prepare(handler.ctx, (embedded := handler.lessons).values())
         await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _send(desk: HookHandler) -> None:
+async def _send(handler: HookHandler) -> None:
     while True:
-        desk.has_letters.clear()
-        await event_spool.send(desk.ctx.bus)
-        await tasks.race(desk.has_letters.wait(), asyncio.sleep(_POLL_SECONDS))
+        handler.has_events.clear()
+        await event_spool.send(handler.ctx.bus)
+        await tasks.race(handler.has_events.wait(), asyncio.sleep(_POLL_SECONDS))
 
 
-async def _serve(desk: HookHandler, informed: asyncio.Event, started: Started) -> None:
+async def _serve(handler: HookHandler, lessons_loaded: asyncio.Event, started: Started) -> None:
     with suppress(SettingsError):
-        project = projects.find("", desk.ctx.workspace)
+        project = projects.find("", handler.ctx.workspace)
         usual = payloads.Payload(hook_event_name="", node=paths.node())
-        await desk.monitor(project, usual)  # so that the first hook need not wait
-    await informed.wait()
-    with _bound() as door, closing(await asyncio.start_unix_server(partial(_receive, desk), sock=door)):
+        await handler.monitor(project, usual)  # so that the first hook need not wait
+    await lessons_loaded.wait()
+    with (
+        _bound() as listener,
+        closing(await asyncio.start_unix_server(partial(_receive, handler), sock=listener)),
+    ):
         started()
         while True:
             with suppress(OSError):  # a full disk must not stop the worker
                 os.utime(last_seen.folder() / "socket")
-            await asyncio.sleep(hook.PULSE_SECONDS)
+            await asyncio.sleep(hook.HEARTBEAT_SECONDS)
 
 
 @contextmanager
@@ -84,14 +90,14 @@ def _bound() -> Iterator[socket.socket]:
     with ExitStack() as stack:
         descriptor = os.open(folder, os.O_RDONLY)
         stack.callback(os.close, descriptor)
-        door = stack.enter_context(socket.socket(socket.AF_UNIX))
-        door.bind(hook.address(str(folder), descriptor))
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(hook.address(str(folder), descriptor))
         stack.callback(path.unlink, missing_ok=True)
         path.chmod(0o600)
-        yield door
+        yield listener
 
 
-async def _receive(desk: HookHandler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _receive(handler: HookHandler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     """To close without an answer leaves the event to `reknit-hook`, which spools it."""
     with closing(writer):
         try:
@@ -99,12 +105,12 @@ async def _receive(desk: HookHandler, reader: asyncio.StreamReader, writer: asyn
                 deadline, _, request = (await _read(reader)).partition(b" ")
                 if time.time() < float(deadline):
                     payload = payloads.read(request)
-                    writer.write(hook.ANSWERED + (await desk.answer(payload) if payload else b""))
+                    writer.write(hook.ANSWERED + (await handler.answer(payload) if payload else b""))
                     await writer.drain()
         except (OSError, SettingsError) as error:
-            desk.ctx.log.warning("a hook was not answered", reason=str(error))
+            handler.ctx.log.warning("a hook was not answered", reason=str(error))
         except Exception:
-            desk.ctx.log.exception("a hook was not answered")
+            handler.ctx.log.exception("a hook was not answered")
 
 
 async def _read(reader: asyncio.StreamReader) -> bytes:

@@ -50,47 +50,47 @@ def find(payload: Payload, project: Project) -> list[SkillUse]:
     return [use for name, use in by_name.items() if not any(fnmatchcase(name, each) for each in ignored)]
 
 
-def call(use: SkillUse, ending: ToolResult, payload: Payload, redactor: Redactor) -> Call | None:
+def call(use: SkillUse, result: ToolResult, payload: Payload, redactor: Redactor) -> Call | None:
     """Not yet scrubbed. None if the way in which the tool ended says nothing about this skill."""
-    ok = None if ending.is_cut_short else _went_well(use, ending)
+    ok = None if result.is_cut_short else _succeeded(use, result)
     if ok is None:
         return None
     is_its_own_output = use.run.shows_failure if use.run else payload.tool_name.startswith("mcp__")
-    if ok and not (is_its_own_output and error_results.failure_in(ending.output.strip())):
+    if ok and not (is_its_own_output and error_results.failure_in(result.output.strip())):
         return Call(ok=True, caller=payload.caller or None)
     secrets = secrets_in(
         [payload.variables, payload.tool_input, shell.named_values(payload.argument("command"))]
     )
-    output = redactor.text(ending.output, secrets)
-    if ending.timed_out:
+    output = redactor.text(result.output, secrets)
+    if result.timed_out:
         failure = Call(ok=False, error_type="TimeoutExpired", error_message="The command timed out")
     elif ok:
         failure = error_results.failure_in(output.strip()) or Call(ok=False, error_type="ToolError")
         failure.environment = None
     elif use.run:
-        failure = subprocesses.failure(ending.exit_code or 1, "", output)
+        failure = subprocesses.failure(result.exit_code or 1, "", output)
         failure.environment = None  # it would be the worker's
     else:
         kind, message, traceback = parse_error(output)
         failure = Call(ok=False, error_type=kind or "ToolError", error_message=message, traceback=traceback)
-    failure.expected = use.is_general or tool_results.is_misuse(use.run.script if use.run else None, ending)
+    failure.expected = use.is_general or tool_results.is_misuse(use.run.script if use.run else None, result)
     failure.input_args, failure.replayable = use.arguments, use.is_replayable
     failure.caller = payload.caller or None
     return failure
 
 
-def _went_well(use: SkillUse, ending: ToolResult) -> bool | None:
+def _succeeded(use: SkillUse, result: ToolResult) -> bool | None:
     if use.run is None or use.path is None:
-        return ending.ok
-    if ending.timed_out:
+        return result.ok
+    if result.timed_out:
         return False if use.run.shows_time else None
-    if ending.ok and use.run.shows_success:
+    if result.ok and use.run.shows_success:
         return True
-    if ending.ok is False and ending.exit_code is not None and use.run.shows_failure:
-        return None if tool_results.never_started(ending.output) else False
-    if tool_results.crashed_in("/".join(use.path.parts[-2:]) + "/" * (not use.path.suffix), ending.output):
+    if result.ok is False and result.exit_code is not None and use.run.shows_failure:
+        return None if tool_results.never_started(result.output) else False
+    if tool_results.crashed_in("/".join(use.path.parts[-2:]) + "/" * (not use.path.suffix), result.output):
         return False
-    return True if ending.ok is None and use.run.shows_success else None
+    return True if result.ok is None and use.run.shows_success else None
 
 
 def _scripts(payload: Payload, project: Project) -> list[SkillUse]:

@@ -12,13 +12,13 @@ from reknit_services.hooks.rules import corrections
 from reknit_services.hooks.rules.payloads import Payload
 
 
-def hear(
+def record_corrections(
     payload: Payload, project: Project, redactor: Redactor, lessons: Mapping[str, Lesson], *, has_model: bool
 ) -> str:
     """Put a person's corrections in the tray, and return what to tell that person."""
     if scheduled_prompts.includes(payload.prompt):
         return ""
     role = payload.role or project.settings.hooks.role
-    heard = corrections.heard_in(payload, role, redactor, has_model=has_model)
+    heard = corrections.find(payload, role, redactor, has_model=has_model)
     event_spool.put([Send(FEEDBACK, payload.node, said) for said in heard])
     return corrections.notice(heard, lessons)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from reknit.errors import NotFound
 from reknit.lessons import briefing, ranking
-from reknit.lessons.semantic import BRIEFLY
+from reknit.lessons.semantic import EMBED_TIMEOUT
 from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLesson, Teaching
 from reknit.model.nodes import NODES
 from reknit.model.outcomes import Briefing, BriefingRequest
@@ -33,7 +33,7 @@ async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
         role=order.role,
         node=order.nodeId,
         among=lessons,
-        patience=0 if is_retry else BRIEFLY,
+        timeout=0 if is_retry else EMBED_TIMEOUT,
     )
     _, fitting = briefing.render(chosen, settings.budget)
     withheld = [

@@ -8,7 +8,7 @@ from reknit.bus.connection import NoResponders
 from reknit.client import skill_files
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change
-from reknit.model.circuits import HASTEN, EarlyProbe
+from reknit.model.circuits import END_COOLDOWN, EarlyProbe
 from reknit.model.ledger import EVIDENCE, SKILL_RECORDS, SkillRecord
 from reknit.model.repairs import Repair
 from reknit.model.tickets import SET_TICKET, SetStatus
@@ -71,7 +71,7 @@ async def deploy(ctx: Context, repair: Repair) -> str | None:
 
 async def probe(ctx: Context, repair: Repair) -> None:
     with suppress(NoResponders):  # with no breaker there is no quarantine to end
-        await ctx.call(HASTEN, EarlyProbe(repair.skill, repair.event))
+        await ctx.call(END_COOLDOWN, EarlyProbe(repair.skill, repair.event))
 
 
 async def resolve(ctx: Context, repair: Repair) -> None:

@@ -30,7 +30,7 @@ _EXPLANATION = re.compile(
     r"|returned|what)|was caused|to fix|the fix|I (?:\w+ed|found|have|made|think)|I've|I'll|should now)\b",
     re.IGNORECASE,
 )
-_CHATTER = re.compile(r"\W*(?:retrying|reconnecting|warning:|request[ _-]?id:)", re.IGNORECASE)
+_NOISE = re.compile(r"\W*(?:retrying|reconnecting|warning:|request[ _-]?id:)", re.IGNORECASE)
 _ENVELOPE = {"type", "error", "message", "code", "status", "request_id", "is_error"}
 
 
@@ -41,7 +41,7 @@ def failure_in(finished: Finished) -> str | None:
         return finished.stderr.strip() or "the command exited with 0 and printed nothing"
     if objects := _objects(output):
         return _failure_of(objects[-1], is_alone=len(objects) == 1)
-    lines = [line.strip() for line in output.splitlines() if line.strip() and not _CHATTER.match(line)]
+    lines = [line.strip() for line in output.splitlines() if line.strip() and not _NOISE.match(line)]
     return output if len(output) <= _LONGEST_ERROR and _is_only_an_error(lines) else None
 
 

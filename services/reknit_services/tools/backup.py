@@ -42,7 +42,7 @@ class Manifest(msgspec.Struct):
 
 
 @asynccontextmanager
-async def reach(where: Target) -> AsyncIterator[Bus]:
+async def connect(where: Target) -> AsyncIterator[Bus]:
     """The bus. If that is this user's own server and it is not running, it is started for the while."""
     async with AsyncExitStack() as stack:
         url = paths.given_url(where.url)

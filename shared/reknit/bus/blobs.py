@@ -15,7 +15,7 @@ from reknit.util import names
 
 BUCKET = "reknit-blobs"
 
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 async def put(bus: Bus, data: bytes) -> str:
@@ -40,7 +40,7 @@ async def get(bus: Bus, name: str) -> bytes:
 async def _store(bus: Bus) -> AsyncIterator[ObjectStore]:
     jetstream = bus.client.jetstream()
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             yield await jetstream.object_store(BUCKET)
     except (OSError, nats.errors.Error) as error:
         raise BusUnavailable(f"the object store did not answer ({str(error) or 'timed out'})") from None

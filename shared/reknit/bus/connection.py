@@ -22,7 +22,7 @@ from reknit.util import codec, paths
 HEADER_ROOM = 4096
 START_HINT = "Start it with `reknit up`, or give its address in REKNIT_URL."
 
-_TWIN_PAUSES = (0.005, 0.02, 0.1, 0.5)
+_DUPLICATE_RETRY_DELAYS = (0.005, 0.02, 0.1, 0.5)
 
 _log = logging.getLogger("reknit")
 
@@ -39,7 +39,7 @@ class NoResponders(BusUnavailable):
     """Nothing listens on the subject."""
 
 
-class _TwinUnderWay(BusUnavailable):
+class _DuplicateInProgress(BusUnavailable):
     """A cluster has not finished storing a message with the same id, so it cannot yet call this a repeat."""
 
 
@@ -53,7 +53,7 @@ _JETSTREAM_ERRORS: dict[int, type[Exception]] = {
     10059: Missing,  # stream
     10071: Conflict,
     10077: Full,
-    10158: _TwinUnderWay,
+    10158: _DuplicateInProgress,
     10164: Conflict,  # as a cluster reports it
 }
 
@@ -165,8 +165,8 @@ class Bus:
         async def attempt() -> int:
             return int(checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
 
-        for pause in _TWIN_PAUSES:
-            with suppress(_TwinUnderWay):
+        for pause in _DUPLICATE_RETRY_DELAYS:
+            with suppress(_DuplicateInProgress):
                 return await attempt()
             await asyncio.sleep(pause)
         return await attempt()

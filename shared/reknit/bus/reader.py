@@ -19,9 +19,9 @@ _PULL_MESSAGES = 10_000
 _PULL_BYTES = 4 * MIB
 _PULL_SECONDS = 5
 _BACKLOG_PULL_SECONDS = 1
-_LATE = 0.05
+_SLACK_SECONDS = 0.05
 _EARLY_PULLS = 5
-_WORTH_WAITING_FOR = 10
+_GATHER_ABOVE = 10
 
 
 class StreamEntry(NamedTuple):
@@ -64,14 +64,14 @@ class Reader:
         self._inbox = bus.client.new_inbox()
         self._consumer = ""
         self._arrived: list[StreamEntry] = []
-        self._stirred = asyncio.Event()
+        self._received = asyncio.Event()
         self._fault: str | None = None
         self._at_end = self._is_early = False
         self._delivered = 0
         self._pending = 0  # how many more the server had, when it sent the latest
         self._pulls = 0
         self._pulled_at = 0.0
-        self._owed = 0  # how many more messages the current pull may bring
+        self._remaining = 0  # how many more messages the current pull may bring
 
     async def __aenter__(self) -> Self:
         created = await self._create()
@@ -82,13 +82,13 @@ class Reader:
 
     async def _create(self) -> dict[str, Any]:
         """A cluster may place the consumer on a server that has just died, and then says nothing."""
-        for patience in (1, 1, 1, 2, 2):
+        for timeout in (1, 1, 1, 2, 2):
             with suppress(TimeoutError):
-                async with asyncio.timeout(patience):
-                    return await self._ask_for_a_consumer()
-        return await self._ask_for_a_consumer()
+                async with asyncio.timeout(timeout):
+                    return await self._request_consumer()
+        return await self._request_consumer()
 
-    async def _ask_for_a_consumer(self) -> dict[str, Any]:
+    async def _request_consumer(self) -> dict[str, Any]:
         return await self._bus.jetstream(
             f"CONSUMER.CREATE.{self._stream}", stream_name=self._stream, config=self._config
         )
@@ -119,15 +119,15 @@ class Reader:
         While the server has many more, go on gathering until this many pulls are spent.
         """
         last_pull = self._pulls + pulls
-        if not self._owed:
+        if not self._remaining:
             await self._pull()
         if not self._arrived and not self._fault:
             await self._wait()
-        while pulls and self._pending > _WORTH_WAITING_FOR and not self._fault:
-            if not self._owed and self._pulls < last_pull:
+        while pulls and self._pending > _GATHER_ABOVE and not self._fault:
+            if not self._remaining and self._pulls < last_pull:
                 await self._pull()
-            self._stirred.clear()
-            if not self._owed or not await self._stirs_within(_LATE):
+            self._received.clear()
+            if not self._remaining or not await self._receives_within(_SLACK_SECONDS):
                 break
         if self._fault:
             raise BusUnavailable(f"reading {self._stream}: {self._fault}")
@@ -138,7 +138,7 @@ class Reader:
     async def _pull(self) -> None:
         if self._is_early:
             self._is_early = False
-            await asyncio.sleep(_LATE * self._pulls)
+            await asyncio.sleep(_SLACK_SECONDS * self._pulls)
         # NATS 2.9 miscounts what is pending when keys are overwritten meanwhile, so until the end
         # has been seen, pulls also ask to be told as soon as there is nothing more.
         request = {
@@ -149,7 +149,7 @@ class Reader:
         }
         self._pulls += 1
         self._pulled_at = time.monotonic()
-        self._owed = _PULL_MESSAGES
+        self._remaining = _PULL_MESSAGES
         await self._bus.publish(
             f"$JS.API.CONSUMER.MSG.NEXT.{self._consumer}",
             codec.encode(request),
@@ -157,25 +157,25 @@ class Reader:
         )
 
     async def _wait(self) -> None:
-        self._stirred.clear()
-        if await self._stirs_within(self._pulled_at + _PULL_SECONDS + _LATE - time.monotonic()):
+        self._received.clear()
+        if await self._receives_within(self._pulled_at + _PULL_SECONDS + _SLACK_SECONDS - time.monotonic()):
             return
         await self._pull()  # NATS 2.9 drops a pull without a word if it expires just as a message comes
-        if not await self._stirs_within(_PULL_SECONDS + 3):
+        if not await self._receives_within(_PULL_SECONDS + 3):
             self._fault = "the server fell silent"
 
-    async def _stirs_within(self, seconds: float) -> bool:
+    async def _receives_within(self, seconds: float) -> bool:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._stirred.wait()
-        return self._stirred.is_set()
+                await self._received.wait()
+        return self._received.is_set()
 
     async def _receive(self, message: Msg) -> None:
         if message.reply:
             self._take(message)
         elif message.subject == f"{self._inbox}.{self._pulls}":
             self._end_pull(message.headers or {})
-        self._stirred.set()
+        self._received.set()
 
     def _take(self, message: Msg) -> None:
         # $JS.ACK.[domain.account.]stream.consumer.tries.seq.delivered.time.pending[.more]
@@ -184,7 +184,7 @@ class Reader:
         self._delivered += 1
         if int(delivered) != self._delivered:
             self._fault = "a message was lost on the way"
-        self._owed = max(self._owed - 1, 0)
+        self._remaining = max(self._remaining - 1, 0)
         self._pending = int(pending)
         self._at_end = self._at_end or not self._pending
         self._arrived.append(
@@ -197,9 +197,9 @@ class Reader:
         status, description = headers.get("Status"), headers.get("Description", "")
         if status in ("404", "408"):
             was_cut_short = time.monotonic() - self._pulled_at >= _BACKLOG_PULL_SECONDS
-            self._at_end = self._at_end or self._owed == _PULL_MESSAGES or not was_cut_short
+            self._at_end = self._at_end or self._remaining == _PULL_MESSAGES or not was_cut_short
         elif status and status.startswith("503") and not self._delivered and self._pulls <= _EARLY_PULLS:
             self._is_early = True  # a cluster has confirmed the consumer before this server knows of it
         elif "MaxBytes" not in description and "Batch Completed" not in description:
             self._fault = f"{status} {description}".splitlines()[0]  # nats-py may attach a further header
-        self._owed = 0
+        self._remaining = 0

@@ -27,7 +27,7 @@ async def run_with_reconnect(
     `on_fault` hears of each interruption, and whether it is news or the last one over again.
     """
     backoff, clock = Backoff(longest=2), asyncio.get_running_loop().time
-    complaint = None
+    last_error = None
     while True:
         connected_at = None
         try:
@@ -36,6 +36,6 @@ async def run_with_reconnect(
                 return await tasks.race(work(bus), bus.dropped())
         except Stalled as fault:
             had_recovered = connected_at is not None and clock() - connected_at > _SETTLED_SECONDS
-            on_fault(fault, had_recovered or str(fault) != complaint)
-            complaint = str(fault)
+            on_fault(fault, had_recovered or str(fault) != last_error)
+            last_error = str(fault)
         await asyncio.sleep(backoff.delay())

@@ -10,7 +10,7 @@ from reknit.bus.connection import Bus, checked
 from reknit.errors import BusUnavailable
 
 _CHUNK_BYTES = 128 * limits.KIB
-_PATIENCE = 120
+_TIMEOUT = 120
 
 
 async def save(bus: Bus, stream: str, file: IO[bytes]) -> dict[str, Any]:
@@ -22,7 +22,7 @@ async def save(bus: Bus, stream: str, file: IO[bytes]) -> dict[str, Any]:
             f"STREAM.SNAPSHOT.{stream}", deliver_subject=inbox, no_consumers=True, chunk_size=_CHUNK_BYTES
         )
         try:
-            while (chunk := await asyncio.wait_for(chunks.get(), _PATIENCE)).data:
+            while (chunk := await asyncio.wait_for(chunks.get(), _TIMEOUT)).data:
                 file.write(chunk.data)
                 if chunk.reply:
                     await bus.publish(chunk.reply)
@@ -37,6 +37,6 @@ async def load(bus: Bus, about: dict[str, Any], file: IO[bytes]) -> None:
     """Create a stream from what `save` wrote."""
     subject = (await bus.jetstream(f"STREAM.RESTORE.{about['config']['name']}", **about))["deliver_subject"]
     while chunk := file.read(_CHUNK_BYTES):
-        if refusal := (await bus.request(subject, chunk, timeout=_PATIENCE)).data:
+        if refusal := (await bus.request(subject, chunk, timeout=_TIMEOUT)).data:
             raise BusUnavailable(f"the server refused {about['config']['name']}: {refusal.decode()}")
-    checked(await bus.request(subject, timeout=10 * _PATIENCE))
+    checked(await bus.request(subject, timeout=10 * _TIMEOUT))

@@ -12,7 +12,7 @@ from typing import Any
 
 from reknit import limits
 from reknit.client import background, capture, error_results
-from reknit.client.connection import PATIENCE
+from reknit.client.connection import BUS_TIMEOUT
 from reknit.client.recorder import CALLER, Arguments, Meter, RecordedCall
 from reknit.diagnosis.fault import CHECK_FAILED, CONTROL_FLOW
 from reknit.errors import SkillQuarantined
@@ -21,7 +21,7 @@ from reknit.model.scrub import shortener
 from reknit.util.bounded_json import snapshot
 
 Function = Callable[..., Any]
-Given = tuple[tuple[Any, ...], dict[str, Any]]
+RawArguments = tuple[tuple[Any, ...], dict[str, Any]]
 Expected = type[BaseException] | Iterable[type[BaseException]] | Callable[[Any], object]
 Check = Callable[..., object]
 
@@ -36,7 +36,7 @@ class CallObserver:
     ) -> None:
         self.function = function
         self.meter = meter
-        self.tracker = meter.tracker
+        self.recorder = meter.recorder
         self.check = check
         is_a_type = isinstance(expected, type | UnionType)
         self._expected: Any = (expected,) if is_a_type or callable(expected) else tuple(expected)
@@ -45,69 +45,73 @@ class CallObserver:
         if check is not None and not callable(check):
             raise TypeError(f"check= takes a function of the result, not {check!r}")
 
-    def begin(self, given: Given) -> RecordedCall:
-        gate, caller = self.tracker.gate, CALLER.get()
-        if answer := gate.knock(caller):
+    def begin(self, inputs: RawArguments) -> RecordedCall:
+        circuits, caller = self.recorder.circuits, CALLER.get()
+        if answer := circuits.request_probe(caller):
             try:
-                background.finish(answer, PATIENCE)
+                background.finish(answer, BUS_TIMEOUT)
             except BaseException:
-                gate.leave_for_later(answer, caller)
+                circuits.defer_probe(answer, caller)
                 raise
-            gate.enter(answer, caller)
-        return self.tracker.begin(lambda: self._arguments(given), caller, probe=answer is not None)
+            circuits.start_probe(answer, caller)
+        return self.recorder.begin(lambda: self._arguments(inputs), caller, probe=answer is not None)
 
-    async def begin_async(self, given: Given) -> RecordedCall:
+    async def begin_async(self, inputs: RawArguments) -> RecordedCall:
         if not _in_asyncio():
-            return self.begin(given)
-        gate, caller = self.tracker.gate, CALLER.get()
-        if answer := gate.knock(caller):
+            return self.begin(inputs)
+        circuits, caller = self.recorder.circuits, CALLER.get()
+        if answer := circuits.request_probe(caller):
             try:
-                await asyncio.wait([asyncio.wrap_future(answer)], timeout=PATIENCE)
+                await asyncio.wait([asyncio.wrap_future(answer)], timeout=BUS_TIMEOUT)
             except BaseException:
-                gate.leave_for_later(answer, caller)
+                circuits.defer_probe(answer, caller)
                 raise
-            gate.enter(answer, caller)
-        return self.tracker.begin(lambda: self._arguments(given), caller, probe=answer is not None)
+            circuits.start_probe(answer, caller)
+        return self.recorder.begin(lambda: self._arguments(inputs), caller, probe=answer is not None)
 
-    def judge(self, result: Any, attempt: RecordedCall | None, began: float, given: Given) -> None:
+    def record_result(
+        self, result: Any, attempt: RecordedCall | None, began: float, inputs: RawArguments
+    ) -> None:
         """Record a call that returned: as a failure if its result fails the check, or reports an error."""
-        if self.tracker.is_off:
+        if self.recorder.is_off:
             return
         if self.check:
             try:
-                verdict = self.check(result, **self._for_check(given))
+                verdict = self.check(result, **self._check_arguments(inputs))
             except Exception as error:
                 verdict = error
-            self._checked(verdict, attempt, began, given)
+            self._record_check(verdict, attempt, began, inputs)
             return
         try:
             if failure := error_results.failure_in(result):
                 failure.source = self._source()
-                self.failed(failure, attempt, began, given)
+                self.record_failure(failure, attempt, began, inputs)
                 return
         except Exception:
             _log.debug("Could not judge a result", exc_info=True)
-        self.returned(attempt, began)
+        self.record_success(attempt, began)
 
-    async def judge_async(
-        self, result: Any, attempt: RecordedCall | None, began: float, given: Given
+    async def record_result_async(
+        self, result: Any, attempt: RecordedCall | None, began: float, inputs: RawArguments
     ) -> None:
-        if self.tracker.is_off or not inspect.iscoroutinefunction(self.check):
-            self.judge(result, attempt, began, given)
+        if self.recorder.is_off or not inspect.iscoroutinefunction(self.check):
+            self.record_result(result, attempt, began, inputs)
             return
         try:
-            verdict = await self.check(result, **self._for_check(given))
+            verdict = await self.check(result, **self._check_arguments(inputs))
         except Exception as error:
             verdict = error
-        self._checked(verdict, attempt, began, given)
+        self._record_check(verdict, attempt, began, inputs)
 
-    def _checked(self, verdict: object, attempt: RecordedCall | None, began: float, given: Given) -> None:
+    def _record_check(
+        self, verdict: object, attempt: RecordedCall | None, began: float, inputs: RawArguments
+    ) -> None:
         """Record what a check said. None accepts the result, as long as the check has only ever asserted."""
         try:
             is_an_answer = verdict is not None and not isinstance(verdict, Exception)
-            self.tracker.check_answers |= is_an_answer
-            if verdict if is_an_answer else verdict is None and not self.tracker.check_answers:
-                self.returned(attempt, began)
+            self.recorder.check_returns_values |= is_an_answer
+            if verdict if is_an_answer else verdict is None and not self.recorder.check_returns_values:
+                self.record_success(attempt, began)
                 return
         except Exception as error:  # it is neither true nor false
             verdict = error
@@ -121,15 +125,15 @@ class CallObserver:
                 ok=False, error_type=CHECK_FAILED, error_message=f"the result did not pass its check{why}"
             )
             call.source, call.environment = self._source(), capture.environment()
-            self.failed(call, attempt, began, given)
+            self.record_failure(call, attempt, began, inputs)
         except Exception:
             _log.debug("Could not record a failure", exc_info=True)
 
-    def _for_check(self, given: Given) -> dict[str, Any]:
+    def _check_arguments(self, inputs: RawArguments) -> dict[str, Any]:
         """Return those of a call's arguments that the check takes, by name and with the defaults."""
-        arguments = dict(given[1])
+        arguments = dict(inputs[1])
         with suppress(TypeError):  # a decorator may have changed what the function takes
-            bound = self._signature.bind_partial(*given[0], **given[1])
+            bound = self._signature.bind_partial(*inputs[0], **inputs[1])
             bound.apply_defaults()
             for name, value in bound.arguments.items():
                 if self._signature.parameters[name].kind is not inspect.Parameter.VAR_KEYWORD:
@@ -148,45 +152,47 @@ class CallObserver:
         assert self.check
         return list(_signature_of(self.check).parameters.values())
 
-    def returned(self, attempt: RecordedCall | None, began: float) -> None:
+    def record_success(self, attempt: RecordedCall | None, began: float) -> None:
         if attempt is None:
             self.meter.add(began, time())
             return
         try:
-            self.tracker.succeeded(attempt, self.meter, began)
+            self.recorder.succeeded(attempt, self.meter, began)
         except Exception:
             _log.debug("Could not record a call", exc_info=True)
 
-    def raised(
+    def record_exception(
         self,
         error: BaseException,
         attempt: RecordedCall | None,
         began: float,
-        given: Given,
+        inputs: RawArguments,
         resumed: float = 0,
     ) -> None:
         """Record a call that raised. A generator gives the time at which it was last `resumed`."""
         try:
             if isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
-                self.returned(attempt, began)
+                self.record_success(attempt, began)
             elif isinstance(error, Exception | SystemExit) and not _is_control_flow(error):
-                if notice := self.failed(self._describe(error), attempt, began, given):
+                if notice := self.record_failure(self._describe(error), attempt, began, inputs):
                     _add_note(error, notice)
-            elif _is_cancellation(error) and self.tracker.has_hung(time() - (resumed or began)):
-                call = capture.time_out(error)
+            elif _is_cancellation(error) and self.recorder.has_hung(time() - (resumed or began)):
+                call = capture.timeout_failure(error)
                 call.source = self._source()
-                self.failed(call, attempt, began, given)
+                self.record_failure(call, attempt, began, inputs)
             elif attempt and attempt.probe:  # paused or interrupted, which says nothing about the skill
-                self.tracker.gate.give_up_probe(attempt.caller)
+                self.recorder.circuits.release_probe(attempt.caller)
         except Exception:
             _log.debug("Could not record a failure", exc_info=True)
 
-    def failed(self, call: Call, attempt: RecordedCall | None, began: float, given: Given) -> str | None:
+    def record_failure(
+        self, call: Call, attempt: RecordedCall | None, began: float, inputs: RawArguments
+    ) -> str | None:
         """Record a failure. Return a notice for its caller, if that is repeating a mistake."""
-        call.input_args, call.replayable = (attempt and attempt.arguments) or self._arguments(given)
+        call.input_args, call.replayable = (attempt and attempt.arguments) or self._arguments(inputs)
         call.version, call.probe = self.meter.version, bool(attempt and attempt.probe)
         call.caller = (attempt.caller if attempt else CALLER.get()) or None
-        return self.tracker.failed(call, began, attempt.secrets if attempt else ())
+        return self.recorder.failed(call, began, attempt.secrets if attempt else ())
 
     def _describe(self, error: BaseException) -> Call:
         try:
@@ -209,10 +215,10 @@ class CallObserver:
     def _parameters(self) -> list[str]:
         return capture.parameters_of(self.function)
 
-    def _arguments(self, given: Given) -> Arguments:
+    def _arguments(self, inputs: RawArguments) -> Arguments:
         try:
-            arguments, all_named = capture.named(self._parameters, *given)
-            copy, whole = snapshot(arguments, limits.INPUT_BYTES, shortener(self.tracker.redactor))
+            arguments, all_named = capture.named(self._parameters, *inputs)
+            copy, whole = snapshot(arguments, limits.INPUT_BYTES, shortener(self.recorder.redactor))
         except Exception:  # another thread changed it meanwhile
             return None, False
         return copy, whole and all_named

@@ -45,7 +45,7 @@ def failure(error: BaseException) -> Call:
     )
 
 
-def time_out(cancellation: BaseException) -> Call:
+def timeout_failure(cancellation: BaseException) -> Call:
     """Build a failed call from the cancellation of one that hung. Its traceback shows where it waited."""
     message = "the call timed out, and was cancelled"
     traceback = f"{_frames(cancellation)}CancelledError\n{_CAUSED}TimeoutError: {message}\n"
@@ -58,7 +58,7 @@ def time_out(cancellation: BaseException) -> Call:
     )
 
 
-def telling_output(stdout: str, stderr: str) -> str:
+def error_output(stdout: str, stderr: str) -> str:
     """Return what a failed program said of its failure: stderr, or stdout if stderr holds only warnings."""
     stdout, stderr = (text[-4 * limits.TRACEBACK_BYTES :].strip() for text in (stdout, stderr))
     return stderr if _WARNING.sub("", stderr).strip() or not stdout else stdout
@@ -95,7 +95,7 @@ def message_of(error: BaseException) -> str:
         return "<exception str() failed>"
     if isinstance(error, subprocess.CalledProcessError):
         ends = ((it or "")[-_OUTPUT_KEPT:] for it in (error.stdout, error.stderr))
-        said = telling_output(*(it.decode(errors="replace") if isinstance(it, bytes) else it for it in ends))
+        said = error_output(*(it.decode(errors="replace") if isinstance(it, bytes) else it for it in ends))
         return f"{message}\n{said}".rstrip()
     return message
 
@@ -103,27 +103,27 @@ def message_of(error: BaseException) -> str:
 def _traceback(error: BaseException) -> str:
     """Python's own layout, less the column markers, at a small part of `traceback`'s cost."""
     parts: list[str] = []
-    for link, each in _chain(error):
+    for separator, each in _chain(error):
         if isinstance(each, BaseExceptionGroup | SyntaxError):
-            parts.append("".join(traceback.format_exception(each, chain=False)) + link)
+            parts.append("".join(traceback.format_exception(each, chain=False)) + separator)
         else:
-            parts.append(_frames(each) + _last_lines(each) + link)
+            parts.append(_frames(each) + _last_lines(each) + separator)
     return "".join(reversed(parts))
 
 
 def _chain(error: BaseException) -> Iterator[tuple[str, BaseException]]:
     """From the outermost. Of a very long chain, the root cause matters more than the middle."""
     chain: dict[int, tuple[str, BaseException]] = {}
-    link, current = "", error
+    separator, current = "", error
     while id(current) not in chain:
-        chain[id(current)] = link, current
+        chain[id(current)] = separator, current
         if current.__cause__ is not None:
-            link, current = _CAUSED, current.__cause__
+            separator, current = _CAUSED, current.__cause__
         elif current.__context__ is not None and not current.__suppress_context__:
-            link, current = _DURING, current.__context__
-    links = list(chain.values())
-    del links[_CHAIN // 2 : -_CHAIN // 2]
-    return iter(links)
+            separator, current = _DURING, current.__context__
+    steps = list(chain.values())
+    del steps[_CHAIN // 2 : -_CHAIN // 2]
+    return iter(steps)
 
 
 def _frames(error: BaseException) -> str:

@@ -23,20 +23,20 @@ from reknit.settings import Settings
 from reknit.settings.labels import Labels
 from reknit.util import times
 
-Answer = Future[ProbeAnswer | None]
+PendingAnswer = Future[ProbeAnswer | None]
 
 _EVERYONE = ""  # in place of a caller's name
 
 
 @dataclass
-class _Open:
+class _OpenCircuit:
     """A circuit that refuses calls here, and this process's attempts to probe it."""
 
     circuit: Circuit
     is_own: bool  # opened by this process, until the fleet has its say
     failed_probes: int = 0
     busy_until: float = 0  # another thread is claiming or probing
-    late: tuple[Answer, float] | None = None  # a claim that was not answered in time, and when
+    deferred: tuple[PendingAnswer, float] | None = None  # a claim that was not answered in time, and when
 
 
 class SkillCircuits:
@@ -46,7 +46,7 @@ class SkillCircuits:
         self,
         claim: ProbeRequest,
         labels: Labels,
-        link: Connection,
+        connection: Connection,
         settings: Settings,
         changed: Callable[[], None],
     ) -> None:
@@ -54,10 +54,10 @@ class SkillCircuits:
         self.view = CircuitView()
         self.key = claim.skill  # under which the fleet keeps the skill
         self._claim, self._labels = claim, labels
-        self._link = link
+        self._connection = connection
         self._changed = changed
         self._window, self._callers = Window(), CallerFailures()
-        self._open: dict[str, _Open] = {}  # by caller
+        self._open: dict[str, _OpenCircuit] = {}  # by caller
         self._cleared_at = times.now()
         self._adopt(self._look_up())
 
@@ -66,19 +66,19 @@ class SkillCircuits:
         return bool(self._open) and self.settings.monitor.mode == "enforce"
 
     def is_open(self, caller: str) -> bool:
-        return self._governing(caller) is not None
+        return self._circuit_for(caller) is not None
 
-    def follow(self) -> None:
+    def refresh(self) -> None:
         view = self._look_up()
         if view.cleared_at > self._cleared_at:
             self._cleared_at = view.cleared_at
-            self.forgive()
+            self.reset()
         self._adopt(view)
         self._changed()
 
     def _look_up(self) -> CircuitView:
-        self.key = key_for(self._claim.skill, self._labels, self._link.circuits)
-        return self._link.circuits.get(self.key) or CircuitView()
+        self.key = key_for(self._claim.skill, self._labels, self._connection.circuits)
+        return self._connection.circuits.get(self.key) or CircuitView()
 
     def _adopt(self, view: CircuitView) -> None:
         """Take the fleet's circuits in place of any of this process's own for the same callers."""
@@ -86,66 +86,66 @@ class SkillCircuits:
         self._open = {caller: each for caller, each in before.items() if each.is_own and not is_ruling}
         for caller, circuit in {**view.callers, _EVERYONE: view.on(self._claim.node)}.items():
             if circuit:
-                self._open[caller] = known = before.get(caller) or _Open(circuit, is_own=False)
+                self._open[caller] = known = before.get(caller) or _OpenCircuit(circuit, is_own=False)
                 known.circuit, known.is_own = circuit, False
         if view.on(self._claim.node):
             self._window = Window()
 
-    def forgive(self) -> None:
+    def reset(self) -> None:
         """Forget this process's own failures. The fleet's circuits are not ours to close."""
         self._window, self._callers = Window(), CallerFailures()
         self._open = {caller: each for caller, each in self._open.items() if not each.is_own}
         self._changed()
 
     def check(self, caller: str) -> None:
-        """Refuse as `knock` would, but claim nothing."""
-        self._link.before_call()
+        """Refuse as `request_probe` would, but claim nothing."""
+        self._connection.before_call()
         with LOCK:
-            if (found := self._governing(caller)) and times.now() < (found.circuit.retry_at or 0):
+            if (found := self._circuit_for(caller)) and times.now() < (found.circuit.retry_at or 0):
                 raise self._refusal(found)
 
-    def knock(self, caller: str) -> Answer | None:
-        """None if the call may go ahead; a claim on the probe, for `enter`, if it may try; else a refusal."""
-        self._link.before_call()
+    def request_probe(self, caller: str) -> PendingAnswer | None:
+        """Return a claim on the probe if one is due, or None on a closed circuit. Otherwise refuse."""
+        self._connection.before_call()
         with LOCK:
-            found, now = self._governing(caller), times.now()
+            found, now = self._circuit_for(caller), times.now()
             if found is None:
                 return None
-            late, found.late = found.late, None
+            deferred, found.deferred = found.deferred, None
             lease = self.settings.monitor.probe_seconds
-            if late is None or now - late[1] > lease:
+            if deferred is None or now - deferred[1] > lease:
                 if now < max(found.circuit.retry_at or 0, found.busy_until):
                     raise self._refusal(found)
-                late = self._link.claim(ProbeRequest(self.key, self._claim.node, caller)), now
+                deferred = self._connection.claim(ProbeRequest(self.key, self._claim.node, caller)), now
             found.busy_until = now + lease
-            return late[0]
+            return deferred[0]
 
-    def enter(self, answer: Answer, caller: str) -> None:
+    def start_probe(self, answer: PendingAnswer, caller: str) -> None:
         """Return if this call is the probe."""
         with LOCK:
             if answer.done() and ((verdict := answer.result()) is None or verdict.granted):
                 return
-            self.leave_for_later(answer, caller)
-            if found := self._governing(caller):
+            self.defer_probe(answer, caller)
+            if found := self._circuit_for(caller):
                 raise self._refusal(found)
 
-    def leave_for_later(self, answer: Answer, caller: str) -> None:
+    def defer_probe(self, answer: PendingAnswer, caller: str) -> None:
         """The next call takes over a claim that may yet be granted."""
         is_denied = answer.done() and (verdict := answer.result()) is not None and not verdict.granted
-        if found := self._governing(caller):
-            found.busy_until, found.late = 0, None if is_denied else (answer, times.now())
+        if found := self._circuit_for(caller):
+            found.busy_until, found.deferred = 0, None if is_denied else (answer, times.now())
 
-    def give_up_probe(self, caller: str) -> None:
+    def release_probe(self, caller: str) -> None:
         with LOCK:
-            if found := self._governing(caller):
+            if found := self._circuit_for(caller):
                 found.busy_until = 0
-            self._link.release(ProbeRequest(self.key, self._claim.node, caller))
+            self._connection.release(ProbeRequest(self.key, self._claim.node, caller))
 
     def succeeded(self, ts: float, count: int, caller: str, *, probe: bool) -> None:
         self._callers.succeed(self._claim.node, caller_scope(caller))
         if not probe:
             self._window.succeed(ts, count, self.settings.monitor)
-        elif (found := self._governing(caller)) and not found.circuit.manual:
+        elif (found := self._circuit_for(caller)) and not found.circuit.manual:
             if found is self._open.get(_EVERYONE):
                 self._window, self._cleared_at = Window(), ts
             self._open = {who: each for who, each in self._open.items() if each is not found}
@@ -153,10 +153,10 @@ class SkillCircuits:
 
     def failed(self, run: Run, culprit: Culprit) -> None:
         """Apply the breaker's rules to a failure, so that the next call need not wait for the fleet."""
-        config, found, own = self.settings.monitor, self._governing(run.caller), own_scope(run)
+        config, found, own = self.settings.monitor, self._circuit_for(run.caller), own_scope(run)
         who = caller_in(own or "") or _EVERYONE
         if run.probe and (run.expected or (run.basis == "access" and found is not self._open.get(who))):
-            self.give_up_probe(run.caller)
+            self.release_probe(run.caller)
         elif run.probe and found and not found.circuit.manual:
             who = _EVERYONE if found is self._open.get(_EVERYONE) else run.caller
             self._trip(who, run, culprit, "a probe failed", found.failed_probes + 1)
@@ -182,13 +182,13 @@ class SkillCircuits:
         for caller, each in list(self._open.items()):  # a caller may never come back to probe
             if caller and each.is_own and (each.circuit.retry_at or 0) + config.window_seconds < run.ts:
                 del self._open[caller]
-        self._open[who] = _Open(circuit, is_own=True, failed_probes=failed_probes)
+        self._open[who] = _OpenCircuit(circuit, is_own=True, failed_probes=failed_probes)
         self._changed()
 
-    def _governing(self, caller: str) -> _Open | None:
+    def _circuit_for(self, caller: str) -> _OpenCircuit | None:
         return self._open.get(_EVERYONE) or self._open.get(caller) if self.refuses_anyone else None
 
-    def _refusal(self, found: _Open) -> SkillQuarantined:
+    def _refusal(self, found: _OpenCircuit) -> SkillQuarantined:
         circuit, is_everyone = found.circuit, found is self._open.get(_EVERYONE)
         reason = f"{'' if is_everyone else 'for this caller only, after '}{circuit.reason or ''}"
         until = max(circuit.retry_at or 0, found.busy_until)

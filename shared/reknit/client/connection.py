@@ -27,7 +27,7 @@ from reknit.settings.labels import Labels
 from reknit.util import codec, names, paths, tasks, times
 from reknit.util.backoff import Backoff
 
-PATIENCE = 0.45
+BUS_TIMEOUT = 0.45
 """How long an agent ever waits for the bus, unless it asks to."""
 
 LOCK = background.new_lock()
@@ -40,11 +40,11 @@ _HELD_IN_MEMORY = 10_000  # lines, if neither the bus nor the disk will take the
 _log = logging.getLogger("reknit")
 
 
-class Follower(Protocol):
+class Listener(Protocol):
     def circuit_changed(self, key: str) -> None: ...
     def settings_changed(self, fleet: FleetSettings) -> None: ...
     def forked(self) -> None: ...
-    def start_afresh(self) -> None: ...
+    def reset(self) -> None: ...
 
 
 class Connection:
@@ -56,13 +56,13 @@ class Connection:
         self._url, self._home, self._on_start = url, home, on_start
         self._inherited: list[object] = []
         self._fleet: FleetSettings | None = None
-        self._followers: WeakSet[Follower] = WeakSet()
-        self._begin()
+        self._listeners: WeakSet[Listener] = WeakSet()
+        self._init_process_state()
 
-    def _begin(self) -> None:
+    def _init_process_state(self) -> None:
         """Everything that a forked child must not share with its parent."""
         self._spool = spool.Spool(self._home)
-        self._precaution = EagerFlush()
+        self._eager_flush = EagerFlush()
         self._producer = names.new_id()
         self._sent: Counter[str] = Counter()
         self._calls: list[tuple[str, Call]] = []
@@ -71,16 +71,16 @@ class Connection:
         self._unspooled: list[spool.Line] = []  # taken for the disk, which refused them
         self._is_running = self._is_due = self._is_taking = False
         self._bus: Bus | None = None
-        self._informed = threading.Event()  # the circuits are known, or known to be out of reach
+        self._synced = threading.Event()  # the circuits are known, or known to be out of reach
         self._wake, self._retry, self._sending = asyncio.Event(), asyncio.Event(), asyncio.Lock()
         self._attempt: asyncio.Future[None] | None = None  # at connecting
         self._fault = ""
 
     def forked(self) -> None:
         self._inherited.append(dict(vars(self)))  # collecting the parent's connection would close it
-        self._begin()
-        for follower in self._followers:
-            follower.forked()
+        self._init_process_state()
+        for listener in self._listeners:
+            listener.forked()
 
     # Any thread.
 
@@ -92,13 +92,13 @@ class Connection:
     def before_call(self) -> None:
         """Do what must come before a circuit is consulted."""
 
-    def follow(self, follower: Follower) -> None:
+    def add_listener(self, listener: Listener) -> None:
         with LOCK:
-            self._followers.add(follower)
+            self._listeners.add(listener)
             if self._fleet:
-                follower.settings_changed(self._fleet)
+                listener.settings_changed(self._fleet)
             self._start()
-        background.wait(self._informed, PATIENCE)
+        background.wait(self._synced, BUS_TIMEOUT)
 
     def send(self, skill: str, call: Call, *, at_once: bool) -> None:
         with LOCK:
@@ -108,8 +108,8 @@ class Connection:
                 self._schedule(0)
             elif len(self._calls) == 1 and not self._is_due:
                 self._schedule(_BATCH_SECONDS)
-            if not self._is_taking and self._precaution.is_due():
-                self._put_on_disk()
+            if not self._is_taking and self._eager_flush.is_due():
+                self._spool_now()
 
     def collect_soon(self, collector: Callable[[], None]) -> None:
         """Have `collector` called once, just before the next batch leaves."""
@@ -117,10 +117,10 @@ class Connection:
             self._collectors.append(collector)
             if len(self._collectors) == 1:
                 self._schedule(_BATCH_SECONDS)
-            if self._precaution.is_due():
-                self._put_on_disk()
+            if self._eager_flush.is_due():
+                self._spool_now()
 
-    def _put_on_disk(self) -> None:
+    def _spool_now(self) -> None:
         """The batch that is already scheduled sends them from there, if this process lives that long."""
         if lines := self._take():
             try:
@@ -144,14 +144,14 @@ class Connection:
         self._start()
         return background.run(self._ask(endpoint, request))
 
-    def update(self, skill: str, view: CircuitView, *, anew: bool = False) -> None:
-        """An older view is ignored, unless a watch begins `anew`: the bus may have been restored."""
+    def update(self, skill: str, view: CircuitView, *, force: bool = False) -> None:
+        """An older view is ignored, unless a watch begins `force`: the bus may have been restored."""
         with LOCK:
             known = self.circuits.get(skill)
-            if known is None or known.changed_at < view.changed_at or (anew and known != view):
+            if known is None or known.changed_at < view.changed_at or (force and known != view):
                 self.circuits[skill] = view
-                for follower in self._followers:
-                    follower.circuit_changed(skill)
+                for listener in self._listeners:
+                    listener.circuit_changed(skill)
 
     def _schedule(self, delay: float) -> None:
         self._start()
@@ -187,21 +187,21 @@ class Connection:
                 self._fault = str(fault)
                 _log.debug("Without the bus: %s", fault)
             self._bus = self._attempt = None
-            self._informed.set()
+            self._synced.set()
             self._retry.clear()
             if not attempt.done():
                 attempt.set_result(None)
-            await tasks.race(asyncio.sleep(backoff.delay() if self._followers else 3600), self._retry.wait())
+            await tasks.race(asyncio.sleep(backoff.delay() if self._listeners else 3600), self._retry.wait())
 
     def _next_attempt(self) -> asyncio.Future[None]:
         self._attempt = self._attempt or asyncio.get_running_loop().create_future()
         return self._attempt
 
-    async def _connected(self, patience: float) -> Bus | None:
+    async def _connected(self, timeout: float) -> Bus | None:
         """The connection, after one more try if there is none."""
         if self._bus is None:
             self._retry.set()
-            await asyncio.wait([self._next_attempt()], timeout=patience)
+            await asyncio.wait([self._next_attempt()], timeout=timeout)
         return self._bus
 
     async def _watch(self, bus: Bus) -> None:
@@ -211,7 +211,7 @@ class Connection:
                 await tasks.race(
                     self._watch_settings(bus, has_settings), self._watch_circuits(bus, has_settings)
                 )
-            self._informed.set()
+            self._synced.set()
             await asyncio.sleep(0.5)
             self._wake.set()
 
@@ -220,8 +220,8 @@ class Connection:
             if data := values.get(FLEET_KEY):
                 with LOCK, suppress(Rejected):
                     self._fleet = codec.decode(data, FleetSettings)
-                    for follower in self._followers:
-                        follower.settings_changed(self._fleet)
+                    for listener in self._listeners:
+                        listener.settings_changed(self._fleet)
             has_settings.set()
 
     async def _watch_circuits(self, bus: Bus, has_settings: asyncio.Event) -> None:
@@ -230,10 +230,10 @@ class Connection:
             for key, data in ({names.escape(skill): None for skill in stale} | values).items():
                 with suppress(Rejected):
                     view = codec.decode(data, CircuitView) if data else CircuitView(changed_at=times.now())
-                    self.update(names.unescape(key), view, anew=bool(stale))
+                    self.update(names.unescape(key), view, force=bool(stale))
             stale.clear()
             await has_settings.wait()
-            self._informed.set()
+            self._synced.set()
             self._wake.set()  # a success that is still waiting here may spare other nodes the quarantine
 
     async def _deliver(self) -> None:
@@ -251,8 +251,8 @@ class Connection:
     async def _send(self) -> None:
         async with self._sending:
             lines, self._unsent = self._unsent + self._take(), []
-            if lines and (bus := self._bus if self._informed.is_set() else await self._connected(PATIENCE)):
-                lines = await spool.post(bus, lines)
+            if lines and (bus := self._bus if self._synced.is_set() else await self._connected(BUS_TIMEOUT)):
+                lines = await spool.publish(bus, lines)
             if lines:
                 self._unsent = lines[-_HELD_IN_MEMORY:]
                 self._spool.append(lines)
@@ -274,7 +274,7 @@ class Connection:
         return earlier + [spool.line(skill, call) for skill, call in calls]
 
     async def _flush(self, spool_seconds: float) -> None:
-        await self._connected(PATIENCE)
+        await self._connected(BUS_TIMEOUT)
         await self._send()
         deadline = time.monotonic() + spool_seconds
         while self._bus and time.monotonic() < deadline and await self._spool.send_some(self._bus):
@@ -290,8 +290,8 @@ class Connection:
     async def _claim(self, claim: ProbeRequest) -> ProbeAnswer | None:
         """A slow breaker is waited for, since it may have granted the probe. A silent server is not."""
         with suppress(ReknitError, TimeoutError):
-            async with asyncio.timeout(0.8 * PATIENCE):
-                if not (bus := await self._connected(PATIENCE)):
+            async with asyncio.timeout(0.8 * BUS_TIMEOUT):
+                if not (bus := await self._connected(BUS_TIMEOUT)):
                     return None
                 with suppress(NoResponders):
                     await bus.request("reknit.ping")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from reknit.client import offline
 from reknit.client.connection import LOCK, Connection
-from reknit.client.shutdown import LastFlush
+from reknit.client.shutdown import ExitFlush
 from reknit.util import paths
 from reknit.util.processes import at_fork
 
-_links: dict[tuple[str | None, Path], Connection] = {}
+_connections: dict[tuple[str | None, Path], Connection] = {}
 _for_tests = offline.TestRunConnection()
 
 _log = logging.getLogger("reknit")
@@ -22,23 +22,27 @@ def shared(url: str | None) -> Connection:
     if key[0] is None and offline.is_a_test_run():
         return _for_tests
     with LOCK:
-        return _links.get(key) or _links.setdefault(key, Connection(*key, on_start=_last_flush.install))
+        return _connections.get(key) or _connections.setdefault(
+            key, Connection(*key, on_start=_exit_flush.install)
+        )
 
 
 async def _flush_all() -> None:
-    flushes = [link.flush_async() for link in list(_links.values()) if link.has_work]
+    flushes = [connection.flush_async() for connection in list(_connections.values()) if connection.has_work]
     for outcome in await asyncio.gather(*flushes, return_exceptions=True):
         if isinstance(outcome, Exception):
             _log.warning("Calls were lost at exit: %s", outcome)
 
 
-_last_flush = LastFlush(_flush_all, lambda: any(link.has_work for link in list(_links.values())))
+_exit_flush = ExitFlush(
+    _flush_all, lambda: any(connection.has_work for connection in list(_connections.values()))
+)
 
 
 def _after_fork() -> None:
     LOCK._at_fork_reinit()
-    for link in _links.values():
-        link.forked()
+    for connection in _connections.values():
+        connection.forked()
 
 
 at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=_after_fork)

@@ -53,13 +53,13 @@ class Lessons:
         local = load_for_agent(self._workspace, "lessons")
         self._embeddings = local.lessons.embeddings if embeddings is None else embeddings
         self._labels = labels.here(self._workspace, local.project)
-        self._copy = _Copy(self.role, self.node, url, wait)
-        weakref.finalize(self, self._copy.stop).atexit = False
+        self._cache = _LessonCache(self.role, self.node, url, wait)
+        weakref.finalize(self, self._cache.stop).atexit = False
 
     @property
     def online(self) -> bool:
         """Whether the copy is following the bus now."""
-        return self._copy.online
+        return self._cache.online
 
     def context(self, task: str = "", budget: int = _BUDGET) -> str:
         """Standing rules, then the lessons most relevant to the task, in at most `budget` characters."""
@@ -67,17 +67,17 @@ class Lessons:
 
     def for_task(self, task: str = "") -> list[Lesson]:
         """The lessons that `context` would tell, given room."""
-        known = list(filter(self._labels.may_see, self._copy.read()))
-        model = semantic.chosen(self._embeddings, self._workspace)
-        patience = semantic.BRIEFLY if self._waited_in == os.getpid() else self._wait
+        known = list(filter(self._labels.may_see, self._cache.read()))
+        model = semantic.index_for(self._embeddings, self._workspace)
+        timeout = semantic.EMBED_TIMEOUT if self._waited_in == os.getpid() else self._wait
         self._waited_in = os.getpid()
         return briefing.choose(
-            known, task, role=self.role, node=self.node, now=times.now(), meanings=model, patience=patience
+            known, task, role=self.role, node=self.node, now=times.now(), index=model, timeout=timeout
         )
 
     def close(self) -> None:
         """Stop watching. The copy can still be read."""
-        self._copy.stop()
+        self._cache.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -86,7 +86,7 @@ class Lessons:
         self.close()
 
 
-class _Copy:
+class _LessonCache:
     def __init__(self, role: str | None, node: str, url: str | None, wait: float) -> None:
         self._role, self._node, self._url, self._wait = role, node, url, wait
         self._file = paths.home() / "lessons" / f"{identity(role, node)}.json"
@@ -96,19 +96,19 @@ class _Copy:
     def read(self) -> list[Lesson]:
         if self._pid != os.getpid():  # a forked child needs a watch of its own
             self._start()
-        background.wait(self._tried, max(self._patient_until - time.monotonic(), 0))
+        background.wait(self._tried, max(self._wait_until - time.monotonic(), 0))
         return self._lessons
 
     def stop(self) -> None:
         if self._pid == os.getpid():
             self._watching.cancel()
-            self._patient_until = 0.0
+            self._wait_until = 0.0
 
     def _start(self) -> None:
         self.online = False
         self._pid = os.getpid()
         self._tried = threading.Event()
-        self._patient_until = time.monotonic() + self._wait
+        self._wait_until = time.monotonic() + self._wait
         self._watching: Future[None] = background.submit(self._keep_watching())
 
     async def _keep_watching(self) -> None:

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 from time import time
 from types import CodeType
@@ -15,15 +16,14 @@ from msgspec.structs import replace as replace_fields
 from reknit import limits
 from reknit.client import (
     capture,
-    connection,
     connection_pool,
     error_results,
     skill_files,
     subprocesses,
     wrappers,
 )
-from reknit.client.call_outcome import CallObserver, Check, Expected, Given
-from reknit.client.connection import LOCK
+from reknit.client.call_outcome import CallObserver, Check, Expected, RawArguments
+from reknit.client.connection import LOCK, Connection
 from reknit.client.recorder import CALLER, Meter, Recorder
 from reknit.client.skill_names import Definition
 from reknit.diagnosis import Redactor, secrets_in
@@ -62,9 +62,9 @@ class SkillMonitor:
         self.config = config or MonitorConfig()
         self.workspace = paths.workspace(workspace)
         self.node = names.check(paths.node(node))
-        self._skills = _Skills(self, self._link_to(url), labels)
+        self._skills = _Skills(self, self._connect(url), labels)
 
-    def _link_to(self, url: str | None) -> connection.Connection:
+    def _connect(self, url: str | None) -> Connection:
         return connection_pool.shared(url)
 
     @contextmanager
@@ -87,10 +87,10 @@ class SkillMonitor:
         check: Check | None = None,
     ) -> T:
         """Call a function as a skill. Raises `SkillQuarantined` instead while its circuit is open."""
-        watch = CallObserver(
+        observer = CallObserver(
             function, self._skills.meter(skill_name, capture.code_of(function)), expected, check
         )
-        return cast(T, wrappers.wrap(watch)(*args or (), **kwargs or {}))
+        return cast(T, wrappers.wrap(observer)(*args or (), **kwargs or {}))
 
     def execute_subprocess(
         self,
@@ -105,69 +105,71 @@ class SkillMonitor:
     ) -> subprocess.CompletedProcess[str]:
         """Run a shell line, or a list of arguments, as a skill. A non-zero exit is recorded, not raised."""
         words = command if isinstance(command, str) else [os.fspath(word) for word in command]
-        given: Given = (), {"command": words} | ({} if input is None else {"stdin": input})
-        watch = self.watch(skill_name)
-        attempt = replace(watch.begin(given), secrets=secrets_in(dict(env or {})))
+        inputs: RawArguments = (), {"command": words} | ({} if input is None else {"stdin": input})
+        observer = self.observer(skill_name)
+        attempt = replace(observer.begin(inputs), secrets=secrets_in(dict(env or {})))
         began = time()
         try:
             done = subprocesses.run(command, timeout=timeout, stdin=input, cwd=cwd, env=env, echo=echo)
         except BaseException as error:
-            watch.raised(error, attempt, began, given)
+            observer.record_exception(error, attempt, began, inputs)
             raise
         if done.returncode:
-            watch.failed(
-                subprocesses.failure(done.returncode, done.stdout, done.stderr, words), attempt, began, given
+            observer.record_failure(
+                subprocesses.failure(done.returncode, done.stdout, done.stderr, words), attempt, began, inputs
             )
         else:
-            watch.judge(done.stdout[: error_results.LONGEST].strip(), attempt, began, given)
+            observer.record_result(done.stdout[: error_results.LONGEST].strip(), attempt, began, inputs)
         return done
 
-    def watch(self, skill_name: str, source: Path | None = None) -> CallObserver:
+    def observer(self, skill_name: str, source: Path | None = None) -> CallObserver:
         """For reknit's own use: record a skill that runs outside this process, with keywords as input."""
         return CallObserver(dict, self._skills.meter_at(skill_name, source))
 
     def is_quarantined(self, skill_name: str) -> bool:
         """Answered from memory. False once the cooldown is over, so a caller who asks first can probe."""
         try:
-            self._skills.tracker(skill_name).gate.check(CALLER.get())
+            self._skills.recorder(skill_name).circuits.check(CALLER.get())
         except SkillQuarantined:
             return True
         return False
 
     def flush(self) -> None:
         """Return once the bus, or failing that the disk, holds every call so far."""
-        self._skills.link.flush()
+        self._skills.connection.flush()
 
     def get_skill_health(self, skill_name: str) -> Health | None:
         """None if the skill has never been called."""
         with suppress(NotFound):
-            return self._skills.link.ask(HEALTH, self._which(skill_name))
+            return self._skills.connection.ask(HEALTH, self._which(skill_name))
         return None
 
     def reset_circuit(self, skill_name: str) -> bool:
         """End a skill's quarantine on every node. False if the skill has never been called."""
         with LOCK:
-            (gate := self._skills.tracker(skill_name).gate).forgive()
+            (circuits := self._skills.recorder(skill_name).circuits).reset()
         with suppress(NotFound):
-            view = self._skills.link.ask(RESET, self._which(skill_name))
-            if gate.view.changed_at:  # otherwise there is nothing to lift, and its key is a guess
-                self._skills.link.update(gate.key, view)
+            view = self._skills.connection.ask(RESET, self._which(skill_name))
+            if circuits.view.changed_at:  # otherwise there is nothing to lift, and its key is a guess
+                self._skills.connection.update(circuits.key, view)
             return True
         return False
 
     def prune_all(self) -> int:
         """Remove the errors that are past `retention_days`, and return how many there were."""
-        return self._skills.link.ask(PRUNE, Nothing()).pruned
+        return self._skills.connection.ask(PRUNE, Nothing()).pruned
 
     def generate_reliability_report(self) -> ReliabilityReport:
-        return self._skills.link.ask(REPORT, Selection(**self._skills.labels._asdict(), own=True))
+        return self._skills.connection.ask(REPORT, Selection(**self._skills.labels._asdict(), own=True))
 
     def get_argument_correlation(self, skill_name: str) -> list[Correlation]:
-        return self._skills.link.ask(CORRELATE, self._which(skill_name))
+        return self._skills.connection.ask(CORRELATE, self._which(skill_name))
 
     def export_for_evolution(self) -> list[RepairTicket]:
         """The pending tickets, the most urgent first."""
-        return self._skills.link.ask(LIST_TICKETS, TicketQuery(**self._skills.labels._asdict(), own=True))
+        return self._skills.connection.ask(
+            LIST_TICKETS, TicketQuery(**self._skills.labels._asdict(), own=True)
+        )
 
     def export_evolution_payload(self) -> str:
         """The pending tickets as Markdown."""
@@ -196,8 +198,8 @@ def monitor_skill(
         if isinstance(function, staticmethod | classmethod):
             return type(function)(decorate(function.__func__))
         name = monitor._skills.default_name(function) if skill_name is None else skill_name
-        meter = monitor._skills.meter(name, capture.code_of(function), afresh=True)
-        return wrappers.wrap_in_likeness(CallObserver(function, meter, expected, check))
+        meter = monitor._skills.meter(name, capture.code_of(function), reload=True)
+        return wraps(function)(wrappers.wrap(CallObserver(function, meter, expected, check)))
 
     return decorate
 
@@ -205,8 +207,8 @@ def monitor_skill(
 class _Skills:
     """A monitor's trackers, kept in step with the fleet. Each keeps this alive for as long as it is used."""
 
-    def __init__(self, monitor: SkillMonitor, tie: connection.Connection, labels: Labels | None) -> None:
-        self.link = tie
+    def __init__(self, monitor: SkillMonitor, connection: Connection, labels: Labels | None) -> None:
+        self.connection = connection
         self._node, self._workspace = monitor.node, monitor.workspace
         self._explicit = monitor.config.model_dump(exclude_unset=True, exclude={"ledger_path"})
         self._local = self._settings = load_for_agent(
@@ -216,39 +218,39 @@ class _Skills:
         if os.environ.get(MODE_VARIABLE):  # it wins over the code, since it is how an operator steps in
             self._explicit["mode"] = self._local.monitor.mode
         self._redactor = Redactor(self._local.redaction.patterns)
-        self._trackers: dict[str, Recorder] = {}
+        self._recorders: dict[str, Recorder] = {}
         self._loaded: dict[tuple[str, str | None, CodeType | None], Meter] = {}
         if any(self._local.for_skill(it, self._explicit).mode != "off" for it in ("", *self._local.skills)):
-            tie.follow(self)
+            connection.add_listener(self)
 
-    def tracker(self, skill: str) -> Recorder:
+    def recorder(self, skill: str) -> Recorder:
         with LOCK:
-            if skill not in self._trackers:
+            if skill not in self._recorders:
                 claim = ProbeRequest(names.check(skill), self._node)
-                self._trackers[skill] = Recorder(
-                    claim, self.labels, self.link, self._explicit, self._local, owner=self
+                self._recorders[skill] = Recorder(
+                    claim, self.labels, self.connection, self._explicit, self._local, owner=self
                 )
                 self._configure(skill)
-            return self._trackers[skill]
+            return self._recorders[skill]
 
     def default_name(self, function: Any) -> str:
         """Return a function's name, with its class. Refuse one that another function has taken."""
         new = Definition.of(function)
-        self.link.before_call()
+        self.connection.before_call()
         with LOCK:
-            earlier = self.link.default_names.get((self.labels, new.name))
+            earlier = self.connection.default_names.get((self.labels, new.name))
             if earlier and not new.replaces(earlier):
                 raise SkillNameTaken(
                     f"Two functions would both be the skill {new.name!r}, and share one circuit: "
                     f"{earlier}, and {new}. Give one a name, as in monitor_skill(monitor, 'other_name')."
                 )
-            self.link.default_names[self.labels, new.name] = new
+            self.connection.default_names[self.labels, new.name] = new
         return new.name
 
-    def meter(self, skill: str, code: CodeType | None, *, afresh: bool = False) -> Meter:
+    def meter(self, skill: str, code: CodeType | None, *, reload: bool = False) -> Meter:
         """The version is taken when the code is first seen, since later edits do not change what runs."""
         key = skill, code.co_filename if code else None, code
-        if afresh or not (meter := self._loaded.get(key)):
+        if reload or not (meter := self._loaded.get(key)):
             if len(self._loaded) >= _LOADED_KEPT:
                 self._loaded.clear()
             meter = self._loaded[key] = self.meter_at(skill, Path(code.co_filename) if code else None)
@@ -257,29 +259,29 @@ class _Skills:
     def meter_at(self, skill: str, module: Path | None) -> Meter:
         own = self._local.skills.get(skill)
         path = self._workspace / own.path if own and own.path else module
-        return self.tracker(skill).meter(skill_files.version(path) if path else None)
+        return self.recorder(skill).meter(skill_files.version(path) if path else None)
 
     def circuit_changed(self, key: str) -> None:
-        for skill in {key, plain_name(key)} & self._trackers.keys():
-            self._trackers[skill].gate.follow()
+        for skill in {key, plain_name(key)} & self._recorders.keys():
+            self._recorders[skill].circuits.refresh()
 
     def settings_changed(self, fleet: FleetSettings) -> None:
         self._settings = self._local.under(
             fleet if fleet.values else replace_fields(fleet, values=self._local.fleet_wide())
         )
         self._redactor = Redactor(self._settings.redaction.patterns)
-        for skill in self._trackers:
+        for skill in self._recorders:
             self._configure(skill)
 
-    def start_afresh(self) -> None:
-        for tracker in self._trackers.values():
-            tracker.start_afresh()
+    def reset(self) -> None:
+        for recorder in self._recorders.values():
+            recorder.reset()
 
     def forked(self) -> None:
-        for tracker in self._trackers.values():
-            for meter in tracker.meters.values():  # the parent reports those
+        for recorder in self._recorders.values():
+            for meter in recorder.meters.values():  # the parent reports those
                 meter.durations.clear()
-                meter.is_noted = False
+                meter.is_scheduled = False
 
     def _configure(self, skill: str) -> None:
         """Apply the fleet's settings, which never reveal what this workspace hides or change its mode."""
@@ -289,4 +291,6 @@ class _Skills:
             config = config.model_copy(update={"capture_inputs": False})
         if "mode" in own.model_fields_set:
             config = config.model_copy(update={"mode": own.mode})
-        self._trackers[skill].configure(self._settings.model_copy(update={"monitor": config}), self._redactor)
+        self._recorders[skill].configure(
+            self._settings.model_copy(update={"monitor": config}), self._redactor
+        )

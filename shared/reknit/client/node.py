@@ -27,9 +27,9 @@ from reknit.util import codec, names, paths, tasks, times
 from reknit.util.backoff import Backoff
 
 _HEARTBEAT_SECONDS = 5.0
-_PATIENCE_AT_STOP = 5.0
-_PAST_THE_DEADLINE = 1.0  # the dispatcher calls a time-out; a node only stops working soon after
-_REMEMBERED = 10_000
+_STOP_TIMEOUT = 5.0
+_GRACE_SECONDS = 1.0  # the dispatcher calls a time-out; a node only stops working soon after
+_MAX_SEEN_ATTEMPTS = 10_000
 
 _log = logging.getLogger("reknit")
 
@@ -53,22 +53,22 @@ class Node:
         url: str | None = None,
         workspace: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._claim = ExitStack()
-        weakref.finalize(self, self._claim.close)
-        self.id = names.check(node or _unused_name(self._claim))
+        self._name_lock = ExitStack()
+        weakref.finalize(self, self._name_lock.close)
+        self.id = names.check(node or _unused_name(self._name_lock))
         self.ready = asyncio.Event()  # set once the dispatcher has registered it
         self._handler = handler
         self._url = url
         offer = {"roles": [roles] if isinstance(roles, str) else list(roles), "capacity": capacity}
         folder = paths.workspace(workspace)
         offer |= labels.here(folder, load_for_agent(folder).project)._asdict()
-        self._beat = codec.convert(
+        self._heartbeat = codec.convert(
             offer | {"agent": agent, "pod": pod, "instance": names.new_id()}, Heartbeat
         )
         self._bus: Bus | None = None
         self._is_displaced = False
         self._stopping = asyncio.Event()
-        self._taken: dict[tuple[str, int], None] = {}
+        self._seen: dict[tuple[str, int], None] = {}
         self._running: dict[tuple[str, int], asyncio.Task[None]] = {}
 
     def run(self, on_ready: Callable[[], object] | None = None) -> None:
@@ -97,10 +97,10 @@ class Node:
             listening = run_with_reconnect(
                 self._url, f"reknit node {self.id}", self._listen, self._note_fault, as_agent=True
             )
-            await tasks.race(listening, self._leave_when_told())
+            await tasks.race(listening, self._drain_on_stop())
         finally:
             await tasks.cancel(self._running.values())
-            self._claim.close()
+            self._name_lock.close()
 
     def stop(self) -> None:
         """Take no more orders, give those in hand a few seconds, and hand the rest back."""
@@ -112,16 +112,16 @@ class Node:
             bus.subscription(RECALLS.subject(self.id), self._recall),
         ):
             self._bus = bus
-            await self._keep_beating(bus)
+            await self._send_heartbeats(bus)
 
     def _note_fault(self, fault: Stalled, is_news: bool) -> None:
         if is_news:
             _log.warning("node %s is waiting for the bus: %s", self.id, fault)
 
-    async def _keep_beating(self, bus: Bus) -> None:
+    async def _send_heartbeats(self, bus: Bus) -> None:
         backoff, interval = Backoff(first=0.02, longest=1), None
         while True:
-            await bus.publish(HEARTBEATS.subject(self.id), codec.encode(self._beat))
+            await bus.publish(HEARTBEATS.subject(self.id), codec.encode(self._heartbeat))
             interval = interval or await self._registered(bus)
             await asyncio.sleep(interval or backoff.delay())
 
@@ -129,23 +129,23 @@ class Node:
         """Once the dispatcher knows this process, how often it needs to hear from it."""
         with suppress(ReknitError):
             for known in await api.call(bus, LIST_NODES, NodeQuery(self.id), timeout=1):
-                if known.online and known.instance == self._beat.instance:
+                if known.online and known.instance == self._heartbeat.instance:
                     self.ready.set()
                     return min(_HEARTBEAT_SECONDS, (known.offline_at - known.seen) / 3)
         return None
 
-    async def _leave_when_told(self) -> None:
+    async def _drain_on_stop(self) -> None:
         await self._stopping.wait()
-        await self._announce(replace(self._beat, capacity=0))
+        await self._announce(replace(self._heartbeat, capacity=0))
         if self._running:
-            await asyncio.wait(self._running.values(), timeout=_PATIENCE_AT_STOP)
+            await asyncio.wait(self._running.values(), timeout=_STOP_TIMEOUT)
         await tasks.cancel(self._running.values())
-        await self._announce(replace(self._beat, leaving=True))
+        await self._announce(replace(self._heartbeat, leaving=True))
 
-    async def _announce(self, beat: Heartbeat) -> None:
-        self._beat = beat
+    async def _announce(self, heartbeat: Heartbeat) -> None:
+        self._heartbeat = heartbeat
         with suppress(Stalled):
-            await self._connection().publish(HEARTBEATS.subject(self.id), codec.encode(beat))
+            await self._connection().publish(HEARTBEATS.subject(self.id), codec.encode(heartbeat))
 
     def _connection(self) -> Bus:
         if self._bus is None or self._bus.is_closed:
@@ -158,17 +158,17 @@ class Node:
         except Rejected as rejection:
             _log.warning("node %s ignored an order: %s", self.id, rejection)
             return
-        if order.instance not in (None, self._beat.instance):
+        if order.instance not in (None, self._heartbeat.instance):
             if self.ready.is_set() and not self._is_displaced:
                 self._is_displaced = True
                 _log.warning("node %s is idle: a newer process has its id, and each needs its own", self.id)
             return  # meant for another process of this name, which may have begun it
         key = order.orderId, order.attempt
-        if key not in self._taken:
-            self._taken[key] = None
-            if len(self._taken) > _REMEMBERED:
-                del self._taken[next(iter(self._taken))]
-            self._running[key] = asyncio.create_task(self._carry_out(order))
+        if key not in self._seen:
+            self._seen[key] = None
+            if len(self._seen) > _MAX_SEEN_ATTEMPTS:
+                del self._seen[next(iter(self._seen))]
+            self._running[key] = asyncio.create_task(self._run_order(order))
             self._running[key].add_done_callback(lambda _: self._running.pop(key))
         if api.is_inbox(message.reply):
             await message.respond(b"{}")
@@ -179,10 +179,10 @@ class Node:
             if task := self._running.get((recall.orderId, recall.attempt)):
                 task.cancel()
 
-    async def _carry_out(self, order: Order) -> None:
+    async def _run_order(self, order: Order) -> None:
         seconds = order.deadline - times.now() if order.seconds is None else order.seconds
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds + _PAST_THE_DEADLINE):
+            async with asyncio.timeout(seconds + _GRACE_SECONDS):
                 report = await perform(self._handler, order)
             await self._send(report)
 
@@ -191,7 +191,7 @@ class Node:
         while True:
             try:
                 bus = self._connection()
-                report = await _fitted(bus, report)
+                report = await _within_limits(bus, report)
                 await bus.store(NODE_REPORTS.subject(self.id), codec.encode(report), headers=headers)
             except Stalled:
                 await asyncio.sleep(backoff.delay())
@@ -199,7 +199,7 @@ class Node:
                 return
 
 
-def _unused_name(claim: ExitStack) -> str:
+def _unused_name(name_lock: ExitStack) -> str:
     """The default name, or that with the first number that no other node of this user holds."""
     default = paths.node()
     with suppress(OSError):  # with no home to write in, there is nobody to share one with
@@ -207,12 +207,12 @@ def _unused_name(claim: ExitStack) -> str:
             name = default if number == 1 else f"{default}-{number}"
             lock = FileLock(paths.private("nodes") / f"{identity(name)}.lock", thread_local=False)
             with suppress(Timeout):
-                claim.enter_context(lock.acquire(blocking=False))
+                name_lock.enter_context(lock.acquire(blocking=False))
                 return name
     return default
 
 
-async def _fitted(bus: Bus, report: Report) -> Report:
+async def _within_limits(bus: Bus, report: Report) -> Report:
     """A report within the limits of a message, with its result in the object store if need be."""
     with suppress(Rejected):
         codec.check_limits(codec.encode(report))

@@ -26,7 +26,7 @@ class LocalConnection(Connection):
 
     def __init__(self) -> None:
         super().__init__(None, paths.home())
-        self._informed.set()
+        self._synced.set()
 
     def send(self, skill: str, call: Call, *, at_once: bool) -> None:
         pass
@@ -72,8 +72,8 @@ class TestRunConnection(LocalConnection):
             with LOCK:
                 self._test = test
                 self.default_names.clear()
-                for follower in self._followers:
-                    follower.start_afresh()
+                for listener in self._listeners:
+                    listener.reset()
 
 
 def is_a_test_run() -> bool:

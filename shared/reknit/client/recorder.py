@@ -13,7 +13,7 @@ from reknit.client.connection import LOCK, Connection
 from reknit.diagnosis import ALGORITHMS, Redactor, diagnose, fingerprint
 from reknit.model.calls import Call
 from reknit.model.circuits import Culprit, ProbeRequest
-from reknit.model.faults import CallHistory, Origin, input_key, likeness, ruled
+from reknit.model.faults import CallHistory, Origin, input_key, rejection_key, ruled
 from reknit.model.ledger import Run
 from reknit.model.scrub import scrub
 from reknit.settings import Settings
@@ -51,24 +51,24 @@ class RecordedCall:
 class Meter:
     """Where plain successes of one version are noted, with no lock, until they leave as one count."""
 
-    __slots__ = ("durations", "is_noted", "last", "tracker", "version")
+    __slots__ = ("durations", "is_scheduled", "last", "recorder", "version")
 
-    def __init__(self, tracker: "Recorder", version: str | None) -> None:
-        self.tracker = tracker
+    def __init__(self, recorder: "Recorder", version: str | None) -> None:
+        self.recorder = recorder
         self.version = version
         self.durations: list[float] = []
         self.last = 0.0
-        self.is_noted = False
+        self.is_scheduled = False
 
     def add(self, began: float, ended: float) -> None:
         self.last = ended
         self.durations.append(ended - began)
-        if not self.is_noted:
-            self.is_noted = True
-            self.tracker.link.collect_soon(self.collect)
+        if not self.is_scheduled:
+            self.is_scheduled = True
+            self.recorder.connection.collect_soon(self.collect)
 
     def collect(self) -> None:
-        self.is_noted = False
+        self.is_scheduled = False
         self.drain()
 
     def drain(self) -> None:
@@ -76,7 +76,7 @@ class Meter:
             taken = self.durations[:count]
             del self.durations[:count]
             call = Call(ok=True, count=count, version=self.version)
-            self.tracker.passed(call, self.last, sum(taken) / count, slowest=max(taken))
+            self.recorder.record_successes(call, self.last, sum(taken) / count, slowest=max(taken))
 
 
 class Recorder:
@@ -84,16 +84,16 @@ class Recorder:
         self,
         claim: ProbeRequest,
         labels: Labels,
-        link: Connection,
+        connection: Connection,
         explicit: dict[str, Any],
         settings: Settings,
         owner: object,
     ) -> None:
-        self.link = link
+        self.connection = connection
         self._owner = owner  # which hears from the link only while something holds it
-        self.watchful = False  # whether the next call needs an `RecordedCall`
-        self.check_answers = False  # its check has returned a value, so None from it is a no
-        self.gate = SkillCircuits(claim, labels, link, settings, self._review)
+        self.inspects_calls = False  # whether the next call needs an `RecordedCall`
+        self.check_returns_values = False  # its check has returned a value, so None from it is a no
+        self.circuits = SkillCircuits(claim, labels, connection, settings, self._update_inspection)
         self.redactor: Redactor
         self.meters: dict[str | None, Meter] = {}
         self._claim, self._labels = claim, labels
@@ -108,20 +108,20 @@ class Recorder:
 
     @property
     def is_off(self) -> bool:
-        return self.gate.settings.monitor.mode == "off"
+        return self.circuits.settings.monitor.mode == "off"
 
     def configure(self, settings: Settings, redactor: Redactor) -> None:
-        self.gate.settings, self.redactor = settings, redactor
+        self.circuits.settings, self.redactor = settings, redactor
         mode = settings.monitor.mode
         self._config = self._explicit | ({} if mode == "enforce" else {"mode": mode}) or None
-        self._review()
+        self._update_inspection()
 
-    def start_afresh(self) -> None:
+    def reset(self) -> None:
         """Forget every call so far."""
         for meter in self.meters.values():
             meter.drain()
         self._history = CallHistory()
-        self.gate.forgive()
+        self.circuits.reset()
 
     def meter(self, version: str | None) -> Meter:
         return self.meters.get(version) or self.meters.setdefault(version, Meter(self, version))
@@ -142,37 +142,37 @@ class Recorder:
             return
         ended = times.now()
         call = Call(ok=True, version=meter.version, probe=attempt.probe, caller=attempt.caller or None)
-        arguments = attempt.arguments if self.gate.settings.monitor.capture_inputs else None
+        arguments = attempt.arguments if self.circuits.settings.monitor.capture_inputs else None
         key = input_key(arguments[0]) if arguments else ""
         with LOCK:
             self._history.succeeded(Origin(self._claim.node, attempt.caller, key, meter.version, ended))
-            is_awaited = _take(self._awaited, attempt.caller)
-            was_failing = arguments is not None and _take(self._failing, arguments[0])
+            is_awaited = _discard(self._awaited, attempt.caller)
+            was_failing = arguments is not None and _discard(self._failing, arguments[0])
             is_sample = arguments is not None and (self._to_sample > 0 or was_failing or is_awaited)
             self._to_sample -= self._to_sample > 0
             self._to_remember -= self._to_remember > 0
             self._to_watch = self._to_watch - 1 if (self._failing or self._awaited) and self._to_watch else 0
-            self._review()
+            self._update_inspection()
         if arguments and is_sample:
             call.input_args, call.replayable = arguments
             scrub(call, self.redactor, keep_input=True, also=attempt.secrets)
         if is_sample or is_awaited or attempt.probe:
             with LOCK:
-                self.passed(call, ended, ended - began, slowest=ended - began)
+                self.record_successes(call, ended, ended - began, slowest=ended - began)
         else:
             meter.add(began, ended)
 
-    def passed(self, call: Call, ended: float, duration: float, *, slowest: float) -> None:
+    def record_successes(self, call: Call, ended: float, duration: float, *, slowest: float) -> None:
         self._slowest.append(slowest)
         self._history.succeeded(Origin(self._claim.node, "", "", call.version, ended))
-        self.gate.succeeded(ended, call.count, call.caller or "", probe=call.probe)
+        self.circuits.succeeded(ended, call.count, call.caller or "", probe=call.probe)
         self._send(call, ended, duration)
         if ended - self._sampled_at > _SAMPLE_SECONDS:
             self._sampled_at, self._to_sample = ended, 1
         if seconds := int(ended - self._remembered_at):
             self._remembered_at = ended
             self._to_remember = min(self._to_remember + max(seconds, 0), _FIRST_REMEMBERED)
-        self._review()
+        self._update_inspection()
 
     def failed(self, call: Call, began: float, secrets: Sequence[str] = ()) -> str | None:
         """Record a failure. Return a notice for its caller, if that has made this very mistake just before.
@@ -181,17 +181,17 @@ class Recorder:
         """
         if self.is_off:
             return None
-        ended, settings = times.now(), self.gate.settings
+        ended, settings = times.now(), self.circuits.settings
         keep_input, is_whole = settings.monitor.capture_inputs, call.replayable
         origin = Origin(
             self._claim.node, call.caller or "", input_key(call.input_args) * keep_input, call.version, ended
         )
         scrub(call, self.redactor, keep_input=keep_input, also=secrets)
         diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules, now=ended)
-        found, first = fingerprint(self.gate.key, *call.error), call.blame(diagnosis)
-        for algorithm in ALGORITHMS if self.gate.view.rulings and not call.expected else ():
-            if ruling := self.gate.view.rulings.get(
-                fingerprint(self.gate.key, *call.error, algorithm=algorithm)
+        found, first = fingerprint(self.circuits.key, *call.error), call.blame(diagnosis)
+        for algorithm in ALGORITHMS if self.circuits.view.rulings and not call.expected else ():
+            if ruling := self.circuits.view.rulings.get(
+                fingerprint(self.circuits.key, *call.error, algorithm=algorithm)
             ):
                 first = ruled(ruling, first)
         with LOCK:
@@ -201,7 +201,7 @@ class Recorder:
             window = settings.monitor.window_seconds
             judgement = self._history.judge(
                 origin,
-                likeness(call, found, first),
+                rejection_key(call, found, first),
                 first,
                 diagnosis.kind,
                 window_seconds=window,
@@ -216,7 +216,7 @@ class Recorder:
                 basis=judgement.blame.basis,
                 retry_after=diagnosis.retry_after if call.retry_after is None else call.retry_after,
             )
-            self.gate.failed(Run.failed(call, ended, found, judgement), culprit)
+            self.circuits.failed(Run.failed(call, ended, found, judgement), culprit)
             self._await_evidence(call, is_a_bug=first.basis == "bug")
         if judgement.repeats < 2:
             return None
@@ -228,29 +228,29 @@ class Recorder:
     def _await_evidence(self, call: Call, *, is_a_bug: bool) -> None:
         """Watch the next calls, for a success with the input that failed or by the caller that failed."""
         if call.input_args is not None and call.replayable and not call.expected:
-            _take(self._failing, call.input_args)
+            _discard(self._failing, call.input_args)
             self._failing.append(call.input_args)
         if not is_a_bug and (call.caller or "") not in self._awaited:
             self._awaited.append(call.caller or "")
         self._to_watch = _CALLS_WATCHED_AFTER_A_FAILURE if self._failing or self._awaited else 0
-        self._review()
+        self._update_inspection()
 
     def _send(self, call: Call, ended: float, duration: float) -> None:
         call.ts, call.duration_ms = ended, round(max(duration, 0) * 1000, 4)
         call.node, call.config = self._claim.node, self._config
         call.project, call.env = self._labels
-        self.link.send(self._claim.skill, call, at_once=call.probe or not call.ok)
+        self.connection.send(self._claim.skill, call, at_once=call.probe or not call.ok)
 
     def _wants_inputs(self) -> bool:
         is_due = self._to_sample or self._to_remember or self._to_watch
-        return self.gate.settings.monitor.capture_inputs and bool(is_due) and not self.is_off
+        return self.circuits.settings.monitor.capture_inputs and bool(is_due) and not self.is_off
 
-    def _review(self) -> None:
-        is_special = self.gate.refuses_anyone or self.is_off or self.link.wants_every_call
-        self.watchful = is_special or bool(self._to_watch) or self._wants_inputs()
+    def _update_inspection(self) -> None:
+        is_special = self.circuits.refuses_anyone or self.is_off or self.connection.wants_every_call
+        self.inspects_calls = is_special or bool(self._to_watch) or self._wants_inputs()
 
 
-def _take(items: deque[Any], item: Any) -> bool:
+def _discard(items: deque[Any], item: Any) -> bool:
     """Remove an item, and return whether it was there."""
     if is_there := item in items:
         items.remove(item)

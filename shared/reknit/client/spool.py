@@ -34,7 +34,7 @@ def line(skill: str, call: Call) -> Line:
     return b"%s %s" % (names.escape(skill).encode(), codec.encode(call))
 
 
-async def post(bus: Bus, lines: Sequence[Line]) -> list[Line]:
+async def publish(bus: Bus, lines: Sequence[Line]) -> list[Line]:
     """Send calls, each skill's in order, and return those that the bus did not confirm."""
     by_skill: dict[bytes, list[bytes]] = defaultdict(list)
     for each in lines:
@@ -98,7 +98,7 @@ class Spool:
                 self._seal()
         for segment in self._segments()[:1]:
             with suppress(FileNotFoundError):  # another process has sent it
-                if await post(bus, _read(segment)):
+                if await publish(bus, _read(segment)):
                     return False
                 segment.unlink()
             return True
@@ -139,7 +139,7 @@ class Spool:
                     files.write_atomically(segment.with_suffix(".failures.calls"), data, private=True)
                     excess += len(data)
                 segment.unlink()
-                dropped += _tally(lines) - _tally(kept)
+                dropped += _count_outcomes(lines) - _count_outcomes(kept)
         if dropped:
             files.write_atomically(self._dropped, codec.encode(dict(self.dropped() + dropped)), private=True)
             _log.warning("The spool is full, so calls were dropped: %s", dict(dropped))
@@ -169,7 +169,7 @@ def _is_success(each: Line) -> bool:
     return each.startswith(_SUCCESS, each.index(b" "))
 
 
-def _tally(lines: Sequence[Line]) -> Counter[str]:
+def _count_outcomes(lines: Sequence[Line]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for each in lines:
         call = codec.loads(each.partition(b" ")[2])

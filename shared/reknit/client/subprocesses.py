@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from reknit import limits
-from reknit.client.capture import environment, telling_output
+from reknit.client.capture import environment, error_output
 from reknit.diagnosis import parse_error
 from reknit.model.calls import Call
 from reknit.util.processes import kill_group
@@ -57,22 +57,22 @@ def run(
         try:
             process.communicate(given, timeout)
             if echo:
-                out.pass_on_the_rest()
-                err.pass_on_the_rest()
-            elif not (out.ends_by(deadline) and err.ends_by(deadline)):
+                out.drain()
+                err.drain()
+            elif not (out.join(deadline) and err.join(deadline)):
                 raise subprocess.TimeoutExpired(command, timeout or 0)
         except BaseException as error:
             kill_group(process.pid)
             process.wait()
             if isinstance(error, subprocess.TimeoutExpired):
-                error.stdout, error.stderr = (it.so_far() for it in (out, err))
+                error.stdout, error.stderr = (it.partial_output() for it in (out, err))
             raise
     return subprocess.CompletedProcess(command, process.returncode, out.text, err.text)
 
 
 def failure(exit_code: int, stdout: str, stderr: str, command: str | Sequence[str] = "") -> Call:
     """Build a failed call from how a program ended. The caller must redact it."""
-    said = telling_output(stdout, stderr)
+    said = error_output(stdout, stderr)
     error_type, message, _ = parse_error(said)
     if not said and _is_curl(command):  # with -s, its exit code is all that tells an outage from a bug
         message = f"Command 'curl' ended with exit status {exit_code}"
@@ -114,21 +114,21 @@ class _Output:
         self._thread = threading.Thread(target=self._read, args=(pipe, echo), daemon=True)
         self._thread.start()
 
-    def ends_by(self, deadline: float | None) -> bool:
+    def join(self, deadline: float | None) -> bool:
         self._thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))
         return not self._thread.is_alive()
 
-    def pass_on_the_rest(self) -> None:
+    def drain(self) -> None:
         """Wait for a slow reader to take what an ended command left, but not for what it left running."""
         for _ in range(3):  # a chunk in hand, a full pipe, and its end
             with self._writing:
                 pass
-            if self.ends_by(time.monotonic() + 0.15):
+            if self.join(time.monotonic() + 0.15):
                 return
 
-    def so_far(self) -> bytes | None:
+    def partial_output(self) -> bytes | None:
         """Return what a command had printed when it was killed, as `TimeoutExpired` holds it."""
-        self.ends_by(time.monotonic() + 0.5)
+        self.join(time.monotonic() + 0.5)
         return self.text.encode() or None
 
     def _read(self, pipe: IO[bytes] | None, echo: int) -> None:

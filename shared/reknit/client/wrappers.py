@@ -2,49 +2,44 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from functools import wraps
 from time import time
 from types import CoroutineType
 from typing import Any
 
 from reknit.client import error_results
-from reknit.client.call_outcome import CallObserver, Function, Given
+from reknit.client.call_outcome import CallObserver, Function, RawArguments
 from reknit.client.recorder import RecordedCall
 
 
-def wrap(watch: CallObserver) -> Function:
-    function = watch.function
+def wrap(observer: CallObserver) -> Function:
+    function = observer.function
     body = function if inspect.isroutine(function) or hasattr(function, "func") else type(function).__call__
     if inspect.iscoroutinefunction(body):
-        return _coroutine(watch)
+        return _coroutine(observer)
     is_a_generator = inspect.isasyncgenfunction(body) or inspect.isgeneratorfunction(body)
-    if watch.check and is_a_generator:
+    if observer.check and is_a_generator:
         raise TypeError("check= needs a function with one result, and this is a generator")
-    if inspect.iscoroutinefunction(watch.check):
+    if inspect.iscoroutinefunction(observer.check):
         raise TypeError("an async check needs an async function")
     if inspect.isasyncgenfunction(body):
-        return _async_generator(watch)
-    return _generator(watch) if is_a_generator else _plain(watch)
+        return _async_generator(observer)
+    return _generator(observer) if is_a_generator else _plain(observer)
 
 
-def wrap_in_likeness(watch: CallObserver) -> Function:
-    return wraps(watch.function)(wrap(watch))
-
-
-def _plain(watch: CallObserver) -> Function:
-    function, tracker, add = watch.function, watch.tracker, watch.meter.add
-    readers, is_checked = error_results.READERS, watch.check is not None
+def _plain(observer: CallObserver) -> Function:
+    function, recorder, add = observer.function, observer.recorder, observer.meter.add
+    readers, is_checked = error_results.READERS, observer.check is not None
 
     def monitored(*args: Any, **kwargs: Any) -> Any:
-        attempt = watch.begin((args, kwargs)) if tracker.watchful else None
+        attempt = observer.begin((args, kwargs)) if recorder.inspects_calls else None
         began = time()
         try:
             result = function(*args, **kwargs)
         except BaseException as error:
-            watch.raised(error, attempt, began, (args, kwargs))
+            observer.record_exception(error, attempt, began, (args, kwargs))
             raise
         if (kind := type(result)) is CoroutineType:  # an async function behind a plain decorator
-            return _finish(watch, lambda: result, attempt, (args, kwargs))
+            return _finish(observer, lambda: result, attempt, (args, kwargs))
         try:
             is_plain = attempt is None and not is_checked and not ((read := readers[kind]) and read(result))
         except Exception:
@@ -52,54 +47,57 @@ def _plain(watch: CallObserver) -> Function:
         if is_plain:
             add(began, time())
         else:
-            watch.judge(result, attempt, began, (args, kwargs))
+            observer.record_result(result, attempt, began, (args, kwargs))
         return result
 
     return monitored
 
 
-def _coroutine(watch: CallObserver) -> Function:
+def _coroutine(observer: CallObserver) -> Function:
     async def monitored(*args: Any, **kwargs: Any) -> Any:
-        attempt = await watch.begin_async((args, kwargs)) if watch.tracker.watchful else None
-        return await _finish(watch, lambda: watch.function(*args, **kwargs), attempt, (args, kwargs))
+        attempt = await observer.begin_async((args, kwargs)) if observer.recorder.inspects_calls else None
+        return await _finish(observer, lambda: observer.function(*args, **kwargs), attempt, (args, kwargs))
 
     return monitored
 
 
 async def _finish(
-    watch: CallObserver, start: Callable[[], Awaitable[Any]], attempt: RecordedCall | None, given: Given
+    observer: CallObserver,
+    start: Callable[[], Awaitable[Any]],
+    attempt: RecordedCall | None,
+    inputs: RawArguments,
 ) -> Any:
     began = time()
     try:
         result = await start()
     except BaseException as error:
-        watch.raised(error, attempt, began, given)
+        observer.record_exception(error, attempt, began, inputs)
         raise
-    await watch.judge_async(result, attempt, began, given)
+    await observer.record_result_async(result, attempt, began, inputs)
     return result
 
 
-def _generator(watch: CallObserver) -> Function:
+def _generator(observer: CallObserver) -> Function:
     def monitored(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        attempt = watch.begin((args, kwargs)) if watch.tracker.watchful else None
+        attempt = observer.begin((args, kwargs)) if observer.recorder.inspects_calls else None
         began = time()
         try:
-            result = yield from watch.function(*args, **kwargs)
+            result = yield from observer.function(*args, **kwargs)
         except BaseException as error:
-            watch.raised(error, attempt, began, (args, kwargs))
+            observer.record_exception(error, attempt, began, (args, kwargs))
             raise
-        watch.returned(attempt, began)
+        observer.record_success(attempt, began)
         return result
 
     return monitored
 
 
-def _async_generator(watch: CallObserver) -> Function:
+def _async_generator(observer: CallObserver) -> Function:
     async def monitored(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        attempt = await watch.begin_async((args, kwargs)) if watch.tracker.watchful else None
+        attempt = await observer.begin_async((args, kwargs)) if observer.recorder.inspects_calls else None
         began = resumed = time()
         try:
-            inner = watch.function(*args, **kwargs)
+            inner = observer.function(*args, **kwargs)
             step = inner.asend(None)
             while True:  # what `yield from` would do, if async generators had it
                 resumed = time()
@@ -114,9 +112,9 @@ def _async_generator(watch: CallObserver) -> Function:
                 else:
                     step = inner.asend(sent)
         except StopAsyncIteration:
-            watch.returned(attempt, began)
+            observer.record_success(attempt, began)
         except BaseException as error:
-            watch.raised(error, attempt, began, (args, kwargs), resumed)
+            observer.record_exception(error, attempt, began, (args, kwargs), resumed)
             raise
 
     return monitored

@@ -8,19 +8,19 @@ from reknit.diagnosis import codes, quotas, wrapped_errors
 from reknit.diagnosis.kinds import Diagnosis, ErrorClass, KindMatch, UserRule, usual_class
 from reknit.diagnosis.library_frames import is_library
 from reknit.diagnosis.message_rules import (
+    ANY_STATUS,
+    BILLING_AND_SIZE,
     CERTAIN,
+    DETERMINISTIC,
     HINTS,
-    LASTING,
     LOST_SESSIONS,
-    PASSING,
-    REFUSALS,
+    OPEN_CIRCUITS,
+    TRANSIENT,
     TYPES,
-    UNAFFORDABLE,
-    WHATEVER_THE_STATUS,
     Rule,
 )
 from reknit.diagnosis.parser import chains
-from reknit.diagnosis.quoted_data import spelt_out, without_data
+from reknit.diagnosis.quoted_data import as_words, without_data
 from reknit.diagnosis.regex import any_of, compiled
 from reknit.diagnosis.retry_after import retry_after
 from reknit.diagnosis.stack_traces import Cause, Chain
@@ -29,7 +29,7 @@ from reknit.limits import KIB
 _LONGEST = 4 * KIB
 _UNEXPLAINED = KindMatch("unknown", "no sign of a passing fault")
 _SYMPTOMS = ("JSONDecodeError", "CancelledError", "BlockingIOError")
-_OUTLIVED = r"(?im)^.*\b(?:retrying|will retry|falling back|recovered|ignoring)\b.*\n"
+_RECOVERED_LINES = r"(?im)^.*\b(?:retrying|will retry|falling back|recovered|ignoring)\b.*\n"
 
 
 def classify(
@@ -56,15 +56,15 @@ def diagnose(
     found = chains(reported.type, error_message or "", traceback or "")
     links = [reported, *(link for chain in found for link in chain)]
     for number, rule in enumerate(rules, 1):
-        if any(_meets(rule, link, exit_code) for link in links):
+        if any(_matches(rule, link, exit_code) for link in links):
             finding = KindMatch(rule.kind, f"rule {number} of [diagnosis]")
             return _diagnosis(rule.error_class or usual_class(rule.kind), finding, links, now)
     findings = [codes.by_ending(exit_code) or _of_chain(chain, exit_code) for chain in found]
-    finding = min(findings, key=_is_passing)  # one lasting member is enough to fail a group again
+    finding = min(findings, key=_is_transient)  # one lasting member is enough to fail a group again
     return _diagnosis(usual_class(finding.kind), finding, links, now)
 
 
-def _meets(rule: UserRule, link: Cause, exit_code: int | None) -> bool:
+def _matches(rule: UserRule, link: Cause, exit_code: int | None) -> bool:
     return (
         rule.error_type in (None, link.type, link.name)
         and rule.exit_code in (None, exit_code)
@@ -96,16 +96,18 @@ def _may_be_a_symptom(link: Cause, finding: KindMatch) -> bool:
     return link.name in _SYMPTOMS or (caught_by_a_library and finding.kind in ("logic", "bad_input"))
 
 
-def _is_passing(finding: KindMatch) -> bool:
+def _is_transient(finding: KindMatch) -> bool:
     return usual_class(finding.kind) == "transient"
 
 
 def _of_link(link: Cause) -> KindMatch | None:
     if kind := TYPES.get(link.name):
         return KindMatch(kind, f"the type {link.name}")
-    message = link.message[:_LONGEST] if link.type else compiled(_OUTLIVED).sub("", link.message[-_LONGEST:])
+    message = (
+        link.message[:_LONGEST] if link.type else compiled(_RECOVERED_LINES).sub("", link.message[-_LONGEST:])
+    )
     message = wrapped_errors.stated_error(message)
-    if finding := quotas.never_enough(message):
+    if finding := quotas.permanent_limit(message):
         return finding
     inner, is_own = wrapped_errors.behind_gateway(link.name, message)
     if inner and (finding := _of_inner(inner)):
@@ -121,16 +123,16 @@ def _of_inner(message: str) -> KindMatch | None:
 
 @lru_cache(maxsize=1024)
 def _of_words(name: str, text: str) -> KindMatch | None:
-    phrases = spelt_out(f"{name}: {text}")
+    phrases = as_words(f"{name}: {text}")
     status = codes.by_status(text)
     return (
-        _by_rules((*REFUSALS, *UNAFFORDABLE), phrases)
+        _by_rules((*OPEN_CIRCUITS, *BILLING_AND_SIZE), phrases)
         or (status if status and status.kind == "billing" else None)
-        or _by_rules((*LOST_SESSIONS, *CERTAIN, *WHATEVER_THE_STATUS), phrases)
+        or _by_rules((*LOST_SESSIONS, *CERTAIN, *ANY_STATUS), phrases)
         or codes.by_code(text)
         or codes.by_reply(name, text)
         or status
-        or _by_rules((*PASSING, *LASTING, *HINTS), phrases)
+        or _by_rules((*TRANSIENT, *DETERMINISTIC, *HINTS), phrases)
     )
 
 

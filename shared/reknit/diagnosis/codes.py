@@ -68,7 +68,7 @@ class Scheme(NamedTuple):
 
     name: str
     pattern: str
-    meanings: dict[str, Kind]
+    kinds: dict[str, Kind]
 
 
 _SCHEMES = (
@@ -147,7 +147,7 @@ def by_code(text: str) -> KindMatch | None:
     for scheme in _SCHEMES:
         for match in compiled(scheme.pattern).finditer(text):
             code = match[match.lastindex or 0]
-            if kind := scheme.meanings.get(code) or scheme.meanings.get(f"{code[:2]}*"):
+            if kind := scheme.kinds.get(code) or scheme.kinds.get(f"{code[:2]}*"):
                 return KindMatch(kind, f"{scheme.name} {code}")
     return None
 
@@ -184,8 +184,8 @@ def by_exit(exit_code: int | None, message: str) -> KindMatch | None:
     return _by_exit(exit_code, _CURL if ran_curl else _ENDED | _EXITS)
 
 
-def _by_exit(exit_code: int | None, meanings: dict[str, Kind]) -> KindMatch | None:
-    kind = meanings.get(str(exit_code))
+def _by_exit(exit_code: int | None, kinds: dict[str, Kind]) -> KindMatch | None:
+    kind = kinds.get(str(exit_code))
     return KindMatch(kind, f"exit code {exit_code}") if kind else None
 
 

@@ -45,7 +45,7 @@ TYPES = table(
 CATCH_ALLS = words("APIConnectionError InternalServerError ServiceUnavailableError MidStreamFallbackError")
 
 # Another breaker's refusal. It may quote the failure that opened it, which is not this call's.
-REFUSALS = (
+OPEN_CIRCUITS = (
     Rule("unavailable", r"""
         (?:circuit|breaker)(?: ?breaker)?s?:? (?:\S* ){0,4}(?:(?:half.?)?open(?:ed)?|tripped|broken|isolated),
         (?:open|broken|isolated|tripped) circuit, circuit ?breaker (?:error|exception), eopenbreaker,
@@ -54,17 +54,17 @@ REFUSALS = (
     """, unless="has no attribute, is not defined, unexpected keyword, must be, invalid, qubits?, voltage"),
 )
 
-_WILL_PASS = r"""
+_TEMPORARY = r"""
     resets?, (?:try again|retry) (?:in|after|at|tomorrow), per (?:second|min(?:ute)?|hour|day), hourly, daily
 """
 _AN_ACCOUNT = r"""
     40[23], 429, api, quota, top.?up, recharge, billing, plan, subscription, rate limit, provider, model,
     tokens, open ?ai, deep ?seek, (?:this|your) key
 """
-_ANOTHER_BUDGET = rf"{_WILL_PASS.strip()}, retry, time, deadline, rate limit (?:exceeded|reached), thinking"
+_ANOTHER_BUDGET = rf"{_TEMPORARY.strip()}, retry, time, deadline, rate limit (?:exceeded|reached), thinking"
 
 # No credit, and requests that no wait makes fit. Services report both as rate limits too.
-UNAFFORDABLE = (
+BILLING_AND_SIZE = (
     Rule("bad_input", r"card (?:was |is |has been )?declined, card error"),
     Rule("billing", r"""
         insufficient (?:\w+ )?(?:quota|credits?), credit balance, payment required,
@@ -86,7 +86,7 @@ UNAFFORDABLE = (
         (?:insufficient|no|not enough|out of|negative|exhausted|zero) (?:\w+ )?(?:balance|funds),
         (?:balance|funds) (?:\w+ ){0,3}(?:insufficient|exhausted|depleted|too low|not enough|empty|negative),
         top.?up, recharge, account (?:\S+ ){0,3}(?:suspended|deactivated|not active), access terminated
-    """, beside=_AN_ACCOUNT, unless=_WILL_PASS),
+    """, beside=_AN_ACCOUNT, unless=_TEMPORARY),
     Rule("billing", r"""
         budget (?:\w+ ){0,3}(?:exceeded|exhausted|reached), (?:exceeded|over) (?:\w+ ){0,2}budget,
         (?:organization|project) usage limit exceeded, upgrade your (?:plan|subscription),
@@ -161,7 +161,7 @@ CERTAIN = (
 )
 
 # Services report these under any status, 400 and 403 included.
-WHATEVER_THE_STATUS = (
+ANY_STATUS = (
     Rule("resource", r"""
         quota (?:\w+ ){0,2}(?:exceeded|exhausted|reached),
         (?:exceeded|exhausted) (?:\w+ ){0,3}quota, over quota,
@@ -199,7 +199,7 @@ WHATEVER_THE_STATUS = (
 )
 
 # Faults of the surroundings.
-PASSING = (
+TRANSIENT = (
     Rule("resource", r"""
         out of (?:\w+ )?memory, memory error, cannot allocate, bad alloc,
         memory allocation (?:of \d+ bytes )?failed, allocation failed, oom(?: ?kill(?:ed|er))?, no space left,
@@ -296,7 +296,7 @@ PASSING = (
 )
 
 # Faults of the code, its input or its setup.
-LASTING = (
+DETERMINISTIC = (
     Rule("auth", r"""
         unauthori[sz]ed, unauthenticated, authenticat(?:ion|e),
         (?:invalid|incorrect|bad|missing|expired) (?:\w+ ){0,2}(?:api ?key|token|credentials?|password|auth),

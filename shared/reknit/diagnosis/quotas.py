@@ -11,7 +11,7 @@ _REQUESTED = rf"(?i)\brequested{_NUMBER}"
 _CHECK_YOUR_PLAN = r"(?i)exceeded your current quota"
 
 
-def never_enough(message: str) -> KindMatch | None:
+def permanent_limit(message: str) -> KindMatch | None:
     lowered = message.lower()
     if "openai" in lowered and "google" not in lowered and compiled(_CHECK_YOUR_PLAN).search(message):
         return KindMatch("billing", "OpenAI's words for an account without credit")

@@ -10,11 +10,11 @@ QUOTED = (
     r"""|`([^`'\n]{0,200}+)[`']|[\u2018\u201c]([^\u2019\u201d\n]{0,200}+)[\u2019\u201d])"""
 )
 
-_SPEAKERS = any_of(r"""
+_ERROR_FIELDS = any_of(r"""
     message, msg, errors?, err, error_?(?:code|message|type|description), details?, reason, description,
     code, type, status, cause, desc, body, response, stderr
 """)
-_SPEECH = rf"""(?i:(?<![a-z]){_SPEAKERS}(?:['"] ?[:=]| =|=) ?\[?|message: |`Err` value: )"""
+_ERROR_FIELD = rf"""(?i:(?<![a-z]){_ERROR_FIELDS}(?:['"] ?[:=]| =|=) ?\[?|message: |`Err` value: )"""
 _ARGUMENT = r"(?:(?:Error|Exception)\(|(?:^|\()(?:-?\d{1,6}|'\w{5}'), |^\(|\b[45]\d\d:? )"
 
 _ERROR_PAGE = r"<(?:title|h1)>([45]\d\d [\w -]{1,40})<"
@@ -46,7 +46,7 @@ def after(match: re.Match[str]) -> str:
     return match.string[match.end() : match.end() + 40]
 
 
-def is_speech(quoted: re.Match[str]) -> bool:
+def is_nested_error(quoted: re.Match[str]) -> bool:
     """Whether the quotes hold another error's words, as in `{"message": "..."}` or `OSError(5, '...')`."""
     lead = before(quoted)
     if compiled(r"(?i)(?:KeyError\(|^error: )$").search(lead):
@@ -55,7 +55,7 @@ def is_speech(quoted: re.Match[str]) -> bool:
         return bool(compiled(r"[45]\d\d [A-Z]").match(content(quoted)))
     if compiled(r"(?i)\b(?:details?|reason|error|response|body|stderr): $").search(lead):
         return " " in content(quoted)
-    return bool(compiled(rf"(?:{_SPEECH}|{_ARGUMENT})$").search(lead))
+    return bool(compiled(rf"(?:{_ERROR_FIELD}|{_ARGUMENT})$").search(lead))
 
 
 def without_data(message: str) -> str:
@@ -65,14 +65,14 @@ def without_data(message: str) -> str:
     return f"{said}\n{page[1]}" if page else said
 
 
-def spelt_out(text: str) -> str:
+def as_words(text: str) -> str:
     return compiled(_CANNOT).sub("cannot", compiled(_BETWEEN_WORDS).sub(" ", text).lower())
 
 
 def _unquoted(text: str, depth: int) -> str:
     def spoken(quoted: re.Match[str]) -> str:
         inside = content(quoted)
-        if depth < 3 and is_speech(quoted):
+        if depth < 3 and is_nested_error(quoted):
             return _unquoted(inside.replace("\\'", "'").replace('\\"', '"'), depth + 1)
         labels_a_code = compiled(r"(?i)(?:status|error|http)?_?(?:code|status)").fullmatch(inside)
         return inside if labels_a_code else ""

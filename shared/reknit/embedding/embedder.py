@@ -14,7 +14,7 @@ from itertools import islice
 
 from reknit.embedding import model_files, onnx_model
 from reknit.embedding.onnx_model import Embedding, Model
-from reknit.embedding.vector_cache import Vectors
+from reknit.embedding.vector_cache import VectorCache
 from reknit.util.text import one_line
 
 WAITERS = 8
@@ -23,7 +23,7 @@ WAITERS = 8
 _TASK_SECONDS = 0.75
 _RECENT_TASKS = 256  # an order that is tried again has the same task
 _SPARE_TEXTS = 20_000
-_REST_AFTER_SECONDS = 60
+_UNLOAD_AFTER_SECONDS = 60
 _RETRY_SECONDS = 60
 
 _log = logging.getLogger("reknit")
@@ -35,12 +35,12 @@ class Embedder:
     def __init__(self, name: str) -> None:
         self.name = name
         self.fault: str | None = None
-        self._loaded: tuple[Model, Vectors] | None = None
+        self._loaded: tuple[Model, VectorCache] | None = None
         self._retry_at = 0.0
         self._texts: dict[str, str] = {}  # these four by key
         self._embedded: dict[str, Embedding] = {}  # of an earlier text, while the key is waiting
         self._waiting: dict[str, None] = {}  # the newest last
-        self._unsought: set[str] = set()  # waiting, and perhaps on disk
+        self._not_looked_up: set[str] = set()  # waiting, and perhaps on disk
         self._asked: list[str] = []  # a task for each waiter, or ""
         self._tasks: dict[str, Embedding] = {}
         self._is_working = self._last_did_task = False
@@ -50,18 +50,18 @@ class Embedder:
         atexit.register(self._stop)
 
     def embed(
-        self, texts: Mapping[str, str], task: str, patience: float
+        self, texts: Mapping[str, str], task: str, timeout: float
     ) -> tuple[dict[str, Embedding], Embedding | None]:
-        """What there is of the texts, which come oldest first, and of the task, after at most `patience`.
+        """What there is of the texts, which come oldest first, and of the task, after at most `timeout`.
 
         Once the model is loaded, the task is waited for a little longer.
         """
         with self._changed:
             if time.monotonic() >= self._retry_at:
                 self._enqueue(texts)
-                with self._turn(task) as may_wait:
+                with self._waiter_slot(task) as may_wait:
                     if may_wait:
-                        self._wait(task, patience)
+                        self._wait(task, timeout)
             done = {key: found for key in texts if (found := self._embedded.get(key))}
             return done, self._tasks.get(task)
 
@@ -72,13 +72,13 @@ class Embedder:
             if self._texts.get(key) != text:
                 self._waiting.pop(key, None)
                 self._texts[key], self._waiting[key] = text, None
-                self._unsought.add(key)
+                self._not_looked_up.add(key)
 
     def _forget(self) -> None:
-        self._texts, self._embedded, self._waiting, self._unsought = {}, {}, {}, set()
+        self._texts, self._embedded, self._waiting, self._not_looked_up = {}, {}, {}, set()
 
     @contextmanager
-    def _turn(self, task: str) -> Iterator[bool]:
+    def _waiter_slot(self, task: str) -> Iterator[bool]:
         if may_wait := len(self._asked) < WAITERS:
             self._asked.append(task)
         try:
@@ -91,12 +91,12 @@ class Embedder:
             if may_wait:
                 self._asked.remove(task)
 
-    def _wait(self, task: str, patience: float) -> None:
+    def _wait(self, task: str, timeout: float) -> None:
         def has_task() -> bool:
             return not task or task in self._tasks or not self._is_working
 
         latest = time.monotonic() + _TASK_SECONDS
-        self._changed.wait_for(lambda: has_task() and not self._waiting, patience)
+        self._changed.wait_for(lambda: has_task() and not self._waiting, timeout)
         if self._loaded:
             self._changed.wait_for(has_task, latest - time.monotonic())
 
@@ -113,36 +113,36 @@ class Embedder:
                 with self._in_native_code:
                     self._step(*self._loaded)
         except Exception as error:  # the libraries raise plain exceptions
-            self._complain(error)
+            self._report_failure(error)
             with self._changed:
                 self._forget()
                 self._loaded, self._tasks = None, {}
                 self._is_working, self._retry_at = False, time.monotonic() + _RETRY_SECONDS
                 self._changed.notify_all()
 
-    def _load(self) -> tuple[Model, Vectors]:
-        weights, tokenizer = model_files.fetch(self.name, insist=False)
+    def _load(self) -> tuple[Model, VectorCache]:
+        weights, tokenizer = model_files.fetch(self.name, retry=False)
         with self._in_native_code:
-            return Model(weights, tokenizer), Vectors(weights)
+            return Model(weights, tokenizer), VectorCache(weights)
 
     def _await_work(self, model: Model) -> bool:
         with self._changed:
             self._changed.notify_all()
-            if self._changed.wait_for(self._has_work, _REST_AFTER_SECONDS):
+            if self._changed.wait_for(self._has_work, _UNLOAD_AFTER_SECONDS):
                 return True
         with self._in_native_code:
-            model.rest()
+            model.unload()
         with self._changed:
             self._is_working = self._has_work()
             return self._is_working
 
-    def _step(self, model: Model, stored: Vectors) -> None:
+    def _step(self, model: Model, stored: VectorCache) -> None:
         with self._changed:
-            unsought, self._unsought = {key: self._texts[key] for key in self._unsought}, set()
+            not_looked_up, self._not_looked_up = {key: self._texts[key] for key in self._not_looked_up}, set()
             newest = {key: self._texts[key] for key in islice(reversed(self._waiting), 1)}
             task = self._next_task()
-        if unsought:
-            self._keep(unsought, stored.load(unsought.values()))
+        if not_looked_up:
+            self._keep(not_looked_up, stored.load(not_looked_up.values()))
             return
         if task and not (self._last_did_task and newest):
             self._last_did_task = True
@@ -168,7 +168,7 @@ class Embedder:
             if len(self._tasks) > _RECENT_TASKS:
                 del self._tasks[next(iter(self._tasks))]
 
-    def _complain(self, error: Exception) -> None:
+    def _report_failure(self, error: Exception) -> None:
         why = onnx_model.INSTALL_HINT if isinstance(error, ImportError) else one_line(str(error), 300)
         is_news, self.fault = self.fault is None, f"the embedding model {self.name} cannot be used: {why}"
         if is_news:

@@ -17,7 +17,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from reknit.embedding.onnx_model import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS, edition
+from reknit.embedding.onnx_model import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS, file_version
 from reknit.model.lessons import identity
 from reknit.util import files, paths, times
 
@@ -33,21 +33,21 @@ _POLL_SECONDS = 0.1
 Files = tuple[Path, Path]  # the weights and the tokenizer
 
 
-def fetch(model: str, *, insist: bool = True) -> Files:
+def fetch(model: str, *, retry: bool = True) -> Files:
     """The files of a Hugging Face repository, or of a folder laid out as one.
 
-    Without `insist`, a download that has failed before is not waited for, and only now and then tried again.
+    Without `retry`, a download that has failed before is not waited for, and only now and then tried again.
     """
     if (folder := Path(model)).is_dir():
         if _weights_in(folder) or not (original := folder / _ORIGINAL).is_file():
             return _files_in(folder)
-        name = f".converted/{edition(original.resolve())}"
+        name = f".converted/{file_version(original.resolve())}"
     elif not _REPOSITORY.fullmatch(name := model):
         raise FileNotFoundError("it is neither a folder nor the name of a repository")
-    download = _Download(model, paths.cache() / "models" / name / _recipe())
+    download = _Download(model, paths.cache() / "models" / name / _format_id())
     if found := download.result():
         return found
-    if insist or not download.failed_at():
+    if retry or not download.failed_at():
         download.finish()
     elif abs(times.now() - download.failed_at()) > _RETRY_SECONDS:
         threading.Thread(target=download.start().wait, name="reknit download", daemon=True).start()
@@ -56,7 +56,7 @@ def fetch(model: str, *, insist: bool = True) -> Files:
     raise OSError(download.failure())
 
 
-def _recipe() -> str:
+def _format_id() -> str:
     """Releases that would store a model differently each have a folder of their own."""
     return identity(_CONVERTER_VERSION, TOKENS, DEFAULT_REVISION, files.sha256(ADAPTER))
 

@@ -121,11 +121,13 @@ class _Encoder:
     def encode(self, ids: Value) -> tuple[Value, Value]:
         """The tokens' states while they still stand for their own words, and after the last layer."""
         add, config = self._add, self._config
-        places = add("Range", np.int64(0), add("Size", ids), np.int64(1))
-        distances = add("Abs", add("Sub", add("Unsqueeze", places, [1]), places))
+        positions = add("Range", np.int64(0), add("Size", ids), np.int64(1))
+        distances = add("Abs", add("Sub", add("Unsqueeze", positions, [1]), positions))
         is_far = add("Greater", distances, np.int64(config["local_attention"] // 2))
         window = add("Where", is_far, np.float32(-1e9), np.float32(0))
-        wide, narrow = (self._turns(places, config[f"{it}_rope_theta"]) for it in ("global", "local"))
+        wide, narrow = (
+            self._rotary_tables(positions, config[f"{it}_rope_theta"]) for it in ("global", "local")
+        )
 
         rows = add("Gather", self._weight("embeddings.tok_embeddings").astype("float16"), ids)
         states = self._norm(add("Cast", rows, to=TensorProto.FLOAT), "embeddings.norm")
@@ -134,34 +136,36 @@ class _Encoder:
             layer = f"layers.{number}"
             seen = self._norm(states, f"{layer}.attn_norm") if number else states
             sight = (narrow, window) if number % config["global_attn_every_n_layers"] else (wide, None)
-            states = add("Add", states, self._attend(seen, f"{layer}.attn", *sight))
-            states = add("Add", states, self._feed(self._norm(states, f"{layer}.mlp_norm"), f"{layer}.mlp"))
+            states = add("Add", states, self._attention(seen, f"{layer}.attn", *sight))
+            states = add(
+                "Add", states, self._feed_forward(self._norm(states, f"{layer}.mlp_norm"), f"{layer}.mlp")
+            )
             depths.append(states)
         return depths[round(_WORDS_DEPTH * len(depths)) - 1], self._norm(states, "final_norm")
 
-    def _attend(self, states: Value, name: str, turns: list[Value], window: Value | None) -> Value:
+    def _attention(self, states: Value, name: str, rotary: list[Value], window: Value | None) -> Value:
         add = self._add
         heads = add("Reshape", self._linear(states, f"{name}.Wqkv"), [0, 0, 3 * self._heads, -1])
         queries, keys, values = self._split(add("Transpose", heads, perm=[0, 2, 1, 3]), 3, axis=1)
-        keys = add("Transpose", self._rotate(keys, *turns), perm=[0, 1, 3, 2])
-        scores = add("MatMul", self._rotate(queries, *turns), keys)
+        keys = add("Transpose", self._rotate(keys, *rotary), perm=[0, 1, 3, 2])
+        scores = add("MatMul", self._rotate(queries, *rotary), keys)
         scores = add("Mul", scores, np.float32(self._head_size**-0.5))
         mixed = add("MatMul", add("Softmax", add("Add", scores, window) if window else scores), values)
         joined = add("Reshape", add("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, -1])
         return self._linear(joined, f"{name}.Wo")
 
-    def _turns(self, places: Value, base: float) -> list[Value]:
+    def _rotary_tables(self, positions: Value, base: float) -> list[Value]:
         """The cosines and sines by which each token is rotated, to show its place."""
         speeds = base ** -(np.arange(0, self._head_size, 2) / self._head_size)
         angles = np.tile(np.outer(np.arange(TOKENS), speeds), 2).astype("float32")
-        return [self._add("Gather", table, places) for table in (np.cos(angles), np.sin(angles))]
+        return [self._add("Gather", table, positions) for table in (np.cos(angles), np.sin(angles))]
 
     def _rotate(self, heads: Value, cosines: Value, sines: Value) -> Value:
         add, (first, second) = self._add, self._split(heads, 2)
         across = add("Concat", add("Neg", second), first, axis=-1)
         return add("Add", add("Mul", heads, cosines), add("Mul", across, sines))
 
-    def _feed(self, states: Value, name: str) -> Value:
+    def _feed_forward(self, states: Value, name: str) -> Value:
         signal, gate = self._split(self._linear(states, f"{name}.Wi"), 2)
         gated = self._add("Mul", self._add("Gelu", signal, domain=_CONTRIB), gate)
         return self._linear(gated, f"{name}.Wo")

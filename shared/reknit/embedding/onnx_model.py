@@ -46,7 +46,7 @@ def is_installed() -> bool:
     )
 
 
-def edition(weights: Path) -> str:
+def file_version(weights: Path) -> str:
     """Changes when the file is replaced, without reading it."""
     status = weights.stat()
     return identity(weights, status.st_size, status.st_mtime_ns)
@@ -56,7 +56,7 @@ class Model:
     def __init__(self, weights: Path, tokenizer: Path) -> None:
         self._numpy, self._onnx, tokenizers = map(import_module, ("numpy", "onnxruntime", "tokenizers"))
         self._onnx.disable_telemetry_events()
-        self._weights, self._edition = weights, edition(weights)
+        self._weights, self._version = weights, file_version(weights)
         self._session: Any = self._open()
         splitter = tokenizers.Tokenizer.from_file(str(tokenizer))
         splitter.padding, splitter.truncation = None, tokenizers.Truncation(TOKENS)
@@ -81,14 +81,14 @@ class Model:
             numpy.packbits(states > 0, axis=1).tobytes(),
         )
 
-    def rest(self) -> None:
+    def unload(self) -> None:
         """Give the weights' memory back until the next text."""
         self._session = None
         if trim := getattr(import_module("ctypes").CDLL(None), "malloc_trim", None):
             trim(0)  # glibc would keep what is freed
 
     def _open(self) -> Any:
-        if edition(self._weights) != self._edition:
+        if file_version(self._weights) != self._version:
             raise OSError("its weights were replaced")  # and their vectors would not match the earlier ones
         options = self._onnx.SessionOptions()
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False

@@ -18,27 +18,27 @@ _COMMON_SHARE = 0.8  # of the texts' mean, which says that they are errors at wo
 _CANDIDATES = 100
 _AROUND = 500  # texts among which the candidates' neighbours are sought
 _NEIGHBOURS = 10
-_CROWDING_WEIGHT = 0.4
+_HUBNESS_WEIGHT = 0.4
 _TOKEN_WEIGHT = 0.06
 _FEWEST_TOKENS = 10  # a shorter task counts as if padded, since a word or two match something by chance
 
 
 def closeness(task: Embedding, texts: Sequence[Embedding]) -> list[float]:
     """About 0 for a text that has nothing to do with the task, and about 1 for one that repeats it."""
-    rows = _directions([*texts, task])
+    rows = _centred([*texts, task])
     cosines = np.einsum("ij,j->i", rows[:-1], rows[-1])
     around = np.argsort(-cosines)[:_AROUND]
     nearest = around[:_CANDIDATES]
     scores = np.zeros(len(texts))
     scores[nearest] = (
         cosines[nearest]
-        - _CROWDING_WEIGHT * _crowding(rows[nearest], rows[around])
-        + _TOKEN_WEIGHT * _shared_detail(task, [texts[place] for place in nearest])
+        - _HUBNESS_WEIGHT * _hubness(rows[nearest], rows[around])
+        + _TOKEN_WEIGHT * _token_match(task, [texts[place] for place in nearest])
     )
     return list(map(float, scores))
 
 
-def _directions(texts: Sequence[Embedding]) -> Any:
+def _centred(texts: Sequence[Embedding]) -> Any:
     rows = (
         np.frombuffer(b"".join(it.whole for it in texts), "float16").reshape(len(texts), -1).astype("float32")
     )
@@ -47,13 +47,13 @@ def _directions(texts: Sequence[Embedding]) -> Any:
     return rows
 
 
-def _crowding(rows: Any, around: Any) -> Any:
+def _hubness(rows: Any, around: Any) -> Any:
     """A text that is much like many others tends to be near any task."""
-    crowding = np.sort(np.einsum("ik,jk->ij", rows, around))[:, -_NEIGHBOURS - 1 : -1].mean(axis=1)
-    return crowding - crowding.mean()
+    hubness = np.sort(np.einsum("ik,jk->ij", rows, around))[:, -_NEIGHBOURS - 1 : -1].mean(axis=1)
+    return hubness - hubness.mean()
 
 
-def _shared_detail(task: Embedding, texts: Sequence[Embedding]) -> Any:
+def _token_match(task: Embedding, texts: Sequence[Embedding]) -> Any:
     """How much better than the others each text matches the task's tokens, in standard deviations."""
     distances = np.array([_distances(task, text) for text in texts])
     leads = (distances.mean(axis=0) - distances) / distances.std(axis=0).clip(min=1)

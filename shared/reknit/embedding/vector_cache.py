@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from reknit.embedding.onnx_model import Embedding, edition
+from reknit.embedding.onnx_model import Embedding, file_version
 from reknit.model.lessons import identity
 from reknit.util import paths
 
 _KEPT = 30_000
 
 
-class Vectors:
+class VectorCache:
     def __init__(self, weights: Path) -> None:
-        self._model = edition(weights)
+        self._model = file_version(weights)
 
     def load(self, texts: Iterable[str]) -> dict[str, Embedding]:
         found = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from reknit.lessons.conflicts import clash
 from reknit.lessons.ranking import rank
-from reknit.lessons.semantic import BRIEFLY, SemanticIndex
+from reknit.lessons.semantic import EMBED_TIMEOUT, SemanticIndex
 from reknit.model.lessons import Lesson
 
 RULES_HEADING = "Standing rules:"
@@ -23,14 +23,14 @@ def choose(
     role: str | None,
     node: str,
     now: float,
-    meanings: SemanticIndex | None = None,
-    patience: float = BRIEFLY,
+    index: SemanticIndex | None = None,
+    timeout: float = EMBED_TIMEOUT,
 ) -> list[Lesson]:
-    """Every standing rule, then the lessons most relevant to the task. With `meanings`, this blocks."""
+    """Every standing rule, then the lessons most relevant to the task. With `index`, this blocks."""
     known = without_overridden(
         [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
     )
-    closeness = meanings.closeness(known, task, patience) if meanings and len(known) > AT_LEAST else None
+    closeness = index.closeness(known, task, timeout) if index and len(known) > AT_LEAST else None
     rules, other_rules = rank([lesson for lesson in known if lesson.standing], task, closeness)
     relevant, others = rank([lesson for lesson in known if not lesson.standing], task, closeness)
     others.sort(key=lambda lesson: lesson.outcome == "completed")

@@ -15,8 +15,8 @@ from reknit.model.lessons import Lesson
 _SATURATION = 1.2
 _LENGTH_WEIGHT = 0.75
 _TASK_CHARACTERS = 4000
-_FADE = 0.5
-_VARIED = 10  # places that are filled one by one
+_REPEAT_DISCOUNT = 0.5
+_DIVERSE_PLACES = 10  # places that are filled one by one
 _CANDIDATES = 300  # for those places
 _UNRELATED = 0.25  # 19 in 20 unrelated lessons are less close
 _MEANING_WEIGHT = 200
@@ -38,17 +38,19 @@ def rank(
         elif closeness and (excess := closeness[lesson.id] - _UNRELATED) > 0:
             match[f"~{lesson.id}"] = _MEANING_WEIGHT * excess
     ordered = sorted(matched, key=lambda pair: (math.fsum(pair[0].values()), pair[1].ts), reverse=True)
-    return _varied([pair for pair in ordered if pair[0]]), [lesson for match, lesson in ordered if not match]
+    return _diversify([pair for pair in ordered if pair[0]]), [
+        lesson for match, lesson in ordered if not match
+    ]
 
 
-def _varied(waiting: list[tuple[Match, Lesson]]) -> list[Lesson]:
+def _diversify(waiting: list[tuple[Match, Lesson]]) -> list[Lesson]:
     used: Counter[str] = Counter()
 
     def worth(place: int) -> float:
-        return math.fsum(score * _FADE ** used[term] for term, score in waiting[place][0].items())
+        return math.fsum(score * _REPEAT_DISCOUNT ** used[term] for term, score in waiting[place][0].items())
 
     chosen: list[Lesson] = []
-    while waiting and len(chosen) < _VARIED:
+    while waiting and len(chosen) < _DIVERSE_PLACES:
         match, lesson = waiting.pop(max(range(min(len(waiting), _CANDIDATES)), key=worth))
         used.update(match.keys())
         chosen.append(lesson)
@@ -57,7 +59,7 @@ def _varied(waiting: list[tuple[Match, Lesson]]) -> list[Lesson]:
 
 def _matches(lessons: Sequence[Lesson], task: str) -> list[Match]:
     wanted = frozenset(terms(task[:_TASK_CHARACTERS]))
-    documents = [terms(subject_matter(lesson)) for lesson in lessons]
+    documents = [terms(searchable_text(lesson)) for lesson in lessons]
     shared = [wanted.intersection(document) for document in documents]
     holders = Counter(term for words in shared for term in words)
     rarity = {term: math.log(1 + (len(lessons) - n + 0.5) / (n + 0.5)) for term, n in holders.items()}
@@ -70,7 +72,7 @@ def _matches(lessons: Sequence[Lesson], task: str) -> list[Match]:
     return list(map(match, documents, shared))
 
 
-def subject_matter(lesson: Lesson) -> str:
+def searchable_text(lesson: Lesson) -> str:
     """Stock wording is left out, since it would match tasks that the lesson has nothing to do with."""
     said = lesson.error or lesson.reason or lesson.text
     parts = (*lesson.tasks[-1:], said, lesson.note, lesson.skill, *lesson.tasks[:-1])

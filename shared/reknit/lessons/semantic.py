@@ -14,16 +14,16 @@ from pathlib import Path
 from reknit.embedding import onnx_model
 from reknit.embedding.embedder import Embedder
 from reknit.embedding.onnx_model import Embedding
-from reknit.lessons.ranking import Closeness, subject_matter
+from reknit.lessons.ranking import Closeness, searchable_text
 from reknit.model.lessons import Lesson
 
-BRIEFLY = 0.25
+EMBED_TIMEOUT = 0.25
 """Time enough to embed a new lesson or two."""
 
 _END = 280  # characters from each end of a long task, which together about fill `embedding.TOKENS`
 
 # Closeness is measured against what all lessons have in common. A fleet with only a few cannot show that.
-_ORDINARY = (
+_BASELINE_TEXTS = (
     "Finish the assignment\nError: it did not work",
     "Water the plants in the greenhouse\nRuntimeError: the valve is stuck",
     "Tune the piano before the recital\nValueError: the pitch is out of range",
@@ -45,23 +45,23 @@ class SemanticIndex:
     def __init__(self, name: str) -> None:
         self.name, self.embedder = name, Embedder(name)
 
-    def study(self, lessons: Collection[Lesson], patience: float = 0) -> set[str]:
+    def add(self, lessons: Collection[Lesson], timeout: float = 0) -> set[str]:
         """Have new lessons embedded. Return the ids of those that are, once patience runs out."""
-        return self._embed(lessons, "", patience)[0].keys() - _ORDINARY
+        return self._embed(lessons, "", timeout)[0].keys() - _BASELINE_TEXTS
 
-    def closeness(self, lessons: Collection[Lesson], task: str, patience: float = BRIEFLY) -> Closeness:
+    def closeness(self, lessons: Collection[Lesson], task: str, timeout: float = EMBED_TIMEOUT) -> Closeness:
         task = _ends(task.strip())
-        known, sought = self._embed(lessons, task, patience if task else 0)
-        if not sought or len(known) <= len(_ORDINARY):
+        known, sought = self._embed(lessons, task, timeout if task else 0)
+        if not sought or len(known) <= len(_BASELINE_TEXTS):
             return {}
         scores = import_module("reknit.embedding.similarity").closeness(sought, list(known.values()))
-        return {key: score for key, score in zip(known, scores, strict=True) if key not in _ORDINARY}
+        return {key: score for key, score in zip(known, scores, strict=True) if key not in _BASELINE_TEXTS}
 
     def _embed(
-        self, lessons: Collection[Lesson], task: str, patience: float
+        self, lessons: Collection[Lesson], task: str, timeout: float
     ) -> tuple[dict[str, Embedding], Embedding | None]:
-        texts = {lesson.id: subject_matter(lesson) for lesson in sorted(lessons, key=attrgetter("ts"))}
-        return self.embedder.embed(texts | {text: text for text in _ORDINARY}, task, patience)
+        texts = {lesson.id: searchable_text(lesson) for lesson in sorted(lessons, key=attrgetter("ts"))}
+        return self.embedder.embed(texts | {text: text for text in _BASELINE_TEXTS}, task, timeout)
 
 
 def _ends(task: str) -> str:
@@ -74,7 +74,7 @@ def _ends(task: str) -> str:
     return task[:_END].rsplit(" ", 1)[0] + "\n" + task[-_END:].split(" ", 1)[-1]
 
 
-def chosen(setting: bool | str, workspace: Path) -> SemanticIndex | None:
+def index_for(setting: bool | str, workspace: Path) -> SemanticIndex | None:
     """The process's one copy of the model that `[lessons] embeddings` asks for."""
     if isinstance(setting, str):
         folder = workspace / os.path.expanduser(setting)  # noqa: PTH111, which raises for an unknown user

@@ -252,6 +252,6 @@ class EarlyProbe(OfSkill):
 
 PROBE = Endpoint("circuit.probe", ProbeRequest, ProbeAnswer)
 RELEASE = Endpoint("circuit.release", ProbeRequest, Nothing)  # give up a lease without a verdict
-HASTEN = Endpoint("circuit.hasten", EarlyProbe, Nothing)  # end the cooldown now
+END_COOLDOWN = Endpoint("circuit.hasten", EarlyProbe, Nothing)  # end the cooldown now
 QUARANTINE = Endpoint("circuit.quarantine", QuarantineRequest, CircuitView)
 RESET = Endpoint("circuit.reset", WhichSkill, CircuitView)

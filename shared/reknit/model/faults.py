@@ -11,9 +11,9 @@ from reknit.model.calls import Call
 from reknit.model.failure_window import Failures
 from reknit.util import codec
 
-_WEIGHED = ("rejection", "conflict", "sandbox", "unclear", "doubtful", "declared")
+_REVISABLE = ("rejection", "conflict", "sandbox", "unclear", "doubtful", "declared")
 
-_DIGEST = 6  # hex digits: enough to tell inputs apart, and too few to confirm a guess at a secret
+_KEY_DIGITS = 6  # hex digits: enough to tell inputs apart, and too few to confirm a guess at a secret
 _INPUTS_KEPT = 256
 _REJECTIONS_KEPT = 32
 _ERRORS_KEPT = 20
@@ -28,16 +28,16 @@ _HANGS_AGAIN = 2
 
 def input_key(arguments: Any) -> str:
     """Return a short digest that stands for an input, or "" if the input is not known."""
-    return "" if arguments is None else sha256(codec.canonical(arguments)).hexdigest()[:_DIGEST]
+    return "" if arguments is None else sha256(codec.canonical(arguments)).hexdigest()[:_KEY_DIGITS]
 
 
-def likeness(call: Call, found: str, first: Blame) -> str:
+def rejection_key(call: Call, found: str, first: Blame) -> str:
     """Return what is the same for every rejection of one sort, whichever value it repeats.
 
     A fingerprint is made without the input, so it may take such a value for the name of a field.
     """
     error_type, message, _ = call.error
-    rest = without_values(message, call.input_args) if first.basis in _WEIGHED else message
+    rest = without_values(message, call.input_args) if first.basis in _REVISABLE else message
     return found if message.startswith(rest) else fingerprint("", error_type, rest)
 
 
@@ -48,7 +48,7 @@ def ruled(fault: Fault, first: Blame) -> Blame:
     return Blame(fault, "an operator's ruling", "access" if is_denial else basis[fault])
 
 
-def given_the_benefit(first: Blame) -> Blame:
+def assume_rejection(first: Blame) -> Blame:
     """Return the verdict on an error of a skill that works on other inputs."""
     if first.basis != "doubtful":
         return first
@@ -71,7 +71,7 @@ class RejectedInput(msgspec.Struct, array_like=True):
     node: str
     caller: str
     input: str  # empty unless all of the input is known
-    error: str  # its `likeness`
+    error: str  # its `rejection_key`
     not_found: bool
     worked: str  # the input, if it has succeeded before
     ts: float
@@ -134,7 +134,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         worked_before = worked_before or self.has_worked_on(call.input)
         if first.basis == "hang":
             return Judgement(self._judge_hang(call, first, worked_before))
-        if first.basis not in _WEIGHED:
+        if first.basis not in _REVISABLE:
             return Judgement(first)
 
         is_evidence = first.basis not in ("conflict", "declared")
@@ -147,15 +147,15 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         if first.fault == "skill" and self.corrections.get(error, 0) >= _CORRECTIONS:
             first = Blame("caller", "callers that changed their arguments then succeeded", "rejection")
         elif first.basis == "doubtful" and self.has_worked and not any(it.worked for it in runs[0]):
-            first = given_the_benefit(first)
+            first = assume_rejection(first)
             if len(runs[0]) >= _MANY_ATTEMPTS:
                 turned = Blame("skill", "it gives the same unexplained error for every input", "turned")
         elif first.fault == "skill":
             return Judgement(first)
-        turned = turned or self._turn(call, first, kind, rejection, runs)
+        turned = turned or self._overturn(call, first, kind, rejection, runs)
         if turned is None:
             rejection.uncounted += 1
-            return Judgement(first, rejection.count, is_false_elsewhere=self._is_turned(error))
+            return Judgement(first, rejection.count, is_false_elsewhere=self._is_overturned(error))
         rejection.is_turned = True
         run, oldest = max(runs, key=len), call.ts - window_seconds
         earlier = tuple((each.ts, each.uncounted) for each in run if each.uncounted and each.ts >= oldest)
@@ -163,7 +163,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
             each.uncounted = 0
         return Judgement(turned, earlier=earlier, is_shared=len(set(map(_who, run))) > 1)
 
-    def _is_turned(self, error: str) -> bool:
+    def _is_overturned(self, error: str) -> bool:
         """Return whether the evidence that turned the verdict on an error still stands, on any node."""
         has_regressed = len(self.regressions.get(f"{error} {self.version}", ())) >= _REGRESSIONS
         return has_regressed or any(it.error == error and it.is_turned for it in self.rejections)
@@ -196,7 +196,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
         alike = [it for it in self.rejections if it.error == latest.error or it.not_found & latest.not_found]
         return [it for it in alike if it.node == latest.node], [it for it in alike if not it.overtaken]
 
-    def _turn(
+    def _overturn(
         self,
         call: Origin,
         first: Blame,
@@ -256,7 +256,7 @@ def _holds(keys: str, key: str) -> bool:
 
 
 def _remember(keys: str, more: str) -> str:
-    return f"{keys}{more.strip()} ".lstrip()[-_INPUTS_KEPT * (_DIGEST + 1) :] if more else keys
+    return f"{keys}{more.strip()} ".lstrip()[-_INPUTS_KEPT * (_KEY_DIGITS + 1) :] if more else keys
 
 
 def _put(entries: dict[str, Any], key: str, value: Any) -> None:

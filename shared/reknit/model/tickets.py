@@ -64,11 +64,11 @@ class Ticket(Record):
     def pending(self) -> bool:
         return self.status in ("open", "regressed")
 
-    def priority_in(self, account: SkillRecord) -> Priority:
+    def priority_in(self, record: SkillRecord) -> Priority:
         """Successes lower the failure rate without the ticket being written again."""
         quarantined = self.priority == "CRITICAL"
         return priority(
-            quarantined=quarantined, failure_rate=account.failure_rate, occurrences=self.occurrences
+            quarantined=quarantined, failure_rate=record.failure_rate, occurrences=self.occurrences
         )
 
 

@@ -18,7 +18,7 @@ async def command(file: Path, /, *, live: bool = False, options: Options = DEFAU
             twice.
     """
     backup.check_destination(file)
-    async with backup.reach(options) as bus:
+    async with backup.connect(options) as bus:
         writing = backup.write(bus, file)
         summary = (await (writing if live else while_paused(bus, writing))).summary
     keep_out_of_git(file)

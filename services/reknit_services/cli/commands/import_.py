@@ -53,7 +53,7 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
                 for call, _ in batch
                 if (skill := call.skill)
             ]
-            if await spool.post(bus, lines):
+            if await spool.publish(bus, lines):
                 raise BusUnavailable(
                     f"The bus did not take every call; it is safe to import again. {START_HINT}"
                 )

@@ -16,6 +16,6 @@ async def command(file: Path, /, *, replace: bool = False, options: Options = DE
         replace: Discard the state that the bus has now.
     """
     manifest, replicas = backup.verify(file), settings.load(options.folder).server.replicas
-    async with backup.reach(options) as bus:
+    async with backup.connect(options) as bus:
         await while_paused(bus, backup.restore(bus, file, manifest, replace=replace, replicas=replicas))
     options.show(manifest.summary, lambda _: say(f"Restored the state of {manifest.created}."))

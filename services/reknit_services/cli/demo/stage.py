@@ -19,7 +19,7 @@ from reknit_services.tools import workers
 
 T = TypeVar("T")
 
-_PATIENCE = 20
+_TIMEOUT = 20
 
 
 class DemoFailed(ReknitError):
@@ -81,7 +81,7 @@ class Demo:
     async def until(self, probe: Callable[[], Awaitable[T | None]], what: str) -> T:
         """Poll `probe` until it returns a true value, and return that."""
         try:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_TIMEOUT):
                 while True:
                     try:
                         if found := await probe():

@@ -9,7 +9,7 @@ from typing import TypeVar
 from reknit.embedding.embedder import WAITERS
 from reknit.lessons import briefing, semantic
 from reknit.lessons.ranking import Closeness
-from reknit.lessons.semantic import BRIEFLY, SemanticIndex
+from reknit.lessons.semantic import EMBED_TIMEOUT, SemanticIndex
 from reknit.model.lessons import Lesson
 from reknit.runtime import Context
 
@@ -20,14 +20,14 @@ _THREADS = ThreadPoolExecutor(WAITERS + 2, "reknit recalling")
 
 
 def model(ctx: Context) -> SemanticIndex | None:
-    return semantic.chosen(ctx.settings.lessons.embeddings, ctx.workspace)
+    return semantic.index_for(ctx.settings.lessons.embeddings, ctx.workspace)
 
 
 def prepare(ctx: Context, lessons: Collection[Lesson]) -> None:
     """Embed new lessons before a task needs them. With only a few, all are used and no model is loaded."""
     active = [lesson for lesson in lessons if lesson.status == "active"]
     if len(active) > briefing.AT_LEAST and (known := model(ctx)):
-        known.study(active)
+        known.add(active)
 
 
 async def for_task(
@@ -37,7 +37,7 @@ async def for_task(
     role: str | None,
     node: str,
     among: Collection[Lesson],
-    patience: float = BRIEFLY,
+    timeout: float = EMBED_TIMEOUT,
 ) -> list[Lesson]:
     choose = partial(
         briefing.choose,
@@ -46,15 +46,15 @@ async def for_task(
         role=role,
         node=node,
         now=ctx.now(),
-        meanings=model(ctx),
-        patience=patience,
+        index=model(ctx),
+        timeout=timeout,
     )
     return await _aside(choose)
 
 
-async def closeness(ctx: Context, lessons: Collection[Lesson], text: str, patience: float) -> Closeness:
+async def closeness(ctx: Context, lessons: Collection[Lesson], text: str, timeout: float) -> Closeness:
     known = model(ctx)
-    return await _aside(partial(known.closeness, lessons, text, patience)) if known and text else {}
+    return await _aside(partial(known.closeness, lessons, text, timeout)) if known and text else {}
 
 
 async def _aside(work: Callable[[], T]) -> T:

@@ -25,7 +25,7 @@ ROLES = Table("roles", Role, limit=100_000)
 
 
 def hear(
-    known: NodeState | None, name: str, beat: Heartbeat, now: float, patience: float
+    known: NodeState | None, name: str, beat: Heartbeat, now: float, timeout: float
 ) -> Change[NodeState] | None:
     if beat.leaving:
         return leave(known, "left") if known and known.instance == beat.instance else None
@@ -43,7 +43,7 @@ def hear(
         instance=beat.instance,
         replaced=[it for it in earlier if it and it != beat.instance][-_REPLACED_KEPT:],
         seen=now,
-        offline_at=now + patience,
+        offline_at=now + timeout,
         last_order_at=known.last_order_at if known else 0,
         holding=known.holding if known else {},
     )

@@ -3,7 +3,7 @@
 import { execFile, spawnSync } from "node:child_process";
 import { resolve } from "node:path";
 
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 const SHUTDOWN_MS = 15000; // on its way out, OpenClaw kills its commands before a plugin hears of it
 const REMEMBERED = 1000;
 const COMPLETION = /Exec (?:completed|failed) \(([\w-]{1,8}), code (-?\d+)\)(?: :: (.*))?/g;
@@ -66,7 +66,7 @@ export default {
       new Promise((done) => {
         const session_id = ctx.sessionKey ?? ctx.sessionId;
         const payload = JSON.stringify({ session_id, cwd: turns.get(session_id)?.cwd, ...fields });
-        const child = execFile(program, flags, { timeout: PATIENCE_MS }, (_error, reply) => {
+        const child = execFile(program, flags, { timeout: TIMEOUT_MS }, (_error, reply) => {
           try {
             const { hookSpecificOutput, systemMessage } = JSON.parse(reply);
             done({ ...hookSpecificOutput, systemMessage });
@@ -113,7 +113,7 @@ export default {
     if (!background.hasExitHandler) {
       background.hasExitHandler = true;
       process.prependListener("exit", () => {
-        for (const fields of abandoned()) spawnSync(program, flags, { input: JSON.stringify(fields), timeout: PATIENCE_MS });
+        for (const fields of abandoned()) spawnSync(program, flags, { input: JSON.stringify(fields), timeout: TIMEOUT_MS });
       });
     }
 

@@ -19,14 +19,14 @@ _UNKNOWN_AGENT = re.compile(
     r"|unknown agent_type '([^'\n]+)'"  # Codex
     r'|agentId "([^"\n]+)" is not in the configured agent registry'  # OpenClaw
 )
-_MOST_TOLD = 9500  # Claude Code takes 10,000 characters, and a hint may follow
-_READ = 32_000
+_MAX_CONTEXT = 9500  # Claude Code takes 10,000 characters, and a hint may follow
+_MAX_READ = 32_000
 
 
-def tell(lessons: Iterable[Lesson], told: set[str], budget: int) -> str:
+def render_new(lessons: Iterable[Lesson], told: set[str], budget: int) -> str:
     """The lessons that the agent has not been told yet, which are then added to `told`."""
     news = [lesson for lesson in lessons if lesson.id not in told]
-    text, fitting = briefing.render(news, min(budget, _MOST_TOLD))
+    text, fitting = briefing.render(news, min(budget, _MAX_CONTEXT))
     told.update(lesson.id for lesson in fitting)
     return text
 
@@ -36,7 +36,7 @@ def role_to_brief(payload: Payload, role: str | None, lessons: Collection[Lesson
     return payload.agent_type if any(lesson.role == payload.agent_type for lesson in lessons) else role
 
 
-def about_failure(lessons: Iterable[Lesson], output: str, skills: Collection[str]) -> list[Lesson]:
+def lessons_for_failure(lessons: Iterable[Lesson], output: str, skills: Collection[str]) -> list[Lesson]:
     """The lessons on this very error, and then those on the skills that failed."""
     known = list(lessons)
     signature = Error.read(output).signature if output.strip() else ""
@@ -51,7 +51,7 @@ def gaps(payload: Payload, error: str, redactor: Redactor) -> list[Effect]:
     wanted = one_line(redactor.text("".join(unknown.groups(""))), 128).strip() or "unnamed"
     task = payload.argument("description") or payload.argument("prompt") or payload.argument("message")
     summary = f"An agent in {payload.runtime} asked for the subagent {wanted}, which does not exist"
-    task = one_line(redactor.text(task[:_READ], secrets_in(payload.variables)), 500)
+    task = one_line(redactor.text(task[:_MAX_READ], secrets_in(payload.variables)), 500)
     return [GapFound(name=wanted, summary=summary, role=wanted, orderId="", task=task)]
 
 

@@ -15,23 +15,23 @@ from reknit_services.hooks.rules.payloads import Payload
 
 _TAGGED = re.compile(r"<([a-z]+[-_][\w-]+)(?: [^<>]*)?>.*?(?:</\1>|\Z)", re.DOTALL)
 _BESIDE_A_PERSON = ("ide_", "system-reminder")  # other blocks mark the whole prompt as the runtime's
-_READ = 32_000
+_MAX_READ = 32_000
 
 
-def heard_in(payload: Payload, role: str | None, redactor: Redactor, *, has_model: bool) -> list[Feedback]:
+def find(payload: Payload, role: str | None, redactor: Redactor, *, has_model: bool) -> list[Feedback]:
     """The sentences that correct the agent. With a model, also a short prompt in another language."""
-    prompt = payload.prompt[:_READ]
+    prompt = payload.prompt[:_MAX_READ]
     is_an_order = payload.in_order or briefing.RULES_HEADING in prompt or briefing.LESSONS_HEADING in prompt
     if payload.automated or payload.agent_id or is_an_order or payload.source not in ("", "user", "sdk"):
         return []
     is_relayed = not all(tag.startswith(_BESIDE_A_PERSON) for tag in _TAGGED.findall(prompt))
-    is_doubted = is_relayed or payload.source == "sdk" or len(payload.prompt) > _READ
+    is_doubted = is_relayed or payload.source == "sdk" or len(payload.prompt) > _MAX_READ
     typed = redactor.text(_TAGGED.sub("\n", prompt), secrets_in(payload.variables)).strip()
     found = detection.detect(typed)
     corrections = [it for it in found if it.kind == "correction"]
     is_plain = all(it.confidence == "HIGH" and is_conduct(it.text) for it in corrections)
     unsure = is_doubted or not (is_plain or detection.is_preference(typed))
-    said = {_by_itself(it): unsure for it in corrections}
+    said = {_standalone_text(it): unsure for it in corrections}
     if has_model and not found and detection.may_be_foreign(typed):
         said[typed] = True
     return [
@@ -59,7 +59,7 @@ def notice(heard: Sequence[Feedback], lessons: Mapping[str, Lesson]) -> str:
     return "\n".join(lines)
 
 
-def _by_itself(signal: detection.Signal) -> str:
+def _standalone_text(signal: detection.Signal) -> str:
     """Reflection reads the sentence again, so it keeps the "no" that made it a correction."""
     text = signal.text
     wordings = [text, f"No, {text[0].lower()}{text[1:]}"]

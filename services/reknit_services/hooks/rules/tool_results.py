@@ -68,12 +68,12 @@ def never_started(output: str) -> bool:
     return bool(_NEVER_STARTED.search(output))
 
 
-def is_misuse(script: str | None, ending: ToolResult) -> bool:
+def is_misuse(script: str | None, result: ToolResult) -> bool:
     """Whether the agent was at fault: it passed bad arguments, or named a script that is not there."""
     if script is None:
-        return bool(_BAD_ARGUMENTS.search(ending.output))
+        return bool(_BAD_ARGUMENTS.search(result.output))
     name = re.escape(script.rpartition("/")[2])
     absent = (
         rf"can't open file|Cannot find module '[^']*/{name}'|{name}: (?:No such|Permission denied|not found)"
     )
-    return bool(re.search(absent, ending.output) or _MISUSE.search(ending.output.lstrip()))
+    return bool(re.search(absent, result.output) or _MISUSE.search(result.output.lstrip()))

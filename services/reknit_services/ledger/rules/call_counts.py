@@ -14,7 +14,7 @@ from reknit.model.alerts import AlertRaised
 from reknit.model.calls import Call
 from reknit.model.change import Change, Effect, Send
 from reknit.model.events import chain
-from reknit.model.faults import Judgement, Origin, input_key, likeness
+from reknit.model.faults import Judgement, Origin, input_key, rejection_key
 from reknit.model.ledger import (
     CALL_BATCHES,
     CallBatch,
@@ -162,7 +162,7 @@ class _Counter:
             return Judgement(occurrence.blame)
         return self.account.history.judge(
             self._origin(call, ts),
-            likeness(occurrence.call, occurrence.fingerprint, occurrence.blame),
+            rejection_key(occurrence.call, occurrence.fingerprint, occurrence.blame),
             occurrence.blame,
             occurrence.diagnosis.kind,
             window_seconds=self._config(call).window_seconds,

@@ -13,7 +13,7 @@ from reknit.diagnosis import ALGORITHM, Blame, Diagnosis, Redactor, diagnose, ex
 from reknit.diagnosis.grouping import ALGORITHMS, as_first_captured
 from reknit.model.calls import Call
 from reknit.model.change import Change
-from reknit.model.faults import given_the_benefit, ruled
+from reknit.model.faults import assume_rejection, ruled
 from reknit.model.health import Explained
 from reknit.model.ledger import Evidence, Input, Samples, SkillRecord
 from reknit.model.scrub import scrub
@@ -68,7 +68,7 @@ def blame_of(account: SkillRecord, evidence: Evidence, settings: Settings) -> Bl
         input_args=evidence.inputs[0].args if evidence.inputs else None,
     )
     first = first_blame(account, evidence.fingerprint, diagnosis, call)
-    return given_the_benefit(first) if account.successes else first
+    return assume_rejection(first) if account.successes else first
 
 
 def _group(account: SkillRecord, *error: str) -> str:

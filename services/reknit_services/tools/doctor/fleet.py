@@ -76,28 +76,28 @@ def worker(state: WorkerState) -> Checkup:
 
 async def notifications(bus: Bus, urls: Sequence[str]) -> list[Checkup]:
     """A finding for each of this workspace's URLs, and for any other destination that is in trouble."""
-    trays: dict[str, PendingNotices] = {}
+    by_destination: dict[str, PendingNotices] = {}
     with suppress(Missing):  # no notifier has ever run
-        trays = {tray.destination: tray for tray in await Store(bus, PENDING).scan()}
+        by_destination = {pending.destination: pending for pending in await Store(bus, PENDING).scan()}
     found = []
     for destination, url in delivery.destinations(urls).items():
-        tray = trays.pop(destination, None) or PendingNotices(destination)
-        found.append(_destination(tray, f"notify {delivery.scheme(url)}://", "failed"))
-    others = (it for it in trays.values() if it.counts)
+        pending = by_destination.pop(destination, None) or PendingNotices(destination)
+        found.append(_destination(pending, f"notify {delivery.scheme(url)}://", "failed"))
+    others = (it for it in by_destination.values() if it.counts)
     theirs = (_destination(it, f"notify {it.scheme}:// of another workspace", "warning") for it in others)
     return found + [finding for finding in theirs if finding.status != "ok"]
 
 
-def _destination(tray: PendingNotices, check: str, status: Literal["warning", "failed"]) -> Checkup:
-    waiting = f"{plural(sum(tray.counts.values()), 'notice')} waiting"
-    if not tray.is_attended(times.now()):
+def _destination(pending: PendingNotices, check: str, status: Literal["warning", "failed"]) -> Checkup:
+    waiting = f"{plural(sum(pending.counts.values()), 'notice')} waiting"
+    if not pending.is_attended(times.now()):
         remedy = (
             "Restart `reknit up`, or start `reknit run notifier`, in the workspace that has the URL. "
             "One that you have removed is forgotten in a week."
         )
         return Checkup(check, status, f"No running notifier has this URL; {waiting}", remedy)
-    if tray.failures:
-        detail = f"Sending has failed {plural(tray.failures, 'time')}; {waiting}"
+    if pending.failures:
+        detail = f"Sending has failed {plural(pending.failures, 'time')}; {waiting}"
         return Checkup(check, status, detail, "Check the URL, and read the notifier's log.")
     return Checkup(check, "ok", waiting)
 

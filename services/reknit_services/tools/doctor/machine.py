@@ -73,7 +73,7 @@ async def coder(workspace: Path, settings: Settings) -> Checkup:
 
 
 def embeddings(workspace: Path, settings: Settings) -> Checkup:
-    model, by_words = semantic.chosen(settings.lessons.embeddings, workspace), "Found by their words alone"
+    model, by_words = semantic.index_for(settings.lessons.embeddings, workspace), "Found by their words alone"
     if not settings.lessons.embeddings:
         return Checkup("lessons", "ok", f"{by_words}, as set")
     if model is None:
@@ -134,7 +134,7 @@ def _runtime(name: str, runtime: runtimes.Runtime) -> Checkup | None:
         return Checkup(check, "failed", f"{command[0]} no longer exists", again)
     if any(not path.exists() or path.read_bytes() != data for path, data in runtime.shipped().items()):
         return Checkup(check, "warning", "Its plugin is not this release's", again)
-    if heard := last_seen.last_heard(name):
+    if heard := last_seen.read(name):
         return Checkup(check, "ok", f"Last heard from {ago(heard)}")
     return Checkup(check, "warning", f"Installed in {runtime.file}, but never heard from", runtime.next_step)
 

@@ -54,7 +54,7 @@ def install(runtime: Runtime, command: list[str]) -> InstallPlan:
     for path, data in runtime.shipped().items():
         plan.put(path, data)
     before = read(runtime.file)
-    with _understood(runtime):
+    with _rejecting_unknown_shapes(runtime):
         runtime.add(after := deepcopy(before), command)
         is_first = runtime.command(before) is None
     if after != before:
@@ -67,7 +67,7 @@ def install(runtime: Runtime, command: list[str]) -> InstallPlan:
 def uninstall(runtime: Runtime) -> InstallPlan:
     """If nothing else has changed meanwhile, the settings file is put back byte for byte."""
     plan, before, original = InstallPlan(), read(runtime.file), _original(runtime)
-    with _understood(runtime):
+    with _rejecting_unknown_shapes(runtime):
         runtime.remove(after := deepcopy(before))
         if after != before:
             runtime.add(round_trip := read(original), runtime.command(before) or [])
@@ -88,7 +88,7 @@ def mentions_reknit(runtime: Runtime) -> bool:
 
 
 def installed_command(runtime: Runtime) -> list[str] | None:
-    with _understood(runtime):
+    with _rejecting_unknown_shapes(runtime):
         return runtime.command(read(runtime.file))
 
 
@@ -104,7 +104,7 @@ def read(path: Path) -> Json:
 
 
 @contextmanager
-def _understood(runtime: Runtime) -> Iterator[None]:
+def _rejecting_unknown_shapes(runtime: Runtime) -> Iterator[None]:
     try:
         yield
     except (TypeError, AttributeError, ValueError):

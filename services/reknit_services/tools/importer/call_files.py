@@ -51,27 +51,27 @@ class CallFile:
 
 def read(text: str) -> CallFile:
     """Calls are numbered by the file's content, so that an import that was cut short can be run again."""
-    reading, whole = CallFile(), None
+    file, whole = CallFile(), None
     with suppress(Rejected):
         whole = codec.loads(text)
     if isinstance(whole, dict) and "ok" not in whole and all(isinstance(it, dict) for it in whole.values()):
-        reading.is_totals = True
+        file.is_totals = True
         for skill, entry in whole.items():
-            _add(reading, f"skill {skill[:128]!r}", _from_totals(reading, skill, entry))
+            _add(file, f"skill {skill[:128]!r}", _from_totals(file, skill, entry))
     elif isinstance(whole, list | dict):
         for number, element in enumerate(whole if isinstance(whole, list) else [whole], start=1):
-            _add(reading, f"element {number}", _from_element(element))
+            _add(file, f"element {number}", _from_element(element))
     else:
         for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), start=1):
             if line := line.lstrip("\ufeff").strip():
-                _add(reading, f"line {number}", _from_line(line))
-        if not reading.calls and (flaw := _flaw(text)):
-            reading.problems = [flaw]
-    _number(reading.calls)
-    return reading
+                _add(file, f"line {number}", _from_line(line))
+        if not file.calls and (error := _syntax_error(text)):
+            file.problems = [error]
+    _number(file.calls)
+    return file
 
 
-def _flaw(text: str) -> str | None:
+def _syntax_error(text: str) -> str | None:
     """Where one JSON document breaks, which says more than a complaint about each of its lines."""
     try:
         json.loads(text)
@@ -91,11 +91,11 @@ def _with_integers(value: Any) -> Any:
     return value | {key: int(it) for key, it in (texts | whole).items()}
 
 
-def _add(reading: CallFile, where: str, calls: Iterator[Call]) -> None:
+def _add(file: CallFile, where: str, calls: Iterator[Call]) -> None:
     try:
-        reading.calls += list(calls)
+        file.calls += list(calls)
     except (Rejected, ValueError) as problem:
-        reading.problems.append(f"{where}: {problem}")
+        file.problems.append(f"{where}: {problem}")
 
 
 def _from_line(line: str) -> Iterator[Call]:
@@ -108,10 +108,10 @@ def _from_element(element: Any) -> Iterator[Call]:
     yield named_call(_with_integers(element))[1]
 
 
-def _from_totals(reading: CallFile, skill: str, totals: Any) -> Iterator[Call]:
+def _from_totals(file: CallFile, skill: str, totals: Any) -> Iterator[Call]:
     """A ledger has no single calls, so each error becomes one call with its count."""
     entry = codec.convert(_with_integers(totals), _SkillTotals)
-    reading.is_reknits_own |= entry.expected_errors is not None
+    file.is_reknits_own |= entry.expected_errors is not None
     errors = [codec.convert(_with_integers(error), _Error) for error in entry.errors]
     failures = sum(error.count for error in errors) if entry.total_failures is None else entry.total_failures
     successes = entry.total_calls - failures if entry.total_successes is None else entry.total_successes

@@ -45,13 +45,13 @@ class ImportPlan:
     totals: list[Totals] = field(default_factory=list)
 
 
-async def plan(bus: Bus, reading: CallFile, origin: str) -> ImportPlan:
+async def plan(bus: Bus, file: CallFile, origin: str) -> ImportPlan:
     stored = (await buckets.scan(bus, IMPORTS, "marks")).values()
     known = {mark for data in stored for mark in msgspec.json.decode(data, type=list[str])}
-    if not reading.is_totals:
-        return _new_calls(reading.calls, known)
+    if not file.is_totals:
+        return _new_calls(file.calls, known)
     earlier = [codec.decode(data, Totals) for data in (await buckets.scan(bus, IMPORTS, "totals")).values()]
-    return _increase(reading.calls, known, earlier, _mark(origin))
+    return _increase(file.calls, known, earlier, _mark(origin))
 
 
 async def remember(bus: Bus, marks: Iterable[str | None], totals: Iterable[Totals] = ()) -> None:
@@ -115,8 +115,8 @@ def _increase(
     for skill, own in by_skill.items():
         now = Totals(origin, skill, {kind: call.count for kind, call in own.items()})
         planned.totals.append(now)
-        forerunners = [Totals(origin, skill, {}), *(it for it in snapshots[skill] if _has_grown(it, now))]
-        before = max(forerunners, key=lambda it: sum(it.counts.values()))
+        candidates = [Totals(origin, skill, {}), *(it for it in snapshots[skill] if _has_grown(it, now))]
+        before = max(candidates, key=lambda it: sum(it.counts.values()))
         failures = now.failures - before.failures  # an error that was pruned has only become unlisted
         for kind, call in own.items() if planned.marks[0] not in known else ():
             more = call.count - before.counts.get(kind, 0)

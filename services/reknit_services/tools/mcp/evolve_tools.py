@@ -12,12 +12,12 @@ from reknit.model.places import Endpoint, Request
 from reknit.util import codec, paths
 from reknit_services.tools.target import Target
 
-_PATIENCE = 45  # clients tend to give up after a minute
+_TIMEOUT = 45  # clients tend to give up after a minute
 _POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Evolving:
+class EvolveTools:
     where: Target
 
     async def start_evolution(
@@ -61,15 +61,15 @@ class Evolving:
         request = codec.convert(fields | {"by": by}, endpoint.request)
         evolution = await self.where.ask_here(endpoint, request)
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_TIMEOUT):
                 while evolution.is_working:
                     await asyncio.sleep(_POLL_SECONDS)
                     again = api.OfEvolution(id=evolution.id)
                     evolution = await self.where.ask_here(api.SHOW_EVOLUTION, again)
-        return _brief(evolution)
+        return _summary(evolution)
 
 
-def _brief(evolution: Evolution) -> object:
+def _summary(evolution: Evolution) -> object:
     return {
         "id": evolution.id,
         "state": evolution.status,

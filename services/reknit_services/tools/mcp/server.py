@@ -11,7 +11,7 @@ from mcp.types import ToolAnnotations
 import reknit
 from reknit.errors import ReknitError
 from reknit.util import codec
-from reknit_services.tools.mcp.evolve_tools import Evolving
+from reknit_services.tools.mcp.evolve_tools import EvolveTools
 from reknit_services.tools.mcp.tools import Tools
 from reknit_services.tools.target import Target
 
@@ -23,22 +23,22 @@ _INSTRUCTIONS = (
 
 def build(where: Target, role: str | None) -> MCPServer:
     server = MCPServer("reknit", instructions=_INSTRUCTIONS, version=reknit.__version__, log_level="WARNING")
-    tools, evolving = Tools(where, role), Evolving(where)
+    tools, evolve = Tools(where, role), EvolveTools(where)
     reading: list[object] = [
         *(tools.read_lessons, tools.check_skill, tools.list_tickets, tools.read_ticket, tools.read_order),
-        evolving.read_evolution,
+        evolve.read_evolution,
     ]
     acting = [
-        *(tools.report_outcome, tools.submit_order, evolving.start_evolution, evolving.submit_findings),
-        *(evolving.submit_draft, evolving.resume_evolution, evolving.abort_evolution),
+        *(tools.report_outcome, tools.submit_order, evolve.start_evolution, evolve.submit_findings),
+        *(evolve.submit_draft, evolve.resume_evolution, evolve.abort_evolution),
     ]
     for tool in [*reading, *acting]:
         hints = ToolAnnotations(read_only_hint=tool in reading)
-        server.add_tool(_answering(tool), annotations=hints, structured_output=False)
+        server.add_tool(_as_tool(tool), annotations=hints, structured_output=False)
     return server
 
 
-def _answering(tool: Any) -> Callable[..., Awaitable[str]]:
+def _as_tool(tool: Any) -> Callable[..., Awaitable[str]]:
     """The SDK hides the message of any exception but its own."""
 
     @wraps(tool)

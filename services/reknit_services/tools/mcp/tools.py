@@ -44,9 +44,9 @@ class Tools:
             with suppress(Missing):  # the lessons worker has never run
                 lessons = list(filter(self.where.labels.may_see, await Store(bus, LESSONS).scan()))
         own = self._settings().lessons
-        model = semantic.chosen(own.embeddings, self.where.folder)
+        model = semantic.index_for(own.embeddings, self.where.folder)
         choose = partial(briefing.choose, role=self._role(role), node=paths.node(), now=times.now())
-        chosen = await asyncio.to_thread(choose, lessons, task, meanings=model, patience=10)
+        chosen = await asyncio.to_thread(choose, lessons, task, index=model, timeout=10)
         return briefing.render(chosen, own.budget)[0] or "There are no lessons yet."
 
     async def report_outcome(
@@ -130,7 +130,7 @@ class Tools:
             if wait_seconds > 0:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(orders.wait(order_id), min(wait_seconds, _LONGEST_WAIT))
-            return _brief(await orders.get(order_id))
+            return _summary(await orders.get(order_id))
 
     def _role(self, given: str | None) -> str | None:
         role = given or self.role or self._settings().hooks.role
@@ -140,6 +140,6 @@ class Tools:
         return settings.load(self.where.folder)
 
 
-def _brief(order: OrderView) -> object:
+def _summary(order: OrderView) -> object:
     attempts = [{"nodeId": it.nodeId, "outcome": it.outcome, "error": it.error} for it in order.attempts]
     return {"orderId": order.orderId, "status": order.status, "result": order.result, "attempts": attempts}

@@ -57,7 +57,7 @@ class Server:
         options = {
             "host": self._host,
             "port": self.port,
-            "jetstream": {"store_dir": str(folder), **_syncing(binary, settings)},
+            "jetstream": {"store_dir": str(folder), **_sync_options(binary, settings)},
         }
         if is_loopback(self._host):
             # The same on every start, so that agents which were given the address can come back.
@@ -122,7 +122,7 @@ async def embedded(
 ) -> AsyncIterator[Server]:
     """This user's one server. One address is saved for agents to find, and one for commands and workers."""
     port = next(choice for choice in (port, settings.port, DEFAULT_PORT) if choice is not None)
-    with _only_one():
+    with _single_instance():
         server = Server(provide(settings.binary), paths.home() / "server", port, settings, trusted)
         try:
             await server.start()
@@ -135,7 +135,7 @@ async def embedded(
 
 
 @contextmanager
-def _only_one() -> Iterator[None]:
+def _single_instance() -> Iterator[None]:
     with (paths.private() / "up.lock").open("w") as lock:
         if not files.try_lock(lock):
             raise AlreadyUp(
@@ -150,7 +150,7 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def _syncing(binary: Path, settings: ServerSettings) -> dict[str, str]:
+def _sync_options(binary: Path, settings: ServerSettings) -> dict[str, str]:
     """The option that says how often to sync to disk. A server before 2.10 refuses to start with it."""
     if settings.sync_always:
         return {"sync_interval": "always"}

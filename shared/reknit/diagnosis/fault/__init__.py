@@ -9,7 +9,7 @@ from reknit.diagnosis.fault.inputs import READ, InputWords, words_in
 from reknit.diagnosis.kinds import Diagnosis, Kind
 from reknit.diagnosis.library_frames import is_library
 from reknit.diagnosis.parser import chains
-from reknit.diagnosis.quoted_data import spelt_out
+from reknit.diagnosis.quoted_data import as_words
 from reknit.diagnosis.regex import compiled, words
 from reknit.diagnosis.stack_traces import Cause, Chain
 
@@ -127,18 +127,18 @@ def _is_a_checkers_report(root: Cause, given: InputWords) -> bool:
     """Return whether a program with a checker's name exited with no word of its own trouble."""
     if root.frames or _is_a_crash(root) or not compiled(phrases.CHECKER).search(given.script):
         return False
-    text = spelt_out(root.message[:READ])
+    text = as_words(root.message[:READ])
     is_about_the_input = given.removed_from(root.message) != root.message
-    troubles = phrases.BREAKAGE, phrases.MERELY_FAILED, phrases.INSIDES
-    has_trouble = any(compiled(each).search(text) for each in troubles)
-    return not compiled("internal|fatal").search(text) and (is_about_the_input or not has_trouble)
+    patterns = phrases.BREAKAGE, phrases.GENERIC_FAILURE, phrases.INTERNALS
+    has_own_error = any(compiled(each).search(text) for each in patterns)
+    return not compiled("internal|fatal").search(text) and (is_about_the_input or not has_own_error)
 
 
 def _by_diagnosis(
     diagnosis: Diagnosis, chain: Chain, exit_code: int | None, said: str, given: InputWords
 ) -> Blame | None:
     kind = diagnosis.kind
-    if diagnosis.evidence.startswith("the words") and _is_about_the_callers_affairs(kind, said, given):
+    if diagnosis.evidence.startswith("the words") and _describes_the_input(kind, said, given):
         return _rejection(said, "it rejected an argument by name")
     if diagnosis.error_class == "transient":
         is_own_limit = exit_code == 124 or any(link.name in phrases.TIME_LIMITS for link in chain)
@@ -162,10 +162,10 @@ def _by_diagnosis(
     return None
 
 
-def _is_about_the_callers_affairs(kind: Kind, said: str, given: InputWords) -> bool:
+def _describes_the_input(kind: Kind, said: str, given: InputWords) -> bool:
     """Return whether words that suggest an outage or a denial are said of what the caller asked for."""
-    text = spelt_out(given.removed_from(said))
-    if compiled(phrases.INSIDES).search(text) or compiled(phrases.A_SERVICE).search(text):
+    text = as_words(given.removed_from(said))
+    if compiled(phrases.INTERNALS).search(text) or compiled(phrases.A_SERVICE).search(text):
         return False
     if kind == "billing":  # a bank's or a shop's customer
         return "amount" in given.names
@@ -192,7 +192,7 @@ def _of_chain(chain: Chain, diagnosis: Diagnosis, given: InputWords, has_traceba
     quoted = root.message if compiled(phrases.CRASH_WORDS).search(root.message) else ""
     for link in chain[:-1] if is_a_lookup else ():  # `except KeyError: raise ValueError("no such user")`
         link = link._replace(message=link.message.replace(quoted, " ")) if quoted else link
-        if not _is_a_crash(link) and compiled(phrases.REJECTS).search(spelt_out(link.message[:READ])):
+        if not _is_a_crash(link) and compiled(phrases.REJECTS).search(as_words(link.message[:READ])):
             return _of_deliberate(link, diagnosis, given)
     return Blame("skill", f"it crashed{f' with {root.name}' if root.name in phrases.CRASHES else ''}", "bug")
 
@@ -216,14 +216,14 @@ def _of_deliberate(link: Cause, diagnosis: Diagnosis, given: InputWords) -> Blam
         given = InputWords()  # a closure, whose input is not among its arguments
     message = _without_preamble(whole, given)
     rest = given.removed_from(message)
-    repeats_a_value, text = rest != message, spelt_out(compiled(r"\w+://\S+").sub("", rest))
+    repeats_a_value, text = rest != message, as_words(compiled(r"\w+://\S+").sub("", rest))
     said = [word for word in words_in(text) if word not in phrases.FILLERS]
-    insides = {word.removesuffix("s") for word in compiled(phrases.INSIDES).findall(text)} - given.names
+    internals = {word.removesuffix("s") for word in compiled(phrases.INTERNALS).findall(text)} - given.names
     names_an_argument = bool(given.names.intersection(said))
-    kind_of = _telling(link.name)
+    kind_of = _type_as_words(link.name)
     rejects = compiled(phrases.REJECTS).search(f"{text} {kind_of}")
     is_a_sentence = len(said) > 1 or not text.isascii()
-    is_a_failure = bool(insides or compiled(phrases.MERELY_FAILED).search(text))
+    is_a_failure = bool(internals or compiled(phrases.GENERIC_FAILURE).search(text))
 
     if given.is_empty or (compiled(phrases.BREAKAGE).search(text) and not (rejects and repeats_a_value)):
         return _SAYS_NOTHING
@@ -234,7 +234,7 @@ def _of_deliberate(link: Cause, diagnosis: Diagnosis, given: InputWords) -> Blam
         if (is_its_own and _names_a_missing_place(whole, diagnosis)) or diagnosis.kind == "logic":
             return Blame("skill", "it asked for a file or address that the input does not name", "unclear")
         return _rejection(whole, f"the input led to {diagnosis.evidence}")
-    if _came_from_below(link, given):
+    if _came_from_a_dependency(link, given):
         is_validated = "Validation" in link.name and names_an_argument
         is_a_duplicate = names_an_argument and compiled(phrases.DUPLICATE).search(whole)
         is_deliberate = rejects and (link.name != "ValueError" or "is not a valid" in text)
@@ -245,15 +245,15 @@ def _of_deliberate(link: Cause, diagnosis: Diagnosis, given: InputWords) -> Blam
     is_just_the_value = not said and link.name in ("KeyError", "LookupError", "ValueError")
     if repeats_a_value and (rejects or is_just_the_value or (is_a_sentence and not is_a_failure)):
         return _rejection(message, "it rejected a value that the caller gave")
-    if names_an_argument and (rejects or (not insides and compiled(r"\b(?:not|no|non)\b").search(text))):
+    if names_an_argument and (rejects or (not internals and compiled(r"\b(?:not|no|non)\b").search(text))):
         return _rejection(message, "it rejected an argument by name")
     if given.is_known and (missing := _missing_name(message)) and not given.holds(missing):
         return Blame("skill", "it lacks something that the input does not name", "unclear")
-    if rejects and not insides:
+    if rejects and not internals:
         return _rejection(message, f'it rejected the input, with the words "{rejects[0][:40]}"')
     prohibits = compiled(phrases.PROHIBITION).search(rest)
     states_a_rule = prohibits or compiled(phrases.RULES).search(f"{text} {kind_of}")
-    if insides or not (states_a_rule or (is_a_sentence and not is_a_failure)):
+    if internals or not (states_a_rule or (is_a_sentence and not is_a_failure)):
         return _SAYS_NOTHING
     is_about_the_input = repeats_a_value or names_an_argument
     sounds_like_a_refusal = states_a_rule or compiled(phrases.REFUSING_TYPES).search(link.name)
@@ -266,7 +266,7 @@ def _of_deliberate(link: Cause, diagnosis: Diagnosis, given: InputWords) -> Blam
 def _without_preamble(message: str, given: InputWords) -> str:
     """Return the reason in "Failed to look up Oslo: reason", whose first part says only what was tried."""
     while (found := compiled(phrases.PREAMBLE).match(message)) and words_in(given.removed_from(found[2])):
-        if compiled(phrases.REJECTS).search(spelt_out(found[1])):
+        if compiled(phrases.REJECTS).search(as_words(found[1])):
             break
         message = found[2]
     quoted = compiled(phrases.REPR).fullmatch(message)
@@ -274,7 +274,7 @@ def _without_preamble(message: str, given: InputWords) -> str:
 
 
 def _missing_name(message: str) -> str:
-    found = compiled(phrases.ITS_OWN).search(message)
+    found = compiled(phrases.MISSING_NAME).search(message)
     return next(filter(None, found.groups()), "") if found else ""
 
 
@@ -282,17 +282,14 @@ _FINDINGS_REPORTED = Blame("caller", "a checker ran, and reported what it found"
 _SAYS_NOTHING = Blame("skill", "the error says nothing about the input", "bug")
 
 
-def _telling(error_type: str) -> str:
+def _type_as_words(error_type: str) -> str:
     """Return a type's name as words. `ValueError` tells nothing, and `UserNotFound` does."""
     return (
-        spelt_out(error_type)
-        .removesuffix("error")
-        .removesuffix("exception")
-        .replace("file exists", "already")
+        as_words(error_type).removesuffix("error").removesuffix("exception").replace("file exists", "already")
     )
 
 
-def _came_from_below(link: Cause, given: InputWords) -> bool:
+def _came_from_a_dependency(link: Cause, given: InputWords) -> bool:
     """Return whether a library or another program raised an error, and not the skill's own code."""
     if own := [frame for frame in link.frames if not is_library(frame)]:
         line = own[-1].source

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from reknit.diagnosis.quoted_data import spelt_out
+from reknit.diagnosis.quoted_data import as_words
 from reknit.diagnosis.regex import compiled, words
 
 READ = 1000  # characters of a message
@@ -106,4 +106,4 @@ def _tokens(text: str) -> set[str]:
 
 
 def words_in(text: str) -> list[str]:
-    return [word.removesuffix("s") for word in compiled(r"[^\W\d_]+").findall(spelt_out(text))]
+    return [word.removesuffix("s") for word in compiled(r"[^\W\d_]+").findall(as_words(text))]

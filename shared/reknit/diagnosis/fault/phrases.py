@@ -77,7 +77,7 @@ PROHIBITION = (
     r"|complete|handle|import|initiali[sz]e|compute|generate)\b)[a-z]+\b(?!.*: '\w+'$)"
 )
 PREAMBLE = r"(?is)([^:\n]{0,120}?\b(?:error|exception|failed|could ?n[o']t|unable to)\b[^:\n]{0,120}): (.+)"
-ITS_OWN = any_of(r"""
+MISSING_NAME = any_of(r"""
     ['"`]([^'"`]+)['"`] (?:does not exist|(?:is |was )?not found), \b([A-Z]+_[A-Z_]+) (?:must|is),
     validation errors? for (?!\w*(?:Arguments|Args|Input|Params|Request))(\w+)
 """)
@@ -88,7 +88,7 @@ REPR = r"""(?s)\w+(?:Error|Exception)\(['"](.+)['"]\)(?:\s+Please fix your mista
 DUPLICATE = r"(?i)unique constraint|duplicate key"
 FILLERS = words("a an the for on in at of to with while")
 # An error about these speaks of the skill's insides or surroundings, unless an argument has that name.
-INSIDES = (
+INTERNALS = (
     r"\b"
     + any_of(r"""
     responses?, repl(?:y|ies), upstream, backend, server, service, database, config(?:uration)?, settings?,
@@ -108,7 +108,7 @@ BREAKAGE = (
 """)
     + r"\b"
 )
-MERELY_FAILED = (
+GENERIC_FAILURE = (
     r"\b(?:fail(?:ed|ure|s)?|err(?:or|ore?|eur)|exception|cannot|problem|trouble|raised|fehler|ошибка)\b"
     r"|错误|失败|异常|エラー|失敗"
 )

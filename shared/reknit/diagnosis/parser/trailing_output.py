@@ -1,6 +1,6 @@
 """Telling where a Python traceback ends, and what the program printed afterwards begins."""
 
-from reknit.diagnosis.parser.v1 import CHATTER
+from reknit.diagnosis.parser.v1 import NOISE
 from reknit.diagnosis.regex import any_of, compiled
 
 _FRAME = r'\s{0,40}File "[^"]{1,500}", line \d'
@@ -13,7 +13,7 @@ _LAST_WORDS = r"""([^{}'"%]{2,}+)['"]\)?(?: from \w+)?$"""
 _GROUP_END = r" {1,80}\+-{16,}"
 
 # Python prints these, each with a trace of its own, while it shuts down.
-_AFTERMATH = (
+_SHUTDOWN_MESSAGES = (
     "Exception ignored ",
     "Error in atexit.",
     "--- Logging error ---",
@@ -27,7 +27,7 @@ _AFTERMATH = (
 _LOGGED = r"\[?(?:\d{2,4}[-:/]\d\d[-:/]\d\d|(?:ERROR|CRITICAL|FATAL)[\]: ])"
 
 # How libraries go on with a message that has several lines.
-_SEQUEL = any_of(r"""
+_CONTINUATION = any_of(r"""
     \[SQL:, \[parameters:, \(Background on, LINE \d+:, (?:DETAIL|HINT|CONTEXT|QUERY):, Call log:,
     For (?:more|further) information, Reason:, HTTP response, (?:Response|Request)(?: \w+)?:,
     (?:Status|Code|Message|Body|Details?|Content|Headers)(?: \w+)?:, [-+?*] \S, [\]})>],
@@ -44,7 +44,9 @@ def without_tail(text: str, known: str = "") -> str:
     frames = [number for number, line in enumerate(lines) if compiled(_FRAME).match(line)]
     if not frames:
         return text
-    aftermath = (number for number in range(frames[0], len(lines)) if lines[number].startswith(_AFTERMATH))
+    aftermath = (
+        number for number in range(frames[0], len(lines)) if lines[number].startswith(_SHUTDOWN_MESSAGES)
+    )
     lines = lines[: next(aftermath, len(lines))]
     last = max(number for number in frames if number < len(lines))
     for number in range(last + 1, len(lines)):
@@ -73,7 +75,7 @@ def _length(said: list[str], source: str, known: str) -> int:
         if not said[number].strip():
             continue
         is_in_json = depth > 0 and said[0].endswith(("{", "["))
-        if not is_in_json and not _goes_on(said[length - 1], said[number : number + 2], number > length):
+        if not is_in_json and not _continues(said[length - 1], said[number : number + 2], number > length):
             break
         length, depth = number + 1, depth + _opened(said[number])
     return length
@@ -87,12 +89,12 @@ def _is_complete(first: str, source: str) -> bool:
     return ending is not None and "\\n" not in source and first.endswith(ending[1])
 
 
-def _goes_on(above: str, lines: list[str], after_a_gap: bool) -> bool:
+def _continues(above: str, lines: list[str], after_a_gap: bool) -> bool:
     """Whether the first of the lines belongs to the message that has come as far as `above`."""
     line, below = [*lines, ""][:2]
-    if compiled(_SEQUEL).match(line) or (line[0].isspace() and not after_a_gap):
+    if compiled(_CONTINUATION).match(line) or (line[0].isspace() and not after_a_gap):
         return True
-    if compiled(_LOGGED).match(line) or compiled(CHATTER).match(line):
+    if compiled(_LOGGED).match(line) or compiled(NOISE).match(line):
         return False
     heads_a_detail = below.startswith("  ") and (above[:1].isspace() or "validation error" in above)
     return above.rstrip().endswith((":", ",", "(", "[", "{")) or (heads_a_detail and not after_a_gap)

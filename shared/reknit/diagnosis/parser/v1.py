@@ -13,10 +13,10 @@ _LONGEST_LINE = 2 * KIB
 _LONGEST_CHAIN = 12
 
 # Types that only say that something failed. What the program printed says what.
-_MUTE_TYPES = words("Error Exception SubprocessError CalledProcessError ProcessError ExitError") | {""}
+_GENERIC_TYPES = words("Error Exception SubprocessError CalledProcessError ProcessError ExitError") | {""}
 
 ESCAPES = r"\x1b\[[0-9;?]{0,20}[A-Za-z]"
-CHATTER = (
+NOISE = (
     r"(?:.{0,40}?[\s\[:=\"])?(?:INFO|DEBUG|TRACE|NOTICE|WARN|WARNING)\b|(?i:"
     + any_of(r"""
     (?:npm |\[)?(?:warn|warning|info|debug|notice|note|hint|help|usage|deprecation)\b, .{0,200}\wWarning:,
@@ -25,7 +25,7 @@ CHATTER = (
 """)
     + ")"
 )
-_TROUBLE = (
+_ERROR_WORDS = (
     r"(?i)(?<![\w/.-])"
     + any_of(r"""
     \w{0,40}error, err, fatal, panic, \w{0,40}exception, fail(?:ed|ure|s)?, cannot, can't, could ?n[o']t,
@@ -51,10 +51,10 @@ def _chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain,
         return ((Cause(error_type, ""),),)  # whatever the program had printed by then is beside the point
     if found:
         return tuple(_complete(chain, reported) for chain in found)
-    if reported.name not in _MUTE_TYPES:
+    if reported.name not in _GENERIC_TYPES:
         return ((reported._replace(message=reported.message or traceback),),)
     output = traceback if reported.message in traceback else f"{traceback}\n{reported.message}"
-    return ((Cause("", "\n".join(_telling_lines(output))),),)
+    return ((Cause("", "\n".join(_error_lines(output))),),)
 
 
 def parse_error(text: str) -> tuple[str, str, str]:
@@ -65,35 +65,35 @@ def parse_error(text: str) -> tuple[str, str, str]:
     typed = r"(?s)([\w.]{0,200}(?:Error|Exception|Timeout|Expired))(?:: (.*))?"
     if error := compiled(typed).fullmatch(cleaned):
         return error[1], error[2] or "", ""
-    return "", "".join(_telling_lines(cleaned)[-1:]), text if "\n" in cleaned else ""
+    return "", "".join(_error_lines(cleaned)[-1:]), text if "\n" in cleaned else ""
 
 
 def _complete(chain: Chain, reported: Cause) -> Chain:
     if not chain[0].type and not chain[0].message:  # frames without their last line
         chain = (reported._replace(frames=chain[0].frames), *chain[1:])
-    elif reported.name not in _MUTE_TYPES and reported.name != chain[0].name:
+    elif reported.name not in _GENERIC_TYPES and reported.name != chain[0].name:
         chain = (reported, *chain)
     if quoted := stack_traces.read(chain[-1].message):  # a child process's trace, inside the parent's message
         chain += quoted[0]
     return chain if len(chain) <= _LONGEST_CHAIN else (chain[0], *chain[1 - _LONGEST_CHAIN :])
 
 
-def _telling_lines(output: str) -> list[str]:
+def _error_lines(output: str) -> list[str]:
     """The lines of a program's output that say what went wrong, without its progress and warnings."""
     lines = [line for line in output.splitlines() if line.strip()][-200:]
     pointed_at = {number - 1 for number, line in enumerate(lines) if not line.strip(" \t^~|")}
     said = [
         line
         for number, line in enumerate(lines)
-        if number not in pointed_at and not compiled(CHATTER).match(line)
+        if number not in pointed_at and not compiled(NOISE).match(line)
     ] or lines
-    telling: list[str] = []
+    errors: list[str] = []
     continues = False
     for line in said:
-        if compiled(_TROUBLE).search(compiled(QUOTED).sub("", line)) or continues or line == "Caused by:":
-            telling.append(line.strip())
+        if compiled(_ERROR_WORDS).search(compiled(QUOTED).sub("", line)) or continues or line == "Caused by:":
+            errors.append(line.strip())
             continues = line.endswith(":") or (continues and line[0].isspace())
-    return telling or [line.strip() for line in said[-1:]]
+    return errors or [line.strip() for line in said[-1:]]
 
 
 def clean(text: str) -> str:

@@ -10,7 +10,7 @@ from hashlib import shake_128
 from string import ascii_lowercase, digits
 from typing import Any
 
-from reknit.diagnosis.redaction.numbers import stretches
+from reknit.diagnosis.redaction.numbers import digit_spans
 from reknit.diagnosis.regex import any_of, compiled, words
 from reknit.limits import JSON_DEPTH
 
@@ -78,7 +78,7 @@ def phones_in(value: Any, name: str = "", depth: int = 0) -> Iterator[str]:
 @lru_cache(maxsize=256)
 def _phones_in(text: str) -> tuple[str, ...]:
     found: list[str] = []
-    for start, end in stretches(text):
+    for start, end in digit_spans(text):
         found += (phone[0] for phone in compiled(_PHONE).finditer(text, start, end))
         if any(map(text[start:end].lower().__contains__, _LABEL_STEMS)):
             found += compiled(_LABELLED).findall(text, start, end)
@@ -137,7 +137,7 @@ def _another(character: str, noise: int) -> str:
 
 def _known_phones(text: str, known: frozenset[str]) -> Iterator[tuple[int, int, str]]:
     ending = rf"(?a)(?=(\d(?:[ .()/-]{{0,2}}\d){{{_CHANGED - 1}}})(?!\d))"
-    for stretch in stretches(text):
+    for stretch in digit_spans(text):
         for found in compiled(ending).finditer(text, *stretch):
             if _digits(found[1]) in known:
                 yield *found.span(1), _phone_stand_in(found[1])

@@ -105,7 +105,7 @@ _SOME_DIGITS = re.compile(rb"00(?:[ ./()-]{0,2}0){4}|00[A-Z]00[A-Z]|0000[A-Z]\b|
 _AROUND = 64
 
 
-def stretches(text: str) -> Iterator[Span]:
+def digit_spans(text: str) -> Iterator[Span]:
     """The parts of a text that are near six digits or so. Most of a traceback is not."""
     outline = text.encode("ascii", "replace").translate(_DIGITS_AS_ZERO)  # a literal is found far faster
     start = end = 0
@@ -118,7 +118,7 @@ def stretches(text: str) -> Iterator[Span]:
 
 
 def find_numbers(text: str) -> Iterator[Span]:
-    for stretch in stretches(text):
+    for stretch in digit_spans(text):
         for start in compiled(_NUMBER_START).finditer(text, *stretch):
             matches = ((_alone(form).match(text, start.start()), is_valid) for form, is_valid in _FORMS)
             yield from (found.span() for found, is_valid in matches if found and is_valid(found[0]))

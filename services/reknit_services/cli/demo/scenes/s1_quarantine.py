@@ -1,7 +1,7 @@
 """A broken skill is quarantined for the whole fleet, gets one ticket, and is let back once it works."""
 
 from reknit.bus import api
-from reknit.model.circuits import HASTEN, EarlyProbe
+from reknit.model.circuits import END_COOLDOWN, EarlyProbe
 from reknit.model.health import HEALTH
 from reknit.model.ledger import WhichSkill
 from reknit.model.tickets import LIST_TICKETS, SET_TICKET, SetStatus, TicketQuery
@@ -63,7 +63,7 @@ async def play(stage: Demo) -> None:
     stage.quote(ticket.ticket_id, ticket.suggested_fix_approach)
 
     stage.narrate("Someone fixes it and starts agent-3. We skip the cooldown, so its call is the probe:")
-    await api.call(stage.bus, HASTEN, EarlyProbe("parse_weather"))
+    await api.call(stage.bus, END_COOLDOWN, EarlyProbe("parse_weather"))
     stage.write("weather.py", _SKILL.format(key="current"))
     third = await stage.python("forecaster.py", node="agent-3")
     await stage.hear(third)

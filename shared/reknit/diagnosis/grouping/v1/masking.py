@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from reknit.diagnosis.codes import statuses
-from reknit.diagnosis.quoted_data import QUOTED, after, before, content, is_speech
+from reknit.diagnosis.quoted_data import QUOTED, after, before, content, is_nested_error
 from reknit.diagnosis.regex import any_of, compiled, words
 
 MASK = "*"
@@ -157,7 +157,7 @@ class Masker:
     def _quoted(self, quoted: re.Match[str], depth: int) -> str:
         text = content(quoted)
         is_status = compiled(_PLACE).match(text)
-        if depth < 3 and (is_status or is_speech(quoted)):
+        if depth < 3 and (is_status or is_nested_error(quoted)):
             return self._hold(self._mask(text.replace("\\'", "'").replace('\\"', '"'), depth + 1))
         named = compiled(_NAME_BEFORE).search(before(quoted)) or compiled(_NAME_AFTER).match(after(quoted))
         if named and compiled(r"[\w.@/:\[\]-]{1,120}").fullmatch(text) and not is_id(text):

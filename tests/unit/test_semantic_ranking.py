@@ -32,7 +32,7 @@ def small():
 @pytest.fixture
 def held(small, monkeypatch):
     """Holds the model at each text until `held.go` is set, and lists the texts in `held.texts`."""
-    small.study([HOTEL], patience=60)
+    small.add([HOTEL], timeout=60)
     embed = Model.embed
 
     def slowly(model, text):
@@ -57,7 +57,7 @@ def test_the_converted_default_gives_the_vectors_of_the_original():
 
 @pytest.mark.parametrize("task", ["?", "\ud800", "\0", "宿を予約する", "hotel " * 100_000], ids=range(5))
 def test_any_task_can_be_measured(small, task):
-    assert np.isfinite(small.closeness([HOTEL], task, patience=60)[HOTEL.id])
+    assert np.isfinite(small.closeness([HOTEL], task, timeout=60)[HOTEL.id])
 
 
 @pytest.mark.parametrize("layout", ["{background}{task}", "{task}. {background}"])
@@ -72,7 +72,7 @@ def test_a_long_task_is_understood_from_either_end(small, layout):
 
 
 def test_the_relevant_lesson_among_500_is_in_the_top_five(small):
-    ranked, _, last_fifty = measure(0, "training-short", meanings=small)
+    ranked, _, last_fifty = measure(0, "training-short", index=small)
     assert ranked >= 0.9 > 0.2 > last_fifty
 
 
@@ -85,7 +85,7 @@ def test_a_lesson_that_is_not_embedded_yet_holds_its_own_by_its_words():
 
 def test_another_process_reuses_the_vectors_and_survives_their_loss(small, home, monkeypatch):
     def afresh():
-        return embedder.Embedder(SMALL).embed({"key": "Reserve a hotel"}, "", patience=60)[0]["key"]
+        return embedder.Embedder(SMALL).embed({"key": "Reserve a hotel"}, "", timeout=60)[0]["key"]
 
     first = afresh()
     with monkeypatch.context() as patch:
@@ -101,15 +101,15 @@ def test_another_process_reuses_the_vectors_and_survives_their_loss(small, home,
 
 
 def test_a_model_that_fails_on_a_task_leaves_the_ranking_to_words(small, monkeypatch, caplog):
-    assert small.closeness([HOTEL], TASK, patience=60)
+    assert small.closeness([HOTEL], TASK, timeout=60)
     monkeypatch.delattr(Model, "embed")
-    assert small.closeness([HOTEL], "Find a bed", patience=60) == small.closeness([HOTEL], TASK) == {}
+    assert small.closeness([HOTEL], "Find a bed", timeout=60) == small.closeness([HOTEL], TASK) == {}
     assert caplog.text.count("by their words alone") == 1
 
 
 async def test_a_task_goes_before_waiting_lessons_and_is_embedded_once(small, held):
     known = [HOTEL, KERNEL, *(lesson(part, f"OSError: {part}", ts) for ts, part in enumerate("xy", 2))]
-    small.study(known)
+    small.add(known)
     await eventually(lambda: held.texts)
     with ThreadPoolExecutor() as pool:
         asking = pool.submit(small.closeness, known, TASK, 60)
@@ -124,9 +124,9 @@ async def test_a_stream_of_tasks_does_not_starve_a_new_lesson(small, held):
         for number in range(4):
             pool.submit(small.closeness, [HOTEL], f"Stay {number}", 60)
         await eventually(lambda: len(small.embedder._asked) == 4 and held.texts)
-        small.study([HOTEL, KERNEL])
+        small.add([HOTEL, KERNEL])
         held.go.set()
-    small.study([HOTEL, KERNEL], patience=60)
+    small.add([HOTEL, KERNEL], timeout=60)
     assert held.texts.index("Build the kernel") == 1
 
 
@@ -134,7 +134,7 @@ async def test_in_a_burst_those_who_find_no_room_go_by_words(small, held):
     with ThreadPoolExecutor(embedder.WAITERS) as pool:
         waiting = [pool.submit(small.closeness, [HOTEL], f"Stay {n}", 60) for n in range(embedder.WAITERS)]
         await eventually(lambda: len(small.embedder._asked) == embedder.WAITERS)
-        assert small.closeness([HOTEL], TASK, patience=600) == {}
+        assert small.closeness([HOTEL], TASK, timeout=600) == {}
         held.go.set()
     assert all(each.result() for each in waiting) and TASK not in held.texts
 
@@ -143,30 +143,30 @@ def test_a_lesson_that_changes_keeps_its_old_meaning_until_it_has_a_new_one(smal
     changed = lesson("Compile the kernel", "ValueError: no", 2)
     assert changed.id == HOTEL.id
     held.go.set()
-    before = small.closeness([HOTEL], TASK, patience=60)
+    before = small.closeness([HOTEL], TASK, timeout=60)
     held.go.clear()
-    assert small.closeness([changed], TASK, patience=0) == before
+    assert small.closeness([changed], TASK, timeout=0) == before
     held.go.set()
-    assert small.closeness([changed], TASK, patience=60)[HOTEL.id] < before[HOTEL.id]
+    assert small.closeness([changed], TASK, timeout=60)[HOTEL.id] < before[HOTEL.id]
 
 
 async def test_an_idle_model_gives_its_memory_back_and_wakes_for_the_next_task(small, monkeypatch):
-    monkeypatch.setattr(embedder, "_REST_AFTER_SECONDS", 0.05)
-    assert small.closeness([HOTEL], TASK, patience=60)
+    monkeypatch.setattr(embedder, "_UNLOAD_AFTER_SECONDS", 0.05)
+    assert small.closeness([HOTEL], TASK, timeout=60)
     await eventually(lambda: not small.embedder._is_working)
     assert small.embedder._loaded[0]._session is None
-    assert small.closeness([HOTEL], "Find a bed", patience=60)
+    assert small.closeness([HOTEL], "Find a bed", timeout=60)
 
 
 async def test_a_model_that_is_lost_during_its_rest_is_loaded_anew(tmp_path, monkeypatch, caplog):
     original, folder = downloaded(SMALL)[1].parent, tmp_path / "model"
-    monkeypatch.setattr(embedder, "_REST_AFTER_SECONDS", 0.05)
+    monkeypatch.setattr(embedder, "_UNLOAD_AFTER_SECONDS", 0.05)
     monkeypatch.setattr(embedder, "_RETRY_SECONDS", 0)
     own = SemanticIndex(str(shutil.copytree(original, folder)))
-    before = own.closeness([HOTEL], TASK, patience=60)
+    before = own.closeness([HOTEL], TASK, timeout=60)
     await eventually(lambda: not own.embedder._is_working)
     shutil.rmtree(folder)
-    assert [own.closeness([HOTEL], "Find a bed", patience=60) for _ in range(3)] == [{}] * 3
+    assert [own.closeness([HOTEL], "Find a bed", timeout=60) for _ in range(3)] == [{}] * 3
     assert caplog.text.count("by their words alone") == 1
     shutil.copytree(original, folder, copy_function=shutil.copy)
-    assert own.closeness([HOTEL], TASK, patience=60) == before != {}
+    assert own.closeness([HOTEL], TASK, timeout=60) == before != {}
