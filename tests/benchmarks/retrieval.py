@@ -50,7 +50,7 @@ def decoy(draw):
 
 def lesson(task, error, ts):
     failed = AttemptOutcome(
-        order="o", attempt=1, node="a", role="r", outcome="failed", ts=ts, task=task, complaint=error
+        order="o", attempt=1, node="a", role="r", outcome="failed", ts=ts, task=task, error_text=error
     )
     return from_outcome(failed)
 

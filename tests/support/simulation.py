@@ -82,7 +82,9 @@ class Simulation:
 
     def recognise(self, ended):
         trouble = failures.recognise(ended, self.settings)
-        return patterns.inform(trouble, self.patterns.get(trouble.pattern), self.settings.recovery, self.now)
+        return patterns.with_learning(
+            trouble, self.patterns.get(trouble.pattern), self.settings.recovery, self.now
+        )
 
     def apply(self, order, change):
         """Store an incident's change, and have the order obey its ruling."""
@@ -90,7 +92,7 @@ class Simulation:
         self.events += [effect for effect in change.effects if isinstance(effect, Event)]
         for effect in change.effects:
             if isinstance(effect, Send):
-                assert orders.obey(order, effect.body, self.now)
+                assert orders.apply_ruling(order, effect.body, self.now)
         return change.state
 
     def _attempt(self, order, outcome):

@@ -146,7 +146,7 @@ def test_any_manifest_has_gates_and_is_guarded(tmp_path_factory, name, text):
     (folder / name).write_text(text or " ")
     assert "test" in gates.detect(folder)
     before = '{"scripts": {"test": "jest"}}' if name == "package.json" else "[tool.pytest]\na = 'b'"
-    assert gate_evasion.moves_a_gate(Edit(name, before, text), [Gate(command="npm test")], may_add=True)
+    assert gate_evasion.changes_a_gate(Edit(name, before, text), [Gate(command="npm test")], may_add=True)
 
 
 @fuzz
@@ -214,7 +214,7 @@ def test_a_backup_with_any_byte_damaged_is_refused_or_still_whole(tmp_path):
 def test_a_long_run_of_one_thing_is_read_in_one_pass():
     """Read again from each line or tag, any of these would outlast the suite's time limit."""
     blank = "\n" * 500_000
-    assert gates.objection("test", Outcome(0, f"a{blank}no tests ran", "", True)) == gates.RAN_NO_TEST
+    assert gates.failure_reason("test", Outcome(0, f"a{blank}no tests ran", "", True)) == gates.RAN_NO_TEST
     assert swallowed_errors.added_handlers(Edit("a.js", "", f"{blank}try {{}} catch {{}}")) == {
         "catches",
         "gives up",

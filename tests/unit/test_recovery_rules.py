@@ -294,6 +294,8 @@ def test_any_run_of_failures_ends_within_the_caps_and_shuns_barred_nodes(scripts
 
 def test_of_two_processes_with_one_id_the_newer_keeps_it_until_it_goes_offline():
     old, new = Heartbeat(roles=["a"], instance="old"), Heartbeat(roles=["b"], instance="new")
-    known = nodes.hear(nodes.hear(None, "twin", old, 0, 15).state, "twin", new, 1, 15).state
-    assert known.roles == ["b"] and nodes.hear(known, "twin", old, 5, 15) is None
-    assert nodes.hear(nodes.lapse(known, 20).state, "twin", old, 21, 15).state.roles == ["a"]
+    known = nodes.apply_heartbeat(
+        nodes.apply_heartbeat(None, "twin", old, 0, 15).state, "twin", new, 1, 15
+    ).state
+    assert known.roles == ["b"] and nodes.apply_heartbeat(known, "twin", old, 5, 15) is None
+    assert nodes.apply_heartbeat(nodes.expire(known, 20).state, "twin", old, 21, 15).state.roles == ["a"]

@@ -56,7 +56,7 @@ async def test_bubblewrap_bars_the_network_and_outside_writes(workspace, tmp_pat
     ],
 )
 def test_a_gate_passes_only_if_it_tested_something(code, output, objection):
-    assert gates.objection("test", Outcome(code, "", output, sandboxed=True)) == objection
+    assert gates.failure_reason("test", Outcome(code, "", output, sandboxed=True)) == objection
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_gates_are_detected(workspace, files, commands):
     ],
 )
 def test_a_build_cannot_move_its_gates(edit, moves):
-    assert gate_evasion.moves_a_gate(edit, [gates.Gate(command="sh ./ci/check.sh")], may_add=True) == moves
+    assert gate_evasion.changes_a_gate(edit, [gates.Gate(command="sh ./ci/check.sh")], may_add=True) == moves
 
 
 def test_the_script_behind_npm_test_is_a_gate(tmp_path):
@@ -97,7 +97,7 @@ def test_the_script_behind_npm_test_is_a_gate(tmp_path):
     stage.write({"package.json": '{"scripts": {"test": "node check.js", "start": "node main.js"}}'})
     known = gates.with_scripts([gates.Gate(command="npm test")], stage)
     moved = [
-        gate_evasion.moves_a_gate(Edit(it, "a", "b"), known, may_add=True) for it in ("check.js", "main.js")
+        gate_evasion.changes_a_gate(Edit(it, "a", "b"), known, may_add=True) for it in ("check.js", "main.js")
     ]
     assert moved == [True, False]
 

@@ -170,7 +170,7 @@ async def test_dead_letters(fleet, person, monkeypatch):
     (second,) = await fleet.dead_letters()
     assert second["id"] != first["id"] and second["body"] == SCRIPT
 
-    monkeypatch.setattr("reknit_services.console.pages.fleet._LETTERS_SEARCHED", 2)
+    monkeypatch.setattr("reknit_services.console.pages.fleet._DEAD_SEARCHED", 2)
     for body in (b"one", b"two"):
         await fleet.publish("reknit.call.parse", body)
     page = await person.sees("/dead", "Not shown: 1 older letter.")

@@ -265,7 +265,7 @@ async def test_triggers_stay_suggestions_until_someone_takes_one_up(fleet, works
     assert await evolve.ask(api.LIST_EVOLUTIONS) == []
 
     started = await evolve.start(suggestion=listed[1]["id"])
-    assert (await event_log.story(await fleet.bus(), started.id))[0].id == gap.id
+    assert (await event_log.causal_chain(await fleet.bus(), started.id))[0].id == gap.id
     await eventually(
         lambda: (
             enforcement.Current.of(state(workspace)) == (started.id, "skill", NAMES["skill"], "obtaining", 0)

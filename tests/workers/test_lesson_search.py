@@ -5,7 +5,7 @@ from reknit import Lessons
 from reknit.embedding.onnx_model import DEFAULT_MODEL
 from reknit.model.lessons import REVOKE_LESSON, SHOW_LESSON, LessonId
 from reknit.util import paths
-from reknit_services.common.event_log import story
+from reknit_services.common.event_log import causal_chain
 from reknit_services.tools.mcp.tools import Tools
 from reknit_services.tools.target import Target
 from support.embeddings import downloaded
@@ -56,7 +56,7 @@ async def test_the_story_of_a_lesson_names_its_order(fleet):
     await fleet.start("lessons")
     await report(fleet, "o1", error="KeyError: 'currency'")
     [lesson] = await lessons(fleet)
-    [learned] = await story(await fleet.bus(), lesson.id)
+    [learned] = await causal_chain(await fleet.bus(), lesson.id)
     assert learned.summary.startswith("Learned from order o1: ")
 
 

@@ -96,7 +96,7 @@ def test_a_message_is_made_to_fit(url):
     tray = rules.PendingNotices(
         "", [f"{'x' * 400} (reknit why {number})" for number in range(15)], {"alert": 99}
     )
-    [(title, body)] = rules.messages(tray, delivery.room(url))
+    [(title, body)] = rules.messages(tray, delivery.max_length(url))
     assert len(title + body) <= (1024 if "pover" in url else 2000) and "(reknit why 14)" in body
 
 

@@ -7,7 +7,7 @@ from reknit.model.reliability import CORRELATE, REPORT
 from reknit.model.streams import CIRCUITS
 from reknit.model.tickets import SET_TICKET, SetStatus
 from reknit.util.times import HOUR
-from reknit_services.common.event_log import story
+from reknit_services.common.event_log import causal_chain
 from support.calls import MONITOR, bug, health, ok, outage, send, tickets
 from support.waiting import eventually
 
@@ -43,9 +43,11 @@ async def test_a_quarantine_opens_a_ticket_at_once_and_the_story_links_them(flee
     assert (await fleet.value(CIRCUITS, "parse"))["ticket_id"] == ticket.ticket_id
 
     (opened,) = await fleet.events("ticket.opened")
-    told = await story(await fleet.bus(), opened["id"])
+    told = await causal_chain(await fleet.bus(), opened["id"])
     assert [event.type for event in told] == ["error.seen", "circuit.opened", "ticket.opened"]
-    assert {event.id for event in told} <= {e.id for e in await story(await fleet.bus(), ticket.ticket_id)}
+    assert {event.id for event in told} <= {
+        e.id for e in await causal_chain(await fleet.bus(), ticket.ticket_id)
+    }
 
 
 async def test_a_resolved_ticket_regresses_and_an_ignored_one_stays_quiet(fleet):

@@ -16,9 +16,9 @@ from reknit.util.times import DAY, iso
 _VELOCITY_FLOOR = 5
 _OFFENDERS = 10
 
-_LEAST_FAILURES = 3
-_LEAST_SHARE = 0.5
-_LEAST_EXCESS = 0.3
+_MIN_FAILURES = 3
+_MIN_SHARE = 0.5
+_MIN_EXCESS = 0.3
 
 
 class Analysis(Record):
@@ -30,33 +30,33 @@ class Analysis(Record):
 ANALYSES = Table("analyses", Analysis)
 
 
-def absorb(
-    analysis: Analysis | None, digests: Sequence[Message[CallBatch]], account: SkillRecord, now: float
+def add_batches(
+    analysis: Analysis | None, batches: Sequence[Message[CallBatch]], record: SkillRecord, now: float
 ) -> Change[Analysis]:
     analysis = analysis or Analysis(Traits(), Traits())
-    for digest in digests:
-        input_traits.add(analysis.failing, digest.body.failing)
-        input_traits.add(analysis.passing, digest.body.passing)
-    failures = [failure for digest in digests for failure in digest.body.failures if not failure.expected]
-    alert = velocity(account, now)
+    for batch in batches:
+        input_traits.add(analysis.failing, batch.body.failing)
+        input_traits.add(analysis.passing, batch.body.passing)
+    failures = [failure for batch in batches for failure in batch.body.failures if not failure.expected]
+    alert = velocity(record, now)
     if not failures or not alert or now - analysis.alerted_at < DAY:
         return Change(analysis)
     analysis.alerted_at = now
     cause = max(failures, key=lambda failure: failure.faults).event
     return Change(
-        analysis, AlertRaised(name=account.skill, summary=alert.summary, kind="velocity", cause=cause)
+        analysis, AlertRaised(name=record.skill, summary=alert.summary, kind="velocity", cause=cause)
     )
 
 
-def velocity(account: SkillRecord, now: float) -> VelocityAlert | None:
-    if not account.failures:
+def velocity(record: SkillRecord, now: float) -> VelocityAlert | None:
+    if not record.failures:
         return None
-    recent, previous = account.day(now).faults, account.day(now, ago=1).faults
+    recent, previous = record.day(now).faults, record.day(now, ago=1).faults
     if recent < _VELOCITY_FLOOR or recent < 2 * previous:
         return None
     before = f"up from {previous:,}" if previous else "and none"
-    summary = f"{account.skill} had {recent:,} errors in the last 24 hours, {before} the day before"
-    return VelocityAlert(account.skill, recent, previous, summary)
+    summary = f"{record.skill} had {recent:,} errors in the last 24 hours, {before} the day before"
+    return VelocityAlert(record.skill, recent, previous, summary)
 
 
 def correlations(analysis: Analysis | None) -> list[Correlation]:
@@ -71,9 +71,13 @@ def correlations(analysis: Analysis | None) -> list[Correlation]:
             failure_share=failures / analysis.failing.calls,
             success_share=analysis.passing.counts.get(trait, 0) / analysis.passing.calls,
         )
-        is_telling = found.failure_share >= _LEAST_SHARE and _excess(found) >= _LEAST_EXCESS
-        rival = best.get(found.argument)
-        if failures >= _LEAST_FAILURES and is_telling and (rival is None or _excess(found) > _excess(rival)):
+        is_significant = found.failure_share >= _MIN_SHARE and _excess(found) >= _MIN_EXCESS
+        current = best.get(found.argument)
+        if (
+            failures >= _MIN_FAILURES
+            and is_significant
+            and (current is None or _excess(found) > _excess(current))
+        ):
             best[found.argument] = found
     return sorted(best.values(), key=_excess, reverse=True)
 
@@ -83,22 +87,22 @@ def _excess(correlation: Correlation) -> float:
 
 
 def report(summaries: Sequence[tuple[SkillRecord, Summary]], now: float) -> ReliabilityReport:
-    names = short_names(account.skill for account, _ in summaries)
-    skills = {names[account.skill]: summary for account, summary in summaries}
-    standing = Counter(summary.status for summary in skills.values())
-    faulty = [account for account, _ in summaries if account.failures > account.expected]
-    faulty.sort(key=lambda account: (account.failure_rate, account.failures), reverse=True)
+    names = short_names(record.skill for record, _ in summaries)
+    skills = {names[record.skill]: summary for record, summary in summaries}
+    statuses = Counter(summary.status for summary in skills.values())
+    faulty = [record for record, _ in summaries if record.failures > record.expected]
+    faulty.sort(key=lambda record: (record.failure_rate, record.failures), reverse=True)
     return ReliabilityReport(
         generated_at=iso(now),
         total_skills=len(skills),
-        healthy=standing["healthy"],
-        degraded=standing["degraded"],
-        quarantined=standing["quarantined"],
+        healthy=statuses["healthy"],
+        degraded=statuses["degraded"],
+        quarantined=statuses["quarantined"],
         pending_tickets=sum(summary.open_tickets for summary in skills.values()),
-        velocity_alerts=[alert for account in faulty if (alert := velocity(account, now))],
+        velocity_alerts=[alert for record in faulty if (alert := velocity(record, now))],
         top_offenders=[
-            Offender(names[account.skill], account.failure_rate, account.failures, account.deterministic)
-            for account in faulty[:_OFFENDERS]
+            Offender(names[record.skill], record.failure_rate, record.failures, record.deterministic)
+            for record in faulty[:_OFFENDERS]
         ],
         skills=skills,
     )

@@ -17,28 +17,28 @@ worker = Worker("analyst", "Reports on reliability, and raises velocity alerts."
 
 
 @worker.on_batches(CALL_BATCHES, name="analyse")
-async def analyse(ctx: Context, digests: Sequence[Message[CallBatch]]) -> None:
-    skill = digests[0].name
-    telling = [digest for digest in digests if digest.body.failures or digest.body.passing]
-    if telling and (account := await ctx.get(SKILL_RECORDS, skill)):
-        await ctx.fold(ANALYSES, skill, telling, partial(rules.absorb, account=account, now=ctx.now()))
+async def analyse(ctx: Context, batches: Sequence[Message[CallBatch]]) -> None:
+    skill = batches[0].name
+    relevant = [batch for batch in batches if batch.body.failures or batch.body.passing]
+    if relevant and (record := await ctx.get(SKILL_RECORDS, skill)):
+        await ctx.fold(ANALYSES, skill, relevant, partial(rules.add_batches, record=record, now=ctx.now()))
 
 
 @worker.every(60)
-async def stay_informed(ctx: Context) -> None:
+async def refresh_mirrors(ctx: Context) -> None:
     """Keep the mirrored tables current, so that a report has only the latest changes to read."""
-    await skill_queries.fleet(ctx)
+    await skill_queries.mirrored_records(ctx)
 
 
 @worker.serve(REPORT)
 async def report(ctx: Context, selection: Selection) -> ReliabilityReport:
-    await skill_queries.settle(ctx)
+    await skill_queries.wait_for_calls(ctx)
     return rules.report(await skill_queries.summaries(ctx, selection), ctx.now())
 
 
 @worker.serve(CORRELATE)
 async def correlate(ctx: Context, request: WhichSkill) -> list[Correlation]:
-    await skill_queries.settle(ctx)
+    await skill_queries.wait_for_calls(ctx)
     with suppress(NotFound):
         return rules.correlations(await ctx.get(ANALYSES, await skill_queries.key_of(ctx, request)))
     return []

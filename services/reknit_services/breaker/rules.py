@@ -62,17 +62,17 @@ class BreakerUpdate:
         breaker.changed_at = max(self.now, breaker.changed_at + 1e-6)
         return Change(breaker, Put(CIRCUITS, breaker.skill, breaker.view()), *self.events)
 
-    def observe(self, digests: Iterable[CallBatch]) -> None:
+    def observe(self, batches: Iterable[CallBatch]) -> None:
         breaker = self.breaker
-        for digest in digests:
-            self.is_changed |= bool(breaker.changed_at) and breaker.project != digest.project
-            breaker.config, breaker.project = digest.config, digest.project
-            for failure in digest.failures:
+        for batch in batches:
+            self.is_changed |= bool(breaker.changed_at) and breaker.project != batch.project
+            breaker.config, breaker.project = batch.config, batch.project
+            for failure in batch.failures:
                 if not failure.expected:
                     breaker.culprits.pop(failure.fingerprint, None)
                     breaker.culprits[failure.fingerprint] = Culprit.of(failure)
             config = self.config
-            for run in digest.runs:
+            for run in batch.runs:
                 if run.ts >= max(self.now - config.window_seconds, breaker.cleared_at) or run.probe:
                     self._observe(run, config)
         oldest = self.now - self.config.window_seconds
@@ -104,7 +104,7 @@ class BreakerUpdate:
             elif not quarantine.lease_until and quarantine.forget_at and quarantine.forget_at <= self.now:
                 self._close(scope, "the caller has not come back", self.now)
 
-    def hasten(self, cause: str | None) -> None:
+    def end_cooldown(self, cause: str | None) -> None:
         for scope, quarantine in self.breaker.quarantines.items():
             if not quarantine.manual:
                 quarantine.event = cause or quarantine.event
@@ -114,10 +114,10 @@ class BreakerUpdate:
         for scope in dict.fromkeys([*self.breaker.quarantines, *([] if self._nodes() else [FLEET])]):
             self._close(scope, "an operator reset it", self.now)
 
-    def hold(self, wish: QuarantineRequest) -> None:
+    def hold(self, request: QuarantineRequest) -> None:
         """Quarantine the skill until it is reset."""
-        reason = one_line(f"an operator said so{f': {wish.reason}' if wish.reason else ''}", 300)
-        scope = wish.node or FLEET
+        reason = one_line(f"an operator said so{f': {request.reason}' if request.reason else ''}", 300)
+        scope = request.node or FLEET
         self.breaker.quarantines[scope] = Quarantine(
             reason=reason,
             failures=0,
@@ -190,7 +190,7 @@ class BreakerUpdate:
         # The calls of one message may share a time. A success among them came first, or the streak would end.
         since = nextafter(trip.since, inf) if breaker.window.streak.trip(config) else trip.since
         healthy = [node for node, ts in breaker.successes.items() if node and ts >= since]
-        is_unconfirmed = run.basis in ("outage", "hang") and self._may_be_one_nodes_trouble(failing)
+        is_unconfirmed = run.basis in ("outage", "hang") and self._may_be_node_local(failing)
         is_local = FLEET not in failing and (is_unconfirmed or not set(healthy) <= set(failing))
         for scope in failing if is_local else [FLEET]:
             if not (scope in breaker.quarantines and breaker.quarantines[scope].manual):
@@ -199,7 +199,7 @@ class BreakerUpdate:
         breaker.window = Window(streak=breaker.window.streak) if is_unconfirmed else Window()
         breaker.streaks = {node: each for node, each in breaker.streaks.items() if node not in failing}
 
-    def _may_be_one_nodes_trouble(self, failing: list[str]) -> bool:
+    def _may_be_node_local(self, failing: list[str]) -> bool:
         """Return whether just one node has failed, of several that use the skill."""
         return (
             len(failing) == 1 and not self._nodes() and bool(self.breaker.successes.keys() - {*failing, ""})

@@ -29,66 +29,69 @@ worker = Worker("breaker", "Quarantines failing skills, and grants the single pr
 
 
 @worker.on_batches(CALL_BATCHES, name="observe")
-async def observe(ctx: Context, digests: Sequence[Message[CallBatch]]) -> None:
-    skill = digests[0].name
+async def observe(ctx: Context, batches: Sequence[Message[CallBatch]]) -> None:
+    skill = batches[0].name
 
     def rule(breaker: Breaker | None, unread: Sequence[Message[CallBatch]]) -> Change[Breaker]:
-        panel = BreakerUpdate(breaker or Breaker(skill), ctx.settings, ctx.now())
-        panel.observe(digest.body for digest in unread)
-        return panel.change()
+        update = BreakerUpdate(breaker or Breaker(skill), ctx.settings, ctx.now())
+        update.observe(batch.body for batch in unread)
+        return update.change()
 
-    await ctx.fold(BREAKERS, skill, digests, rule)
+    await ctx.fold(BREAKERS, skill, batches, rule)
 
 
 @worker.on(events(ErrorBlamed), name="follow_verdict")
 async def follow_verdict(ctx: Context, message: Message[ErrorBlamed]) -> None:
-    await _operate(ctx, message.name, lambda panel: panel.follow(message.body))
+    await _update(ctx, message.name, lambda update: update.follow(message.body))
 
 
 @worker.on_due(BREAKERS)
 async def end_leases(ctx: Context, breaker: Breaker) -> None:
-    await _operate(ctx, breaker.skill, BreakerUpdate.end_leases)
+    await _update(ctx, breaker.skill, BreakerUpdate.end_leases)
 
 
 @worker.serve(PROBE)
 async def probe(ctx: Context, claim: ProbeRequest) -> ProbeAnswer:
     granted: list[bool] = []
-    circuit = await _operate(
-        ctx, claim.skill, lambda panel: granted.append(panel.claim(claim.node, claim.caller))
+    circuit = await _update(
+        ctx, claim.skill, lambda update: granted.append(update.claim(claim.node, claim.caller))
     )
     return ProbeAnswer(granted[-1], circuit)
 
 
 @worker.serve(RELEASE)
 async def release(ctx: Context, claim: ProbeRequest) -> Nothing:
-    await _operate(ctx, claim.skill, lambda panel: panel.release(claim.node, claim.caller))
+    await _update(ctx, claim.skill, lambda update: update.release(claim.node, claim.caller))
     return Nothing()
 
 
 @worker.serve(END_COOLDOWN)
-async def hasten(ctx: Context, request: EarlyProbe) -> Nothing:
-    await _operate(ctx, request.skill, lambda panel: panel.hasten(request.cause))
+async def end_cooldown(ctx: Context, request: EarlyProbe) -> Nothing:
+    await _update(ctx, request.skill, lambda update: update.end_cooldown(request.cause))
     return Nothing()
 
 
 @worker.serve(RESET)
 async def reset(ctx: Context, request: WhichSkill) -> CircuitView:
-    await skill_queries.settle(ctx)
-    return await _operate(ctx, await skill_queries.key_of(ctx, request), BreakerUpdate.reset)
+    await skill_queries.wait_for_calls(ctx)
+    return await _update(ctx, await skill_queries.key_of(ctx, request), BreakerUpdate.reset)
 
 
 @worker.serve(QUARANTINE)
-async def quarantine(ctx: Context, wish: QuarantineRequest) -> CircuitView:
-    await skill_queries.settle(ctx)
-    wish.node, wish.reason = wish.node and names.check(wish.node), ctx.redactor.text(wish.reason[:1000])
-    return await _operate(ctx, await skill_queries.key_of(ctx, wish), lambda panel: panel.hold(wish))
+async def quarantine(ctx: Context, request: QuarantineRequest) -> CircuitView:
+    await skill_queries.wait_for_calls(ctx)
+    request.node, request.reason = (
+        request.node and names.check(request.node),
+        ctx.redactor.text(request.reason[:1000]),
+    )
+    return await _update(ctx, await skill_queries.key_of(ctx, request), lambda update: update.hold(request))
 
 
-async def _operate(ctx: Context, skill: str, operation: Callable[[BreakerUpdate], None]) -> CircuitView:
+async def _update(ctx: Context, skill: str, operation: Callable[[BreakerUpdate], None]) -> CircuitView:
     def rule(breaker: Breaker | None) -> Change[Breaker] | None:
-        panel = BreakerUpdate(breaker or Breaker(skill), ctx.settings, ctx.now())
-        operation(panel)
-        return panel.change() if panel.events or panel.is_changed else None
+        update = BreakerUpdate(breaker or Breaker(skill), ctx.settings, ctx.now())
+        operation(update)
+        return update.change() if update.events or update.is_changed else None
 
     breaker = await ctx.update(BREAKERS, skill, rule)
     return breaker.view() if breaker else CircuitView()

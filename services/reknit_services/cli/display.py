@@ -45,7 +45,7 @@ def styled(text: str, style: str) -> Text:
     return Text(one_line(text), style)
 
 
-def standing(word: str) -> Text:
+def coloured(word: str) -> Text:
     """Return a status or priority, in its colour."""
     return Text(word, _COLOURS.get(word, ""))
 

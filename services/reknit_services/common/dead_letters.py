@@ -26,11 +26,11 @@ def can_retry(letter: DeadLetter) -> bool:
     return letter.whole and letter.subject.startswith(_STORED)
 
 
-async def retry(bus: Bus, place: int, letter: DeadLetter) -> None:
+async def retry(bus: Bus, seq: int, letter: DeadLetter) -> None:
     """Hand the message to the one subscription that gave up on it. Failing again makes a new letter."""
     if not can_retry(letter):
         why = "no stream holds its subject" if letter.whole else "it was too large to keep whole"
         raise Rejected(f"dead letter {letter.id} cannot be retried: {why}")
     headers = {RETRY_HEADER: letter.subscription, "Nats-Msg-Id": f"retry-{letter.id}"}
     await bus.store(letter.subject, letter.body.encode(), headers=headers)
-    await streams.delete(bus, DEAD.name, place)
+    await streams.delete(bus, DEAD.name, seq)

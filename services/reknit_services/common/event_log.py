@@ -10,30 +10,30 @@ from reknit.util import codec
 _SEARCHED = 100_000  # how far back to look for the latest events of one kind
 
 
-async def story(bus: Bus, of: str) -> list[AnyEvent]:
+async def causal_chain(bus: Bus, of: str) -> list[AnyEvent]:
     """Return the events about an id, with all that led to them and all that followed, oldest first."""
     wanted = {of, fingerprint_of(of)}
-    places: dict[str, int] = {}
-    told: dict[str, AnyEvent] = {}
+    seqs: dict[str, int] = {}
+    linked: dict[str, AnyEvent] = {}
     async with Reader(bus, EVENTS.name, "reknit.event.>") as reader:
         async for batch in reader.backlog():
             for entry in batch:
                 if event := read(entry.data):
-                    places[event.id] = entry.seq
-                    if event.id == of or event.cause in told or not wanted.isdisjoint(event.refs):
-                        told[event.id] = event
-    if not told:
+                    seqs[event.id] = entry.seq
+                    if event.id == of or event.cause in linked or not wanted.isdisjoint(event.refs):
+                        linked[event.id] = event
+    if not linked:
         raise NotFound(f"no event of the last {EVENTS.keep / 86400:g} days has or mentions the id {of!r}")
 
-    causes = [event.cause for event in told.values()]
+    causes = [event.cause for event in linked.values()]
     while causes:
         cause = causes.pop()
-        if cause in places and cause not in told:
-            stored = await streams.following(bus, EVENTS.name, places[cause] - 1)
+        if cause in seqs and cause not in linked:
+            stored = await streams.following(bus, EVENTS.name, seqs[cause] - 1)
             if stored and (event := read(stored.data)):
-                told[cause] = event
+                linked[cause] = event
                 causes.append(event.cause)
-    return sorted(told.values(), key=lambda event: places[event.id])
+    return sorted(linked.values(), key=lambda event: seqs[event.id])
 
 
 async def recent(bus: Bus, kind: str, count: int) -> list[AnyEvent]:

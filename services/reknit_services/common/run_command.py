@@ -21,7 +21,7 @@ class Finished:
     stderr: str  # its end
 
     @property
-    def complaint(self) -> str:
+    def error_text(self) -> str:
         """Why the command failed: its stderr, or else its exit code and the end of its stdout."""
         how = f"killed by signal {-self.code}" if self.code < 0 else f"exit code {self.code}"
         return self.stderr.strip() or f"{how}: {self.stdout.strip()[-1000:]}".removesuffix(": ")

@@ -28,7 +28,7 @@ _CREDENTIALS = (
 _SOCKETS = ("/run/user", "/run/dbus", "/run/docker.sock", "/run/containerd", "/run/podman")
 
 # Told that its parent has died, this shell kills its whole group.
-_WARDEN = ("/bin/sh", "-c", 'trap "kill -9 0" TERM; exec 3<&0; "$@" <&3 3<&- & wait $!', "reknit")
+_GROUP_KILLER = ("/bin/sh", "-c", 'trap "kill -9 0" TERM; exec 3<&0; "$@" <&3 3<&- & wait $!', "reknit")
 _BWRAP = ("--die-with-parent", "--unshare-pid", "--dev", "/dev", "--proc", "/proc")
 _ISOLATED = ("--ro-bind", "/", "/", *_BWRAP, "--unshare-all", "--cap-drop", "ALL")
 
@@ -65,13 +65,13 @@ async def run(
         clean |= {"PATH": search_path(), "HOME": scratch, "TMPDIR": scratch, "CI": "1", "NO_COLOR": "1"}
         clean |= {"PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
         secret = [paths.home(), *(Path.home() / name for name in _CREDENTIALS), *map(Path, _SOCKETS)]
-        walls = [
+        bwrap_args = [
             *_ISOLATED,
             *(["--share-net"] if network else []),
             *_masks([*secret, *hidden]),
             *_mounts("--bind", [folder, Path(scratch), *caches]),
         ]
-        return await _run(command, walls, stdin, cwd or folder, clean, seconds)
+        return await _run(command, bwrap_args, stdin, cwd or folder, clean, seconds)
 
 
 async def run_trusted(
@@ -93,13 +93,13 @@ async def run_trusted(
             if not name.startswith(("REKNIT_", "NATS_", "OPENCLAW_WORKSPACE", "GIT_"))
         }
         kept |= {"PATH": search_path(), "REKNIT_HOME": scratch, "PWD": str(cwd or folder), **(env or {})}
-        walls = [
+        bwrap_args = [
             *("--bind", "/", "/", *_BWRAP),
             *_mounts("--ro-bind", read_only),
             *_masks([paths.home(), *hidden]),
             *_mounts("--bind", [folder]),
         ]
-        return await _run(command, walls, stdin, cwd or folder, kept, seconds)
+        return await _run(command, bwrap_args, stdin, cwd or folder, kept, seconds)
 
 
 def search_path() -> str:
@@ -136,14 +136,19 @@ def _masks(paths: Iterable[Path]) -> list[str]:
 
 
 async def _run(
-    command: Sequence[str], walls: list[str], stdin: bytes, cwd: Path, env: dict[str, str], seconds: float
+    command: Sequence[str],
+    bwrap_args: list[str],
+    stdin: bytes,
+    cwd: Path,
+    env: dict[str, str],
+    seconds: float,
 ) -> Outcome:
     program = await bubblewrap()
-    inside = [program, *walls, "--chdir", str(cwd.resolve())] if program else []
+    inside = [program, *bwrap_args, "--chdir", str(cwd.resolve())] if program else []
     try:
         async with asyncio.timeout(seconds):
             done = await run_command.run(
-                [*inside, *_WARDEN, *command], stdin, cwd=cwd, env=env, inherit=False
+                [*inside, *_GROUP_KILLER, *command], stdin, cwd=cwd, env=env, inherit=False
             )
     except TimeoutError:
         return Outcome(None, "", "", bool(program), f"did not finish within {seconds:.3g} s")

@@ -22,14 +22,14 @@ from reknit.util.text import trim
 from reknit.util.times import iso
 
 
-async def settle(ctx: Context) -> None:
+async def wait_for_calls(ctx: Context) -> None:
     """Wait for every call already on the bus to have its effects, so that a caller sees its own."""
     await ctx.caught_up(CALLS, "ledger", patience=20)
     await ctx.caught_up(INTERNAL, "breaker", "tickets", "analyst")
     await ctx.caught_up(EVENTS, "breaker", "tickets")
 
 
-async def account(ctx: Context, skill: str) -> SkillRecord:
+async def skill_record(ctx: Context, skill: str) -> SkillRecord:
     if found := await ctx.get(SKILL_RECORDS, skill):
         return found
     raise NotFound(f"no calls of {skill!r} are on record; `reknit status` lists the skills")
@@ -54,7 +54,7 @@ async def key_of(ctx: Context, wanted: WhichSkill) -> str:
     if len(found := fitting or (namesakes if wanted.loose else [])) == 1:
         return found[0].skill
     if not namesakes:
-        return (await account(ctx, wanted.skill)).skill
+        return (await skill_record(ctx, wanted.skill)).skill
     choices = ", ".join(sorted(it.skill for it in namesakes)[:10])
     raise NotFound(f"no calls of {wanted.skill!r} are on record for {labels}; name one of {choices}")
 
@@ -78,7 +78,7 @@ async def ticket(ctx: Context, ticket_id: str) -> Ticket:
 
 
 async def health(ctx: Context, skill: str) -> Health:
-    found = await account(ctx, skill)
+    found = await skill_record(ctx, skill)
     pending = sum(each.pending for each in await ctx.scan(TICKETS, skill))
     kept = {each.fingerprint: each for each in await ctx.scan(EVIDENCE, skill)}
     return _health(ctx, found, await ctx.get(BREAKERS, skill), pending, kept)
@@ -86,13 +86,13 @@ async def health(ctx: Context, skill: str) -> Health:
 
 async def summaries(ctx: Context, selection: Selection | None = None) -> list[tuple[SkillRecord, Summary]]:
     """Return every skill, or those selected, in order of name."""
-    accounts, breakers, pending = await fleet(ctx)
-    accounts = list(filter(selection.holds, accounts)) if selection else accounts
+    records, breakers, pending = await mirrored_records(ctx)
+    records = list(filter(selection.holds, records)) if selection else records
     settings, now = ctx.settings, ctx.now()
-    return [(it, Summary.of(it, breakers.get(it.skill), pending[it.skill], settings, now)) for it in accounts]
+    return [(it, Summary.of(it, breakers.get(it.skill), pending[it.skill], settings, now)) for it in records]
 
 
-async def fleet(ctx: Context) -> tuple[list[SkillRecord], dict[str, Breaker], Counter[str]]:
+async def mirrored_records(ctx: Context) -> tuple[list[SkillRecord], dict[str, Breaker], Counter[str]]:
     return (
         sorted((await ctx.mirrored(SKILL_RECORDS)).values(), key=lambda each: each.skill),
         {each.skill: each for each in (await ctx.mirrored(BREAKERS)).values()},
@@ -102,15 +102,15 @@ async def fleet(ctx: Context) -> tuple[list[SkillRecord], dict[str, Breaker], Co
 
 async def all_health(ctx: Context) -> dict[str, Health]:
     """Return the health of each skill that this workspace may see."""
-    accounts, breakers, pending = await fleet(ctx)
-    accounts = list(filter(ctx.labels.may_see, accounts))
-    names = short_names(it.skill for it in accounts)
+    records, breakers, pending = await mirrored_records(ctx)
+    records = list(filter(ctx.labels.may_see, records))
+    names = short_names(it.skill for it in records)
     kept: dict[str, dict[str, Evidence]] = defaultdict(dict)
     for each in await ctx.scan(EVIDENCE):
         kept[each.skill][each.fingerprint] = each
     return {
         names[it.skill]: _health(ctx, it, breakers.get(it.skill), pending[it.skill], kept[it.skill])
-        for it in accounts
+        for it in records
     }
 
 
@@ -118,7 +118,7 @@ def _health(
     ctx: Context, found: SkillRecord, breaker: Breaker | None, pending: int, kept: Mapping[str, Evidence]
 ) -> Health:
     listed = found.listed(ctx.settings.for_skill(found.skill, found.config).max_errors_per_skill)
-    errors = [ErrorEntry.of(tally, kept[key]) for key, tally in listed.items() if key in kept]
+    errors = [ErrorEntry.of(entry, kept[key]) for key, entry in listed.items() if key in kept]
     return Health.of(
         found, breaker, pending, ctx.settings, ctx.now(), skill_name=plain_name(found.skill), errors=errors
     )
@@ -140,7 +140,7 @@ async def repair_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]
 async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
     found = await ctx.get(SKILL_RECORDS, stored.skill) or SkillRecord(stored.skill)
     kept = await ctx.get(EVIDENCE, (stored.skill, stored.fingerprint))
-    tally = found.errors.get(stored.fingerprint)
+    entry = found.errors.get(stored.fingerprint)
     return RepairTicket(
         ticket_id=stored.id,
         status=stored.status,
@@ -158,7 +158,7 @@ async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
         skill_source=(kept and kept.source) or await _configured_source(ctx, found),
         version=kept.version if kept else None,
         environment=kept.environment if kept else None,
-        occurrence_count=tally.faults if tally and tally.fault != "caller" else stored.occurrences,
+        occurrence_count=entry.faults if entry and entry.fault != "caller" else stored.occurrences,
         failure_rate=found.failure_rate,
         suggested_fix_approach=advise(stored.kind, stored.error_type),
         flaky=stored.flaky,

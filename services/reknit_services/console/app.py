@@ -31,7 +31,7 @@ def application(host: Host, tokens: access.Tokens) -> Starlette:
         try:
             response = access.admit(request, tokens, host.settings.console.names) or await handle(request)
         except HTTPException as refusal:
-            response = _plainly(request, refusal)
+            response = _plain_error(request, refusal)
         response.headers.update(_HEADERS)
         return response
 
@@ -45,7 +45,7 @@ def application(host: Host, tokens: access.Tokens) -> Starlette:
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
         middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)],
-        exception_handlers={ReknitError: _explain, HTTPException: _explain},
+        exception_handlers={ReknitError: _error_response, HTTPException: _error_response},
     )
     app.state.host = host
     return app
@@ -60,16 +60,16 @@ async def _ready(request: Request) -> Response:
     return PlainTextResponse("ready\n")
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
         status = error.status if isinstance(error, ReknitError) else 500
         error = HTTPException(status, str(error), {"Retry-After": "2"} if status == 503 else None)
     if request.scope["path"].startswith(("/v1/", "/readyz", "/metrics")):
-        return _plainly(request, error)
+        return _plain_error(request, error)
     return render(request, "problem", {"problem": error}, error.status_code)
 
 
-def _plainly(request: Request, refusal: HTTPException) -> Response:
+def _plain_error(request: Request, refusal: HTTPException) -> Response:
     if request.scope["path"].startswith("/v1/"):
         return JSONResponse({"error": refusal.detail}, refusal.status_code, refusal.headers)
     return PlainTextResponse(f"{refusal.detail}\n", refusal.status_code, refusal.headers)

@@ -56,10 +56,10 @@ async def lessons(request: Request) -> Response:
     labels = Labels(query.get("project") or None, query.get("env") or None)
     own = list(filter(labels.may_see, (await ctx.mirrored(LESSONS)).values()))
     chosen = await retrieval.for_task(ctx, task, role=role, node=node, among=own, timeout=2)
-    text, told = briefing.render(chosen, int(budget))
+    text, included = briefing.render(chosen, int(budget))
     if request.headers.get("accept", "").startswith("text/plain"):
         return PlainTextResponse(text)
-    return Response(codec.encode([lesson.entry() for lesson in told]), media_type="application/json")
+    return Response(codec.encode([lesson.entry() for lesson in included]), media_type="application/json")
 
 
 async def _from_a_node(request: Request, topic: Topic[Any]) -> Response:

@@ -34,29 +34,31 @@ class _Scraped:
 
 async def scrape(request: Request) -> Response:
     ctx = context(request)
-    metrics = [*await _skills(ctx), *await _work(ctx), *await _plumbing(ctx)]
+    metrics = [*await _skills(ctx), *await _work(ctx), *await _infrastructure(ctx)]
     return Response(generate_latest(_Scraped(metrics)), media_type=CONTENT_TYPE_LATEST)
 
 
 async def _skills(ctx: Context) -> list[Metric]:
     summaries = await skill_queries.summaries(ctx)
-    accounts: list[SkillRecord] = sorted((account for account, _ in summaries), key=lambda it: -it.calls)
+    records: list[SkillRecord] = sorted((record for record, _ in summaries), key=lambda it: -it.calls)
     fleet = CounterMetricFamily("reknit_calls", "Calls of all skills.", labels=["outcome"])
     each = CounterMetricFamily(
         "reknit_skill_calls", f"Calls of the {_SKILLS_NAMED} busiest skills.", labels=["skill", "outcome"]
     )
     for outcome, field in _OUTCOMES.items():
-        fleet.add_metric([outcome], sum(getattr(account, field) for account in accounts))
-        for account in accounts[:_SKILLS_NAMED]:
-            each.add_metric([account.skill, outcome], getattr(account, field))
-    standing = _tally((summary.status for _, summary in summaries), ("healthy", "degraded", "quarantined"))
-    return [fleet, each, _gauge("skills", "Skills.", "status", standing)]
+        fleet.add_metric([outcome], sum(getattr(record, field) for record in records))
+        for record in records[:_SKILLS_NAMED]:
+            each.add_metric([record.skill, outcome], getattr(record, field))
+    statuses = _count_each(
+        (summary.status for _, summary in summaries), ("healthy", "degraded", "quarantined")
+    )
+    return [fleet, each, _gauge("skills", "Skills.", "status", statuses)]
 
 
 async def _work(ctx: Context) -> list[Metric]:
-    tickets = _tally((it.priority for it in await ctx.scan(TICKETS) if it.pending), PRIORITIES)
-    work = _tally((it.status for it in await ctx.scan(orders.ORDERS)), get_args(orders.Status))
-    nodes = _tally(
+    tickets = _count_each((it.priority for it in await ctx.scan(TICKETS) if it.pending), PRIORITIES)
+    work = _count_each((it.status for it in await ctx.scan(orders.ORDERS)), get_args(orders.Status))
+    nodes = _count_each(
         ("online" if it.online else "offline" for it in await ctx.scan(NODES)), ("online", "offline")
     )
     return [
@@ -66,7 +68,7 @@ async def _work(ctx: Context) -> list[Metric]:
     ]
 
 
-async def _plumbing(ctx: Context) -> list[Metric]:
+async def _infrastructure(ctx: Context) -> list[Metric]:
     replicas: Counter[str] = Counter()
     lags: dict[str, float] = {}
     for worker in await worker_states(ctx.bus, ctx.session.peers.replicas()):
@@ -84,7 +86,7 @@ async def _plumbing(ctx: Context) -> list[Metric]:
     ]
 
 
-def _tally(values: Iterable[str], kinds: Iterable[str]) -> dict[str, int]:
+def _count_each(values: Iterable[str], kinds: Iterable[str]) -> dict[str, int]:
     counts = Counter(values)
     return {kind: counts[kind] for kind in kinds}
 

@@ -24,10 +24,8 @@ worker = Worker("console", "Serves the web console, the HTTP intake and metrics.
 async def serve(host: Host) -> AsyncIterator[None]:
     settings = host.settings.console
     with _listen(settings) as listener:
-        tokens, address = (
-            Tokens.of(settings),
-            f"http://{address_of(settings.host, listener.getsockname()[1])}",
-        )
+        tokens = Tokens.of(settings)
+        address = f"http://{address_of(settings.host, listener.getsockname()[1])}"
         config = uvicorn.Config(
             application(host, tokens),
             lifespan="off",
@@ -44,9 +42,7 @@ async def serve(host: Host) -> AsyncIterator[None]:
         serving = asyncio.create_task(server.serve([listener]))
         link = f"{address}/?token={tokens.console}"
         files.write_atomically(paths.console_file(), link.encode(), private=True)
-        host.notices.append(
-            f"Console: {address if settings.token else link}"
-        )  # keep a chosen one out of logs
+        host.notices.append(f"Console: {address if settings.token else link}")  # a chosen token is not logged
         try:
             yield
         finally:

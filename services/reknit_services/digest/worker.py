@@ -32,8 +32,8 @@ worker = Worker(
 
 @worker.on_batches(COUNTED_OUTCOMES, name="count")
 async def count(ctx: Context, messages: Sequence[Message[CountedOutcome]]) -> None:
-    def add(sheet: RoleDay | None, new: Sequence[Message[CountedOutcome]]) -> Change[RoleDay]:
-        return days.count(sheet, times.date(new[0].body.ts), new[0].name, (each.body for each in new))
+    def add(role_day: RoleDay | None, new: Sequence[Message[CountedOutcome]]) -> Change[RoleDay]:
+        return days.count(role_day, times.date(new[0].body.ts), new[0].name, (each.body for each in new))
 
     by_date = defaultdict(list)
     for message in messages:
@@ -51,8 +51,8 @@ async def open_today(ctx: Context) -> None:
 @worker.on_due(DAYS)
 async def close_day(ctx: Context, day: Day) -> None:
     if day.write_at is None:
-        for sheet in await ctx.scan(ROLE_DAYS, day.date):
-            await ctx.delete(ROLE_DAYS, (day.date, sheet.role))
+        for role_day in await ctx.scan(ROLE_DAYS, day.date):
+            await ctx.delete(ROLE_DAYS, (day.date, role_day.role))
         await ctx.update(DAYS, day.date, days.forget)
         return
     if day.opens_next:
@@ -110,9 +110,9 @@ async def _open(ctx: Context, date: str) -> None:
 
 async def _write(ctx: Context, date: str) -> DailyDigest:
     before, began = await ctx.get(DAYS, date), ctx.now()
-    sheets = await ctx.scan(ROLE_DAYS, date)
+    role_days = await ctx.scan(ROLE_DAYS, date)
     await ctx.caught_up(INTERNAL, "lessons")  # so that every lesson that they count is known
-    daily, mentions = days.summarise(date, sheets, await ctx.mirrored(LESSONS))
+    daily, mentions = days.summarise(date, role_days, await ctx.mirrored(LESSONS))
     touches = before.touches if before else 0
     await ctx.update(
         DAYS, date, partial(days.write, daily=daily, mentions=mentions, touches=touches, now=began)

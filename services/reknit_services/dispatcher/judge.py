@@ -11,7 +11,7 @@ from reknit.model.orders import OrderState
 from reknit.runtime import Context
 from reknit.util import codec
 from reknit_services.common import run_command
-from reknit_services.dispatcher.order_updates import safe
+from reknit_services.dispatcher.order_updates import redacted
 
 
 class Score(msgspec.Struct):
@@ -26,7 +26,7 @@ async def score(ctx: Context, order: OrderState) -> Score:
             return await _ask(ctx, command, order)
     except (OSError, Rejected) as error:
         ctx.log.warning(
-            "the judge gave no score", order=order.orderId, why=safe(ctx, str(error) or "timed out")
+            "the judge gave no score", order=order.orderId, why=redacted(ctx, str(error) or "timed out")
         )
     return Score(order.attempts[-1].quality)
 
@@ -37,7 +37,7 @@ async def _ask(ctx: Context, command: list[str], order: OrderState) -> Score:
     async with asyncio.timeout(ctx.settings.recovery.judge_seconds):
         finished = await run_command.run(command, codec.encode(case), cwd=ctx.workspace)
     if finished.code:
-        raise Rejected(finished.complaint)
-    said = codec.loads(finished.stdout)
-    found = codec.convert(said if isinstance(said, dict) else {"quality": said}, Score)
-    return Score(found.quality, safe(ctx, found.reason))
+        raise Rejected(finished.error_text)
+    output = codec.loads(finished.stdout)
+    found = codec.convert(output if isinstance(output, dict) else {"quality": output}, Score)
+    return Score(found.quality, redacted(ctx, found.reason))

@@ -27,6 +27,6 @@ async def give_up(ctx: Context, order_id: str, node: str, attempt: int, rule: Ru
     await ctx.amend(ORDERS, order_id, lambda order: rule(order) if order.is_with(node, attempt) else None)
 
 
-def safe(ctx: Context, text: str) -> str:
+def redacted(ctx: Context, text: str) -> str:
     """Return an agent's or a person's text, redacted and trimmed for storage."""
     return trim(ctx.redactor.text(text.strip()), limits.ERROR_MESSAGE_BYTES)

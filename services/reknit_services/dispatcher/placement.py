@@ -35,16 +35,16 @@ async def place(ctx: Context, order: OrderState | None) -> None:
 async def follow_ruling(ctx: Context, order_id: str, ruling: Ruling, position: Position) -> None:
     """Apply recovery's ruling. If the next attempt is due and its node has room, it skips the queue."""
     seen, number = await ctx.get(ORDERS, order_id), ruling.after + 1
-    name = orders.next_at_once(seen, ruling, ctx.now())
+    name = orders.immediate_node(seen, ruling, ctx.now())
     node = await _reserve(ctx, name, order_id, number) if name else None
 
-    def obey(order: OrderState | None) -> Change[OrderState] | None:
-        change = orders.obey(order, ruling, ctx.now())
+    def apply(order: OrderState | None) -> Change[OrderState] | None:
+        change = orders.apply_ruling(order, ruling, ctx.now())
         if change and order and node:
             return orders.assign(order, node, ctx.now())
         return change
 
-    order = await ctx.update(ORDERS, order_id, obey, once=position)
+    order = await ctx.update(ORDERS, order_id, apply, once=position)
     if node and not (order and order.is_with(node.nodeId, number)):
         await fill(ctx, await release(ctx, node.nodeId, order_id, number))
     await place(ctx, order)
@@ -72,12 +72,12 @@ async def audit(ctx: Context, node: NodeState) -> None:
         order = await ctx.get(ORDERS, order_id)
         if order and order.is_with(node.nodeId, hold.attempt):
             if order.instance != node.instance:
-                await lose(ctx, order_id, node.nodeId, hold.attempt, "the node restarted")
+                await fail_lost(ctx, order_id, node.nodeId, hold.attempt, "the node restarted")
         elif ctx.now() - hold.since > _ASSIGNED_WITHIN:
             await release(ctx, node.nodeId, order_id, hold.attempt)
 
 
-async def lose(ctx: Context, order_id: str, node: str, attempt: int, how: str) -> None:
+async def fail_lost(ctx: Context, order_id: str, node: str, attempt: int, how: str) -> None:
     rule = partial(orders.fail, detection="node_lost", error=f"{how} while it held the order", now=ctx.now())
     await give_up(ctx, order_id, node, attempt, rule)
 
@@ -97,11 +97,11 @@ async def _next_for(ctx: Context, node: NodeState) -> tuple[StreamEntry, OrderSt
 
 
 async def _first_in(
-    ctx: Context, line: tuple[str, str], node: NodeState
+    ctx: Context, queue: tuple[str, str], node: NodeState
 ) -> tuple[StreamEntry, OrderState] | None:
     after, passed = 0, 0
     while passed < _LOOK_AHEAD:
-        entry = await streams.following(ctx.bus, QUEUE.stream, after, f"{QUEUE.subject(line)}.*")
+        entry = await streams.following(ctx.bus, QUEUE.stream, after, f"{QUEUE.subject(queue)}.*")
         if entry is None:
             break
         after = entry.seq

@@ -39,7 +39,7 @@ from reknit.util import codec, names
 from reknit.util.times import HOUR
 from reknit_services.common.feedback.detection import kind_of
 from reknit_services.dispatcher import placement, timeouts
-from reknit_services.dispatcher.order_updates import safe
+from reknit_services.dispatcher.order_updates import redacted
 from reknit_services.dispatcher.rules import nodes, orders, verdicts
 from reknit_services.dispatcher.rules.nodes import ROLES
 
@@ -48,6 +48,7 @@ _RESULT_BYTES_IN_RECORD = 16 * KIB
 worker = Worker("dispatcher", "Registers nodes and sees orders through.", owns=[ORDERS, NODES, ROLES])
 worker.forgets(ROLES)
 worker.buckets.add(orders.QUEUE)
+worker.every(HOUR)(placement.sweep)
 
 _listening_since: WeakKeyDictionary[Session, float] = WeakKeyDictionary()
 
@@ -64,33 +65,30 @@ async def register(ctx: Context, name: str, beat: Heartbeat) -> None:
     _listened_for(ctx)
     known = await ctx.get(NODES, name)
     for role in set(beat.roles).difference(known.roles if known else ()):
-        await ctx.update(ROLES, role, partial(nodes.offer, name=role))
+        await ctx.update(ROLES, role, partial(nodes.mark_offered, name=role))
     timeout = ctx.settings.orders.offline_seconds
-    if node := await ctx.update(NODES, name, lambda state: nodes.hear(state, name, beat, ctx.now(), timeout)):
+    if node := await ctx.update(
+        NODES, name, lambda state: nodes.apply_heartbeat(state, name, beat, ctx.now(), timeout)
+    ):
         await placement.audit(ctx, node)
         await placement.fill(ctx, node)
 
 
 @worker.on_due(NODES)
-async def notice_silence(ctx: Context, node: NodeState) -> None:
+async def expire_node(ctx: Context, node: NodeState) -> None:
     if _listened_for(ctx) >= ctx.settings.orders.offline_seconds:
-        await ctx.update(NODES, node.nodeId, partial(nodes.lapse, now=ctx.now()))
+        await ctx.update(NODES, node.nodeId, partial(nodes.expire, now=ctx.now()))
 
 
 @worker.on_due(ORDERS)
-async def attend(ctx: Context, order: OrderState) -> None:
+async def run_timer(ctx: Context, order: OrderState) -> None:
     await timeouts.BY_PHASE[order.phase](ctx, order)
-
-
-@worker.every(HOUR)
-async def sweep_queue(ctx: Context) -> None:
-    await placement.sweep(ctx)
 
 
 @worker.on(events(OrderSubmitted), name="schedule")
 async def schedule(ctx: Context, message: Message[OrderSubmitted]) -> None:
     event = message.body
-    await ctx.update(ROLES, event.role, partial(nodes.ask_for, order=event, now=ctx.now()))
+    await ctx.update(ROLES, event.role, partial(nodes.announce_if_missing, order=event, now=ctx.now()))
     await placement.place(ctx, await ctx.get(ORDERS, event.orderId))
 
 
@@ -106,7 +104,7 @@ async def free_nodes(ctx: Context, message: Message[Event]) -> None:
             await placement.fill(ctx, await placement.release(ctx, node, event.orderId, event.attempt))
         case NodeOffline():
             for order_id, attempt in event.holding.items():
-                await placement.lose(ctx, order_id, event.name, attempt, "the node went offline")
+                await placement.fail_lost(ctx, order_id, event.name, attempt, "the node went offline")
 
 
 @worker.on(NODE_REPORTS, name="take_report")
@@ -118,7 +116,7 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
         if not await ctx.get(ORDERS, report.orderId):
             return
         report = replace(report, result=None, resultRef=await blobs.put(ctx.bus, result))
-    error = safe(ctx, _complaint(report))
+    error = redacted(ctx, _error_text(report))
 
     def if_owed(order: OrderState | None) -> Change[OrderState] | None:
         if order is None or not order.is_with(message.name, report.attempt):
@@ -128,16 +126,16 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
     await ctx.update(ORDERS, report.orderId, if_owed, once=message.position)
 
 
-def _complaint(report: Report) -> str:
+def _error_text(report: Report) -> str:
     return as_text(spelled_out(report.error or report.reason or report.note or ""))
 
 
 @worker.on(FEEDBACK, name="take_feedback")
 async def take_feedback(ctx: Context, message: Message[Feedback]) -> None:
-    said = message.body
-    if said.orderId and (said.kind or kind_of(said.text)) == "rejection":
-        rule = partial(verdicts.reject, reason=safe(ctx, said.text), now=ctx.now())
-        await ctx.update(ORDERS, said.orderId, rule, once=message.position)
+    feedback = message.body
+    if feedback.orderId and (feedback.kind or kind_of(feedback.text)) == "rejection":
+        rule = partial(verdicts.reject, reason=redacted(ctx, feedback.text), now=ctx.now())
+        await ctx.update(ORDERS, feedback.orderId, rule, once=message.position)
 
 
 @worker.on(RULINGS, name="obey")
@@ -146,22 +144,20 @@ async def obey(ctx: Context, message: Message[Ruling]) -> None:
 
 
 @worker.serve(SUBMIT_ORDER)
-async def submit(ctx: Context, asked: NewOrder) -> OrderView:
-    order_id = asked.orderId or f"ord-{names.new_id()}"
-    task, seconds = (
-        safe(ctx, as_text(ctx.redactor.value(asked.payload))),
-        ctx.settings.orders.deadline_seconds,
-    )
+async def submit(ctx: Context, request: NewOrder) -> OrderView:
+    order_id = request.orderId or f"ord-{names.new_id()}"
+    task = redacted(ctx, as_text(ctx.redactor.value(request.payload)))
+    seconds = ctx.settings.orders.deadline_seconds
 
     def if_new(order: OrderState | None) -> Change[OrderState] | None:
-        return None if order else orders.submit(order_id, asked, task, seconds, ctx.now())
+        return None if order else orders.submit(order_id, request, task, seconds, ctx.now())
 
     return _found(await ctx.update(ORDERS, order_id, if_new), order_id).view()
 
 
 @worker.serve(SHOW_ORDER)
-async def show(ctx: Context, asked: OrderRef) -> OrderView:
-    return _found(await ctx.get(ORDERS, asked.orderId), asked.orderId).view()
+async def show(ctx: Context, request: OrderRef) -> OrderView:
+    return _found(await ctx.get(ORDERS, request.orderId), request.orderId).view()
 
 
 @worker.serve(LIST_ORDERS)
@@ -174,25 +170,27 @@ async def list_orders(ctx: Context, query: OrderQuery) -> list[OrderView]:
 
 
 @worker.serve(CANCEL_ORDER)
-async def cancel(ctx: Context, asked: OrderRef) -> OrderView:
+async def cancel(ctx: Context, request: OrderRef) -> OrderView:
     def if_unfinished(order: OrderState) -> Change[OrderState] | None:
         return None if order.finished else orders.cancel(order, ctx.now())
 
-    order = _found(await ctx.amend(ORDERS, asked.orderId, if_unfinished), asked.orderId)
+    order = _found(await ctx.amend(ORDERS, request.orderId, if_unfinished), request.orderId)
     if order.status != "cancelled":
         raise Rejected(f"order {order.orderId} has already {order.status}")
     return order.view()
 
 
 @worker.serve(REJECT_ORDER)
-async def reject(ctx: Context, asked: Rejection) -> OrderView:
+async def reject(ctx: Context, request: Rejection) -> OrderView:
     def or_say_why(order: OrderState | None) -> Change[OrderState]:
-        if change := verdicts.reject(order, safe(ctx, asked.reason), ctx.now()):
+        if change := verdicts.reject(order, redacted(ctx, request.reason), ctx.now()):
             return change
-        status = _found(order, asked.orderId).status
-        raise Rejected(f"only a node's result can be rejected, and order {asked.orderId} ({status}) has none")
+        status = _found(order, request.orderId).status
+        raise Rejected(
+            f"only a node's result can be rejected, and order {request.orderId} ({status}) has none"
+        )
 
-    return _found(await ctx.update(ORDERS, asked.orderId, or_say_why), asked.orderId).view()
+    return _found(await ctx.update(ORDERS, request.orderId, or_say_why), request.orderId).view()
 
 
 @worker.serve(LIST_NODES)

@@ -41,7 +41,9 @@ def before(payload: Payload, project: Project, *, bus_is_up: bool) -> GuardRefus
 def audit(payload: Payload, project: Project) -> list[str]:
     """What to log about the artifacts that a tool wrote."""
     written = _writes(payload, project) if _are_on(payload, project) else []
-    return [line for root, write in written if (line := enforcement.audit(write, catalog.registers(root)))]
+    return [
+        line for root, write in written if (line := enforcement.audit(write, catalog.registry_text(root)))
+    ]
 
 
 def hint(payload: Payload, project: Project) -> str | None:

@@ -19,7 +19,7 @@ from reknit_services.ledger.rules.occurrences import Occurrence
 
 Piece = Message[list[Call]]
 
-# Both numbers are part of the stored format, since an account's position names a piece.
+# Both numbers are part of the stored format, since a record's position names a piece.
 _PIECE = 200
 _PIECES_IN_A_MESSAGE = 1024
 
@@ -27,30 +27,30 @@ _CALLS_AT_ONCE = 1000
 _FAILURES_AT_ONCE = 200
 
 
-async def take(ctx: Context, messages: Sequence[Piece]) -> None:
+async def store_calls(ctx: Context, messages: Sequence[Piece]) -> None:
     for pieces in _portions(messages):
-        await _share_out(ctx, pieces)
+        await _store_by_labels(ctx, pieces)
 
 
-async def _share_out(ctx: Context, pieces: list[Piece]) -> None:
+async def _store_by_labels(ctx: Context, pieces: list[Piece]) -> None:
     """Count each call in the record of its own project and environment."""
     skill, holder = pieces[0].name, None
     present = {Labels.of(call) for piece in pieces for call in piece.body if call.project or call.env}
     if any(not call.env for piece in pieces for call in piece.body):
-        account = await _store(ctx, skill, Labels(), pieces)
-        holder = account.project if account else None
+        record = await _store(ctx, skill, Labels(), pieces)
+        holder = record.project if record else None
     for labels in present:
         if (key := labels.key(skill, holder)) != skill:
             await _store(ctx, key, labels, pieces)
 
 
-def _own_calls(account: SkillRecord, labels: Labels, calls: list[Call]) -> list[Call]:
+def _own_calls(record: SkillRecord, labels: Labels, calls: list[Call]) -> list[Call]:
     """Return a record's share of some calls. The first project to use a plain name comes to hold it."""
     if any(labels):
         return [call for call in calls if Labels.of(call) == labels]
     calls = [call for call in calls if not call.env]
-    account.project = account.project or next((call.project for call in calls if call.project), None)
-    return [call for call in calls if not call.project or call.project == account.project]
+    record.project = record.project or next((call.project for call in calls if call.project), None)
+    return [call for call in calls if not call.project or call.project == record.project]
 
 
 def _portions(messages: Sequence[Piece]) -> Iterator[list[Piece]]:
@@ -80,17 +80,17 @@ async def _store(ctx: Context, skill: str, labels: Labels, pieces: list[Piece]) 
     with_evidence: set[str] = set()
 
     async def enter(stored: SkillRecord | None, unread: Sequence[Piece]) -> Change[SkillRecord] | None:
-        account = stored or SkillRecord(skill, *labels)
-        if not (calls := _own_calls(account, labels, [call for piece in unread for call in piece.body])):
+        record = stored or SkillRecord(skill, *labels)
+        if not (calls := _own_calls(record, labels, [call for piece in unread for call in piece.body])):
             return None
         calls = [call for call in calls if call.ok or not is_control_flow(call.error_type or "")]
-        calls = deduplication.unseen(account, calls, await _archived_receipts(ctx, account, calls))
-        batch = call_counts.prepare(account, calls, ctx.settings, ctx.redactor, ctx.now())
-        with_evidence.update(account.errors, (each.fingerprint for each in batch.occurrences.values()))
-        await _keep_evidence(ctx, account, list(batch.occurrences.values()))
+        calls = deduplication.unseen(record, calls, await _archived_receipts(ctx, record, calls))
+        batch = call_counts.prepare(record, calls, ctx.settings, ctx.redactor, ctx.now())
+        with_evidence.update(record.errors, (each.fingerprint for each in batch.occurrences.values()))
+        await _keep_evidence(ctx, record, list(batch.occurrences.values()))
         if batch.samples:
             await ctx.update(SAMPLES, skill, partial(occurrences.keep_samples, calls=batch.samples.values()))
-        return call_counts.count(account, calls, batch, ctx.settings)
+        return call_counts.count(record, calls, batch, ctx.settings)
 
     try:
         after = await ctx.fold(SKILL_RECORDS, skill, pieces, enter)
@@ -111,15 +111,15 @@ async def _has_room_for_a_skill(ctx: Context) -> bool:
     return held.messages < held.limit
 
 
-async def _keep_evidence(ctx: Context, account: SkillRecord, found: list[Occurrence]) -> None:
+async def _keep_evidence(ctx: Context, record: SkillRecord, found: list[Occurrence]) -> None:
     groups: dict[str, list[Occurrence]] = defaultdict(list)
     for occurrence in found:
         if not occurrence.call.unlisted:
             groups[occurrence.fingerprint].append(occurrence)
-    check_at = ctx.now() + errors.retention(account, ctx.settings)
-    keep = partial(occurrences.keep_evidence, skill=account.skill, check_at=check_at)
+    check_at = ctx.now() + errors.retention(record, ctx.settings)
+    keep = partial(occurrences.keep_evidence, skill=record.skill, check_at=check_at)
     await tasks.each(
-        ctx.update(EVIDENCE, (account.skill, fingerprint), partial(keep, occurrences=group))
+        ctx.update(EVIDENCE, (record.skill, fingerprint), partial(keep, occurrences=group))
         for fingerprint, group in groups.items()
     )
 
@@ -128,27 +128,27 @@ async def discard_evidence(ctx: Context, skill: str, fingerprints: set[str]) -> 
     await tasks.each(ctx.delete(EVIDENCE, (skill, fingerprint)) for fingerprint in fingerprints)
 
 
-async def _archived_receipts(ctx: Context, account: SkillRecord, calls: list[Call]) -> dict[str, str]:
+async def _archived_receipts(ctx: Context, record: SkillRecord, calls: list[Call]) -> dict[str, str]:
     archived: dict[str, str] = {}
 
     async def look_up(page: str) -> None:
-        if stored := await ctx.get(deduplication.ARCHIVE, (account.skill, page)):
+        if stored := await ctx.get(deduplication.ARCHIVE, (record.skill, page)):
             archived[page] = stored.bits
 
-    if account.archived:
-        pages = set(filter(None, map(deduplication.page_of, calls))) - set(account.receipts)
+    if record.archived:
+        pages = set(filter(None, map(deduplication.page_of, calls))) - set(record.receipts)
         await tasks.each(map(look_up, pages))
     return archived
 
 
-async def _archive_receipts(ctx: Context, account: SkillRecord) -> None:
-    if surplus := deduplication.surplus(account):
-        expires_at = ctx.now() + errors.retention(account, ctx.settings)
+async def _archive_receipts(ctx: Context, record: SkillRecord) -> None:
+    if surplus := deduplication.surplus(record):
+        expires_at = ctx.now() + errors.retention(record, ctx.settings)
         pages = (
-            deduplication.Archived((account.skill, page), bits, expires_at) for page, bits in surplus.items()
+            deduplication.Archived((record.skill, page), bits, expires_at) for page, bits in surplus.items()
         )
         await tasks.each(
             ctx.update(deduplication.ARCHIVE, page.key, partial(deduplication.archive, page=page))
             for page in pages
         )
-        await ctx.update(SKILL_RECORDS, account.skill, partial(deduplication.drop, archived=surplus))
+        await ctx.update(SKILL_RECORDS, record.skill, partial(deduplication.drop, archived=surplus))

@@ -1,13 +1,13 @@
 """The ledger worker: counts calls, prunes errors, and applies operators' corrections."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
 
 from reknit.errors import Rejected
-from reknit.model.calls import SKILL_CALLS, Call
-from reknit.model.change import Change, Effect, Message
+from reknit.model.calls import SKILL_CALLS
+from reknit.model.change import Change, Effect
 from reknit.model.health import EXPLAIN, HEALTH, Explained, Health
 from reknit.model.ledger import (
     EVIDENCE,
@@ -38,33 +38,29 @@ worker = Worker(
     "ledger", "Classifies, fingerprints and counts calls.", owns=[SKILL_RECORDS, EVIDENCE, SAMPLES, ARCHIVE]
 )
 worker.forgets(ARCHIVE)
-
-
-@worker.on_batches(SKILL_CALLS, name="count")
-async def count(ctx: Context, messages: Sequence[Message[list[Call]]]) -> None:
-    await ingest.take(ctx, messages)
+worker.on_batches(SKILL_CALLS, name="count")(ingest.store_calls)
 
 
 @worker.on_due(SKILL_RECORDS)
-async def prune_account(ctx: Context, account: SkillRecord) -> None:
-    await _prune(ctx, account)
+async def prune_record(ctx: Context, record: SkillRecord) -> None:
+    await _prune(ctx, record)
 
 
 @worker.on_due(EVIDENCE)
 async def check_evidence(ctx: Context, evidence: Evidence) -> None:
     """Delete evidence whose error is gone, which a killed worker may have left behind."""
-    account = await ctx.get(SKILL_RECORDS, evidence.skill)
-    if account is None or evidence.fingerprint not in account.errors:
+    record = await ctx.get(SKILL_RECORDS, evidence.skill)
+    if record is None or evidence.fingerprint not in record.errors:
         await ingest.discard_evidence(ctx, evidence.skill, {evidence.fingerprint})
         return
-    later = ctx.now() + errors.retention(account, ctx.settings)
+    later = ctx.now() + errors.retention(record, ctx.settings)
     key = evidence.skill, evidence.fingerprint
     await ctx.amend(EVIDENCE, key, lambda kept: Change(replace(kept, check_at=later)))
 
 
 @worker.serve(HEALTH)
 async def health(ctx: Context, request: WhichSkill) -> Health:
-    await skill_queries.settle(ctx)
+    await skill_queries.wait_for_calls(ctx)
     return await skill_queries.health(ctx, await skill_queries.key_of(ctx, request))
 
 
@@ -72,14 +68,16 @@ async def health(ctx: Context, request: WhichSkill) -> Health:
 async def prune(ctx: Context, _: Nothing) -> Pruned:
     await ctx.caught_up(CALLS, "ledger")
     return Pruned(
-        sum([await _prune(ctx, account) for account in await ctx.scan(SKILL_RECORDS) if account.errors])
+        sum([await _prune(ctx, record) for record in await ctx.scan(SKILL_RECORDS) if record.errors])
     )
 
 
 @worker.serve(EXPLAIN)
 async def explain(ctx: Context, request: OfError) -> Explained:
     evidence = await skill_queries.evidence(ctx, request.fingerprint)
-    return occurrences.explained(await skill_queries.account(ctx, evidence.skill), evidence, ctx.settings)
+    return occurrences.explained(
+        await skill_queries.skill_record(ctx, evidence.skill), evidence, ctx.settings
+    )
 
 
 @worker.serve(RECLASSIFY)
@@ -89,14 +87,14 @@ async def reclassify(ctx: Context, request: Reclassify) -> Nothing:
     evidence = await skill_queries.evidence(ctx, request.fingerprint)
     found = evidence.fingerprint
 
-    def rule(account: SkillRecord) -> Change[SkillRecord]:
+    def rule(record: SkillRecord) -> Change[SkillRecord]:
         events: list[Effect] = []
         if request.error_class:
-            events.append(errors.reclassify(account, found, request.error_class))
-        verdict = occurrences.blame_of(account, evidence, ctx.settings)
+            events.append(errors.reclassify(record, found, request.error_class))
+        verdict = occurrences.blame_of(record, evidence, ctx.settings)
         if request.fault:
-            return Change(account, *events, errors.overrule(account, found, request.fault, verdict))
-        return Change(account, *events, *errors.rejudge(account, found, verdict))
+            return Change(record, *events, errors.overrule(record, found, request.fault, verdict))
+        return Change(record, *events, *errors.rejudge(record, found, verdict))
 
     await _change(ctx, evidence.skill, rule)
     return Nothing()
@@ -105,29 +103,27 @@ async def reclassify(ctx: Context, request: Reclassify) -> Nothing:
 @worker.every(HOUR)
 async def judge_stored_errors(ctx: Context) -> None:
     """Give a fault to the errors that the first release stored, which have none."""
-    for account in await ctx.scan(SKILL_RECORDS):
-        if any(tally.blame is None for tally in account.errors.values()):
-            kept = await ctx.scan(EVIDENCE, account.skill)
+    for record in await ctx.scan(SKILL_RECORDS):
+        if any(entry.blame is None for entry in record.errors.values()):
+            kept = await ctx.scan(EVIDENCE, record.skill)
             await ctx.amend(
-                SKILL_RECORDS, account.skill, partial(_judge_stored, kept=kept, settings=ctx.settings)
+                SKILL_RECORDS, record.skill, partial(_judge_stored, kept=kept, settings=ctx.settings)
             )
 
 
-def _judge_stored(account: SkillRecord, kept: list[Evidence], settings: Settings) -> Change[SkillRecord]:
+def _judge_stored(record: SkillRecord, kept: list[Evidence], settings: Settings) -> Change[SkillRecord]:
     events = []
     for evidence in kept:
-        if (tally := account.errors.get(evidence.fingerprint)) and tally.blame is None:
-            verdict = occurrences.blame_of(account, evidence, settings)
-            events += errors.rejudge(account, evidence.fingerprint, verdict)
-    return Change(account, *events)
+        if (entry := record.errors.get(evidence.fingerprint)) and entry.blame is None:
+            verdict = occurrences.blame_of(record, evidence, settings)
+            events += errors.rejudge(record, evidence.fingerprint, verdict)
+    return Change(record, *events)
 
 
 @worker.serve(MERGE)
 async def merge(ctx: Context, request: Merge) -> Nothing:
-    gone, kept = (
-        await skill_queries.evidence(ctx, request.fingerprint),
-        await skill_queries.evidence(ctx, request.into),
-    )
+    gone = await skill_queries.evidence(ctx, request.fingerprint)
+    kept = await skill_queries.evidence(ctx, request.into)
     if gone.skill != kept.skill:
         raise Rejected(f"those errors belong to different skills: {gone.skill} and {kept.skill}")
     await ctx.amend(
@@ -135,19 +131,19 @@ async def merge(ctx: Context, request: Merge) -> Nothing:
         (kept.skill, kept.fingerprint),
         lambda stored: Change(replace(stored, inputs=occurrences.best(stored.inputs + gone.inputs))),
     )
-    await _change(ctx, gone.skill, lambda account: errors.merge(account, gone.fingerprint, kept.fingerprint))
+    await _change(ctx, gone.skill, lambda record: errors.merge(record, gone.fingerprint, kept.fingerprint))
     return Nothing()
 
 
-async def _prune(ctx: Context, account: SkillRecord) -> int:
-    is_quarantined = await skill_queries.is_quarantined(ctx, account.skill)
+async def _prune(ctx: Context, record: SkillRecord) -> int:
+    is_quarantined = await skill_queries.is_quarantined(ctx, record.skill)
     rule = partial(errors.prune, settings=ctx.settings, now=ctx.now(), is_quarantined=is_quarantined)
-    return await _change(ctx, account.skill, rule)
+    return await _change(ctx, record.skill, rule)
 
 
 async def _change(ctx: Context, skill: str, rule: Callable[[SkillRecord], Change[SkillRecord]]) -> int:
     """Apply a rule, and return how many errors it removed."""
-    before = await skill_queries.account(ctx, skill)
+    before = await skill_queries.skill_record(ctx, skill)
     after = await ctx.amend(SKILL_RECORDS, skill, rule)
     gone = set(before.errors) - set(after.errors if after else ())
     await ingest.discard_evidence(ctx, skill, gone)

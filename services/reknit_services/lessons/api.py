@@ -16,14 +16,14 @@ from reknit_services.common.lessons import holdout, retrieval
 from reknit_services.lessons import ingest, publish
 from reknit_services.lessons.rules import extract, lifecycle
 
-_ORDER_CAN_WAIT = 0.1  # for each of two streams; the dispatcher gives up after a second and a half
-_SEARCH_CAN_WAIT = 5
+_BRIEFING_TIMEOUT = 0.1  # for each of two streams; the dispatcher gives up after a second and a half
+_SEARCH_TIMEOUT = 5
 
 
 async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
     # A retry is told of its own failure by the dispatcher, so it need not wait for the lesson.
     is_retry, settings = order.attempt > 1, ctx.settings.lessons
-    lessons = await (_known(ctx) if is_retry else _up_to_date(ctx, _ORDER_CAN_WAIT))
+    lessons = await (_known(ctx) if is_retry else _up_to_date(ctx, _BRIEFING_TIMEOUT))
     if any(lesson.project or lesson.env for lesson in lessons):
         node = await ctx.get(NODES, order.nodeId)
         lessons = list(filter((Labels.of(node) if node else Labels()).may_see, lessons))
@@ -39,9 +39,9 @@ async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
     withheld = [
         lesson.id for lesson in fitting if holdout.is_withheld(lesson, order.orderId, settings.holdout)
     ]
-    text, told = briefing.render([each for each in fitting if each.id not in withheld], settings.budget)
+    text, included = briefing.render([each for each in fitting if each.id not in withheld], settings.budget)
     return Briefing(
-        text=text, lessons=[msgspec.to_builtins(each.entry()) for each in told], withheld=withheld
+        text=text, lessons=[msgspec.to_builtins(each.entry()) for each in included], withheld=withheld
     )
 
 
@@ -54,7 +54,7 @@ async def find(ctx: Context, query: LessonQuery) -> list[Lesson]:
         and query.role in (None, lesson.role)
         and (query.node is None or query.node in lesson.nodes)
     ]
-    closeness = await retrieval.closeness(ctx, found, query.text or "", _SEARCH_CAN_WAIT)
+    closeness = await retrieval.closeness(ctx, found, query.text or "", _SEARCH_TIMEOUT)
     relevant, by_age = ranking.rank(found, query.text or "", closeness)
     return (by_age if query.text is None else relevant)[: query.limit]
 

@@ -58,8 +58,10 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
     is_poor = report.status == "completed" and score < ctx.settings.recovery.min_quality
     if is_poor and known.is_ours:
         return  # the dispatcher's verdict teaches it
-    said = (report.reason or report.error) if report.status == "refused" else (report.error or report.reason)
-    happening = AttemptOutcome(
+    reported = (
+        (report.reason or report.error) if report.status == "refused" else (report.error or report.reason)
+    )
+    outcome = AttemptOutcome(
         order=report.orderId,
         attempt=report.attempt,
         node=message.name,
@@ -68,22 +70,22 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
         detection="quality" if is_poor else None,
         ts=min(float(report.ts or message.arrived), message.arrived),
         task=known.task or _text(ctx, report.payload),
-        complaint=f"quality {score:g}" if is_poor else _text(ctx, spelled_out(said)),
+        error_text=f"quality {score:g}" if is_poor else _text(ctx, spelled_out(reported)),
         note=_text(ctx, report.note),
     )
-    await take(ctx, happening)
+    await take_outcome(ctx, outcome)
 
 
-async def take(ctx: Context, happening: AttemptOutcome, cause: str | None = None) -> None:
-    task, complaint = with_stand_ins((happening.task, happening.complaint))  # other agents will read them
-    happening = replace(happening, task=task, complaint=complaint)
-    lesson = extract.from_outcome(happening, ctx.settings.diagnosis.rules)
-    former = extract.from_outcome(happening, ctx.settings.diagnosis.rules, algorithm=1).id
+async def take_outcome(ctx: Context, outcome: AttemptOutcome, cause: str | None = None) -> None:
+    task, error_text = with_stand_ins((outcome.task, outcome.error_text))  # other agents will read them
+    outcome = replace(outcome, task=task, error_text=error_text)
+    lesson = extract.from_outcome(outcome, ctx.settings.diagnosis.rules)
+    former = extract.from_outcome(outcome, ctx.settings.diagnosis.rules, algorithm=1).id
     if former != lesson.id and await ctx.get(LESSONS, former):  # it keeps its id, and any revocation
         lesson.id = former
     lesson.transient = await is_transient(ctx, lesson)
-    admit = partial(deduplication.admit, event=happening, lesson=lesson, cause=cause, now=ctx.now())
-    await ctx.update(deduplication.RECEIPTS, deduplication.key(happening, lesson), admit)
+    admit = partial(deduplication.admit, event=outcome, lesson=lesson, cause=cause, now=ctx.now())
+    await ctx.update(deduplication.RECEIPTS, deduplication.key(outcome, lesson), admit)
 
 
 async def supersede(ctx: Context, teaching: Teaching) -> None:
@@ -96,9 +98,9 @@ async def supersede(ctx: Context, teaching: Teaching) -> None:
     known = (await ctx.mirrored(LESSONS)).values()
     ended = {*teaching.replaces, *(lesson.id for lesson in instructions.superseded_by(new, known))}
     for old in ended:
-        await ctx.update(LESSONS, old, partial(lifecycle.give_way, new=new, cause=stored.event))
+        await ctx.update(LESSONS, old, partial(lifecycle.supersede, new=new, cause=stored.event))
     if not new.shared:  # an older one that lives on elsewhere no longer names these keys
-        await publish.restock(ctx, public_keys.places(new))
+        await publish.refresh(ctx, public_keys.keys_of(new))
 
 
 def _text(ctx: Context, value: object) -> str:
@@ -108,9 +110,9 @@ def _text(ctx: Context, value: object) -> str:
 async def label(ctx: Context, lesson: Lesson) -> None:
     """Give a lesson that was drawn from a skill's failures the project and environment of that skill."""
     if lesson.skill and lesson.source in ("calls", "ticket", "reflection"):
-        key, account = lesson.skill, await ctx.get(SKILL_RECORDS, lesson.skill)
-        if account and (account.project or account.env):
-            lesson.project, lesson.env, lesson.skill = account.project, account.env, plain_name(key)
+        key, record = lesson.skill, await ctx.get(SKILL_RECORDS, lesson.skill)
+        if record and (record.project or record.env):
+            lesson.project, lesson.env, lesson.skill = record.project, record.env, plain_name(key)
             lesson.text = lesson.text.replace(quoted(key), quoted(lesson.skill))
             lesson.public = key == lesson.skill
 
@@ -120,11 +122,11 @@ async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:
         await _retire(ctx, message.body)
         return
     if isinstance(message.body, TicketRegressed):
-        await _bring_back(ctx, message.body)
-    await _warn(ctx, message)
+        await _reinstate(ctx, message.body)
+    await _add_known_bug(ctx, message)
 
 
-async def _warn(ctx: Context, message: Message[TicketChanged]) -> None:
+async def _add_known_bug(ctx: Context, message: Message[TicketChanged]) -> None:
     event = message.body
     if ticket := await ctx.get(TICKETS, (event.skill, event.fingerprint)):
         error = Error(ticket.error_type, ticket.error_message)
@@ -142,11 +144,11 @@ async def _retire(ctx: Context, event: TicketResolved) -> None:
         for lesson in lessons.values():
             if lesson.signature == bug.signature and lesson.ticket in (None, event.ticket_id):
                 await ctx.update(
-                    LESSONS, lesson.id, partial(lifecycle.mend, ticket=event.ticket_id, cause=event.id)
+                    LESSONS, lesson.id, partial(lifecycle.mark_fixed, ticket=event.ticket_id, cause=event.id)
                 )
 
 
-async def _bring_back(ctx: Context, event: TicketRegressed) -> None:
+async def _reinstate(ctx: Context, event: TicketRegressed) -> None:
     regress = partial(lifecycle.regress, cause=event.id, settings=ctx.settings.lessons, now=ctx.now())
     for lesson in (await ctx.mirrored(LESSONS)).values():
         if lesson.ticket == event.ticket_id:

@@ -16,7 +16,7 @@ _INSTRUCTIONS = (
 )
 
 
-async def study(ctx: Context) -> None:
+async def embed_lessons(ctx: Context) -> None:
     retrieval.prepare(ctx, (await ctx.mirrored(LESSONS)).values())
 
 

@@ -10,30 +10,30 @@ from reknit_services.lessons.rules import public_keys
 from reknit_services.lessons.rules.public_keys import PUBLIC_KEYS, KeyName, PublicKey
 
 
-async def restock(ctx: Context, places: Iterable[KeyName], successes: Sequence[Lesson] = ()) -> None:
-    await tasks.each((_restock(ctx, place, successes) for place in set(places)), at_once=8)
+async def refresh(ctx: Context, keys: Iterable[KeyName], successes: Sequence[Lesson] = ()) -> None:
+    await tasks.each((_refresh(ctx, key, successes) for key in set(keys)), at_once=8)
 
 
-async def _restock(ctx: Context, place: KeyName, successes: Sequence[Lesson]) -> None:
-    entries = [success.entry() for success in successes if place.holds(success)]
+async def _refresh(ctx: Context, key: KeyName, successes: Sequence[Lesson]) -> None:
+    entries = [success.entry() for success in successes if key.holds(success)]
     is_behind = True
 
-    def stock(shelf: PublicKey | None) -> Change[PublicKey] | None:
+    def update(stored: PublicKey | None) -> Change[PublicKey] | None:
         nonlocal is_behind  # of another replica, whose newer list must not be overwritten
-        is_behind = shelf is not None and shelf.as_of > known.as_of
-        return None if is_behind else public_keys.stock(shelf, place, known.records, known.as_of, entries)
+        is_behind = stored is not None and stored.as_of > known.as_of
+        return None if is_behind else public_keys.update(stored, key, known.records, known.as_of, entries)
 
     while is_behind:
         known = await ctx.mirror(LESSONS)
-        await ctx.update(PUBLIC_KEYS, place, stock)
+        await ctx.update(PUBLIC_KEYS, key, update)
 
 
 async def unlist(ctx: Context, lesson: str) -> None:
     """Refresh every key that shows a lesson."""
-    await restock(ctx, [shelf.place for shelf in await ctx.scan(PUBLIC_KEYS) if lesson in shelf.listed])
+    await refresh(ctx, [stored.place for stored in await ctx.scan(PUBLIC_KEYS) if lesson in stored.listed])
 
 
 async def plain_success(ctx: Context, id: str) -> Lesson | None:
     """Find a plain success by id. These are stored only in the keys that list them."""
-    found = (entry for shelf in await ctx.scan(PUBLIC_KEYS) for entry in shelf.successes if entry.id == id)
+    found = (entry for stored in await ctx.scan(PUBLIC_KEYS) for entry in stored.successes if entry.id == id)
     return next(map(public_keys.as_lesson, found), None)

@@ -11,7 +11,7 @@ from reknit.model.ledger import CALL_BATCHES, CallBatch, ErrorBlamed, ErrorRecla
 from reknit.model.lessons import LESSON_EVENTS, LESSONS, TEACHINGS, Lesson, LessonEvent, Teaching
 from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecovered, Report
 from reknit.model.streams import INTERNAL, REPORTS
-from reknit.model.tickets import TicketChanged, TicketOpened, TicketRegressed, TicketResolved
+from reknit.model.tickets import TicketOpened, TicketRegressed, TicketResolved
 from reknit.runtime import Context, Worker
 from reknit.util import tasks
 from reknit_services.common.lessons.known_bugs import Error
@@ -31,7 +31,8 @@ worker.serve(api.LIST_LESSONS)(find)
 worker.serve(api.SHOW_LESSON)(show)
 worker.serve(api.ADD_LESSON)(add)
 worker.serve(api.REVOKE_LESSON)(revoke)
-worker.when_changed(LESSONS, pause=1)(maintenance.study)
+worker.on(events(TicketOpened, TicketResolved, TicketRegressed), name="follow_ticket")(ingest.follow_ticket)
+worker.when_changed(LESSONS, pause=1)(maintenance.embed_lessons)
 worker.every(2)(maintenance.reword)
 worker.every(60)(maintenance.make_room)
 
@@ -57,15 +58,15 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
         if message.body.lesson.from_a_person:
             await ingest.supersede(ctx, message.body)
     successes = [message.body.lesson for message in messages if message.body.lesson.is_plain_success]
-    await publish.restock(ctx, (place for each in successes for place in public_keys.places(each)), successes)
+    await publish.refresh(ctx, (key for each in successes for key in public_keys.keys_of(each)), successes)
 
 
 @worker.on_batches(LESSON_EVENTS, name="keep_keys_current")
 async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent]]) -> None:
     known = await ctx.mirrored(LESSONS)
     changed = {message.body.lesson for message in messages}
-    await publish.restock(
-        ctx, (place for id in changed & known.keys() for place in public_keys.places(known[id]))
+    await publish.refresh(
+        ctx, (key for id in changed & known.keys() for key in public_keys.keys_of(known[id]))
     )
     for id in changed:
         if id not in known or known[id].is_banned:
@@ -76,7 +77,7 @@ async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent
 async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
     ended = message.body
     if not ended.as_reported:
-        await ingest.take(ctx, extract.AttemptOutcome.of(ended), cause=ended.id)
+        await ingest.take_outcome(ctx, extract.AttemptOutcome.of(ended), cause=ended.id)
     if lifecycle.is_fair_test(ended, ctx.settings.lessons):
         for id in (*ended.lessons, *ended.withheld):
             shown, completed = id in ended.lessons, ended.outcome == "completed"
@@ -112,11 +113,6 @@ async def learn_from_misuse(ctx: Context, messages: Sequence[Message[CallBatch]]
                 lifecycle.learn, teachings=teachings, settings=ctx.settings.lessons, now=ctx.now()
             )
             await ctx.update(LESSONS, id, take_in, once=message.position)
-
-
-@worker.on(events(TicketOpened, TicketResolved, TicketRegressed), name="follow_ticket")
-async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:
-    await ingest.follow_ticket(ctx, message)
 
 
 @worker.on(events(ErrorReclassified), name="follow_ruling")

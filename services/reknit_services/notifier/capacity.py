@@ -44,9 +44,7 @@ class CapacityMonitor:
 
 
 async def _raise_alert(ctx: Context, place: str, summary: str) -> bool:
-    id = sha256(f"{place} {summary[:15]} {ctx.now() // HOUR}".encode()).hexdigest()[
-        :16
-    ]  # one for all replicas
+    id = sha256(f"{place} {summary[:15]} {ctx.now() // HOUR}".encode()).hexdigest()[:16]  # as on all replicas
     try:
         await ctx.announce(AlertRaised(id=id, name=place, summary=summary, kind="capacity"))
     except Stalled:  # there is no room for the alert either, so go round the bus

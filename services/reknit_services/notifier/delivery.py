@@ -36,7 +36,7 @@ def check(urls: Iterable[str]) -> None:
             )
 
 
-def room(url: str) -> int:
+def max_length(url: str) -> int:
     """Return how many characters the service takes in one message."""
     return min(_LONGEST, int(_apprise().instantiate(url).body_maxlen))
 
@@ -65,36 +65,38 @@ class NotificationSender:
     async def run(self, ctx: Context, started: Started) -> None:
         urls = destinations(ctx.settings.notify.urls)
         for destination, url in urls.items():
-            await _attend(ctx, destination, url)
+            await _mark_seen(ctx, destination, url)
         started()
         await tasks.race(asyncio.Event().wait(), *(_serve(ctx, *each) for each in urls.items()))
 
 
-async def _attend(ctx: Context, destination: str, url: str) -> None:
-    attend = partial(rules.attend, destination=destination, scheme=scheme(url), now=ctx.now())
+async def _mark_seen(ctx: Context, destination: str, url: str) -> None:
+    rule = partial(rules.mark_seen, destination=destination, scheme=scheme(url), now=ctx.now())
     with suppress(Full):  # the worker must start all the same, to say that the bus is full
-        await ctx.update(PENDING, destination, attend)
+        await ctx.update(PENDING, destination, rule)
 
 
 async def _serve(ctx: Context, destination: str, url: str) -> None:
     while True:
-        await _attend(ctx, destination, url)
+        await _mark_seen(ctx, destination, url)
         sender = names.new_id()
         claim = partial(rules.claim, sender=sender, settings=ctx.settings.notify, now=ctx.now())
         async with ctx.session.working():
-            tray = await ctx.amend(PENDING, destination, claim)
-            if tray and tray.sender == sender:
-                await tasks.race(_deliver(ctx, tray, url), _keep_claim(ctx, destination, sender))
+            pending = await ctx.amend(PENDING, destination, claim)
+            if pending and pending.sender == sender:
+                await tasks.race(_deliver(ctx, pending, url), _keep_claim(ctx, destination, sender))
         await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _deliver(ctx: Context, tray: PendingNotices, url: str) -> None:
-    for title, body in rules.messages(tray, room(url)):
+async def _deliver(ctx: Context, pending: PendingNotices, url: str) -> None:
+    for title, body in rules.messages(pending, max_length(url)):
         if await send(url, title, body):
-            await ctx.amend(PENDING, tray.destination, partial(rules.delivered, sent=tray, now=ctx.now()))
+            await ctx.amend(
+                PENDING, pending.destination, partial(rules.delivered, sent=pending, now=ctx.now())
+            )
             return
     ctx.log.warning("a notification was not delivered; it will be retried", scheme=scheme(url))
-    await ctx.amend(PENDING, tray.destination, partial(rules.failed, now=ctx.now()))
+    await ctx.amend(PENDING, pending.destination, partial(rules.failed, now=ctx.now()))
 
 
 async def _keep_claim(ctx: Context, destination: str, sender: str) -> None:

@@ -43,7 +43,7 @@ NOTICES = Topic.of(Notice, EVENTS, *(f"reknit.event.{kind}." for kind in _NOUNS)
 class PendingNotices(Record):
     """The notices that wait for one destination. Only a replica that has its URL can send them."""
 
-    destination: str  # a digest of its URL, which is a secret
+    destination: str  # a hash of its URL, which is a secret
     lines: list[str] = []  # the latest few
     counts: dict[str, int] = {}  # all, by noun
     send_at: float | None = None  # when the first of them came, or when to try again
@@ -65,77 +65,77 @@ class PendingNotices(Record):
 PENDING = Table("notices", PendingNotices)
 
 
-def attend(
-    tray: PendingNotices | None, destination: str, scheme: str, now: float
+def mark_seen(
+    pending: PendingNotices | None, destination: str, scheme: str, now: float
 ) -> Change[PendingNotices] | None:
     """Note that this replica has the destination's URL, so that every replica gathers news for it."""
-    tray = tray or PendingNotices(destination)
-    if now - tray.seen_at < SEEN_SECONDS:
+    pending = pending or PendingNotices(destination)
+    if now - pending.seen_at < SEEN_SECONDS:
         return None
-    tray.scheme, tray.seen_at = scheme, now
-    return Change(tray)
+    pending.scheme, pending.seen_at = scheme, now
+    return Change(pending)
 
 
-def add(tray: PendingNotices, news: Notice, now: float) -> Change[PendingNotices] | None:
-    if news.again or news.ts < now - DAY:
+def add(pending: PendingNotices, notice: Notice, now: float) -> Change[PendingNotices] | None:
+    if notice.again or notice.ts < now - DAY:
         return None
-    noun = _NOUNS[news.type]
-    tray.counts[noun] = tray.counts.get(noun, 0) + 1
-    tray.lines = [*tray.lines, f"{one_line(news.summary, 400)} (reknit why {news.id})"][-_LISTED:]
-    tray.send_at = min(tray.send_at or now, now + _RETRY_WITH_NEWS)
-    return Change(tray)
+    noun = _NOUNS[notice.type]
+    pending.counts[noun] = pending.counts.get(noun, 0) + 1
+    pending.lines = [*pending.lines, f"{one_line(notice.summary, 400)} (reknit why {notice.id})"][-_LISTED:]
+    pending.send_at = min(pending.send_at or now, now + _RETRY_WITH_NEWS)
+    return Change(pending)
 
 
 def claim(
-    tray: PendingNotices, sender: str, settings: NotifySettings, now: float
+    pending: PendingNotices, sender: str, settings: NotifySettings, now: float
 ) -> Change[PendingNotices] | None:
     """Take the turn to send, if it is time and no other replica with this URL has it."""
-    if tray.send_at is None or now < tray.claimed_until:
+    if pending.send_at is None or now < pending.claimed_until:
         return None
-    gathering = 0 if tray.failures else settings.gather_seconds
-    if now < max(tray.send_at + gathering, tray.sent_at + settings.quiet_seconds):
+    gathering = 0 if pending.failures else settings.gather_seconds
+    if now < max(pending.send_at + gathering, pending.sent_at + settings.quiet_seconds):
         return None
-    tray.sender = sender
-    return renew(tray, sender, now)
+    pending.sender = sender
+    return renew(pending, sender, now)
 
 
-def renew(tray: PendingNotices, sender: str, now: float) -> Change[PendingNotices] | None:
-    tray.claimed_until = now + CLAIM_SECONDS
-    return Change(tray) if tray.sender == sender else None
+def renew(pending: PendingNotices, sender: str, now: float) -> Change[PendingNotices] | None:
+    pending.claimed_until = now + CLAIM_SECONDS
+    return Change(pending) if pending.sender == sender else None
 
 
-def messages(tray: PendingNotices, room: int) -> list[tuple[str, str]]:
+def messages(pending: PendingNotices, max_length: int) -> list[tuple[str, str]]:
     """Return titles and bodies of at most `room` characters together, to try until one is accepted.
 
     A service that keeps refusing may object to the length or to one line, so shorter ones follow.
     """
-    title = "reknit: " + ", ".join(plural(count, noun) for noun, count in tray.counts.items())
-    title, total = trim(title, room // 2), sum(tray.counts.values())
+    title = "reknit: " + ", ".join(plural(count, noun) for noun, count in pending.counts.items())
+    title, total = trim(title, max_length // 2), sum(pending.counts.values())
 
     def body(most: int) -> str:
-        room_left = room - len(title) - 2
-        for listed in range(min(most, len(tray.lines)), 0, -1):
+        body_length = max_length - len(title) - 2
+        for listed in range(min(most, len(pending.lines)), 0, -1):
             more = [f"and {total - listed:,} more; the console lists them"] * (total > listed)
-            text = "\n".join([*tray.lines[-listed:], *more])
-            if len(text) <= room_left or listed == 1:
-                return trim(text, room_left) if len(text) > room_left else text
+            text = "\n".join([*pending.lines[-listed:], *more])
+            if len(text) <= body_length or listed == 1:
+                return trim(text, body_length) if len(text) > body_length else text
         return "The console lists them."
 
-    sizes = (_LISTED, 1, 0) if tray.failures >= _SHORTEN_AFTER else (_LISTED,)
+    sizes = (_LISTED, 1, 0) if pending.failures >= _SHORTEN_AFTER else (_LISTED,)
     return list(dict.fromkeys((title, body(most)) for most in sizes))
 
 
-def delivered(tray: PendingNotices, sent: PendingNotices, now: float) -> Change[PendingNotices]:
+def delivered(pending: PendingNotices, sent: PendingNotices, now: float) -> Change[PendingNotices]:
     """Drop the notices that were sent. Those that arrived meanwhile stay for the next message."""
-    tray.counts = dict(Counter(tray.counts) - Counter(sent.counts))
-    tray.lines = [line for line in tray.lines if line not in sent.lines]
-    tray.send_at, tray.sent_at, tray.failures = now if tray.counts else None, now, 0
-    tray.sender, tray.claimed_until = None, 0
-    return Change(tray)
+    pending.counts = dict(Counter(pending.counts) - Counter(sent.counts))
+    pending.lines = [line for line in pending.lines if line not in sent.lines]
+    pending.send_at, pending.sent_at, pending.failures = now if pending.counts else None, now, 0
+    pending.sender, pending.claimed_until = None, 0
+    return Change(pending)
 
 
-def failed(tray: PendingNotices, now: float) -> Change[PendingNotices]:
-    tray.send_at = now + min(_FIRST_RETRY * 2 ** min(tray.failures, 20), HOUR)
-    tray.failures += 1
-    tray.sender, tray.claimed_until = None, 0
-    return Change(tray)
+def failed(pending: PendingNotices, now: float) -> Change[PendingNotices]:
+    pending.send_at = now + min(_FIRST_RETRY * 2 ** min(pending.failures, 20), HOUR)
+    pending.failures += 1
+    pending.sender, pending.claimed_until = None, 0
+    return Change(pending)

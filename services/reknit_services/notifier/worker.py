@@ -24,9 +24,9 @@ async def check_settings(host: Host) -> AsyncIterator[None]:
 async def gather(ctx: Context, message: Message[Notice]) -> None:
     """Note the news for every replica's destinations, since this one may have none."""
 
-    def add(destination: str, tray: PendingNotices | None) -> Change[PendingNotices] | None:
-        return rules.add(tray or PendingNotices(destination), message.body, ctx.now())
+    def add(destination: str, pending: PendingNotices | None) -> Change[PendingNotices] | None:
+        return rules.add(pending or PendingNotices(destination), message.body, ctx.now())
 
-    known = {tray.destination for tray in await ctx.scan(PENDING)}
+    known = {pending.destination for pending in await ctx.scan(PENDING)}
     for destination in known | delivery.destinations(ctx.settings.notify.urls).keys():
         await ctx.update(PENDING, destination, partial(add, destination), once=message.position)

@@ -21,17 +21,17 @@ from reknit_services.recovery.rules.retry_budget import BUDGET
 _RESULT_BYTES = 2000
 
 
-async def take_in(ctx: Context, ended: AttemptEnded, position: Position) -> None:
-    trouble = None if ended.outcome == "completed" else await _recognise(ctx, ended)
-    incident = await _rule(ctx, ended, trouble, position)
+async def handle(ctx: Context, ended: AttemptEnded, position: Position) -> None:
+    failure = None if ended.outcome == "completed" else await _recognise(ctx, ended)
+    incident = await _rule(ctx, ended, failure, position)
     if ended.agent:
-        rule = partial(agents.record, ended=ended, trouble=trouble, incident=incident)
+        rule = partial(agents.record, ended=ended, failure=failure, incident=incident)
         await ctx.update(AGENTS, ended.agent, rule, once=position)
     if incident is None:
         return
     step = next(step for step in incident.steps if step.attempt == ended.attempt)
     for involved in patterns.involved(incident, step):
-        learn = partial(patterns.learn, trouble=involved, incident=incident, step=step)
+        learn = partial(patterns.learn, failure=involved, incident=incident, step=step)
         await ctx.update(PATTERNS, involved.pattern, learn, once=position)
     if incident.status == "recovering":
         spend = partial(
@@ -42,18 +42,18 @@ async def take_in(ctx: Context, ended: AttemptEnded, position: Position) -> None
 
 async def _recognise(ctx: Context, ended: AttemptEnded) -> RecognisedFailure:
     """Match a failure to a pattern. One that algorithm 1 named keeps its id, statistics and edits."""
-    trouble, former = (failures.recognise(ended, ctx.settings, number) for number in (ALGORITHM, 1))
-    is_stored = former.pattern != trouble.pattern and await ctx.get(PATTERNS, former.pattern)
-    return former if is_stored else trouble
+    failure, former = (failures.recognise(ended, ctx.settings, number) for number in (ALGORITHM, 1))
+    is_stored = former.pattern != failure.pattern and await ctx.get(PATTERNS, former.pattern)
+    return former if is_stored else failure
 
 
-def shown(ctx: Context, result: object) -> str:
+def redacted(ctx: Context, result: object) -> str:
     """Return a result or a note, redacted and trimmed for a report."""
     return "" if result is None else trim(as_text(ctx.redactor.value(result)), _RESULT_BYTES)
 
 
 async def _rule(
-    ctx: Context, ended: AttemptEnded, trouble: RecognisedFailure | None, position: Position
+    ctx: Context, ended: AttemptEnded, failure: RecognisedFailure | None, position: Position
 ) -> Incident | None:
     if ended.incident is None:
         return None
@@ -62,12 +62,12 @@ async def _rule(
         ctx.scan(NODES),
         ctx.scan(AGENTS),
         ctx.get(BUDGET, retry_budget.KEY),
-        _pattern_of(ctx, trouble),
+        _pattern_of(ctx, failure),
     )
     if order is None:
         return None
     clear = await unquarantined(ctx, nodes, order.terms.skills)
-    situation = FleetState(
+    fleet = FleetState(
         nodes=nodes,
         barred=frozenset(node.nodeId for node in nodes).difference(node.nodeId for node in clear),
         agents={record.agent: record for record in records},
@@ -76,14 +76,16 @@ async def _rule(
         chance=random.random(),
         now=ctx.now(),
     )
-    if trouble is None:
-        result = f"See `reknit order show {order.orderId}`." if order.resultRef else shown(ctx, order.result)
-        rule = partial(incidents.recover, ended=ended, result=result, situation=situation)
+    if failure is None:
+        result = (
+            f"See `reknit order show {order.orderId}`." if order.resultRef else redacted(ctx, order.result)
+        )
+        rule = partial(incidents.recover, ended=ended, result=result, fleet=fleet)
         return await ctx.update(INCIDENTS, ended.incident, rule, once=position)
-    trouble = patterns.inform(trouble, known, situation.settings, situation.now)
-    fail = partial(incidents.fail, order=order, ended=ended, trouble=trouble, situation=situation)
+    failure = patterns.with_learning(failure, known, fleet.settings, fleet.now)
+    fail = partial(incidents.fail, order=order, ended=ended, failure=failure, fleet=fleet)
     return await ctx.update(INCIDENTS, ended.incident, fail, once=position)
 
 
-async def _pattern_of(ctx: Context, trouble: RecognisedFailure | None) -> Pattern | None:
-    return await ctx.get(PATTERNS, trouble.pattern) if trouble else None
+async def _pattern_of(ctx: Context, failure: RecognisedFailure | None) -> Pattern | None:
+    return await ctx.get(PATTERNS, failure.pattern) if failure else None

@@ -51,7 +51,7 @@ worker.forgets(INCIDENTS, PATTERNS, AGENTS)
 async def follow_orders(ctx: Context, message: Message[Event]) -> None:
     match event := message.body:
         case AttemptEnded():
-            await attempts.take_in(ctx, event, message.position)
+            await attempts.handle(ctx, event, message.position)
         case OrderCancelled(incident=str(incident)):
             await ctx.update(INCIDENTS, incident, partial(incidents.cancel, cancelled=event))
 
@@ -64,22 +64,24 @@ async def list_incidents(ctx: Context, query: IncidentQuery) -> list[Incident]:
 
 
 @worker.serve(SHOW_INCIDENT)
-async def show(ctx: Context, asked: IncidentRef) -> Incident:
-    return await _find(ctx, asked.incident_id)
+async def show(ctx: Context, request: IncidentRef) -> Incident:
+    return await _find(ctx, request.incident_id)
 
 
 @worker.serve(RETRY_INCIDENT)
-async def retry(ctx: Context, asked: Retry) -> Incident:
-    if asked.node and not await ctx.get(NODES, asked.node):
-        raise NotFound(f"there is no node {asked.node!r}")
-    note = ctx.redactor.text(asked.note)
-    return await _step_in(ctx, asked, lambda it: incidents.retry(it, asked.node, note, ctx.now()))
+async def retry(ctx: Context, request: Retry) -> Incident:
+    if request.node and not await ctx.get(NODES, request.node):
+        raise NotFound(f"there is no node {request.node!r}")
+    note = ctx.redactor.text(request.note)
+    return await _apply_decision(ctx, request, lambda it: incidents.retry(it, request.node, note, ctx.now()))
 
 
 @worker.serve(RESOLVE_INCIDENT)
-async def resolve(ctx: Context, asked: Resolution) -> Incident:
-    shown, note = attempts.shown(ctx, asked.result), ctx.redactor.text(asked.note)
-    return await _step_in(ctx, asked, lambda it: incidents.resolve(it, asked.result, shown, note, ctx.now()))
+async def resolve(ctx: Context, request: Resolution) -> Incident:
+    shown, note = attempts.redacted(ctx, request.result), ctx.redactor.text(request.note)
+    return await _apply_decision(
+        ctx, request, lambda it: incidents.resolve(it, request.result, shown, note, ctx.now())
+    )
 
 
 @worker.serve(RECOVERY_STATS)
@@ -103,14 +105,16 @@ async def list_patterns(ctx: Context, _: Nothing) -> list[PatternView]:
 
 
 @worker.serve(EDIT_PATTERN)
-async def edit_pattern(ctx: Context, asked: PatternEdit) -> PatternView:
+async def edit_pattern(ctx: Context, request: PatternEdit) -> PatternView:
     def edit(stored: Pattern | None) -> Change[Pattern]:
         known = patterns.catalogue([stored] if stored else [], ctx.settings.recovery)
-        if asked.pattern_id not in known:
-            raise NotFound(f"there is no pattern {asked.pattern_id!r}; `reknit recovery patterns` lists them")
-        return patterns.edit(known[asked.pattern_id], asked, ctx.now())
+        if request.pattern_id not in known:
+            raise NotFound(
+                f"there is no pattern {request.pattern_id!r}; `reknit recovery patterns` lists them"
+            )
+        return patterns.edit(known[request.pattern_id], request, ctx.now())
 
-    edited = await ctx.update(PATTERNS, asked.pattern_id, edit)
+    edited = await ctx.update(PATTERNS, request.pattern_id, edit)
     assert edited
     return patterns.view(edited, ctx.settings.recovery)
 
@@ -125,11 +129,11 @@ async def _find(ctx: Context, name: str) -> Incident:
     raise NotFound(f"there is no incident {name!r}")
 
 
-async def _step_in(
-    ctx: Context, asked: IncidentRef, rule: Callable[[Incident], Change[Incident]]
+async def _apply_decision(
+    ctx: Context, request: IncidentRef, rule: Callable[[Incident], Change[Incident]]
 ) -> Incident:
     """Apply a person's decision, and answer once the order shows it."""
-    found = await _find(ctx, asked.incident_id)
+    found = await _find(ctx, request.incident_id)
     changed = await ctx.amend(INCIDENTS, found.incident_id, rule)
     await ctx.caught_up(INTERNAL, "dispatcher")
     return changed or found

@@ -43,23 +43,23 @@ async def reflect(ctx: Context, id: str, experience: Experience, when: float) ->
 
 
 def _redacted(ctx: Context, experience: Experience) -> Experience:
-    safe, replace = partial(_safe, ctx), msgspec.structs.replace
+    redact, replace = partial(_redact, ctx), msgspec.structs.replace
     bug = experience.bug
     return replace(
         experience,
         node=experience.node and names.check(experience.node),
         occasion=experience.occasion and trim(experience.occasion, limits.NAME_BYTES),
-        task=safe(experience.task),
-        gate_failures=[replace(each, output=safe(each.output)) for each in experience.gate_failures],
-        bug=bug and replace(bug, error=safe(bug.error), fix=bug.fix and safe(bug.fix)),
+        task=redact(experience.task),
+        gate_failures=[replace(each, output=redact(each.output)) for each in experience.gate_failures],
+        bug=bug and replace(bug, error=redact(bug.error), fix=bug.fix and redact(bug.fix)),
         **{
-            field: [safe(text) for text in getattr(experience, field) if text.strip()]
+            field: [redact(text) for text in getattr(experience, field) if text.strip()]
             for field in ("said", "gaps", "worked", "patterns")
         },
     )
 
 
-def _safe(ctx: Context, text: str) -> str:
+def _redact(ctx: Context, text: str) -> str:
     return trim(ctx.redactor.text(text), limits.ERROR_MESSAGE_BYTES * 2)
 
 

@@ -7,7 +7,7 @@ from reknit.model import reflection as api
 from reknit.model.change import Message
 from reknit.model.events import events
 from reknit.model.lessons import LESSONS, LessonEvent, LessonRetired, LessonRevised, LessonRevoked, identity
-from reknit.model.outcomes import FEEDBACK, Feedback
+from reknit.model.outcomes import FEEDBACK
 from reknit.model.places import Nothing
 from reknit.model.reflection import PROPOSALS, REFLECTIONS, Bug, ById, Experience, Proposal, Reflection
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
@@ -26,17 +26,8 @@ worker = Worker(
     owns=[REFLECTIONS, PROPOSALS, ingest.QUESTIONS],
 )
 worker.forgets(REFLECTIONS)
-
-
-@worker.on(FEEDBACK, name="hear_feedback")
-async def hear_feedback(ctx: Context, message: Message[Feedback]) -> None:
-    await ingest.by_words(ctx, message)
-
-
-@worker.on(FEEDBACK, name="ask_model")
-async def ask_model(ctx: Context, message: Message[Feedback]) -> None:
-    """Ask the model about feedback. This is a separate subscription, so a slow model delays no other."""
-    await ingest.by_model(ctx, message)
+worker.on(FEEDBACK, name="hear_feedback")(ingest.by_words)
+worker.on(FEEDBACK, name="ask_model")(ingest.by_model)  # separate, so a slow model delays no other feedback
 
 
 @worker.on(api.EXPERIENCES, name="take_experience")
@@ -70,8 +61,8 @@ async def drop_moot_proposals(ctx: Context, message: Message[LessonEvent]) -> No
 
 
 @worker.on_due(PROPOSALS)
-async def lapse(ctx: Context, proposal: Proposal) -> None:
-    await ctx.update(PROPOSALS, proposal.id, partial(proposals.lapse, now=ctx.now()))
+async def expire(ctx: Context, proposal: Proposal) -> None:
+    await ctx.update(PROPOSALS, proposal.id, partial(proposals.expire, now=ctx.now()))
 
 
 @worker.serve(api.REFLECT)
@@ -114,9 +105,8 @@ async def approve(ctx: Context, wanted: api.Approval) -> Proposal:
 
 @worker.serve(api.REJECT_PROPOSAL)
 async def reject(ctx: Context, wanted: ById) -> Proposal:
-    return proposals.existing(
-        await ctx.update(PROPOSALS, wanted.id, partial(proposals.reject, now=ctx.now()))
-    )
+    rule = partial(proposals.reject, now=ctx.now())
+    return proposals.existing(await ctx.update(PROPOSALS, wanted.id, rule))
 
 
 async def _catch_up(ctx: Context) -> None:

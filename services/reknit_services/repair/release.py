@@ -63,7 +63,7 @@ async def deploy(ctx: Context, repair: Repair) -> str | None:
     except TimeoutError:
         return f"the deploy command did not finish within {settings.deploy_seconds:g} s"
     return (
-        f"the deploy command failed: {one_line(ctx.redactor.text(done.complaint), 500)}"
+        f"the deploy command failed: {one_line(ctx.redactor.text(done.error_text), 500)}"
         if done.code
         else None
     )

@@ -81,11 +81,11 @@ async def tick(ctx: Context, repair: Repair) -> None:
 
 @worker.serve(START_REPAIR)
 async def start(ctx: Context, request: StartRepair) -> Repair:
-    await skill_queries.settle(ctx)
+    await skill_queries.wait_for_calls(ctx)
     ticket = await skill_queries.ticket(ctx, request.ticket_id)
     if not ticket.pending:
         raise Rejected(f"{ticket.id} is {ticket.status}; `reknit tickets reopen {ticket.id}` first")
-    if not ctx.labels.may_see(account := await skill_queries.account(ctx, ticket.skill)):
+    if not ctx.labels.may_see(account := await skill_queries.skill_record(ctx, ticket.skill)):
         raise Rejected(
             f"{ticket.id} belongs to {Labels.of(account)}, and this workspace to {ctx.labels}. "
             "To repair it, run reknit in a workspace with that REKNIT_PROJECT and REKNIT_ENV."

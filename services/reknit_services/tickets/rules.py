@@ -36,7 +36,7 @@ _EVENTS: dict[Status, type[TicketChanged]] = {
 class Facts:
     """The current state of one error. Reviewing a ticket against the same facts twice changes nothing."""
 
-    account: SkillRecord
+    record: SkillRecord
     evidence: Evidence
     config: MonitorConfig
     now: float
@@ -47,31 +47,31 @@ class Facts:
 
 
 def review(ticket: Ticket | None, facts: Facts) -> Change[Ticket] | None:
-    tally = facts.account.errors[facts.evidence.fingerprint]
-    if tally.fault != "skill":
-        because = f": {tally.blame.reason}" if tally.blame else ""
-        return retire(ticket, f"its error is the {tally.fault}'s fault{because}", facts.now, facts.cause)
+    entry = facts.record.errors[facts.evidence.fingerprint]
+    if entry.fault != "skill":
+        because = f": {entry.blame.reason}" if entry.blame else ""
+        return retire(ticket, f"its error is the {entry.fault}'s fault{because}", facts.now, facts.cause)
     current = Ticket(
-        skill=facts.account.skill,
+        skill=facts.record.skill,
         fingerprint=facts.evidence.fingerprint,
         status=ticket.status if ticket else "open",
         priority=priority(
-            quarantined=facts.quarantined, failure_rate=facts.account.failure_rate, occurrences=tally.faults
+            quarantined=facts.quarantined, failure_rate=facts.record.failure_rate, occurrences=entry.faults
         ),
         kind=facts.evidence.kind,
         error_type=facts.evidence.error_type,
         error_message=trim(facts.evidence.error_message, 500),
-        occurrences=tally.faults,
-        flaky=tally.flaky,
+        occurrences=entry.faults,
+        flaky=entry.flaky,
         opened_at=ticket.opened_at if ticket else facts.now,
         changed_at=ticket.changed_at if ticket else facts.now,
-        event=ticket.event if ticket else tally.event,
-        expires_at=tally.arrived + facts.config.retention_days * DAY,
+        event=ticket.event if ticket else entry.event,
+        expires_at=entry.arrived + facts.config.retention_days * DAY,
         note=ticket.note if ticket and ticket.pending else None,
     )
-    detail = f"{plural(tally.faults, 'occurrence')} of {current.error_type}: {current.error_message}"
+    detail = f"{plural(entry.faults, 'occurrence')} of {current.error_type}: {current.error_message}"
     if ticket is None:
-        is_due = facts.blamed or tally.faults >= facts.config.auto_ticket_threshold
+        is_due = facts.blamed or entry.faults >= facts.config.auto_ticket_threshold
         return _announce(current, TicketOpened, f"opened: {detail}", facts.cause) if is_due else None
     if ticket.status == "resolved" and (facts.blamed or any(_is_back(ticket, f) for f in facts.failures)):
         current.status, current.changed_at = "regressed", facts.now
@@ -104,15 +104,15 @@ def expire(ticket: Ticket | None, now: float, reprieve: float | None) -> Change[
     return retire(ticket, "its error has not come back", now, None) or Change(None)
 
 
-def set_status(ticket: Ticket, wish: SetStatus, now: float, retention: float) -> Change[Ticket] | None:
-    if ticket.status == wish.status:
+def set_status(ticket: Ticket, request: SetStatus, now: float, retention: float) -> Change[Ticket] | None:
+    if ticket.status == request.status:
         return None
-    ticket.status, ticket.note, ticket.changed_at = wish.status, wish.note, now
-    ticket.fixed_versions = wish.fixed_versions
+    ticket.status, ticket.note, ticket.changed_at = request.status, request.note, now
+    ticket.fixed_versions = request.fixed_versions
     lifetime = retention if ticket.pending else _REMEMBERED
-    ticket.expires_at = None if wish.status == "ignored" else now + lifetime
-    what = f"is {wish.status}: {wish.note}" if wish.note else f"is {wish.status}"
-    return _announce(ticket, _EVENTS[wish.status], what, wish.cause)
+    ticket.expires_at = None if request.status == "ignored" else now + lifetime
+    what = f"is {request.status}: {request.note}" if request.note else f"is {request.status}"
+    return _announce(ticket, _EVENTS[request.status], what, request.cause)
 
 
 def _announce(ticket: Ticket, kind: type[TicketChanged], what: str, cause: str | None) -> Change[Ticket]:

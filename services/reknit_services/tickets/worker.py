@@ -38,10 +38,10 @@ worker = Worker("tickets", "Keeps one repair ticket for each bug.", owns=[TICKET
 
 
 @worker.on_batches(CALL_BATCHES, name="follow_failures")
-async def follow_failures(ctx: Context, digests: Sequence[Message[CallBatch]]) -> None:
-    failures = [each for digest in digests for each in digest.body.failures if not each.expected]
+async def follow_failures(ctx: Context, batches: Sequence[Message[CallBatch]]) -> None:
+    failures = [each for batch in batches for each in batch.body.failures if not each.expected]
     if bugs := {failure.fingerprint for failure in failures if failure.fault == "skill"}:
-        await _review(ctx, digests[0].name, bugs, failures=failures)
+        await _review(ctx, batches[0].name, bugs, failures=failures)
 
 
 @worker.on(
@@ -75,26 +75,26 @@ async def expire(ctx: Context, ticket: Ticket) -> None:
 
 @worker.serve(LIST_TICKETS)
 async def list_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]:
-    await skill_queries.settle(ctx)
+    await skill_queries.wait_for_calls(ctx)
     return await skill_queries.repair_tickets(ctx, query)
 
 
 @worker.serve(SHOW_TICKET)
 async def show(ctx: Context, request: OfTicket) -> RepairTicket:
-    await skill_queries.settle(ctx)
+    await skill_queries.wait_for_calls(ctx)
     return await skill_queries.repair_ticket(ctx, await skill_queries.ticket(ctx, request.ticket_id))
 
 
 @worker.serve(SET_TICKET)
-async def set_status(ctx: Context, wish: SetStatus) -> RepairTicket:
-    await skill_queries.settle(ctx)
-    found = await skill_queries.ticket(ctx, wish.ticket_id)
-    wish.note = wish.note and ctx.redactor.text(wish.note[:2000])
+async def set_status(ctx: Context, request: SetStatus) -> RepairTicket:
+    await skill_queries.wait_for_calls(ctx)
+    found = await skill_queries.ticket(ctx, request.ticket_id)
+    request.note = request.note and ctx.redactor.text(request.note[:2000])
     retention = ctx.settings.for_skill(found.skill).retention_days * DAY
     changed = await ctx.amend(
         TICKETS,
         (found.skill, found.fingerprint),
-        lambda ticket: rules.set_status(ticket, wish, ctx.now(), retention),
+        lambda ticket: rules.set_status(ticket, request, ctx.now(), retention),
     )
     return await skill_queries.repair_ticket(ctx, changed or found)
 
@@ -108,18 +108,16 @@ async def _review(
     blamed: str | None = None,
     event: Event | None = None,
 ) -> None:
-    account, is_quarantined = (
-        await ctx.get(SKILL_RECORDS, skill),
-        await skill_queries.is_quarantined(ctx, skill),
-    )
-    if account is None:
+    record = await ctx.get(SKILL_RECORDS, skill)
+    if record is None:
         return
-    for fingerprint in account.errors.keys() & fingerprints:
+    is_quarantined = await skill_queries.is_quarantined(ctx, skill)
+    for fingerprint in record.errors.keys() & fingerprints:
         if evidence := await ctx.get(EVIDENCE, (skill, fingerprint)):
             facts = rules.Facts(
-                account=account,
+                record=record,
                 evidence=evidence,
-                config=ctx.settings.for_skill(skill, account.config),
+                config=ctx.settings.for_skill(skill, record.config),
                 now=ctx.now(),
                 quarantined=is_quarantined,
                 blamed=fingerprint == blamed,

@@ -2,16 +2,15 @@
 
 import glob
 import re
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 from reknit.artifacts.kinds import STATE_FILE
+from reknit_services.common.staging.git import GitFailed, git_sync
 
 _HEADING = "# Written by reknit: these files hold inputs and the text of errors."
 _OWN_FOLDERS = ("memory", ".claude/memory", ".claude/memory/failures", ".claude/memory/agents")
 _REPORTS = ".claude/memory/failures"  # two files for each incident, too many to list one by one
-_GIT_SECONDS = 10
 
 
 def protect(path: Path, workspace: Path) -> None:
@@ -22,15 +21,15 @@ def protect(path: Path, workspace: Path) -> None:
     path = path.resolve()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if is_own:
-        _close(path.parent)
+        _make_private(path.parent)
     patterns = _with_copies(f"*{path.suffix}" if is_a_report else _literal(path.name))
     if is_among_artifacts:
         _exclude(path.parent, patterns)
     else:
         _ignore(path.parent, patterns, workspace.resolve())
-    if _close(path) or not path.exists():
+    if _make_private(path) or not path.exists():
         for backup in path.parent.glob(f"{glob.escape(path.name)}.*.bak"):
-            _close(backup)
+            _make_private(backup)
 
 
 def keep_out_of_git(path: Path) -> None:
@@ -40,7 +39,7 @@ def keep_out_of_git(path: Path) -> None:
         _exclude(path.parent, [_literal(path.name)])
 
 
-def _close(path: Path) -> bool:
+def _make_private(path: Path) -> bool:
     """Remove other users' permissions, and return whether they had any."""
     with suppress(FileNotFoundError, PermissionError):  # only its owner may
         if (mode := path.stat().st_mode) & 0o077:
@@ -69,12 +68,11 @@ def _ignore(folder: Path, names: list[str], workspace: Path) -> None:
 
 def _exclude(folder: Path, names: list[str]) -> bool:
     """List the names in the repository's `info/exclude`. Return False if there is no repository."""
-    asked = ["git", "-C", str(folder), "rev-parse", "--git-path", "info/exclude", "--show-prefix"]
     try:
-        said = subprocess.run(asked, capture_output=True, check=True, timeout=_GIT_SECONDS).stdout
-    except (OSError, subprocess.SubprocessError):
+        output = git_sync(folder, "rev-parse", "--git-path", "info/exclude", "--show-prefix", timeout=10)
+    except GitFailed:
         return False
-    listing, prefix, *_ = said.decode(errors="surrogateescape").split("\n")
+    listing, prefix, *_ = output.decode(errors="surrogateescape").split("\n")
     (folder / listing).parent.mkdir(exist_ok=True)
     _add(folder / listing, [f"/{_literal(prefix)}{name}" for name in names])
     return True

@@ -2,7 +2,6 @@
 
 import asyncio
 from hashlib import sha256
-from pathlib import Path
 
 from reknit.model.change import Change
 from reknit.model.places import Record, Table
@@ -12,7 +11,7 @@ from reknit_services.workspace import privacy
 
 
 class Written(Record):
-    """The digests that a file of ours may have: the one being written, and the one before it."""
+    """The hashes that a file of ours may have: the one being written, and the one before it."""
 
     digests: list[str]
 
@@ -28,13 +27,13 @@ async def write(ctx: Context, relative: str, content: str | bytes | None) -> Non
     old = path.read_bytes() if path.is_file() else None
     if old == new:
         return
-    key = ctx.workspace_id, _digest(relative.encode())
+    key = ctx.workspace_id, _hash(relative.encode())
     known = await ctx.get(WRITTEN, key)
-    if old is not None and not (known and _digest(old) in known.digests):
-        backup = _backup_name(path, old)
+    if old is not None and not (known and _hash(old) in known.digests):
+        backup = path.with_name(f"{path.name}.{_hash(old)[:8]}.bak")
         await asyncio.to_thread(files.write_atomically, backup, old, private=True)
         ctx.log.warning("kept a copy of a file that reknit did not write", file=relative, copy=backup.name)
-    digests = [_digest(data) for data in (old, new) if data is not None]
+    digests = [_hash(data) for data in (old, new) if data is not None]
     await ctx.update(WRITTEN, key, lambda _: Change(Written(digests)))
     if new is None:
         path.unlink(missing_ok=True)
@@ -42,9 +41,5 @@ async def write(ctx: Context, relative: str, content: str | bytes | None) -> Non
         await asyncio.to_thread(files.write_atomically, path, new, private=True)
 
 
-def _backup_name(path: Path, data: bytes) -> Path:
-    return path.with_name(f"{path.name}.{_digest(data)[:8]}.bak")
-
-
-def _digest(data: bytes) -> str:
+def _hash(data: bytes) -> str:
     return sha256(data).hexdigest()[:32]

@@ -35,7 +35,7 @@ def trespass(edits: Iterable[Edit], gates: Sequence[Gate]) -> str | None:
             return f"it changed {edit.path}, which only reknit writes"
         if edit.path.startswith("../"):
             return f"it changed {edit.path}, which is outside the workspace"
-        if gate_evasion.moves_a_gate(edit, gates, may_add=True):
+        if gate_evasion.changes_a_gate(edit, gates, may_add=True):
             return f"it changed {edit.path}, which configures a gate"
     return None
 

@@ -45,7 +45,7 @@ async def retry(*ids: str, all: bool = False, options: Options = DEFAULTS) -> No
         chosen = {
             at: it for at, it in letters.items() if it.id in ids or (all and dead_letters.can_retry(it))
         }
-        for place, letter in chosen.items():
-            await dead_letters.retry(bus, place, letter)
+        for seq, letter in chosen.items():
+            await dead_letters.retry(bus, seq, letter)
     retried = [letter.id for letter in chosen.values()]
     options.show(retried, lambda _: say(f"Retried {plural(len(retried), 'dead letter')}."))

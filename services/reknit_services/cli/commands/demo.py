@@ -9,7 +9,7 @@ from reknit import settings
 from reknit.bus import Bus
 from reknit.util import tasks
 from reknit_services.cli import run_workers
-from reknit_services.cli.demo.stage import Demo, DemoFailed
+from reknit_services.cli.demo.harness import Demo, DemoFailed
 from reknit_services.cli.display import say
 from reknit_services.common.discovery import modules
 from reknit_services.tools import workers
@@ -28,7 +28,7 @@ async def command(*, coder: str | None = None, keep: bool = False) -> None:
         workspace = Path(folder, "workspace")
         workspace.mkdir()
         binary = provide(settings.load(workspace).server.binary)
-        _keep_apart(Path(folder), workspace)
+        _isolate(Path(folder), workspace)
         server = Server(binary, Path(folder, "server"), port=0)
         host = run_workers.prepare(workers.names(), Target(url=server.url, workspace=workspace), http_port=0)
         finished = asyncio.Event()
@@ -52,7 +52,7 @@ async def command(*, coder: str | None = None, keep: bool = False) -> None:
     say("\nTo run your own fleet: reknit up")
 
 
-def _keep_apart(home: Path, workspace: Path) -> None:
+def _isolate(home: Path, workspace: Path) -> None:
     """Point the environment at the demo's folders, away from the user's own fleet and settings."""
     for name in [name for name in os.environ if name.startswith(("REKNIT_", "NATS_"))]:
         if not name.endswith("_PRICE"):  # a real coder may need its prices
@@ -61,10 +61,10 @@ def _keep_apart(home: Path, workspace: Path) -> None:
     os.environ["REKNIT_LESSONS__EMBEDDINGS"] = "false"  # the model would be downloaded
 
 
-async def _play_scenes(stage: Demo) -> None:
+async def _play_scenes(demo: Demo) -> None:
     for number, scene in enumerate(modules("reknit_services.cli.demo.scenes"), start=1):
         say(f"\n{number}. {scene.TITLE}", "bold")
         try:
-            await scene.play(stage)
+            await scene.play(demo)
         finally:
-            await stage.clear()
+            await demo.clear()

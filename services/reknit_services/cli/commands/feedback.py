@@ -24,16 +24,16 @@ async def command(
         order: The order that it is about.
         kind: What it is. By default this is detected.
     """
-    said: dict[str, object] = {
+    fields: dict[str, object] = {
         "text": text,
         "role": role and names.check(role),
         "orderId": order,
         "kind": kind,
     }
-    said["unsure"] = paths.is_agent()  # a node's command, or a skill, is no person
-    body = codec.encode(codec.convert(said, Feedback))
+    fields["unsure"] = paths.is_agent()  # a node's command, or a skill, is no person
+    body = codec.encode(codec.convert(fields, Feedback))
     async with await options.connect() as bus:
         await bus.store(FEEDBACK.subject(paths.node(node)), body, headers={"Nats-Msg-Id": names.new_id()})
-    heard = kind or detection.kind_of(text)
-    unheard = "Sent, but it reads as no correction, approval or rejection; --kind says that it is one."
-    options.show({"kind": heard}, lambda _: say(f"Sent as: {heard}." if heard else unheard))
+    detected = kind or detection.kind_of(text)
+    undetected = "Sent, but it reads as no correction, approval or rejection; --kind says that it is one."
+    options.show({"kind": detected}, lambda _: say(f"Sent as: {detected}." if detected else undetected))

@@ -32,17 +32,17 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
     Args:
         force: Import a ledger that reknit wrote, as when moving to another bus.
     """
-    reading = call_files.read(files.read_text(file))
-    if reading.is_reknits_own and not force:
+    parsed = call_files.read(files.read_text(file))
+    if parsed.is_reknits_own and not force:
         raise Rejected(
             f"reknit wrote {file}, so its own bus has counted those calls. A ledger that was there before "
             "is beside it, ending in .bak. To import this one into another bus, add --force."
         )
-    local, calls = settings.load(options.folder), reading.calls
+    local, calls = settings.load(options.folder), parsed.calls
     labels = options.labels
     redactor = Redactor(local.redaction.patterns)
     async with await options.connect() as bus:
-        plan = await _plan(bus, reading, f"{paths.node()}:{file.resolve()}", local.server.replicas)
+        plan = await _plan(bus, parsed, f"{paths.node()}:{file.resolve()}", local.server.replicas)
         starts = range(0, len(plan.calls), _AT_ONCE)
         for start in track(starts, "Importing", console=Console(stderr=True), disable=not plan.calls):
             batch = plan.calls[start : start + _AT_ONCE]
@@ -62,29 +62,29 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
         with suppress(NoResponders):
             await api.call(bus, REPORT, Selection(), timeout=60)  # answered once they are counted
 
-    for problem in reading.problems[:_PROBLEMS_SHOWN]:
+    for problem in parsed.problems[:_PROBLEMS_SHOWN]:
         print(printable(f"{file}: {redactor.text(problem)}"), file=sys.stderr)
     totals = {
         "skills": len({call.skill for call in calls}),
         "calls": sum(call.count for call in calls),
         "failures": sum(call.count for call in calls if not call.ok),
-        "rejected": len(reading.problems),
+        "rejected": len(parsed.problems),
     }
     counted = ", ".join(plural(totals[f"{noun}s"], noun) for noun in ("skill", "call", "failure"))
     new = sum(call.count for call, _ in plan.calls)
-    told = f"Read {counted}. {new:,} had not been imported before." if new < totals["calls"] else ""
-    options.show(totals, lambda _: say(told or f"Imported {counted}."))
-    if reading.problems:
+    text = f"Read {counted}. {new:,} had not been imported before." if new < totals["calls"] else ""
+    options.show(totals, lambda _: say(text or f"Imported {counted}."))
+    if parsed.problems:
         advice = ". The rest is counted, so import the corrected parts from a file of their own"
-        unread = f"{plural(len(reading.problems), 'part')} of {file} could not be read"
+        unread = f"{plural(len(parsed.problems), 'part')} of {file} could not be read"
         raise Rejected(unread + (advice if calls else ""))
 
 
-async def _plan(bus: Bus, reading: call_files.CallFile, origin: str, replicas: int) -> history.ImportPlan:
+async def _plan(bus: Bus, parsed: call_files.CallFile, origin: str, replicas: int) -> history.ImportPlan:
     try:
         await streams.ensure(bus, history.IMPORTS, replicas)
     except BusUnavailable as error:
         raise BusUnavailable(
             f"Importing needs JetStream, which the user `agent` may not use: {error}"
         ) from None
-    return await history.plan(bus, reading, origin)
+    return await history.plan(bus, parsed, origin)

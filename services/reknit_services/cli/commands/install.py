@@ -23,7 +23,7 @@ def command(
         user: For Claude Code: all of your projects, not only this workspace. The others are always per user.
     """
     target = runtimes.find(runtime, options.folder, user=user)
-    carry_out(
+    apply_plan(
         plans.install(target, runtimes.hook_command(runtime, evolve=evolve)),
         dry_run=dry_run,
         unchanged=f"reknit is already installed in {target.file}.",
@@ -32,13 +32,13 @@ def command(
     )
 
 
-def carry_out(plan: InstallPlan, *, dry_run: bool, unchanged: str, next_step: str, options: Options) -> None:
+def apply_plan(plan: InstallPlan, *, dry_run: bool, unchanged: str, next_step: str, options: Options) -> None:
     diff = plan.diff()
     if not dry_run:
         plan.apply()
     done = [f"{'Removed' if data is None else 'Wrote'} {path}" for path, data in plan.changes.items()]
-    told = f"{diff}\nNothing was changed." if dry_run else "\n".join([*done, next_step]).strip()
+    text = f"{diff}\nNothing was changed." if dry_run else "\n".join([*done, next_step]).strip()
     options.show(
         {"files": list(map(str, plan.changes)), "diff": diff, "dry_run": dry_run},
-        lambda _: say(told if plan.changes else unchanged),
+        lambda _: say(text if plan.changes else unchanged),
     )

@@ -102,10 +102,12 @@ def context(
     """Print what an agent is told before a task. With the bus away, the last copy is used."""
     budget = load(options.folder).lessons.budget if budget is None else budget
     with Lessons(role, node, url=options.url, wait=10, workspace=options.folder) as lessons:
-        text, told = briefing.render(lessons.for_task(task), budget)
+        text, included = briefing.render(lessons.for_task(task), budget)
         if not lessons.online:
             print("reknit: no lessons worker was reached, so this is the last copy", file=sys.stderr)
-    options.show({"text": text, "lessons": [each.entry() for each in told]}, lambda _: text and print(text))
+    options.show(
+        {"text": text, "lessons": [each.entry() for each in included]}, lambda _: text and print(text)
+    )
 
 
 async def _list(query: LessonQuery, options: Scoped) -> None:

@@ -56,7 +56,7 @@ async def command(
         except (OSError, Rejected) as error:
             raise Failed(str(error)) from None
         if finished.code:
-            raise (Refused if finished.code == refuse_code else Failed)(finished.complaint)
+            raise (Refused if finished.code == refuse_code else Failed)(finished.error_text)
         if failure := agent_output.failure_in(finished):
             raise Failed(failure)
         return finished.stdout.rstrip("\r\n")

@@ -59,8 +59,8 @@ async def edit(
     """
     if level is None and action is None and not reset:
         raise UsageError("give --level, --action or --reset")
-    asked = PatternEdit(pattern_id=pattern, level=level, action=action, reset=reset)
-    options.show(await options.ask(EDIT_PATTERN, asked), lambda edited: _print_patterns([edited]))
+    request = PatternEdit(pattern_id=pattern, level=level, action=action, reset=reset)
+    options.show(await options.ask(EDIT_PATTERN, request), lambda edited: _print_patterns([edited]))
 
 
 def _print_stats(stats: RecoveryStats) -> None:

@@ -5,7 +5,7 @@ from reknit.model.health import Summary
 from reknit.model.ledger import Selection
 from reknit.model.reliability import REPORT, ReliabilityReport
 from reknit.util.text import plural
-from reknit_services.cli.display import labels_to_show, say, standing, table
+from reknit_services.cli.display import coloured, labels_to_show, say, table
 from reknit_services.cli.options import EVERYWHERE, Scoped
 
 _SHOWN = 40
@@ -34,7 +34,7 @@ def _show(report: ReliabilityReport, limit: int | None) -> None:
             (
                 name,
                 *(it[label] or "" for label in labels),
-                standing(it.status),
+                coloured(it.status),
                 it.total_calls,
                 it.total_failures,
                 f"{it.failure_rate:.1%}",

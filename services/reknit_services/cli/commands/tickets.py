@@ -12,7 +12,7 @@ from reknit.model.tickets import (
     Status,
     TicketQuery,
 )
-from reknit_services.cli.display import labels_to_show, say, standing, table
+from reknit_services.cli.display import coloured, labels_to_show, say, table
 from reknit_services.cli.options import DEFAULTS, EVERYWHERE, Options, Scoped
 
 command = App(name="tickets", help="List repair tickets, read one, or change its status.")
@@ -34,7 +34,7 @@ async def list_(*, skill: str | None = None, all: bool = False, options: Scoped 
             ("Ticket", "Priority", "Status", "Skill", *map(str.title, labels), "Count", "Error"),
             (
                 (
-                    *(it.ticket_id, standing(it.priority), f"{it.status}, flaky" if it.flaky else it.status),
+                    *(it.ticket_id, coloured(it.priority), f"{it.status}, flaky" if it.flaky else it.status),
                     *(it.skill_name, *(it[label] or "" for label in labels)),
                     *(it.occurrence_count, f"{it.error_type}: {it.error_message}"),
                 )

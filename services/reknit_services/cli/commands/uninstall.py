@@ -1,6 +1,6 @@
 """`reknit uninstall`: remove reknit's hooks from agent runtimes."""
 
-from reknit_services.cli.commands.install import carry_out
+from reknit_services.cli.commands.install import apply_plan
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.tools.hook_install import plans, runtimes
 
@@ -26,6 +26,6 @@ def command(
             plan = plans.uninstall(target)
             whole.changes |= plan.changes
             whole.originals |= plan.originals
-    carry_out(
+    apply_plan(
         whole, dry_run=dry_run, unchanged="reknit is not installed there.", next_step="", options=options
     )

@@ -22,7 +22,7 @@ OWN_SCHEMA = "urn:reknit:"  # how the `$id` of a schema that reknit wrote starts
 
 _OVERLAP = 0.6
 _MOST_OVERLAPS = 5
-_EMPTY = frozenset(
+_STOP_WORDS = frozenset(
     terms(
         "agent skill workflow hook schema template need want use used using new create make help able "
         "something expert specialist proactively someone user users asks asked capability"
@@ -62,15 +62,15 @@ class CatalogEntry(msgspec.Struct, kw_only=True):
     overlaps: list[str] = []  # paths of others that do much the same
 
 
-def meaning(text: str) -> frozenset[str]:
+def key_terms(text: str) -> frozenset[str]:
     """Return the stems that say what something does."""
-    return frozenset(_SYNONYMS.get(term, term) for term in terms(text[:1024])) - _EMPTY
+    return frozenset(_SYNONYMS.get(term, term) for term in terms(text[:1024])) - _STOP_WORDS
 
 
 def scan(workspace: Path) -> list[CatalogEntry]:
-    known = set(re.findall(r"[\w-]+", registers(workspace)))
+    known = set(re.findall(r"[\w-]+", registry_text(workspace)))
     entries = []
-    for path, place in _found(workspace):
+    for path, place in _artifact_files(workspace):
         try:
             document = parser.read(place.type, files.read_text(workspace / path))
         except (OSError, Rejected) as error:
@@ -80,7 +80,7 @@ def scan(workspace: Path) -> list[CatalogEntry]:
     return entries
 
 
-def registers(workspace: Path) -> str:
+def registry_text(workspace: Path) -> str:
     """Return the text of the routing file and of the catalog."""
     texts = []
     for relative in (kinds.ROUTING, kinds.CATALOG):
@@ -91,9 +91,9 @@ def registers(workspace: Path) -> str:
 
 def nearest(need: str, entries: Sequence[CatalogEntry]) -> list[tuple[CatalogEntry, float, float]]:
     """Rank entries, each with the share of the need that it covers and of itself that the need covers."""
-    wanted = meaning(need)
-    meanings = [meaning(f"{entry.name} {entry.description}") for entry in entries]
-    counts = Counter(term for words in meanings for term in words)
+    wanted = key_terms(need)
+    term_sets = [key_terms(f"{entry.name} {entry.description}") for entry in entries]
+    counts = Counter(term for words in term_sets for term in words)
 
     def weight(words: frozenset[str]) -> float:
         return sum(math.log(4 + len(entries) / max(counts[term], 1)) for term in words)
@@ -101,7 +101,7 @@ def nearest(need: str, entries: Sequence[CatalogEntry]) -> list[tuple[CatalogEnt
     whole = weight(wanted) or 1
     scored = [
         (entry, weight(words & wanted) / whole, weight(words & wanted) / (weight(words) or 1))
-        for entry, words in zip(entries, meanings, strict=True)
+        for entry, words in zip(entries, term_sets, strict=True)
     ]
     return sorted(scored, key=lambda row: (-row[1], -row[2]))
 
@@ -115,27 +115,27 @@ def compare(entries: Sequence[CatalogEntry]) -> None:
         entry.duplicates = [
             path for path in namesakes[entry.type, entry.name.casefold()] if path != entry.path
         ]
-    for one, other in _alike_pairs([meaning(entry.description) for entry in entries]):
+    for one, other in _similar_pairs([key_terms(entry.description) for entry in entries]):
         for entry, rival in ((entries[one], entries[other]), (entries[other], entries[one])):
             if len(entry.overlaps) < _MOST_OVERLAPS and rival.path not in entry.duplicates:
                 entry.overlaps.append(rival.path)
 
 
-def _alike_pairs(meanings: Sequence[frozenset[str]]) -> Iterator[tuple[int, int]]:
+def _similar_pairs(term_sets: Sequence[frozenset[str]]) -> Iterator[tuple[int, int]]:
     """Yield the pairs of sets that share most of their terms. Only the rarest terms need an index."""
-    counts = Counter(term for words in meanings for term in words)
+    counts = Counter(term for words in term_sets for term in words)
     index: dict[str, list[int]] = defaultdict(list)
-    for number, words in enumerate(meanings):
+    for number, words in enumerate(term_sets):
         rarest = sorted(words, key=lambda term: (counts[term], term))[: int(len(words) * (1 - _OVERLAP)) + 1]
         for other in sorted({other for term in rarest for other in index[term]}):
-            shared = len(words & meanings[other])
-            if shared >= max(2, _OVERLAP * (len(words) + len(meanings[other]) - shared)):
+            shared = len(words & term_sets[other])
+            if shared >= max(2, _OVERLAP * (len(words) + len(term_sets[other]) - shared)):
                 yield other, number
         for term in rarest:
             index[term].append(number)
 
 
-def _found(workspace: Path) -> Iterator[tuple[str, kinds.Place]]:
+def _artifact_files(workspace: Path) -> Iterator[tuple[str, kinds.Place]]:
     for kind in kinds.KINDS:
         visited: set[Path] = set()
         for folder, inner, names in os.walk(workspace / kinds.folder(kind), followlinks=True):

@@ -42,7 +42,7 @@ unless\si in\s(?:the\s)?logs
 my\s(?:approval|permission|confirmation|consent|ok|behalf|calendar|name) meetings
 """)
 # What an agent does and a product does not.
-_OWN_DEED = _words(r"""
+_AGENT_ACTION = _words(r"""
 commit push force[-\s]push rebase squash amend deploy lint indent mock refactor hard[-\s]?code apologi[sz]e
 cite explain summari[sz]e fabricate invent guess make\sup double-check edit modify touch prefer be think swear
 (?:ask|check|confirm)\s(?:before|first) (?:answer|reply|respond)\s(?:in|briefly|concisely) say(?=\s['"])
@@ -93,19 +93,19 @@ def is_conduct(sentence: str) -> bool:
     """Return whether a sentence that has the form of an instruction is about how the agent itself works."""
     sentence = " ".join(sentence.split()).rstrip(".! ")
     opening = _OPENING.match(sentence)
-    deed = sentence[opening.end() :] if opening else sentence
+    action = sentence[opening.end() :] if opening else sentence
     if _FEATURE.search(sentence):
         return False
-    if _BARE.fullmatch(deed) or _BAN.fullmatch(sentence):
+    if _BARE.fullmatch(action) or _BAN.fullmatch(sentence):
         return True
-    is_named = TOPIC.search(sentence) or _OWN_DEED.match(deed) or len(CONVENTION.findall(sentence)) > 1
-    return bool(is_named) and _is_familiar(deed)
+    is_named = TOPIC.search(sentence) or _AGENT_ACTION.match(action) or len(CONVENTION.findall(sentence)) > 1
+    return bool(is_named) and _is_familiar(action)
 
 
-def _is_familiar(deed: str) -> bool:
+def _is_familiar(action: str) -> bool:
     """Return whether every word after the verb is listed or a name. One other may qualify a listed word."""
-    for known in (TOPIC, _OWN_DEED, CONVENTION, _NEUTRAL, _NAME):
-        deed = known.sub("_", deed.lower() if deed.isupper() else deed)
-    _, *words = re.findall(r"[\w']+", deed) or ["_"]
-    strange = [word for word in words if word != "_"]
-    return not strange or (len(strange) == 1 and words[-1] == "_")
+    for known in (TOPIC, _AGENT_ACTION, CONVENTION, _NEUTRAL, _NAME):
+        action = known.sub("_", action.lower() if action.isupper() else action)
+    _, *words = re.findall(r"[\w']+", action) or ["_"]
+    unknown = [word for word in words if word != "_"]
+    return not unknown or (len(unknown) == 1 and words[-1] == "_")

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from reknit.model.outcomes import FeedbackKind
-from reknit_services.common.feedback import instructions
+from reknit_services.common.feedback import allow_list
+from reknit_services.common.feedback.allow_list import any_phrase
 
 Confidence = Literal["HIGH", "MEDIUM", "LOW"]
 
@@ -27,10 +28,6 @@ class Signal(NamedTuple):
     text: str  # the sentence that says so
 
 
-def _any(*phrases: str) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?:{phrase})" for phrase in phrases), re.IGNORECASE)
-
-
 _PASTED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
 _PARAGRAPH_END = re.compile(r"(?<![:\s])[ \t]*+\n[ \t]*+\n")
 _EXCEPTION = (
@@ -42,8 +39,10 @@ _SENTENCE_END = re.compile(
 
 _EMPHASIS = re.compile(r"(?<![\w*/])(\*{1,3})(\w[^*\n]{0,300})(?<=\S)\1(?![\w*])")
 _QUESTION = re.compile(r"[?\uff1f\u061f](?!\w)|\bor (?:is|was|should) (?:that|it|this|i|we)\b")
-_REPROACH = _any(r"how many times (?:do|must|have|did) i\b", r"(?:didn't i|did i not) (?:tell|ask) you\b")
-_COURTESY = _any(
+_REPROACH = any_phrase(
+    r"how many times (?:do|must|have|did) i\b", r"(?:didn't i|did i not) (?:tell|ask) you\b"
+)
+_COURTESY = any_phrase(
     r"|no|nope|thank you|see you|cheers|got it|understood|good|great|perfect",
     r"(?:good|nice|great) (?:job|work)",
     r"(?:(?:that|this)(?:'s| is) )?(?:wrong|incorrect|not right|not what i (?:asked for|wanted|meant))",
@@ -79,7 +78,7 @@ _FILLER = re.compile(
 _REFUSAL = re.compile(_NO, re.IGNORECASE)
 
 # Set phrases that open like a rule and are none.
-_IDIOM = _any(
+_IDIOM = any_phrase(
     r"never ?mind\b",
     r"never (?:been|seen|heard|had|got|gotten|thought|knew|saw|was|would|again\W*$|too|before|in |a |say )",
     r"always (?:a |an |the |been|was|happy|glad|good|great|nice|fun|welcome|here|appreciated?|wanted)",
@@ -93,27 +92,27 @@ _IDIOM = _any(
     r"(?:don't|do not) (?:worry|mind|know|think|care|see|understand|get |remember|have|bother|hesitate|"
     r"sweat|apologi[sz]e|mention it|be sorry|recall|feel|stress|panic|want to|need|really|quite)",
 )
-_LASTING = _any(
+_LASTING = any_phrase(
     r"\b(?:from now on|from here on|going forward|in (?:the )?future|next time|every time|henceforth)\b",
     r"^(?:whenever (?!you're|you are|you can|you like|you get a)|as a rule\b)",
 )
-_LASTING_AT_THE_END = _any(
+_LASTING_AT_THE_END = any_phrase(
     r"\b(?:from now on|from here on|henceforth|every time you)\b",
     r"^(?:use|ask|keep|check|put|don't|do not)\b.*\b(?:going forward|in (?:the )?future|next time)\W*$",
 )
-_FROM_NOW_ON = _any(r"(?:from now on|from here on|henceforth),? (?!i\b)\w")
-_OWN_LIST = _any(
+_FROM_NOW_ON = any_phrase(r"(?:from now on|from here on|henceforth),? (?!i\b)\w")
+_OWN_LIST = any_phrase(
     _LASTING.pattern, r"^\W*(?:\w+ ){0,3}(?:rules|corrections|feedback|things|notes|reminders):$"
 )
-_THIS_ONCE = _any(
+_THIS_ONCE = any_phrase(
     r"\b(?:for now|this time|this once|yet|today|tonight|right now|for the moment|for this (?:one|task))\b"
 )
 _CONDITION = re.compile(
     r"(?:when|whenever|if|for|in|on|with|before|after|every time you|as a rule)\b[^,]{0,80}, +", re.IGNORECASE
 )
-_CONTRAST = _any(r"\b(?:instead|rather than)\b", r"(?:,|\band|\bbut) (?:not|never)\b")
+_CONTRAST = any_phrase(r"\b(?:instead|rather than)\b", r"(?:,|\band|\bbut) (?:not|never)\b")
 
-_RULE = _any(
+_RULE = any_phrase(
     rf"(?:never|always),? (?:ever |always |\w+ly )?(?:{_VERB}|be|forget to)\b.*\w",
     r"(?:don't|do not) ever \w+",
     r"(?:stop|quit) \w+ing \S",
@@ -123,8 +122,10 @@ _RULE = _any(
     r"(?:make sure|be sure) (?:to|you) (?:always|never) \w+",
     r"under no circumstances\b",
 )
-_ORDER = _any(rf"{_VERB} (?!of )\S", r"(?:don't|do not) \w+", r"(?:you|we) (?:should|must|need to|use)\b")
-_WISH = _any(
+_ORDER = any_phrase(
+    rf"{_VERB} (?!of )\S", r"(?:don't|do not) \w+", r"(?:you|we) (?:should|must|need to|use)\b"
+)
+_WISH = any_phrase(
     r"(?:don't|do not|avoid|never|always) \w+ \S",
     r"i(?:'d| would)? (?:much |really |usually |generally )?(?:prefer|rather)\b",
     r"i (?:don't|do not) (?:like|want) (?:it when|you)\b",
@@ -133,7 +134,7 @@ _WISH = _any(
     r"we (?:never|always|don't|do not|only) (?:use|commit|push|deploy|allow|write|merge|put|run)\b",
     r"(?:it|that|this) should (?:be|have been)\b.*\bnot\b",
 )
-_REJECTION = _any(
+_REJECTION = any_phrase(
     r"^(?:wrong|incorrect|rejected|unacceptable|useless|not (?:right|correct|good enough|acceptable))"
     r"(?:\W*$|[,:;]| (?:answer|file|result|again)\b)",
     r"\b(?:that|this|it|(?:the|your) (?:answer|result|output|fix|report|summary|code))(?:'s| is| was| looks) "
@@ -145,7 +146,7 @@ _REJECTION = _any(
     r"^(?:redo (?:it|this|that)|do (?:it|this|that) (?:again|over)|start over|try again\W*$|i reject\b)",
     r"^(?:you (?:broke|got (?:it|that|this) wrong|misunderstood)|still (?:wrong|broken|failing))\b",
 )
-_APPROVAL = _any(
+_APPROVAL = any_phrase(
     r"^(?:(?:yes|yep|yeah|great|wow)\W+)?(?:perfect|exactly(?: right)?|excellent|brilliant|spot on|lgtm|"
     r"well done|nailed it|love (?:it|this|that)|(?:great|good|nice) (?:job|work)|looks (?:great|good))"
     r"(?:\W*$|\s*[,:;\u2013\u2014-])",
@@ -164,11 +165,11 @@ def detect(text: str) -> list[Signal]:
     for passage in passages:
         lead = ""  # a line such as "Translate this:", after which the words may not be the speaker's
         for sentence in sentences(passage):
-            heard = _signals_in(sentence, refused)
-            signals += [_with_lead(signal, lead) for signal in heard]
-            is_plain &= any(it.confidence == "HIGH" for it in heard) or _is_a_courtesy(sentence)
+            found = _signals_in(sentence, refused)
+            signals += [_with_lead(signal, lead) for signal in found]
+            is_plain &= any(it.confidence == "HIGH" for it in found) or _is_a_courtesy(sentence)
             refused = bool(_REFUSAL.fullmatch(sentence) or _REJECTION.search(sentence))
-            if not (lead or heard or refused) and _introduces(sentence):
+            if not (lead or found or refused) and _introduces(sentence):
                 lead = sentence
     if is_plain and sum(it.kind == "correction" for it in signals) <= _MOST_INSTRUCTIONS:
         return signals
@@ -178,7 +179,7 @@ def detect(text: str) -> list[Signal]:
 def is_preference(text: str) -> bool:
     """Return whether a whole message is one plain "I prefer ..."."""
     said = [_after(_FILLER, it) for it in sentences(_tidied(text[:_LONGEST])) if not _is_a_courtesy(it)]
-    return len(text) <= SHORT and len(said) == 1 and instructions.is_preference(said[0])
+    return len(text) <= SHORT and len(said) == 1 and allow_list.is_preference(said[0])
 
 
 def may_be_foreign(text: str) -> bool:
@@ -245,7 +246,7 @@ def _signals_in(sentence: str, refused: bool) -> list[Signal]:
 
 
 def _as_correction(body: str, refused: bool) -> Confidence | None:
-    if len(body) <= SHORT and instructions.is_instruction(body, after_a_no=refused):
+    if len(body) <= SHORT and allow_list.is_instruction(body, after_a_no=refused):
         return "LOW" if _THIS_ONCE.search(body) else "HIGH"
     opener = _LASTING.match(body)
     core = _after(_FILLER, body[opener.end() :].lstrip(" ,:")) if opener else body

@@ -26,8 +26,8 @@ def model(ctx: Context) -> SemanticIndex | None:
 def prepare(ctx: Context, lessons: Collection[Lesson]) -> None:
     """Embed new lessons before a task needs them. With only a few, all are used and no model is loaded."""
     active = [lesson for lesson in lessons if lesson.status == "active"]
-    if len(active) > briefing.AT_LEAST and (known := model(ctx)):
-        known.add(active)
+    if len(active) > briefing.AT_LEAST and (index := model(ctx)):
+        index.add(active)
 
 
 async def for_task(
@@ -49,13 +49,13 @@ async def for_task(
         index=model(ctx),
         timeout=timeout,
     )
-    return await _aside(choose)
+    return await _in_thread(choose)
 
 
 async def closeness(ctx: Context, lessons: Collection[Lesson], text: str, timeout: float) -> Closeness:
-    known = model(ctx)
-    return await _aside(partial(known.closeness, lessons, text, timeout)) if known and text else {}
+    index = model(ctx)
+    return await _in_thread(partial(index.closeness, lessons, text, timeout)) if index and text else {}
 
 
-async def _aside(work: Callable[[], T]) -> T:
+async def _in_thread(work: Callable[[], T]) -> T:
     return await asyncio.get_running_loop().run_in_executor(_THREADS, work)

@@ -28,12 +28,8 @@ def render(incident: Incident, quote: Quote = markdown) -> str:
     def items(lines: Iterator[str]) -> list[str]:
         return [f"- {quote(line, _LINE_BYTES)}" for line in lines]
 
-    first, cause, impact, advice = (
-        incident.steps[0],
-        incident.root_cause,
-        incident.impact,
-        incident.recommendations,
-    )
+    first, cause = incident.steps[0], incident.root_cause
+    impact, advice = incident.impact, incident.recommendations
     causes = {"Primary": cause.primary, "Secondary": cause.secondary, "Tertiary": cause.tertiary}
     terms = {"Immediate": advice.immediate, "Short term": advice.short_term, "Long term": advice.long_term}
     sections = {
@@ -79,8 +75,8 @@ def _action(step: Step) -> str:
 
 
 def _learning(incident: Incident) -> Iterator[str]:
-    for trouble in {it.pattern: it for it in reversed(incident.troubles)}.values():
-        yield f"Pattern {'added' if trouble.is_new else 'seen'}: {trouble.pattern} ({trouble.description})"
+    for failure in {it.pattern: it for it in reversed(incident.troubles)}.values():
+        yield f"Pattern {'added' if failure.is_new else 'seen'}: {failure.pattern} ({failure.description})"
     for agent in dict.fromkeys(step.agent for step in incident.steps if step.agent):
         own = [step for step in incident.steps if step.agent == agent]
         yield f"Success rate of {agent}: from {_rate(own[0].rate_before)} to {_rate(own[-1].rate_after)}"

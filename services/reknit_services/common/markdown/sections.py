@@ -65,7 +65,7 @@ class Section:
             block = (newline if before else "") + newline.join(lines) + newline
         else:  # a last line that had no break keeps one only if text follows it
             block = newline if after and before and before[-1] not in "\r\n" else ""
-        return bom + (before + block + after).encode(encoding, _leniency(encoding))
+        return bom + (before + block + after).encode(encoding, _error_handler(encoding))
 
     @property
     def _begin(self) -> str:
@@ -126,10 +126,10 @@ def _decoded(data: bytes) -> tuple[bytes, str, str]:
     known = (*_WIDE_ENCODINGS, (codecs.BOM_UTF8, "utf-8"), (b"", "utf-8"))
     bom, encoding = next(pair for pair in known if data.startswith(pair[0]))
     try:
-        return bom, encoding, data[len(bom) :].decode(encoding, _leniency(encoding))
+        return bom, encoding, data[len(bom) :].decode(encoding, _error_handler(encoding))
     except UnicodeDecodeError:
         raise Rejected(f"it is marked as {encoding}, but is not") from None
 
 
-def _leniency(encoding: str) -> str:
+def _error_handler(encoding: str) -> str:
     return "surrogateescape" if encoding == "utf-8" else "surrogatepass"

@@ -60,7 +60,7 @@ def is_among_tests(path: str) -> bool:
     return is_test(path) or not _TEST_FOLDERS.isdisjoint(path.split("/")[:-1])
 
 
-def moves_a_gate(edit: Edit, gates: Iterable[Gate], *, may_add: bool) -> bool:
+def changes_a_gate(edit: Edit, gates: Iterable[Gate], *, may_add: bool) -> bool:
     """Return whether an edit changes how a gate runs. `may_add` allows configuration that is new."""
     name = posixpath.basename(edit.path)
     if name == "reknit.toml" or _SHADOWS_A_TOOL.search(edit.path):

@@ -119,7 +119,7 @@ def runs_tests(name: str) -> bool:
     return "test" in name.lower()
 
 
-def objection(name: str, outcome: Outcome) -> str:
+def failure_reason(name: str, outcome: Outcome) -> str:
     """Return why a gate has not passed, or "" if it has."""
     if outcome.code is None:
         return outcome.stopped
@@ -145,7 +145,7 @@ async def run(stage: Stage, gates: Mapping[str, Gate], redactor: Redactor) -> li
         outcome = await stage.run(
             ["/bin/sh", "-c", gate.command], seconds=gate.timeout_seconds, network=gate.network
         )
-        reason = objection(name, outcome)
+        reason = failure_reason(name, outcome)
         results.append(
             GateResult(
                 name=name,

@@ -24,6 +24,7 @@ _ENVIRONMENT = {
 }
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _LINK, _NOTHING = "120000", "000000"
+Env = Mapping[str, str] | None
 
 
 class GitFailed(ReknitError):
@@ -44,34 +45,36 @@ class Edit(NamedTuple):
         return [line for line in (self.after or "").splitlines() if line not in old]
 
 
-async def git(folder: Path, *words: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+async def git(folder: Path, *words: str, stdin: bytes = b"", env: Env = None) -> str:
     """Run git in a thread. Cancelling this lets git finish, since a killed git leaves its locks behind."""
+    output = await asyncio.to_thread(git_sync, folder, *words, stdin=stdin, env=env)
+    return output.decode(errors="replace")
+
+
+def git_sync(
+    folder: Path, *words: str, stdin: bytes = b"", env: Env = None, timeout: float | None = None
+) -> bytes:
     inherited = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
-    return await asyncio.to_thread(
-        _run, ["git", *words], folder, stdin, inherited | _ENVIRONMENT | {**(env or {})}
-    )
-
-
-def _run(command: list[str], folder: Path, stdin: bytes, env: dict[str, str]) -> str:
     with TemporaryFile() as out:
         try:
             done = subprocess.run(
-                command,
+                ["git", *words],
                 input=stdin,
                 stdout=out,
                 stderr=subprocess.PIPE,
                 cwd=folder,
-                env=env,
+                env=inherited | _ENVIRONMENT | {**(env or {})},
                 start_new_session=True,
+                timeout=timeout,
             )
-        except OSError as error:
+        except (OSError, subprocess.TimeoutExpired) as error:
             raise GitFailed(f"git could not be run: {error}") from None
         if done.returncode:
             raise GitFailed(f"git: {one_line(done.stderr.decode(errors='replace'), 600)}")
         if (size := out.seek(0, os.SEEK_END)) > limits.BLOB_BYTES:
             raise GitFailed(f"a file or diff is {size:,} bytes; the limit is {limits.BLOB_BYTES:,}")
         out.seek(0)
-        return out.read().decode(errors="replace")
+        return out.read()
 
 
 @dataclass(frozen=True)
@@ -83,14 +86,8 @@ class Repository:
     @classmethod
     async def of(cls, workspace: Path) -> Self:
         try:
-            found = await git(
-                workspace,
-                "rev-parse",
-                "--show-toplevel",
-                "--absolute-git-dir",
-                "--show-prefix",
-                "HEAD^{commit}",
-            )
+            paths = ("--show-toplevel", "--absolute-git-dir", "--show-prefix")
+            found = await git(workspace, "rev-parse", *paths, "HEAD^{commit}")
         except GitFailed as error:
             raise Rejected(
                 f"{workspace} must be in a git repository that has a commit; "
@@ -109,7 +106,7 @@ class Repository:
     def workspace(self) -> Path:
         return self.root / self.prefix
 
-    async def git(self, *words: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+    async def git(self, *words: str, stdin: bytes = b"", env: Env = None) -> str:
         return await git(self.root, *words, stdin=stdin, env=env)
 
     async def resolve(self, name: str) -> str:

@@ -22,7 +22,7 @@ from reknit_services.common import sandbox
 from reknit_services.common.staging.git import Edit, Repository, git
 
 _DEPENDENCIES = ("node_modules", ".venv", "venv")  # git ignores them, so the copy borrows the workspace's
-_LITTER = (
+_IGNORED = (
     *_DEPENDENCIES,
     *("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".aider*", ".DS_Store"),
 )
@@ -91,7 +91,7 @@ class Stage:
         await asyncio.to_thread(shutil.rmtree, self.root, ignore_errors=True)
         self.workspace.mkdir(parents=True, exist_ok=True)
         (self.folder / "index").unlink(missing_ok=True)
-        (self.folder / "litter").write_text("\n".join(_LITTER))
+        (self.folder / "ignored").write_text("\n".join(_IGNORED))
         await self._git("read-tree", commit or "--empty")
         inside = [self.repository.prefix + path for path in self.private if _stays_inside(path)]
         if inside and (private := await self._git("ls-files", "-z", "--", *inside)):
@@ -118,7 +118,7 @@ class Stage:
     async def make_repository(self) -> None:
         """Give the copy a history of its own, for coders that expect one."""
         await git(self.root, "init", "--quiet", "--template=")
-        await git(self.root, "-c", f"core.excludesFile={self.folder / 'litter'}", "add", "--all")
+        await git(self.root, "-c", f"core.excludesFile={self.folder / 'ignored'}", "add", "--all")
         unhooked = ("-c", f"core.hooksPath={os.devnull}", "-c", "commit.gpgSign=false")
         await git(self.root, *unhooked, "commit", "--quiet", "--allow-empty", "-m", "Staged copy")
 
@@ -180,7 +180,7 @@ class Stage:
 
     async def _git(self, *words: str, stdin: bytes = b"") -> str:
         options = (
-            f"core.excludesFile={self.folder / 'litter'}",
+            f"core.excludesFile={self.folder / 'ignored'}",
             "core.sparseCheckout=false",
             "core.fsmonitor=",
         )

@@ -31,7 +31,9 @@ async def evolutions(ctx: Context, query: Form) -> Values:
         "list": listing(
             rows, query, lambda it: f"{it.id} {it.request.name} {it.request.need}", lambda it: it.status
         ),
-        "suggestions": [it for desk in await ctx.scan(QUEUES) for it in desk.suggestions if not it.evolution],
+        "suggestions": [
+            it for queue in await ctx.scan(QUEUES) for it in queue.suggestions if not it.evolution
+        ],
     }
 
 

@@ -23,7 +23,7 @@ from reknit_services.console.web import Form, Site, Values, found, link, listing
 site = Site()
 
 _EVENTS_SEARCHED = 2000
-_LETTERS_SEARCHED = 1000
+_DEAD_SEARCHED = 1000
 _SECTIONS: dict[str, Table[Any]] = {
     "incidents": INCIDENTS,
     "orders": ORDERS,
@@ -48,7 +48,7 @@ async def fleet(ctx: Context, query: Form) -> Values:
 
 @site.page("/dead")
 async def dead(ctx: Context, query: Form) -> Values:
-    letters = list((await dead_letters.read_all(ctx.bus, _LETTERS_SEARCHED)).values())[::-1]
+    letters = list((await dead_letters.read_all(ctx.bus, _DEAD_SEARCHED)).values())[::-1]
     older = (await streams.extent(ctx.bus, DEAD.name)).messages - len(letters)
     shown = listing(letters, query, lambda it: f"{it.subject} {it.reason}", lambda it: it.worker)
     return {"list": shown, "can_retry": dead_letters.can_retry, "older": max(older, 0)}
@@ -56,12 +56,9 @@ async def dead(ctx: Context, query: Form) -> Values:
 
 @site.action("/dead/{id}/retry")
 async def retry(ctx: Context, _: Form, id: str) -> None:
-    letters = (
-        await dead_letters.read_all(ctx.bus, 2 * _LETTERS_SEARCHED)
-    ).items()  # more may have come since
-    await dead_letters.retry(
-        ctx.bus, *found(next((it for it in letters if it[1].id == id), None), "dead letter")
-    )
+    letters = await dead_letters.read_all(ctx.bus, 2 * _DEAD_SEARCHED)  # more may have come since
+    seq = found(next((seq for seq, it in letters.items() if it.id == id), None), "dead letter")
+    await dead_letters.retry(ctx.bus, seq, letters[seq])
 
 
 @site.page("/events")
@@ -76,7 +73,7 @@ async def events(ctx: Context, query: Form) -> Values:
 
 @site.page("/why/{id}")
 async def why(ctx: Context, _: Form, id: str) -> Values:
-    return {"id": id, "events": await event_log.story(ctx.bus, id)}
+    return {"id": id, "events": await event_log.causal_chain(ctx.bus, id)}
 
 
 @site.page("/find/{id}")

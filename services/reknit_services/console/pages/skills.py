@@ -7,14 +7,7 @@ from reknit.errors import Stalled
 from reknit.model.circuits import RESET
 from reknit.model.ledger import Hour, Selection, SkillRecord, WhichSkill
 from reknit.model.reliability import CORRELATE, Correlation
-from reknit.model.repairs import (
-    APPLY_REPAIR,
-    REPAIRS,
-    START_REPAIR,
-    UNDO_REPAIR,
-    OfRepair,
-    StartRepair,
-)
+from reknit.model.repairs import APPLY_REPAIR, REPAIRS, START_REPAIR, UNDO_REPAIR, OfRepair, StartRepair
 from reknit.model.tickets import PRIORITIES, SET_TICKET, TICKETS, SetStatus
 from reknit.runtime import Context
 from reknit.util import codec
@@ -46,7 +39,7 @@ async def skill(ctx: Context, _: Form, name: str) -> Values:
     return {
         "key": name,
         "health": await skill_queries.health(ctx, name),
-        "bars": _bars(await skill_queries.account(ctx, name), ctx.now()),
+        "bars": _bars(await skill_queries.skill_record(ctx, name), ctx.now()),
         "tickets": {ticket.fingerprint: ticket for ticket in await ctx.scan(TICKETS, name)},
         "correlations": correlations,
     }
@@ -60,9 +53,9 @@ class Bar:
     mean_ms: float
 
 
-def _bars(account: SkillRecord, now: float) -> list[Bar]:
+def _bars(record: SkillRecord, now: float) -> list[Bar]:
     numbers = range(int(now // HOUR) - _HOURS + 1, int(now // HOUR) + 1)
-    hours = {number: account.hours.get(number, Hour()) for number in numbers}
+    hours = {number: record.hours.get(number, Hour()) for number in numbers}
     return [Bar(n * HOUR, it.calls, it.faults, it.total_ms / max(it.timed, 1)) for n, it in hours.items()]
 
 

@@ -16,7 +16,7 @@ from reknit.util.text import one_line, plural
 from reknit.util.times import DAY
 
 _LESSONS_COUNTED = 2000  # for a role; the outcomes past these are still counted, but not by lesson
-_ROLES_TOLD = 200
+_ROLES_SHOWN = 200
 _QUOTED = 3
 _LATE_ARRIVALS = 1.0
 _KEPT = 365 * DAY
@@ -51,13 +51,17 @@ def end_of(date: str) -> float:
     return times.parse(date) + DAY
 
 
-def count(sheet: RoleDay | None, date: str, role: str, tallies: Iterable[CountedOutcome]) -> Change[RoleDay]:
-    sheet = sheet or RoleDay(date, role)
-    for tally in tallies:
-        sheet.outcomes[tally.outcome] = sheet.outcomes.get(tally.outcome, 0) + 1
-        if tally.lesson and (tally.lesson in sheet.lessons or len(sheet.lessons) < _LESSONS_COUNTED):
-            sheet.lessons[tally.lesson] = sheet.lessons.get(tally.lesson, 0) + 1
-    return Change(sheet)
+def count(
+    role_day: RoleDay | None, date: str, role: str, outcomes: Iterable[CountedOutcome]
+) -> Change[RoleDay]:
+    role_day = role_day or RoleDay(date, role)
+    for counted in outcomes:
+        role_day.outcomes[counted.outcome] = role_day.outcomes.get(counted.outcome, 0) + 1
+        if counted.lesson and (
+            counted.lesson in role_day.lessons or len(role_day.lessons) < _LESSONS_COUNTED
+        ):
+            role_day.lessons[counted.lesson] = role_day.lessons.get(counted.lesson, 0) + 1
+    return Change(role_day)
 
 
 def open_day(day: Day | None, date: str) -> Change[Day] | None:
@@ -99,34 +103,34 @@ def _put(date: str, daily: DailyDigest | None) -> Effect:
 
 
 def summarise(
-    date: str, sheets: Iterable[RoleDay], lessons: Mapping[str, Lesson]
+    date: str, role_days: Iterable[RoleDay], lessons: Mapping[str, Lesson]
 ) -> tuple[DailyDigest, list[str]]:
     """Return the digest, and the ids of the lessons that it shows or quotes."""
-    busiest = sorted(sheets, key=lambda sheet: (-sum(sheet.outcomes.values()), sheet.role))
-    told = busiest[:_ROLES_TOLD]
+    busiest = sorted(role_days, key=lambda role_day: (-sum(role_day.outcomes.values()), role_day.role))
+    shown = busiest[:_ROLES_SHOWN]
     by_role: dict[str, list[Entry]] = defaultdict(list)
-    for sheet in told:
-        for id, times_seen in Counter(sheet.lessons).most_common():
+    for role_day in shown:
+        for id, times_seen in Counter(role_day.lessons).most_common():
             if (lesson := lessons.get(id)) and not lesson.is_banned:
-                by_role[sheet.role].append(replace(lesson.entry(), count=times_seen))
-    roles = {sheet.role: _summary(sheet, by_role[sheet.role]) for sheet in told}
-    listed = sorted((entry for entries in by_role.values() for entry in entries), key=_weight)[:LISTED]
+                by_role[role_day.role].append(replace(lesson.entry(), count=times_seen))
+    roles = {role_day.role: _summary(role_day, by_role[role_day.role]) for role_day in shown}
+    listed = sorted((entry for entries in by_role.values() for entry in entries), key=_rank)[:LISTED]
     daily = DailyDigest(
         date=date,
         summary="\n".join(f"{role}: {of.summary}" for role, of in roles.items())
         or "No orders were reported.",
-        count=sum(sum(sheet.outcomes.values()) for sheet in busiest),
+        count=sum(sum(role_day.outcomes.values()) for role_day in busiest),
         lessons=sorted(listed, key=lambda entry: entry.ts),
         roles=roles,
     )
-    quoted = [entry for entries in by_role.values() for entry in _foremost(entries)]
+    quoted = [entry for entries in by_role.values() for entry in _top(entries)]
     return daily, sorted({entry.id for entry in (*listed, *quoted)})
 
 
-def _summary(sheet: RoleDay, entries: list[Entry]) -> RoleSummary:
-    counts = Counter(sheet.outcomes)
+def _summary(role_day: RoleDay, entries: list[Entry]) -> RoleSummary:
+    counts = Counter(role_day.outcomes)
     totals = f"{counts['completed']:,} completed, {counts['failed']:,} failed, {counts['refused']:,} refused."
-    points = [f"({entry.count:,}x) {one_line(entry.summary, 300)}" for entry in _foremost(entries)]
+    points = [f"({entry.count:,}x) {one_line(entry.summary, 300)}" for entry in _top(entries)]
     return RoleSummary(
         completed=counts["completed"],
         failed=counts["failed"],
@@ -135,9 +139,9 @@ def _summary(sheet: RoleDay, entries: list[Entry]) -> RoleSummary:
     )
 
 
-def _foremost(entries: list[Entry]) -> list[Entry]:
-    return sorted(entries, key=_weight)[:_QUOTED]
+def _top(entries: list[Entry]) -> list[Entry]:
+    return sorted(entries, key=_rank)[:_QUOTED]
 
 
-def _weight(entry: Entry) -> tuple[bool, int]:
+def _rank(entry: Entry) -> tuple[bool, int]:
     return entry.outcome == "completed", -entry.count

@@ -24,7 +24,7 @@ class Role(Record):
 ROLES = Table("roles", Role, limit=100_000)
 
 
-def hear(
+def apply_heartbeat(
     known: NodeState | None, name: str, beat: Heartbeat, now: float, timeout: float
 ) -> Change[NodeState] | None:
     if beat.leaving:
@@ -59,7 +59,7 @@ def _identity(node: NodeState) -> tuple[object, ...]:
     return node.agent, node.pod, node.roles, node.instance
 
 
-def lapse(node: NodeState | None, now: float) -> Change[NodeState] | None:
+def expire(node: NodeState | None, now: float) -> Change[NodeState] | None:
     """Take a silent node offline, and much later forget it."""
     if node is None or node.due() > now:
         return None
@@ -98,11 +98,11 @@ def idlest_first(nodes: Iterable[NodeState]) -> list[NodeState]:
     return sorted(nodes, key=lambda node: (len(node.holding) / (node.capacity or 1), node.last_order_at))
 
 
-def offer(role: Role | None, name: str) -> Change[Role] | None:
+def mark_offered(role: Role | None, name: str) -> Change[Role] | None:
     return None if role and role.announced is None else Change(Role(name))
 
 
-def ask_for(role: Role | None, order: OrderSubmitted, now: float) -> Change[Role] | None:
+def announce_if_missing(role: Role | None, order: OrderSubmitted, now: float) -> Change[Role] | None:
     """Announce a role that was never offered, at most once a day."""
     if role:
         return None

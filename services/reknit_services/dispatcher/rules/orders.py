@@ -42,24 +42,24 @@ QUEUE = Bucket("queue")
 """Waiting orders under `role.<role>.<order>` or `node.<node>.<order>`. The stream's order is the queue's."""
 
 _ATTEMPTS_KEPT = 50
-_FAILURES_TOLD = 5
+_FAILURES_SENT = 5
 _NAMED_NODES_CHECKED_AFTER = 1.0
 
 
-def submit(order_id: str, asked: NewOrder, task: str, seconds: float, now: float) -> Change[OrderState]:
-    terms = Terms(**{name: getattr(asked, name) for name in Terms.__struct_fields__})
+def submit(order_id: str, request: NewOrder, task: str, seconds: float, now: float) -> Change[OrderState]:
+    terms = Terms(**{name: getattr(request, name) for name in Terms.__struct_fields__})
     terms.deadline_seconds = terms.deadline_seconds or seconds
-    turn = Turn(seconds=terms.deadline_seconds, nodes=[asked.node] if asked.node else [], start_at=now)
+    turn = Turn(seconds=terms.deadline_seconds, nodes=[request.node] if request.node else [], start_at=now)
     order = OrderState(
         orderId=order_id,
-        role=asked.role,
+        role=request.role,
         task=task,
-        payload=asked.payload,
+        payload=request.payload,
         terms=terms,
         submitted=now,
         turn=turn,
     )
-    summary = f"Order {order_id} for {asked.role}: {one_line(task)}"
+    summary = f"Order {order_id} for {request.role}: {one_line(task)}"
     return Change(order, *enqueue(order, now).effects, _event(order, OrderSubmitted, summary, task=task))
 
 
@@ -67,8 +67,8 @@ def enqueue(order: OrderState, now: float) -> Change[OrderState]:
     turn = order.turn
     order.phase = "queued"
     order.wake_at = now + (_NAMED_NODES_CHECKED_AFTER if turn.nodes else turn.seconds)
-    lines = [("node", node) for node in turn.nodes] or [("role", order.role)]
-    return Change(order, *(Put(QUEUE, (*line, order.orderId), order.orderId) for line in lines))
+    queues = [("node", node) for node in turn.nodes] or [("role", order.role)]
+    return Change(order, *(Put(QUEUE, (*queue, order.orderId), order.orderId) for queue in queues))
 
 
 def wake_at(order: OrderState, instant: float) -> Change[OrderState]:
@@ -121,7 +121,7 @@ def delivery(order: OrderState, now: float) -> Delivery:
                 detection=past.detection,
                 error=past.error or "",
             )
-            for past in earlier[-_FAILURES_TOLD:]
+            for past in earlier[-_FAILURES_SENT:]
         ],
         advice=order.turn.advice,
         instance=order.instance,
@@ -156,7 +156,7 @@ def fail(
     return Change(order, _end(order, "refused" if detection == "refusal" else "failed", now, as_reported))
 
 
-def next_at_once(order: OrderState | None, ruling: Ruling, now: float) -> str | None:
+def immediate_node(order: OrderState | None, ruling: Ruling, now: float) -> str | None:
     """Return the node that may get the order without the queue, where quarantines are checked."""
     if order is None or not _awaits(order, ruling) or order.terms.skills:
         return None
@@ -167,7 +167,7 @@ def _awaits(order: OrderState, ruling: Ruling) -> bool:
     return order.number == ruling.after and (order.phase == "recovering" or order.status == "needs_human")
 
 
-def obey(order: OrderState | None, ruling: Ruling, now: float) -> Change[OrderState] | None:
+def apply_ruling(order: OrderState | None, ruling: Ruling, now: float) -> Change[OrderState] | None:
     if order is None or not _awaits(order, ruling):
         return None
     order.event = ruling.cause
@@ -207,14 +207,14 @@ def _end(order: OrderState, outcome: Outcome, now: float, as_reported: bool) -> 
     attempt = order.attempts[-1]
     attempt.outcome, attempt.ended, order.briefing = outcome, attempt.ended or now, None
     summary = f"{attempt.nodeId} {outcome} attempt {attempt.attempt} of order {order.orderId}"
-    told = set(Attempt.__struct_fields__).intersection(AttemptEnded.__struct_fields__)
+    common = set(Attempt.__struct_fields__).intersection(AttemptEnded.__struct_fields__)
     return _event(
         order,
         AttemptEnded,
         f"{summary}: {one_line(attempt.error)}" if attempt.error else summary,
         task=order.task,
         as_reported=as_reported,
-        **{name: getattr(attempt, name) for name in told},
+        **{name: getattr(attempt, name) for name in common},
     )
 
 
@@ -225,8 +225,8 @@ def _settle(order: OrderState, status: Status, now: float) -> None:
 
 
 def _incident_id(order: OrderState, now: float) -> str:
-    digest = sha256(f"{order.orderId}/{order.submitted}".encode()).hexdigest()
-    return f"{times.date(now)}-{digest[:10]}"
+    hashed = sha256(f"{order.orderId}/{order.submitted}".encode()).hexdigest()
+    return f"{times.date(now)}-{hashed[:10]}"
 
 
 def _event(order: OrderState, kind: type[Event], summary: str, **fields: Any) -> Event:

@@ -33,10 +33,10 @@ def take_report(
     if settings.judge:
         order.phase = "judging"
         return orders.wake_at(order, now)
-    return weigh(order, report.quality, error, settings, now)
+    return apply_score(order, report.quality, error, settings, now)
 
 
-def weigh(
+def apply_score(
     order: OrderState, quality: float | None, remarks: str, settings: RecoverySettings, now: float
 ) -> Change[OrderState]:
     """Accept a result unless it was scored, and too low."""

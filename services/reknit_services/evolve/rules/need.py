@@ -25,7 +25,7 @@ _OVERRULE = 'To go on regardless, start again with --overrule "REASON".'
 
 
 def evaluate(request: Request, entries: Sequence[CatalogEntry]) -> GateVerdict:
-    if not catalog.meaning(request.need):
+    if not catalog.key_terms(request.need):
         return GateVerdict(
             "abort", ["The need does not say what is missing"], "Start again, and say what it must do."
         )

@@ -32,7 +32,7 @@ from reknit.settings import MonitorConfig, Settings
 from reknit.util.text import one_line, trim
 from reknit.util.times import DAY, HOUR
 from reknit_services.ledger.rules import errors
-from reknit_services.ledger.rules.occurrences import INPUTS_KEPT, Occurrence, examine, input_digest
+from reknit_services.ledger.rules.occurrences import INPUTS_KEPT, Occurrence, examine, input_hash
 
 _HOURS_KEPT = 48
 _ANNOUNCED_AT_ONCE = 20  # a flood of one-off errors must not become a flood of events
@@ -56,41 +56,39 @@ class Batch:
 
 
 def prepare(
-    account: SkillRecord, calls: Sequence[Call], settings: Settings, redactor: Redactor, now: float
+    record: SkillRecord, calls: Sequence[Call], settings: Settings, redactor: Redactor, now: float
 ) -> Batch:
     samples = {
         id(call): scrub(replace(call), redactor, keep_input=True)
-        for call in _to_sample(account, calls, now)
-        if settings.for_skill(account.skill, call.config).capture_inputs
+        for call in _to_sample(record, calls, now)
+        if settings.for_skill(record.skill, call.config).capture_inputs
     }
-    return Batch(
-        {id(it): examine(account, it, settings, redactor) for it in calls if not it.ok}, samples, now
-    )
+    return Batch({id(it): examine(record, it, settings, redactor) for it in calls if not it.ok}, samples, now)
 
 
-def _to_sample(account: SkillRecord, calls: Sequence[Call], now: float) -> list[Call]:
+def _to_sample(record: SkillRecord, calls: Sequence[Call], now: float) -> list[Call]:
     """Choose the successes whose inputs are kept: the first ones, and then a few now and again."""
-    if account.sampled >= _EAGER_SAMPLES and now - account.sampled_at < _SAMPLE_SECONDS:
+    if record.sampled >= _EAGER_SAMPLES and now - record.sampled_at < _SAMPLE_SECONDS:
         return []
     offered = [call for call in calls if call.ok and call.input_args is not None]
     return offered[:: len(offered) // _SAMPLES_AT_ONCE + 1]
 
 
 def count(
-    account: SkillRecord, calls: Sequence[Call], batch: Batch, settings: Settings
+    record: SkillRecord, calls: Sequence[Call], batch: Batch, settings: Settings
 ) -> Change[SkillRecord]:
     """Add calls to a skill's record. Each call's `ts` must be a number, no later than its arrival."""
-    entry = _Counter(account, batch, settings)
+    counter = _Counter(record, batch, settings)
     for call in _merged(calls):
-        entry.add(call)
+        counter.add(call)
     if calls and not calls[-1].imported:
-        account.version = calls[-1].version or account.version
-        if not account.errors:
-            account.config = calls[-1].config or {}
+        record.version = calls[-1].version or record.version
+        if not record.errors:
+            record.config = calls[-1].config or {}
     oldest = batch.now // HOUR - _HOURS_KEPT
-    account.hours = {number: hour for number, hour in account.hours.items() if number > oldest}
-    errors.bound(account, settings)
-    return Change(account, *entry.effects())
+    record.hours = {number: hour for number, hour in record.hours.items() if number > oldest}
+    errors.evict(record, settings)
+    return Change(record, *counter.effects())
 
 
 def _merged(calls: Sequence[Call]) -> Iterator[Call]:
@@ -115,7 +113,7 @@ def _merge_key(call: Call) -> object:
 
 @dataclass
 class _Counter:
-    account: SkillRecord
+    record: SkillRecord
     batch: Batch
     settings: Settings
     events: list[Effect] = field(default_factory=list)
@@ -126,12 +124,12 @@ class _Counter:
     passing_inputs: list[Call] = field(default_factory=list)
 
     def add(self, call: Call) -> None:
-        account, ts = self.account, call.ts
+        record, ts = self.record, call.ts
         assert type(ts) is float
-        if ts > account.last_call:
-            account.last_call = ts
+        if ts > record.last_call:
+            record.last_call = ts
         number = int(ts) // HOUR
-        hour = account.hours.get(number) or account.hours.setdefault(number, Hour())
+        hour = record.hours.get(number) or record.hours.setdefault(number, Hour())
         if call.duration_ms is not None:
             hour.timed += call.count
             hour.total_ms += call.duration_ms * call.count
@@ -147,11 +145,11 @@ class _Counter:
         self._fail(call, ts, occurrence, judgement)
 
     def _config(self, call: Call) -> MonitorConfig:
-        return self.settings.for_skill(self.account.skill, call.config) if call.config else self._usual_config
+        return self.settings.for_skill(self.record.skill, call.config) if call.config else self._usual_config
 
     @cached_property
     def _usual_config(self) -> MonitorConfig:
-        return self.settings.for_skill(self.account.skill)
+        return self.settings.for_skill(self.record.skill)
 
     def _origin(self, call: Call, ts: float) -> Origin:
         key = input_key(call.input_args) if self._config(call).capture_inputs else ""
@@ -160,7 +158,7 @@ class _Counter:
     def _judge(self, call: Call, ts: float, occurrence: Occurrence) -> Judgement:
         if call.imported or call.unlisted:
             return Judgement(occurrence.blame)
-        return self.account.history.judge(
+        return self.record.history.judge(
             self._origin(call, ts),
             rejection_key(occurrence.call, occurrence.fingerprint, occurrence.blame),
             occurrence.blame,
@@ -171,15 +169,15 @@ class _Counter:
         )
 
     def _succeed(self, call: Call, ts: float) -> None:
-        account = self.account
-        account.successes += call.count
-        if ts > account.last_success:
-            account.last_success = ts
+        record = self.record
+        record.successes += call.count
+        if ts > record.last_success:
+            record.last_success = ts
         if call.input_args is not None:
             self._learn_from_input(call)
         if call.imported:
             return
-        account.history.succeeded(self._origin(call, ts))
+        record.history.succeeded(self._origin(call, ts))
         observed = self._config(call).mode != "enforce"
         key = call.node, call.caller, observed, call.version, call.probe, int(ts)
         if run := self.passing.get(key):
@@ -193,129 +191,135 @@ class _Counter:
             self.passing[key] = run
 
     def _learn_from_input(self, call: Call) -> None:
-        account = self.account
+        record = self.record
         if sample := self.batch.samples.get(id(call)):
             self.passing_inputs.append(sample)
-            account.sampled, account.sampled_at = account.sampled + 1, self.batch.now
-        compares = account.errors and call.replayable  # with failed inputs, which have stand-ins
-        digest = input_digest(with_stand_ins(call.input_args), call.version) if compares else None
-        for found, tally in account.errors.items():
-            if digest in tally.inputs and tally.first_seen <= float(call.ts or 0):
-                tally.flaky, tally.inputs = True, []
-                summary = f"{account.skill}: error {found} is flaky, since an input that had failed succeeded"
-                self.events.append(ErrorFlaky(**errors.about(account, found), summary=summary))
+            record.sampled, record.sampled_at = record.sampled + 1, self.batch.now
+        compares = record.errors and call.replayable  # with failed inputs, which have stand-ins
+        hashed = input_hash(with_stand_ins(call.input_args), call.version) if compares else None
+        for fingerprint, entry in record.errors.items():
+            if hashed in entry.inputs and entry.first_seen <= float(call.ts or 0):
+                entry.flaky, entry.inputs = True, []
+                summary = (
+                    f"{record.skill}: error {fingerprint} is flaky, since an input that had failed succeeded"
+                )
+                self.events.append(ErrorFlaky(**errors.event_fields(record, fingerprint), summary=summary))
 
     def _fail(self, call: Call, ts: float, occurrence: Occurrence, judgement: Judgement) -> None:
-        account, found, verdict = self.account, occurrence.fingerprint, judgement.blame
+        record, fingerprint, verdict = self.record, occurrence.fingerprint, judgement.blame
         is_a_mistake = verdict.fault == "caller"
         is_endless = occurrence.blame.basis == "hang" and verdict.fault == "skill"
         usual = "deterministic" if is_endless else occurrence.diagnosis.error_class
-        error_class = call.unlisted or account.verdicts.get(found, usual)
-        errors.add_to_class(account, error_class, call.count)
-        account.expected += call.count * is_a_mistake
+        error_class = call.unlisted or record.verdicts.get(fingerprint, usual)
+        errors.add_to_class(record, error_class, call.count)
+        record.expected += call.count * is_a_mistake
         if call.unlisted:
             return
 
-        tally = account.errors.get(found) or self._list(occurrence, ts, error_class, verdict)
-        if tally.error_class != error_class:
-            errors.set_class(account, tally, error_class)
+        entry = record.errors.get(fingerprint) or self._list(occurrence, ts, error_class, verdict)
+        if entry.error_class != error_class:
+            errors.set_class(record, entry, error_class)
         if not judgement.is_false_elsewhere:
-            self.events += errors.follow(account, found, verdict)
-        tally.arrived = self.batch.now
-        tally.count += call.count
-        tally.expected += call.count * is_a_mistake
-        tally.first_seen = min(tally.first_seen, call.first_ts or ts)
-        tally.last_seen = max(tally.last_seen, ts)
+            self.events += errors.follow(record, fingerprint, verdict)
+        entry.arrived = self.batch.now
+        entry.count += call.count
+        entry.expected += call.count * is_a_mistake
+        entry.first_seen = min(entry.first_seen, call.first_ts or ts)
+        entry.last_seen = max(entry.last_seen, ts)
         if judgement.earlier:
-            errors.recount(account, tally, -min(sum(count for _, count in judgement.earlier), tally.expected))
+            errors.recount(record, entry, -min(sum(count for _, count in judgement.earlier), entry.expected))
         if not is_a_mistake:
-            self._remember_input(tally, occurrence.call)
-            self._check_persistence(found, tally, occurrence)
+            self._remember_input(entry, occurrence.call)
+            self._check_persistence(fingerprint, entry, occurrence)
         if verdict.basis == "access" and not call.imported:
-            self._alert_of_denial(tally, occurrence, verdict)
+            self._alert_of_denial(entry, occurrence, verdict)
         if judgement.repeats == 2:
             self._announce_repeat(occurrence)
-        self._summarise(found, tally, occurrence, ts, judgement)
+        self._summarise(fingerprint, entry, occurrence, ts, judgement)
 
     def _list(self, occurrence: Occurrence, ts: float, error_class: ErrorClass, verdict: Blame) -> ErrorCount:
-        account, found = self.account, occurrence.fingerprint
-        tally = account.errors[found] = ErrorCount(
+        record, fingerprint = self.record, occurrence.fingerprint
+        entry = record.errors[fingerprint] = ErrorCount(
             error_class, ALGORITHM, ts, ts, self.batch.now, blame=verdict
         )
         if len(self.events) < _ANNOUNCED_AT_ONCE:
             seen = ErrorSeen(
-                **errors.about(account, found),
-                summary=f"{account.skill} failed with a new {error_class} error: {_describe(occurrence)}",
+                **errors.event_fields(record, fingerprint),
+                summary=f"{record.skill} failed with a new {error_class} error: {_describe(occurrence)}",
                 error_class=error_class,
                 kind=occurrence.diagnosis.kind,
                 fault=verdict.fault,
             )
-            self.events.append(chain(tally, seen))
-        return tally
+            self.events.append(chain(entry, seen))
+        return entry
 
-    def _alert_of_denial(self, tally: ErrorCount, occurrence: Occurrence, verdict: Blame) -> None:
-        skill, who, now = self.account.skill, _who(occurrence.call), self.batch.now
-        tally.denied = {caller: ts for caller, ts in tally.denied.items() if ts > now - DAY}
-        if who not in tally.denied and len(tally.denied) < _DENIALS_A_DAY:
-            tally.denied[who] = now
+    def _alert_of_denial(self, entry: ErrorCount, occurrence: Occurrence, verdict: Blame) -> None:
+        skill, who, now = self.record.skill, _who(occurrence.call), self.batch.now
+        entry.denied = {caller: ts for caller, ts in entry.denied.items() if ts > now - DAY}
+        if who not in entry.denied and len(entry.denied) < _DENIALS_A_DAY:
+            entry.denied[who] = now
             alert = AlertRaised(
                 name=skill,
                 summary=f"{skill} fails for {one_line(who)}, as {verdict.reason}: {_describe(occurrence)}",
                 kind="credit" if occurrence.diagnosis.kind == "billing" else "credentials",
-                cause=tally.event,
+                cause=entry.event,
                 refs=[occurrence.fingerprint],
             )
             self.events.append(alert)
 
     def _announce_repeat(self, occurrence: Occurrence) -> None:
         if len(self.events) < _ANNOUNCED_AT_ONCE:
-            about, who = errors.about(self.account, occurrence.fingerprint), _who(occurrence.call)
-            summary = f"{one_line(who)} repeated a call that {self.account.skill} had rejected"
+            about, who = errors.event_fields(self.record, occurrence.fingerprint), _who(occurrence.call)
+            summary = f"{one_line(who)} repeated a call that {self.record.skill} had rejected"
             self.events.append(
                 CallRepeated(**about, summary=f"{summary}: {_describe(occurrence)}", caller=who)
             )
 
-    def _remember_input(self, tally: ErrorCount, call: Call) -> None:
+    def _remember_input(self, entry: ErrorCount, call: Call) -> None:
         if call.input_args is None:
             return
         self.failing_inputs.append(call)
-        if tally.error_class == "deterministic" and call.replayable and not tally.flaky:
-            digests = dict.fromkeys([*tally.inputs, input_digest(call.input_args, call.version)])
-            tally.inputs = list(digests)[-INPUTS_KEPT:]
+        if entry.error_class == "deterministic" and call.replayable and not entry.flaky:
+            hashes = dict.fromkeys([*entry.inputs, input_hash(call.input_args, call.version)])
+            entry.inputs = list(hashes)[-INPUTS_KEPT:]
 
-    def _check_persistence(self, found: str, tally: ErrorCount, occurrence: Occurrence) -> None:
-        account = self.account
-        if tally.unbroken_since <= account.last_success:
-            tally.unbroken_since, tally.alerted = tally.last_seen, False
-        has_lasted = tally.last_seen - tally.unbroken_since >= DAY and tally.last_seen > self.batch.now - DAY
-        if tally.error_class == "transient" and has_lasted and not tally.alerted:
-            tally.alerted = True
+    def _check_persistence(self, fingerprint: str, entry: ErrorCount, occurrence: Occurrence) -> None:
+        record = self.record
+        if entry.unbroken_since <= record.last_success:
+            entry.unbroken_since, entry.alerted = entry.last_seen, False
+        has_lasted = entry.last_seen - entry.unbroken_since >= DAY and entry.last_seen > self.batch.now - DAY
+        if entry.error_class == "transient" and has_lasted and not entry.alerted:
+            entry.alerted = True
             summary = (
-                f"{account.skill} has failed for over a day, and never succeeded, with an error that "
+                f"{record.skill} has failed for over a day, and never succeeded, with an error that "
                 f"should have passed: {_describe(occurrence)}"
             )
             self.events.append(
                 AlertRaised(
-                    name=account.skill, summary=summary, kind="persistent", cause=tally.event, refs=[found]
+                    name=record.skill,
+                    summary=summary,
+                    kind="persistent",
+                    cause=entry.event,
+                    refs=[fingerprint],
                 )
             )
 
     def _summarise(
-        self, found: str, tally: ErrorCount, occurrence: Occurrence, ts: float, judgement: Judgement
+        self, fingerprint: str, entry: ErrorCount, occurrence: Occurrence, ts: float, judgement: Judgement
     ) -> None:
         call, verdict = occurrence.call, judgement.blame
         node = call.node or ""
         if not call.imported:
-            run = Run.failed(call, ts, found, judgement)
+            run = Run.failed(call, ts, fingerprint, judgement)
             run.observed = self._config(call).mode != "enforce"
             self.runs.append(run)
             self.passing.clear()
-            self.account.config = call.config or {}  # a process that is succeeding does not overrule it
+            self.record.config = call.config or {}  # a process that is succeeding does not overrule it
         failure = self.failures.setdefault(
-            (found, node, call.version, verdict.fault),
+            (fingerprint, node, call.version, verdict.fault),
             Failure(
-                fingerprint=found,
-                error_class=tally.error_class,
+                fingerprint=fingerprint,
+                error_class=entry.error_class,
                 kind=occurrence.diagnosis.kind,
                 error_type=occurrence.error_type,
                 error_message=trim(call.error_message or "", _MESSAGE_BYTES),
@@ -325,11 +329,11 @@ class _Counter:
                 version=call.version,
                 ts=ts,
                 count=0,
-                event=tally.event,
+                event=entry.event,
             ),
         )
         failure.count += call.count
-        failure.ts, failure.faults = max(failure.ts, ts), tally.faults
+        failure.ts, failure.faults = max(failure.ts, ts), entry.faults
         failure.retry_after = (
             occurrence.diagnosis.retry_after if call.retry_after is None else call.retry_after
         )
@@ -337,15 +341,15 @@ class _Counter:
     def effects(self) -> list[Effect]:
         if not (self.runs or self.failures or self.passing_inputs):
             return self.events
-        digest = CallBatch(
+        summary = CallBatch(
             runs=self.runs,
             failures=list(self.failures.values()),
-            config=self.account.config,
-            project=self.account.project,
+            config=self.record.config,
+            project=self.record.project,
             failing=input_traits.of(call.input_args for call in self.failing_inputs),
             passing=input_traits.of(call.input_args for call in self.passing_inputs),
         )
-        return [*self.events, Send(CALL_BATCHES, self.account.skill, digest)]
+        return [*self.events, Send(CALL_BATCHES, self.record.skill, summary)]
 
 
 def _who(call: Call) -> str:

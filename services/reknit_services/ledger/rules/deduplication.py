@@ -1,7 +1,7 @@
 """Recognising a call by its `producer` and `seq`, however late it is sent again.
 
-The numbers seen are bits, in pages. An account holds the pages in use, so that a call and its
-receipt are stored in one step. Other pages are archived: copied first, then dropped from the account.
+The numbers seen are bits, in pages. A skill's record holds the pages in use, so that a call and its
+receipt are stored in one step. Other pages are archived: copied first, then dropped from the record.
 """
 
 from collections.abc import Iterator, Mapping
@@ -39,7 +39,7 @@ def _page(producer: str, number: int) -> str:
     return sha256(f"{number}:{producer}".encode()).hexdigest()[:20]
 
 
-def unseen(account: SkillRecord, calls: list[Call], archived: Mapping[str, str]) -> list[Call]:
+def unseen(record: SkillRecord, calls: list[Call], archived: Mapping[str, str]) -> list[Call]:
     """Return the calls that have no receipt yet, and give them one."""
     pages: dict[str, int] = {}
     fresh = []
@@ -47,12 +47,12 @@ def unseen(account: SkillRecord, calls: list[Call], archived: Mapping[str, str])
         seen = 0
         if page := page_of(series[0]):
             if page not in pages:
-                pages[page] = int(account.receipts.pop(page, "0"), 16) | int(archived.get(page, "0"), 16)
+                pages[page] = int(record.receipts.pop(page, "0"), 16) | int(archived.get(page, "0"), 16)
             first, ones = (series[0].seq or 0) % _PAGE, (1 << len(series)) - 1
             seen = pages[page] >> first & ones
             pages[page] |= ones << first
         fresh += [call for place, call in enumerate(series) if not seen >> place & 1] if seen else series
-    account.receipts.update((page, f"{bits:x}") for page, bits in pages.items())  # the most recent last
+    record.receipts.update((page, f"{bits:x}") for page, bits in pages.items())  # the most recent last
     return fresh
 
 
@@ -71,8 +71,8 @@ def _series(calls: list[Call]) -> Iterator[list[Call]]:
         yield series
 
 
-def surplus(account: SkillRecord) -> dict[str, str]:
-    pages = list(account.receipts.items())
+def surplus(record: SkillRecord) -> dict[str, str]:
+    pages = list(record.receipts.items())
     return dict(pages[:-_IN_USE]) if len(pages) > _ARCHIVE_AT else {}
 
 
@@ -81,9 +81,9 @@ def archive(stored: Archived | None, page: Archived) -> Change[Archived]:
     return Change(Archived(page.key, f"{bits:x}", page.expires_at))
 
 
-def drop(account: SkillRecord | None, archived: Mapping[str, str]) -> Change[SkillRecord] | None:
-    if account is None:
+def drop(record: SkillRecord | None, archived: Mapping[str, str]) -> Change[SkillRecord] | None:
+    if record is None:
         return None
-    account.receipts = {page: bits for page, bits in account.receipts.items() if archived.get(page) != bits}
-    account.archived += 1
-    return Change(account)
+    record.receipts = {page: bits for page, bits in record.receipts.items() if archived.get(page) != bits}
+    record.archived += 1
+    return Change(record)

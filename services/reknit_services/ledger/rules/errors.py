@@ -17,154 +17,166 @@ from reknit.model.ledger import (
 from reknit.settings import Settings
 from reknit.util.times import DAY, HOUR
 
-_ON_PROBATION = 20
+_NEWEST_KEPT = 20
 
 
-def retention(account: SkillRecord, settings: Settings) -> float:
-    return settings.for_skill(account.skill, account.config).retention_days * DAY
+def retention(record: SkillRecord, settings: Settings) -> float:
+    return settings.for_skill(record.skill, record.config).retention_days * DAY
 
 
-def bound(account: SkillRecord, settings: Settings) -> None:
+def evict(record: SkillRecord, settings: Settings) -> None:
     """Keep the most frequent errors, and a few of the newest so that they can become frequent."""
-    limit = settings.for_skill(account.skill, account.config).max_errors_per_skill
-    if len(account.errors) > limit + _ON_PROBATION:
-        listed = account.listed(limit)
+    limit = settings.for_skill(record.skill, record.config).max_errors_per_skill
+    if len(record.errors) > limit + _NEWEST_KEPT:
+        listed = record.listed(limit)
         others = sorted(
-            (found for found in account.errors if found not in listed),
-            key=lambda found: account.errors[found].arrived,
+            (fingerprint for fingerprint in record.errors if fingerprint not in listed),
+            key=lambda fingerprint: record.errors[fingerprint].arrived,
         )
-        for found in others[:-_ON_PROBATION]:
-            del account.errors[found]
-    arrivals = [tally.arrived for tally in account.errors.values()]
-    account.prune_at = min(arrivals) + retention(account, settings) if arrivals else None
+        for fingerprint in others[:-_NEWEST_KEPT]:
+            del record.errors[fingerprint]
+    arrivals = [entry.arrived for entry in record.errors.values()]
+    record.prune_at = min(arrivals) + retention(record, settings) if arrivals else None
 
 
 def prune(
-    account: SkillRecord, settings: Settings, now: float, *, is_quarantined: bool
+    record: SkillRecord, settings: Settings, now: float, *, is_quarantined: bool
 ) -> Change[SkillRecord]:
     """Remove the errors that have not come back. A bug cannot while its skill is quarantined, so it stays."""
     events = []
-    for found, tally in list(account.errors.items()):
-        is_due = tally.arrived + retention(account, settings) <= now
-        if is_due and is_quarantined and tally.fault == "skill":
-            tally.arrived = now
+    for fingerprint, entry in list(record.errors.items()):
+        is_due = entry.arrived + retention(record, settings) <= now
+        if is_due and is_quarantined and entry.fault == "skill":
+            entry.arrived = now
         elif is_due:
-            summary = f"{account.skill}: error {found} has not come back, and is pruned"
-            events.append(ErrorPruned(**about(account, found), summary=summary))
-            del account.errors[found]
-    bound(account, settings)
-    return Change(account, *events)
+            summary = f"{record.skill}: error {fingerprint} has not come back, and is pruned"
+            events.append(ErrorPruned(**event_fields(record, fingerprint), summary=summary))
+            del record.errors[fingerprint]
+    evict(record, settings)
+    return Change(record, *events)
 
 
-def reclassify(account: SkillRecord, found: str, error_class: ErrorClass) -> ErrorReclassified:
-    set_class(account, _tally(account, found), error_class)
-    account.verdicts[found] = error_class
-    summary = f"{account.skill}: an operator ruled that error {found} is {error_class}"
-    return ErrorReclassified(**about(account, found), summary=summary, error_class=error_class)
+def reclassify(record: SkillRecord, fingerprint: str, error_class: ErrorClass) -> ErrorReclassified:
+    set_class(record, _entry(record, fingerprint), error_class)
+    record.verdicts[fingerprint] = error_class
+    summary = f"{record.skill}: an operator ruled that error {fingerprint} is {error_class}"
+    return ErrorReclassified(**event_fields(record, fingerprint), summary=summary, error_class=error_class)
 
 
-def overrule(account: SkillRecord, found: str, fault: Fault, first: Blame) -> ErrorBlamed:
+def overrule(record: SkillRecord, fingerprint: str, fault: Fault, first: Blame) -> ErrorBlamed:
     """Record an operator's word on whose fault an error is. It also holds for what has been counted."""
-    _tally(account, found)
-    account.rulings[found] = fault
+    _entry(record, fingerprint)
+    record.rulings[fingerprint] = fault
     verdict = ruled(fault, first)
-    event = _blamed(account, found, verdict)
-    event.ruled = [found, *(alias for alias, target in account.aliases.items() if target == found)]
-    _set_blame(account, found, verdict)
+    event = _blamed(record, fingerprint, verdict)
+    event.ruled = [fingerprint, *(alias for alias, target in record.aliases.items() if target == fingerprint)]
+    _set_blame(record, fingerprint, verdict)
     return event
 
 
-def rejudge(account: SkillRecord, found: str, verdict: Blame) -> list[ErrorBlamed]:
+def rejudge(record: SkillRecord, fingerprint: str, verdict: Blame) -> list[ErrorBlamed]:
     """Apply a verdict to every occurrence of an error so far. Return the event, if the fault has changed."""
-    tally = account.errors[found]
-    if not tally.faults and verdict.fault != "caller":  # each was marked as expected
-        tally.blame = tally.blame or Blame("caller", "its calls were marked as `expected`", "declared")
+    entry = record.errors[fingerprint]
+    if not entry.faults and verdict.fault != "caller":  # each was marked as expected
+        entry.blame = entry.blame or Blame("caller", "its calls were marked as `expected`", "declared")
         return []
-    events = [_blamed(account, found, verdict)] if verdict.fault != tally.fault else []
-    _set_blame(account, found, verdict)
+    events = [_blamed(record, fingerprint, verdict)] if verdict.fault != entry.fault else []
+    _set_blame(record, fingerprint, verdict)
     return events
 
 
-def follow(account: SkillRecord, found: str, verdict: Blame) -> list[ErrorBlamed]:
+def follow(record: SkillRecord, fingerprint: str, verdict: Blame) -> list[ErrorBlamed]:
     """Let an error take the verdict on its latest occurrence. Return the event, if the fault has changed."""
-    tally = account.errors[found]
-    basis = tally.blame.basis if tally.blame else None
-    if verdict.fault == "caller" and tally.fault != "caller":
+    entry = record.errors[fingerprint]
+    basis = entry.blame.basis if entry.blame else None
+    if verdict.fault == "caller" and entry.fault != "caller":
         if verdict.basis == "declared" or basis == "bug":
             return []
         if basis != "turned":  # what was unclear has been the callers' mistake all along
-            return rejudge(account, found, verdict)
-    events = [_blamed(account, found, verdict, always=False)] if verdict.fault != tally.fault else []
-    tally.blame = verdict
+            return rejudge(record, fingerprint, verdict)
+    events = [_blamed(record, fingerprint, verdict, always=False)] if verdict.fault != entry.fault else []
+    entry.blame = verdict
     return events
 
 
-def _set_blame(account: SkillRecord, found: str, verdict: Blame) -> None:
-    tally = account.errors[found]
-    if (verdict.fault == "caller") != (tally.fault == "caller"):
-        recount(account, tally, tally.faults if verdict.fault == "caller" else -tally.expected)
-    tally.blame = verdict
+def _set_blame(record: SkillRecord, fingerprint: str, verdict: Blame) -> None:
+    entry = record.errors[fingerprint]
+    if (verdict.fault == "caller") != (entry.fault == "caller"):
+        recount(record, entry, entry.faults if verdict.fault == "caller" else -entry.expected)
+    entry.blame = verdict
 
 
-def recount(account: SkillRecord, tally: ErrorCount, mistakes: int) -> None:
+def recount(record: SkillRecord, entry: ErrorCount, mistakes: int) -> None:
     """Count some of an error's failures as callers' mistakes or, if negative, no longer as such."""
-    tally.expected += mistakes
-    account.expected = min(max(account.expected + mistakes, 0), account.failures)
-    for number in sorted(account.hours, reverse=True):
-        if tally.first_seen // HOUR <= number <= tally.last_seen // HOUR:
-            hour = account.hours[number]
+    entry.expected += mistakes
+    record.expected = min(max(record.expected + mistakes, 0), record.failures)
+    for number in sorted(record.hours, reverse=True):
+        if entry.first_seen // HOUR <= number <= entry.last_seen // HOUR:
+            hour = record.hours[number]
             faults = min(max(hour.faults - mistakes, 0), hour.calls)
             mistakes, hour.faults = mistakes - (hour.faults - faults), faults
 
 
-def _blamed(account: SkillRecord, found: str, verdict: Blame, *, always: bool = True) -> ErrorBlamed:
-    summary = f"{account.skill}: error {found} is the {verdict.fault}'s fault: {verdict.reason}"
+def _blamed(record: SkillRecord, fingerprint: str, verdict: Blame, *, always: bool = True) -> ErrorBlamed:
+    summary = f"{record.skill}: error {fingerprint} is the {verdict.fault}'s fault: {verdict.reason}"
     return ErrorBlamed(
-        **about(account, found), summary=summary, fault=verdict.fault, reason=verdict.reason, always=always
+        **event_fields(record, fingerprint),
+        summary=summary,
+        fault=verdict.fault,
+        reason=verdict.reason,
+        always=always,
     )
 
 
-def merge(account: SkillRecord, found: str, into: str) -> Change[SkillRecord]:
-    if found == into:
+def merge(record: SkillRecord, fingerprint: str, into: str) -> Change[SkillRecord]:
+    if fingerprint == into:
         raise Rejected("an error cannot be merged into itself")
-    gone, kept = _tally(account, found), _tally(account, into)
-    summary = f"{account.skill}: an operator merged error {found} into {into}"
-    event = ErrorMerged(**about(account, found), summary=summary, into=into)
+    gone, kept = _entry(record, fingerprint), _entry(record, into)
+    summary = f"{record.skill}: an operator merged error {fingerprint} into {into}"
+    event = ErrorMerged(**event_fields(record, fingerprint), summary=summary, into=into)
     event.refs.append(into)
-    set_class(account, gone, kept.error_class)
+    set_class(record, gone, kept.error_class)
     kept.count += gone.count
     kept.expected += gone.expected
     kept.first_seen = min(kept.first_seen, gone.first_seen)
     kept.last_seen = max(kept.last_seen, gone.last_seen)
     kept.arrived = max(kept.arrived, gone.arrived)
-    del account.errors[found]
-    account.aliases = {old: into if new == found else new for old, new in account.aliases.items()}
-    account.aliases[found] = into
-    return Change(account, event)
+    del record.errors[fingerprint]
+    record.aliases = {old: into if new == fingerprint else new for old, new in record.aliases.items()}
+    record.aliases[fingerprint] = into
+    return Change(record, event)
 
 
-def add_to_class(account: SkillRecord, error_class: ErrorClass, count: int) -> None:
+def add_to_class(record: SkillRecord, error_class: ErrorClass, count: int) -> None:
     if error_class == "transient":
-        account.transient += count
+        record.transient += count
     else:
-        account.deterministic += count
+        record.deterministic += count
 
 
-def about(account: SkillRecord, found: str) -> dict[str, Any]:
+def event_fields(record: SkillRecord, fingerprint: str) -> dict[str, Any]:
     """The fields that every event about an error has."""
-    tally = account.errors[found]
-    skill = account.skill
-    return {"name": skill, "skill": skill, "fingerprint": found, "cause": tally.event, "refs": [found]}
+    entry = record.errors[fingerprint]
+    skill = record.skill
+    return {
+        "name": skill,
+        "skill": skill,
+        "fingerprint": fingerprint,
+        "cause": entry.event,
+        "refs": [fingerprint],
+    }
 
 
-def set_class(account: SkillRecord, tally: ErrorCount, error_class: ErrorClass) -> None:
-    moved = min(tally.count, account.transient if tally.error_class == "transient" else account.deterministic)
-    add_to_class(account, tally.error_class, -moved)
-    add_to_class(account, error_class, moved)
-    tally.error_class = error_class
+def set_class(record: SkillRecord, entry: ErrorCount, error_class: ErrorClass) -> None:
+    moved = min(entry.count, record.transient if entry.error_class == "transient" else record.deterministic)
+    add_to_class(record, entry.error_class, -moved)
+    add_to_class(record, error_class, moved)
+    entry.error_class = error_class
 
 
-def _tally(account: SkillRecord, found: str) -> ErrorCount:
-    if found not in account.errors:
-        raise NotFound(f"{account.skill} has no error {found}; `reknit health {account.skill}` lists them")
-    return account.errors[found]
+def _entry(record: SkillRecord, fingerprint: str) -> ErrorCount:
+    if fingerprint not in record.errors:
+        raise NotFound(
+            f"{record.skill} has no error {fingerprint}; `reknit health {record.skill}` lists them"
+        )
+    return record.errors[fingerprint]

@@ -38,24 +38,24 @@ class Occurrence:
         return self.call.error_type or "Error"
 
 
-def examine(account: SkillRecord, call: Call, settings: Settings, redactor: Redactor) -> Occurrence:
-    keep_input = settings.for_skill(account.skill, call.config).capture_inputs
+def examine(record: SkillRecord, call: Call, settings: Settings, redactor: Redactor) -> Occurrence:
+    keep_input = settings.for_skill(record.skill, call.config).capture_inputs
     call = scrub(msgspec.structs.replace(call), redactor, keep_input=keep_input)
     diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules, now=float(call.ts or 0))
-    found = _group(account, *call.error)
-    return Occurrence(call, found, diagnosis, first_blame(account, found, diagnosis, call))
+    found = _group(record, *call.error)
+    return Occurrence(call, found, diagnosis, first_blame(record, found, diagnosis, call))
 
 
-def first_blame(account: SkillRecord, found: str, diagnosis: Diagnosis, call: Call) -> Blame:
+def first_blame(record: SkillRecord, found: str, diagnosis: Diagnosis, call: Call) -> Blame:
     """Return whose fault a failure is before other calls are weighed. An operator's rulings come first."""
     diagnosis = msgspec.structs.replace(
-        diagnosis, error_class=account.verdicts.get(found, diagnosis.error_class)
+        diagnosis, error_class=record.verdicts.get(found, diagnosis.error_class)
     )
     first = call.blame(diagnosis)
-    return ruled(account.rulings[found], first) if found in account.rulings and not call.expected else first
+    return ruled(record.rulings[found], first) if found in record.rulings and not call.expected else first
 
 
-def blame_of(account: SkillRecord, evidence: Evidence, settings: Settings) -> Blame:
+def blame_of(record: SkillRecord, evidence: Evidence, settings: Settings) -> Blame:
     """Return whose fault a stored error is."""
     error = evidence.error_type, evidence.error_message, evidence.traceback
     diagnosis = diagnose(*error, evidence.exit_code, rules=settings.diagnosis.rules)
@@ -67,27 +67,27 @@ def blame_of(account: SkillRecord, evidence: Evidence, settings: Settings) -> Bl
         exit_code=evidence.exit_code,
         input_args=evidence.inputs[0].args if evidence.inputs else None,
     )
-    first = first_blame(account, evidence.fingerprint, diagnosis, call)
-    return assume_rejection(first) if account.successes else first
+    first = first_blame(record, evidence.fingerprint, diagnosis, call)
+    return assume_rejection(first) if record.successes else first
 
 
-def _group(account: SkillRecord, *error: str) -> str:
+def _group(record: SkillRecord, *error: str) -> str:
     """Return an error's fingerprint. One that an earlier algorithm listed keeps that, and its ticket."""
-    listed = {tally.algorithm for tally in account.errors.values()}
-    earlier = {*(ALGORITHMS if account.verdicts or account.aliases else listed)} - {ALGORITHM}
-    for algorithm, told in product(sorted(earlier), dict.fromkeys([error, as_first_captured(*error)])):
-        old = fingerprint(account.skill, *told, algorithm=algorithm)
-        is_listed = old in account.errors and account.errors[old].algorithm == algorithm
-        if is_listed or old in account.verdicts or old in account.aliases:
-            return resolve(account, old)
-    return resolve(account, fingerprint(account.skill, *error, algorithm=ALGORITHM))
+    listed = {entry.algorithm for entry in record.errors.values()}
+    earlier = {*(ALGORITHMS if record.verdicts or record.aliases else listed)} - {ALGORITHM}
+    for algorithm, variant in product(sorted(earlier), dict.fromkeys([error, as_first_captured(*error)])):
+        old = fingerprint(record.skill, *variant, algorithm=algorithm)
+        is_listed = old in record.errors and record.errors[old].algorithm == algorithm
+        if is_listed or old in record.verdicts or old in record.aliases:
+            return resolve(record, old)
+    return resolve(record, fingerprint(record.skill, *error, algorithm=ALGORITHM))
 
 
-def resolve(account: SkillRecord, found: str) -> str:
-    return account.aliases.get(found, found)
+def resolve(record: SkillRecord, found: str) -> str:
+    return record.aliases.get(found, found)
 
 
-def input_digest(args: Any, version: str | None) -> str:
+def input_hash(args: Any, version: str | None) -> str:
     return sha256(codec.canonical([version, args])).hexdigest()[:10]
 
 
@@ -126,19 +126,19 @@ def best(inputs: Iterable[Input]) -> list[Input]:
     return sorted(_distinct(inputs), key=lambda each: not each.replayable)[:INPUTS_KEPT]
 
 
-def explained(account: SkillRecord, evidence: Evidence, settings: Settings) -> Explained:
-    found, tally = evidence.fingerprint, account.errors.get(evidence.fingerprint)
+def explained(record: SkillRecord, evidence: Evidence, settings: Settings) -> Explained:
+    found, entry = evidence.fingerprint, record.errors.get(evidence.fingerprint)
     explanation = explain(
-        *(account.skill, evidence.error_type, evidence.error_message, evidence.traceback, evidence.exit_code),
+        *(record.skill, evidence.error_type, evidence.error_message, evidence.traceback, evidence.exit_code),
         rules=settings.diagnosis.rules,
-        algorithm=tally.algorithm if tally else ALGORITHM,
+        algorithm=entry.algorithm if entry else ALGORITHM,
     )
     diagnosis = explanation.diagnosis
-    verdict = (tally and tally.blame) or blame_of(account, evidence, settings)
-    if ruling := account.verdicts.get(found):
+    verdict = (entry and entry.blame) or blame_of(record, evidence, settings)
+    if ruling := record.verdicts.get(found):
         diagnosis = msgspec.structs.replace(diagnosis, error_class=ruling, evidence="an operator's ruling")
-    elif tally and tally.error_class != diagnosis.error_class:
-        diagnosis = msgspec.structs.replace(diagnosis, error_class=tally.error_class, evidence=verdict.reason)
+    elif entry and entry.error_class != diagnosis.error_class:
+        diagnosis = msgspec.structs.replace(diagnosis, error_class=entry.error_class, evidence=verdict.reason)
     return Explained(
         fingerprint=found,
         algorithm=explanation.algorithm,
@@ -147,9 +147,9 @@ def explained(account: SkillRecord, evidence: Evidence, settings: Settings) -> E
         diagnosis=diagnosis,
         fault=verdict.fault,
         fault_reason=verdict.reason,
-        skill=account.skill,
-        flaky=bool(tally and tally.flaky),
-        merged=[alias for alias, target in account.aliases.items() if target == found],
+        skill=record.skill,
+        flaky=bool(entry and entry.flaky),
+        merged=[alias for alias, target in record.aliases.items() if target == found],
     )
 
 

@@ -34,11 +34,11 @@ def admit(
 ) -> Change[Receipt] | None:
     if known:
         return None
-    tally = CountedOutcome(
+    counted = CountedOutcome(
         ts=event.ts, outcome=event.outcome, lesson=None if lesson.is_plain_success else lesson.id
     )
     return Change(
         Receipt(key(event, lesson), None if event.outcome == "completed" else lesson.id, now + _REMEMBERED),
         Send(TEACHINGS, lesson.role, Teaching(lesson=lesson, cause=cause, refs=[event.order])),
-        Send(COUNTED_OUTCOMES, lesson.role, tally),
+        Send(COUNTED_OUTCOMES, lesson.role, counted),
     )

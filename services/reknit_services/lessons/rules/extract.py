@@ -18,7 +18,7 @@ _NOTE_BYTES = 500
 _TASK_BYTES = 300
 
 # For failures that no error describes: what happened, what to do, and whether it passes by itself.
-_NOTICED: dict[Detection | None, tuple[str, str, bool]] = {
+_DETECTED: dict[Detection | None, tuple[str, str, bool]] = {
     "timeout": ("An order missed its deadline", "Narrow the task, or ask for a longer deadline.", True),
     "undelivered": ("An order could not be delivered", "Check that the node listens for orders.", True),
     "node_lost": ("A node went offline during an order", "Save progress as you go.", True),
@@ -45,7 +45,7 @@ class AttemptOutcome:
     outcome: Outcome
     ts: float
     task: str = ""
-    complaint: str = ""
+    error_text: str = ""
     note: str = ""
     detection: Detection | None = None  # if no report said that it failed
 
@@ -59,7 +59,7 @@ class AttemptOutcome:
             outcome=ended.outcome,
             ts=ended.ts,
             task=ended.task,
-            complaint=ended.error or "",
+            error_text=ended.error or "",
             detection=ended.detection,
         )
 
@@ -82,8 +82,8 @@ def from_outcome(event: AttemptOutcome, rules: Sequence[Any] = (), algorithm: in
     )
     if event.outcome == "completed":
         _as_success(lesson, event)
-    elif event.detection in _NOTICED:
-        _as_noticed(lesson, event, algorithm)
+    elif event.detection in _DETECTED:
+        _as_detected(lesson, event, algorithm)
     else:
         _as_mistake(lesson, event, rules, algorithm)
     return lesson
@@ -97,32 +97,32 @@ def _as_success(lesson: Lesson, event: AttemptOutcome) -> None:
         lesson.id, lesson.confidence = identity("success", event.order, event.node), "LOW"
 
 
-def _as_noticed(lesson: Lesson, event: AttemptOutcome, algorithm: int) -> None:
-    what, lesson.advice, lesson.transient = _NOTICED[event.detection]
-    says_more = event.complaint and not lesson.transient
-    lesson.text = f"{what}{_about(event)}{f': {quoted(event.complaint)}' if says_more else ''}."
-    lesson.error = trim(event.complaint, _ERROR_BYTES) or None
-    detail = fingerprint("", "", event.complaint, algorithm=algorithm) if says_more else ""
+def _as_detected(lesson: Lesson, event: AttemptOutcome, algorithm: int) -> None:
+    what, lesson.advice, lesson.transient = _DETECTED[event.detection]
+    says_more = event.error_text and not lesson.transient
+    lesson.text = f"{what}{_about(event)}{f': {quoted(event.error_text)}' if says_more else ''}."
+    lesson.error = trim(event.error_text, _ERROR_BYTES) or None
+    detail = fingerprint("", "", event.error_text, algorithm=algorithm) if says_more else ""
     lesson.id = identity("noticed", event.role, event.detection, detail)
 
 
 def _as_mistake(lesson: Lesson, event: AttemptOutcome, rules: Sequence[Any], algorithm: int) -> None:
-    error = Error.read(event.complaint or event.note)
-    told_apart_by = [Error("", event.note)] if event.complaint and event.note and error.is_bare else []
-    hashes = (fingerprint("", *each, algorithm=algorithm) for each in (error, *told_apart_by))
+    error = Error.read(event.error_text or event.note)
+    extra = [Error("", event.note)] if event.error_text and event.note and error.is_bare else []
+    hashes = (fingerprint("", *each, algorithm=algorithm) for each in (error, *extra))
     lesson.id = identity("mistake", event.role, event.outcome, *hashes)
     found = diagnose(*error, rules=rules)
     lesson.transient = found.error_class == "transient"
-    said = quoted(error.headline or event.complaint) if event.complaint else None
+    quote = quoted(error.headline or event.error_text) if event.error_text else None
     if event.outcome == "refused":
-        lesson.text = f"An order{_about(event)} was refused{f': {said}' if said else ''}."
-        lesson.reason = trim(event.complaint, _ERROR_BYTES) or None
+        lesson.text = f"An order{_about(event)} was refused{f': {quote}' if quote else ''}."
+        lesson.reason = trim(event.error_text, _ERROR_BYTES) or None
         lesson.advice = "Supply what was missing, or send such orders to a role that can take them."
     else:
-        lesson.text = f"An order{_about(event)} failed{f' with {said}' if said else ''}."
-        lesson.error = trim(event.complaint, _ERROR_BYTES) or None
+        lesson.text = f"An order{_about(event)} failed{f' with {quote}' if quote else ''}."
+        lesson.error = trim(event.error_text, _ERROR_BYTES) or None
         lesson.advice = advise(found.kind, error.type)
-        lesson.signature = error.signature if said else None
+        lesson.signature = error.signature if quote else None
 
 
 def _about(event: AttemptOutcome) -> str:

@@ -41,9 +41,9 @@ def learn(known: Lesson | None, teachings: Sequence[Teaching], settings: LessonS
     was_active = known is not None and known.status == "active"
     was_approved = known is not None and known.approved
     first, *rest = teachings
-    lesson = _taken_in(known, first)
+    lesson = _merged(known, first)
     for teaching in rest:
-        lesson = _taken_in(lesson, teaching)
+        lesson = _merged(lesson, teaching)
     if lesson.source == "calls" and lesson.count >= settings.caller_errors:
         lesson.status = "active"
     _renew(lesson, settings, now)
@@ -78,7 +78,7 @@ def _lifts_a_ban(teaching: Teaching) -> bool:
     return teaching.lesson.source == "operator" and not teaching.approval
 
 
-def _taken_in(known: Lesson | None, teaching: Teaching) -> Lesson:
+def _merged(known: Lesson | None, teaching: Teaching) -> Lesson:
     new = replace(teaching.lesson)
     if teaching.approval:
         new.shared, new.approved, new.status = True, True, "active"
@@ -129,7 +129,7 @@ def retire(lesson: Lesson | None, status: Status, why: str, cause: str | None = 
     return _announced(lesson, LessonRetired, f"Retired ({why})", cause)
 
 
-def give_way(lesson: Lesson | None, new: Lesson, cause: str | None) -> Step:
+def supersede(lesson: Lesson | None, new: Lesson, cause: str | None) -> Step:
     """Supersede an instruction. A new one that holds only for some nodes ends it only on those."""
     if lesson is None or (lesson.shared and not new.shared):
         return None
@@ -155,7 +155,7 @@ def revoke(lesson: Lesson | None, reason: str | None) -> Step:
     return _announced(lesson, LessonRevoked, "Revoked")
 
 
-def mend(lesson: Lesson | None, ticket: str, cause: str) -> Step:
+def mark_fixed(lesson: Lesson | None, ticket: str, cause: str) -> Step:
     if lesson:
         lesson.ticket = ticket
     return retire(lesson, "fixed", f"ticket {ticket} is resolved", cause)
@@ -224,7 +224,7 @@ def score(lesson: Lesson | None, *, shown: bool, completed: bool, cause: str | N
 
 def surplus(lessons: Collection[Lesson], settings: LessonSettings, now: float) -> list[Lesson]:
     """Return the lessons to discard. Bans, open bugs and what people approved always stay."""
-    spare = sorted(filter(_is_spare, lessons), key=_worth)
+    spare = sorted(filter(_is_evictable, lessons), key=_worth)
     over = max(len(lessons) - settings.max_lessons, 0)
     long_ago = now - 2 * settings.stale_days * DAY
     return spare[:over] + [old for old in spare[over:] if old.status != "active" and old.ts < long_ago]
@@ -240,14 +240,14 @@ def _worth(lesson: Lesson) -> tuple[float, ...]:
     )
 
 
-def _is_spare(lesson: Lesson) -> bool:
+def _is_evictable(lesson: Lesson) -> bool:
     is_valued = lesson.approved or lesson.source in ("operator", "ticket")
     return not lesson.is_banned and not (is_valued and lesson.status == "active")
 
 
 def discard(lesson: Lesson | None) -> Step:
     """Retire a lesson the first time, so that it leaves every list, and delete it the second."""
-    if lesson is None or not _is_spare(lesson):
+    if lesson is None or not _is_evictable(lesson):
         return None
     return retire(lesson, "expired", "no room") or Change(None)
 

@@ -37,14 +37,14 @@ class PublicKey(Record):
     place: KeyName
     successes: list[Entry] = []  # the latest plain ones, which are stored nowhere else
     listed: list[str] = []
-    digest: str = ""  # of the public value
+    digest: str = ""  # a hash of the public value
     as_of: tuple[int, int] = (0, 0)  # the state of the lessons that it shows
 
 
 PUBLIC_KEYS = Table("shelves", PublicKey)
 
 
-def places(lesson: Lesson) -> set[KeyName]:
+def keys_of(lesson: Lesson) -> set[KeyName]:
     candidates = (
         KeyName("lessons", "recent"),
         KeyName("lessons_by_role", lesson.role),
@@ -55,29 +55,27 @@ def places(lesson: Lesson) -> set[KeyName]:
     return {place for place in candidates if place.holds(lesson)}
 
 
-def stock(
-    shelf: PublicKey | None,
+def update(
+    stored: PublicKey | None,
     place: KeyName,
     lessons: Mapping[str, Lesson],
     as_of: tuple[int, int],
     successes: Iterable[Entry] = (),
 ) -> Change[PublicKey] | None:
     """Make a key show `lessons`, which must be at least as new as those that it shows."""
-    shelf = shelf or PublicKey(place)
+    stored = stored or PublicKey(place)
     held = [lesson for lesson in lessons.values() if lesson.status == "active" and place.holds(lesson)]
     held = without_overridden(held) if place.kind == "node" else held
     held.sort(key=lambda lesson: (lesson.outcome != "completed", lesson.ts, lesson.id))
-    shelf.successes = _oldest_first({entry.id: entry for entry in (*shelf.successes, *successes)}.values())
-    shelf.successes = [entry for entry in shelf.successes if entry.id not in lessons][
-        -LISTED:
-    ]  # else revoked
-    entries = _oldest_first([*shelf.successes, *(lesson.entry() for lesson in held[-LISTED:])][-LISTED:])
-    digest = identity(codec.encode(entries))
-    if digest == shelf.digest and as_of == shelf.as_of:
+    merged = _oldest_first({entry.id: entry for entry in (*stored.successes, *successes)}.values())
+    stored.successes = [entry for entry in merged if entry.id not in lessons][-LISTED:]  # else revoked
+    entries = _oldest_first([*stored.successes, *(lesson.entry() for lesson in held[-LISTED:])][-LISTED:])
+    hashed = identity(codec.encode(entries))
+    if hashed == stored.digest and as_of == stored.as_of:
         return None
-    puts = [Put(MEMORY, place.key, entries)] if digest != shelf.digest else []
-    shelf.listed, shelf.digest, shelf.as_of = [entry.id for entry in entries], digest, as_of
-    return Change(shelf, *puts)
+    puts = [Put(MEMORY, place.key, entries)] if hashed != stored.digest else []
+    stored.listed, stored.digest, stored.as_of = [entry.id for entry in entries], hashed, as_of
+    return Change(stored, *puts)
 
 
 def as_lesson(success: Entry) -> Lesson:

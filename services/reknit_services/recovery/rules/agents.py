@@ -27,7 +27,7 @@ def mean(values: Iterable[float]) -> float | None:
     return round(fmean(measured), 3) if measured else None
 
 
-def tally(outcomes: Iterable[bool]) -> SuccessCount:
+def count_successes(outcomes: Iterable[bool]) -> SuccessCount:
     seen = list(outcomes)
     return SuccessCount(len(seen), sum(seen), mean(seen))
 
@@ -35,36 +35,36 @@ def tally(outcomes: Iterable[bool]) -> SuccessCount:
 def record(
     known: AgentRecord | None,
     ended: AttemptEnded,
-    trouble: RecognisedFailure | None,
+    failure: RecognisedFailure | None,
     incident: Incident | None,
 ) -> Change[AgentRecord] | None:
     """Count an attempt for its agent. An order counts once, so retries do not multiply a failure."""
-    if ended.agent is None or (trouble and trouble.kind in _BLAMELESS):
+    if ended.agent is None or (failure and failure.kind in _BLAMELESS):
         return None
-    if trouble and trouble.kind in ("credentials", "credit"):
-        return _alert(known or AgentRecord(ended.agent), ended, trouble)
+    if failure and failure.kind in ("credentials", "credit"):
+        return _alert(known or AgentRecord(ended.agent), ended, failure)
     rescuing = incident.troubles[0].pattern if incident and ended.level > 1 else None
-    job = TakenOrder(ended.orderId, ended.ts, trouble is None, round(ended.ts - ended.started, 3), rescuing)
+    job = TakenOrder(ended.orderId, ended.ts, failure is None, round(ended.ts - ended.started, 3), rescuing)
     others = [it for it in _recent(known, ended.ts) if it.orderId != job.orderId]
     return Change(AgentRecord(ended.agent, [*others, job][-_JOBS_KEPT:], ended.ts))
 
 
-def _alert(agent: AgentRecord, ended: AttemptEnded, trouble: RecognisedFailure) -> Change[AgentRecord] | None:
+def _alert(agent: AgentRecord, ended: AttemptEnded, failure: RecognisedFailure) -> Change[AgentRecord] | None:
     """Raise an alert about an agent's key or credit, at most once a day. Its success rate stays."""
-    if ended.ts < agent.alerted.get(trouble.kind, -DAY) + DAY:
+    if ended.ts < agent.alerted.get(failure.kind, -DAY) + DAY:
         return None
     alert = AlertRaised(
         name=agent.agent,
-        summary=f"{trouble.description} ({agent.agent}, on {ended.nodeId}): {headline(ended.error)}",
-        kind="credit" if trouble.kind == "credit" else "credentials",
+        summary=f"{failure.description} ({agent.agent}, on {ended.nodeId}): {headline(ended.error)}",
+        kind="credit" if failure.kind == "credit" else "credentials",
         cause=ended.id,
         refs=[ended.orderId],
     )
-    return Change(replace(agent, updated=ended.ts, alerted=agent.alerted | {trouble.kind: ended.ts}), alert)
+    return Change(replace(agent, updated=ended.ts, alerted=agent.alerted | {failure.kind: ended.ts}), alert)
 
 
 def overall(agent: AgentRecord | None, now: float) -> SuccessCount:
-    return tally(job.succeeded for job in _recent(agent, now))
+    return count_successes(job.succeeded for job in _recent(agent, now))
 
 
 def on_pattern(agent: AgentRecord | None, pattern: str, now: float) -> SuccessCount | None:
@@ -87,7 +87,7 @@ def view(agent: AgentRecord, now: float) -> AgentView:
 
 
 def _rescues(agent: AgentRecord | None, pattern: str, now: float) -> SuccessCount:
-    return tally(job.succeeded for job in _recent(agent, now) if job.rescuing == pattern)
+    return count_successes(job.succeeded for job in _recent(agent, now) if job.rescuing == pattern)
 
 
 def _recent(agent: AgentRecord | None, now: float) -> list[TakenOrder]:

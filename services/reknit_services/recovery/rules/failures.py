@@ -88,7 +88,7 @@ _BY_DETECTION = {
 _OUTAGES = ("network", "unavailable")
 _BY_ACCOUNT = {"auth": "credentials", "billing": "credit"}
 
-_ASSENT = (
+_APPROVAL = (
     r"(approvals?|sign[- ]?offs?|consent|clearance|go-ahead|authori[sz]ation (from|by|of)|permission from)"
 )
 _RULES = r"(polic(y|ies)|regulations?|guidelines|compliance|terms of (use|service)|the law|gdpr|hipaa|nda)"
@@ -97,8 +97,8 @@ _AUTHORITY = (
 )
 _NEEDS_A_PERSON = re.compile(
     rf"\b(needs?|needed|requir\w+|without|await\w*|wait\w* for|pending|subject to|get|obtain)\b"
-    rf"[^.\n]{{0,60}}\b{_ASSENT}\b"
-    rf"|\b{_ASSENT}\b[^.\n]{{0,60}}\b(required|needed|missing|pending|first|not (been )?(given|granted))\b"
+    rf"[^.\n]{{0,60}}\b{_APPROVAL}\b"
+    rf"|\b{_APPROVAL}\b[^.\n]{{0,60}}\b(required|needed|missing|pending|first|not (been )?(given|granted))\b"
     r"|\b(must|has to|have to|needs? to)( first)? "
     r"(be (approved|authori[sz]ed|signed off|cleared by)|approve|sign off)\b"
     r"|\bnot (been |yet )?(approved|signed off)\b"
@@ -112,7 +112,7 @@ _NEEDS_A_PERSON = re.compile(
 )
 # In a refusal these suffice, since no other agent should try what one was not allowed to do.
 _FORBIDDEN = re.compile(
-    rf"\b({_ASSENT}|{_RULES}|approv\w+|(un)?authori[sz]\w+|sign(s|ed)? off|forbid\w*|prohibit\w*"
+    rf"\b({_APPROVAL}|{_RULES}|approv\w+|(un)?authori[sz]\w+|sign(s|ed)? off|forbid\w*|prohibit\w*"
     r"|illegal|unlawful|unethical|confidential|legal (hold|review)|(human|manual) review|'s permission"
     r"|(not|\w+n't) (be )?(allowed|permitted)|only an? (human|person)|may not|must not)\b"
     rf"|\b(only|escalate\w* to) (the|an?|your) (\w+ )?{_AUTHORITY}\b(?! agent)"
@@ -128,28 +128,28 @@ _TECHNICAL = re.compile(
 )
 
 
-def recognise(failure: AttemptEnded, settings: Settings, algorithm: int = ALGORITHM) -> RecognisedFailure:
-    text = failure.error or ""
+def recognise(ended: AttemptEnded, settings: Settings, algorithm: int = ALGORITHM) -> RecognisedFailure:
+    text = ended.error or ""
     error_type, message, traceback = parse_error(text)
     diagnosis = diagnose(error_type, message, traceback, rules=settings.diagnosis.rules)
-    said = f"{error_type}: {message}" if error_type else message or text
+    wording = f"{error_type}: {message}" if error_type else message or text
     # A traceback quotes source code, whose words say nothing of what happened.
-    if kind := _built_in_kind(failure, said if error_type else text, diagnosis):
-        trouble = BUILT_IN[kind]
+    if kind := _built_in_kind(ended, wording if error_type else text, diagnosis):
+        failure = BUILT_IN[kind]
     else:
         hashed = fingerprint("", error_type, message, traceback, algorithm=algorithm)
-        trouble = RecognisedFailure(
+        failure = RecognisedFailure(
             pattern=f"ERR_{hashed[:10].upper()}",
             kind=diagnosis.kind,
-            description=one_line(said),
+            description=one_line(wording),
             route=EVERY_LEVEL,
             action=advise(diagnosis.kind, error_type),
         )
     for name, known in settings.recovery.patterns.items():
         if re.search(known.match, text, re.IGNORECASE):
-            trouble = _as_known(trouble, name, known)
+            failure = _as_known(failure, name, known)
             break
-    return replace(trouble, retry_after=diagnosis.retry_after)
+    return replace(failure, retry_after=diagnosis.retry_after)
 
 
 def headline(error: str | None) -> str:
@@ -168,25 +168,25 @@ def route_from(level: int) -> list[int]:
     return list(range(level, PERSON))
 
 
-def _built_in_kind(failure: AttemptEnded, said: str, diagnosis: Diagnosis) -> str | None:
-    if failure.as_reported:
-        is_refusal, said = failure.detection == "refusal", said.replace("\u2019", "'")
-        if is_refusal and (_FORBIDDEN.search(said) or _NEEDS_A_PERSON.search(said)):
+def _built_in_kind(ended: AttemptEnded, wording: str, diagnosis: Diagnosis) -> str | None:
+    if ended.as_reported:
+        is_refusal, wording = ended.detection == "refusal", wording.replace("\u2019", "'")
+        if is_refusal and (_FORBIDDEN.search(wording) or _NEEDS_A_PERSON.search(wording)):
             return "policy"
-        if _NEEDS_A_PERSON.search(said) and not _TECHNICAL.search(said):
+        if _NEEDS_A_PERSON.search(wording) and not _TECHNICAL.search(wording):
             return "policy"
         for kind, words in _BY_WORDS.items():
-            if re.search(rf"\b({words})\b", said, re.IGNORECASE):
+            if re.search(rf"\b({words})\b", wording, re.IGNORECASE):
                 return kind
         if diagnosis.kind in _BY_ACCOUNT and diagnosis.error_class == "deterministic":
             return _BY_ACCOUNT[diagnosis.kind]
-    if failure.detection == "invalid":
-        return "bad_parameters" if failure.agent and "param" in said.lower() else "unknown_agent"
-    if failure.detection in _BY_DETECTION:
-        return _BY_DETECTION[failure.detection]
+    if ended.detection == "invalid":
+        return "bad_parameters" if ended.agent and "param" in wording.lower() else "unknown_agent"
+    if ended.detection in _BY_DETECTION:
+        return _BY_DETECTION[ended.detection]
     return "outage" if diagnosis.kind in _OUTAGES and diagnosis.error_class == "transient" else None
 
 
-def _as_known(trouble: RecognisedFailure, name: str, known: KnownError) -> RecognisedFailure:
-    route, action = route_from(known.level), known.action or trouble.action
-    return replace(trouble, pattern=name, description=known.match, route=route, action=action)
+def _as_known(failure: RecognisedFailure, name: str, known: KnownError) -> RecognisedFailure:
+    route, action = route_from(known.level), known.action or failure.action
+    return replace(failure, pattern=name, description=known.match, route=route, action=action)

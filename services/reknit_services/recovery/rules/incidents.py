@@ -41,47 +41,47 @@ def fail(
     known: Incident | None,
     order: OrderView,
     ended: AttemptEnded,
-    trouble: RecognisedFailure,
-    situation: FleetState,
+    failure: RecognisedFailure,
+    fleet: FleetState,
 ) -> Change[Incident]:
     """Add a failed attempt to its incident, and rule on what follows."""
     incident = known or _open(order, ended)
     if incident.status == "recovered":  # the wait for a person's verdict is not time spent recovering
-        incident.walk_began, incident.result = situation.now, None
+        incident.walk_began, incident.result = fleet.now, None
     incident.status = "recovering"
-    step = _add_step(incident, ended, trouble, situation)
-    failure = f"{step.nodeId} {step.outcome} ({headline(step.error)})"
-    _note(incident, ended.ts, f"Attempt {step.attempt}: {failure}")
+    step = _add_step(incident, ended, failure, fleet)
+    what = f"{step.nodeId} {step.outcome} ({headline(step.error)})"
+    _note(incident, ended.ts, f"Attempt {step.attempt}: {what}")
     effects: list[Effect] = []
     if known is None:
-        summary = f"Order {incident.orderId} has an incident: {failure}"
-        effects.append(_event(incident, IncidentOpened, summary, pattern=trouble.pattern, kind=trouble.kind))
+        summary = f"Order {incident.orderId} has an incident: {what}"
+        effects.append(_event(incident, IncidentOpened, summary, pattern=failure.pattern, kind=failure.kind))
 
-    plan = next_attempt.plan(incident, situation)
+    plan = next_attempt.plan(incident, fleet)
     incident.why = plan.why
     if turn := plan.turn:
         incident.level = turn.level
         decision = f"{turn.nodes[0]} is next, at level {turn.level}: {plan.why}"
-        _note(incident, situation.now, decision)
+        _note(incident, fleet.now, decision)
         fields = {"level": turn.level, "nodes": turn.nodes, "start_at": turn.start_at}
-        effects.append(_event(incident, RecoveryPlanned, f"{failure}; {decision}", **fields))
+        effects.append(_event(incident, RecoveryPlanned, f"{what}; {decision}", **fields))
         return _changed(incident, *effects, _ruling(incident, status="in_progress", turn=turn))
 
     incident.status, incident.level = "needs_human", PERSON
-    incident.escalated = incident.escalated or max(situation.now, ended.ts)
+    incident.escalated = incident.escalated or max(fleet.now, ended.ts)
     decision = f"is next, at level {PERSON}: {plan.why}"
-    _note(incident, situation.now, f"A person {decision}")
+    _note(incident, fleet.now, f"A person {decision}")
     severity = root_cause.severity(incident)
-    effects.append(_event(incident, IncidentEscalated, f"{failure}; a person {decision}", severity=severity))
+    effects.append(_event(incident, IncidentEscalated, f"{what}; a person {decision}", severity=severity))
     return _changed(incident, *effects, _ruling(incident, status="needs_human"))
 
 
 def recover(
-    incident: Incident | None, ended: AttemptEnded, result: str, situation: FleetState
+    incident: Incident | None, ended: AttemptEnded, result: str, fleet: FleetState
 ) -> Change[Incident] | None:
     if incident is None:
         return None
-    _add_step(incident, ended, None, situation)
+    _add_step(incident, ended, None, fleet)
     incident.result = result
     how = f"{ended.nodeId} completed the order at level {ended.level}"
     return _changed(incident, _close(incident, "recovered", how, ended.ts))
@@ -145,10 +145,10 @@ def _open(order: OrderView, ended: AttemptEnded) -> Incident:
 
 
 def _add_step(
-    incident: Incident, ended: AttemptEnded, trouble: RecognisedFailure | None, situation: FleetState
+    incident: Incident, ended: AttemptEnded, failure: RecognisedFailure | None, fleet: FleetState
 ) -> Step:
-    before = situation.agents.get(ended.agent or "")
-    after = agents.record(before, ended, trouble, None)
+    before = fleet.agents.get(ended.agent or "")
+    after = agents.record(before, ended, failure, None)
     step = Step(
         attempt=ended.attempt,
         level=ended.level,
@@ -162,7 +162,7 @@ def _add_step(
         error=ended.error and trim(ended.error, _ERROR_BYTES),
         cost=ended.cost,
         why=incident.why,
-        trouble=trouble,
+        trouble=failure,
         rate_before=agents.overall(before, ended.ts).success_rate,
         rate_after=agents.overall(after.state if after else before, ended.ts).success_rate,
     )

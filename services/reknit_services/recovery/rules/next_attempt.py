@@ -47,20 +47,20 @@ class _Choice:
     delay: float | None = None  # only an agent that tries again has to wait
 
 
-def plan(incident: Incident, situation: FleetState) -> Plan:
-    return _Planner(incident, situation).plan()
+def plan(incident: Incident, fleet: FleetState) -> Plan:
+    return _Planner(incident, fleet).plan()
 
 
 class _Planner:
-    def __init__(self, incident: Incident, situation: FleetState) -> None:
-        self.incident, self.situation, self.settings = incident, situation, situation.settings
+    def __init__(self, incident: Incident, fleet: FleetState) -> None:
+        self.incident, self.fleet, self.settings = incident, fleet, fleet.settings
         self.walk = incident.walk
-        self.troubles = [step.trouble for step in self.walk if step.trouble]
-        self.usable = [node for node in situation.nodes if node.nodeId not in situation.barred]
+        self.failures = [step.trouble for step in self.walk if step.trouble]
+        self.usable = [node for node in fleet.nodes if node.nodeId not in fleet.barred]
         self.ends_at = incident.walk_began + (incident.terms.max_seconds or self.settings.max_seconds)
 
         first = self.walk[0]
-        origin = next((node for node in situation.nodes if node.nodeId == first.nodeId), None)
+        origin = next((node for node in fleet.nodes if node.nodeId == first.nodeId), None)
         self.agent = first.agent or (origin.agent if origin else None)
         self.pod = first.pod or (origin.pod if origin else None)
         self.retries = [step for step in self.walk[1:] if step.level == 1]
@@ -69,10 +69,10 @@ class _Planner:
         choice = self._cap_reached() or self._choose()
         if isinstance(choice, str):
             return Plan(choice)
-        why, start_at = choice.why, self.situation.now + (choice.delay or 0)
-        if self.situation.budget_at > start_at:
-            start_at = self.situation.budget_at
-            why += f"; the fleet's retry budget is spent, so it waits {start_at - self.situation.now:.0f} s"
+        why, start_at = choice.why, self.fleet.now + (choice.delay or 0)
+        if self.fleet.budget_at > start_at:
+            start_at = self.fleet.budget_at
+            why += f"; the fleet's retry budget is spent, so it waits {start_at - self.fleet.now:.0f} s"
         if start_at > self.ends_at:
             return Plan(f"the next try could not start within the time cap ({why})")
         seconds = (self.incident.terms.deadline_seconds or 0) * (1 if choice.delay is None else _MORE_TIME)
@@ -80,7 +80,7 @@ class _Planner:
             seconds=seconds,
             level=choice.level,
             nodes=choice.nodes,
-            advice=self.troubles[-1].action,
+            advice=self.failures[-1].action,
             start_at=start_at,
             start_by=self.ends_at,
         )
@@ -95,12 +95,12 @@ class _Planner:
             return f"it reached its cap of {plural(len(self.walk), 'attempt')}"
         if max_cost and cost >= max_cost:
             return f"it has cost {cost:g}, and its cap is {max_cost:g}"
-        if self.situation.now >= self.ends_at:
+        if self.fleet.now >= self.ends_at:
             return f"it reached its time cap of {self.ends_at - self.incident.walk_began:.0f} s"
         return None
 
     def _choose(self) -> _Choice | str:
-        latest = self.troubles[-1]
+        latest = self.failures[-1]
         if not latest.route:
             return f"no agent can put this right ({latest.description})"
         if latest.route == SAME_AGENT_ONLY:
@@ -119,10 +119,10 @@ class _Planner:
     def _route(self) -> list[int]:
         """Return the levels to try: by the first agent's latest failure, unless any needs another pod."""
         own = [step.trouble for step in (self.walk[0], *self.retries) if step.trouble]
-        return [3] if any(trouble.route == [3] for trouble in self.troubles) else own[-1].route
+        return [3] if any(failure.route == [3] for failure in self.failures) else own[-1].route
 
     def _outlast_outage(self) -> _Choice | str:
-        failures = len(list(takewhile(lambda it: it.route == SAME_AGENT_ONLY, reversed(self.troubles))))
+        failures = len(list(takewhile(lambda it: it.route == SAME_AGENT_ONLY, reversed(self.failures))))
         if failures > self.settings.retries:
             return "the outage has outlasted the retries, and every other agent would hit it too"
         last, delay = self.walk[-1], self._delay(_OUTAGE_BACKOFF ** (failures - 1))
@@ -131,7 +131,7 @@ class _Planner:
 
     def _same_agent(self, even_offline: bool = False) -> _Choice | None:
         first, delay = self.walk[0].nodeId, self._delay()
-        if len(self.retries) >= self.settings.retries or self.situation.now + delay > self.ends_at:
+        if len(self.retries) >= self.settings.retries or self.fleet.now + delay > self.ends_at:
             return None
         nodes = [
             node.nodeId
@@ -166,11 +166,13 @@ class _Planner:
         return None
 
     def _best(self, level: int, nodes: Iterable[NodeState], who: str) -> _Choice | None:
-        ranked = sorted(nodes, key=lambda node: (-self._rate(node.agent), not node.has_room, node.nodeId))
+        ranked = sorted(
+            nodes, key=lambda node: (-self._ranking_rate(node.agent), not node.has_room, node.nodeId)
+        )
         if not ranked:
             return None
         agent = ranked[0].agent
-        rate, basis = self._standing(agent)
+        rate, basis = self._success_rate(agent)
         record = "has no history yet" if rate is None else f"succeeds {rate:.0%} of the time {basis}"
         return _Choice(level, [it.nodeId for it in ranked if it.agent == agent], f"{who}, which {record}")
 
@@ -180,25 +182,25 @@ class _Planner:
 
     def _qualifies(self, agent: str, forgiving: bool) -> bool:
         """Return whether an agent succeeds often enough. `forgiving` excuses a newcomer's one failure."""
-        record = agents.overall(self.situation.agents.get(agent), self.situation.now)
+        record = agents.overall(self.fleet.agents.get(agent), self.fleet.now)
         slipped_once = record.attempts - record.successes == 1 and record.attempts < _FAIR_TRIAL
-        return self._rate(agent) >= self.settings.min_success_rate or (forgiving and slipped_once)
+        return self._ranking_rate(agent) >= self.settings.min_success_rate or (forgiving and slipped_once)
 
     def _fits(self, node: NodeState) -> bool:
         return self.incident.role in node.roles
 
-    def _rate(self, agent: str) -> float:
+    def _ranking_rate(self, agent: str) -> float:
         """Return an agent's success rate. With no history it just qualifies, and ranks below proven ones."""
-        rate, _ = self._standing(agent)
+        rate, _ = self._success_rate(agent)
         return self.settings.min_success_rate if rate is None else rate
 
-    def _standing(self, agent: str) -> tuple[float | None, str]:
-        record, now = self.situation.agents.get(agent), self.situation.now
+    def _success_rate(self, agent: str) -> tuple[float | None, str]:
+        record, now = self.fleet.agents.get(agent), self.fleet.now
         if rescues := agents.on_pattern(record, self.incident.troubles[0].pattern, now):
             return rescues.success_rate, "on this kind of failure"
         return agents.overall(record, now).success_rate, "overall"
 
     def _delay(self, factor: float = 1) -> float:
         usual = self.settings.retry_delay_seconds
-        wait = max(usual * factor, self.troubles[-1].retry_after or 0)
-        return wait + usual * factor * _JITTER * self.situation.chance
+        wait = max(usual * factor, self.failures[-1].retry_after or 0)
+        return wait + usual * factor * _JITTER * self.fleet.chance

@@ -14,59 +14,59 @@ from reknit.model.recovery import Case, Pattern, PatternEdit, PatternView, Sourc
 from reknit.settings.orders import RecoverySettings
 from reknit.util.times import DAY
 from reknit_services.recovery.rules import failures
-from reknit_services.recovery.rules.agents import tally
+from reknit_services.recovery.rules.agents import count_successes
 
-RECURRING = 3  # orders brought to a person within `_LATELY`
+RECURRING = 3  # orders brought to a person within `_RECENT`
 
-_LATELY = 7 * DAY
+_RECENT = 7 * DAY
 _CASES_KEPT = 50
 _CASES_NEEDED = 3
 _FUTILE_BELOW = 0.25
 
 
-def fresh(trouble: RecognisedFailure) -> Pattern:
+def new_pattern(failure: RecognisedFailure) -> Pattern:
     return Pattern(
-        pattern_id=trouble.pattern,
-        kind=trouble.kind,
-        description=trouble.description,
-        route=trouble.route,
-        action=trouble.action,
+        pattern_id=failure.pattern,
+        kind=failure.kind,
+        description=failure.description,
+        route=failure.route,
+        action=failure.action,
     )
 
 
-def inform(
-    trouble: RecognisedFailure, pattern: Pattern | None, settings: RecoverySettings, now: float
+def with_learning(
+    failure: RecognisedFailure, pattern: Pattern | None, settings: RecoverySettings, now: float
 ) -> RecognisedFailure:
     """Return a failure with its pattern's learned route and the operator's edits applied."""
     if pattern is None:
-        return replace(trouble, is_new=_source(fresh(trouble), settings) == "learned")
+        return replace(failure, is_new=_source(new_pattern(failure), settings) == "learned")
     return replace(
-        trouble,
-        route=_route(_as_defined(pattern, trouble), settings),
-        action=pattern.edited_action or trouble.action,
-        escalations=len(_escalated(pattern, since=now - _LATELY)),
+        failure,
+        route=_route(_as_defined(pattern, failure), settings),
+        action=pattern.edited_action or failure.action,
+        escalations=len(_escalated(pattern, since=now - _RECENT)),
     )
 
 
 def involved(incident: Incident, step: Step) -> list[RecognisedFailure]:
     """Return the patterns that this step teaches something about."""
-    taught = [trouble for trouble in (incident.troubles[0], step.trouble) if trouble]
-    return list({trouble.pattern: trouble for trouble in taught}.values())
+    taught = [failure for failure in (incident.troubles[0], step.trouble) if failure]
+    return list({failure.pattern: failure for failure in taught}.values())
 
 
 def learn(
-    known: Pattern | None, trouble: RecognisedFailure, incident: Incident, step: Step
+    known: Pattern | None, failure: RecognisedFailure, incident: Incident, step: Step
 ) -> Change[Pattern] | None:
     """Count the incident once for each of its patterns, and its outcome for the first."""
-    first_with = next(it for it in incident.steps if it.trouble and it.trouble.pattern == trouble.pattern)
+    first_with = next(it for it in incident.steps if it.trouble and it.trouble.pattern == failure.pattern)
     is_first_sight = first_with.attempt == step.attempt
     was_aided = incident.escalated is not None and incident.escalated < step.ended
     is_last = incident.status != "recovering" and step is incident.steps[-1]
     has_ended = is_last and not was_aided and first_with is incident.steps[0]
     if not (is_first_sight or has_ended):
         return None
-    pattern = known or fresh(trouble)
-    pattern.kind, pattern.last_seen = trouble.kind, step.ended
+    pattern = known or new_pattern(failure)
+    pattern.kind, pattern.last_seen = failure.kind, step.ended
     pattern.frequency += is_first_sight
     if not has_ended:
         return Change(pattern)
@@ -76,11 +76,11 @@ def learn(
     return _announce_if_recurring(pattern, incident, step.ended)
 
 
-def edit(pattern: Pattern, asked: PatternEdit, now: float) -> Change[Pattern]:
-    if asked.reset:
+def edit(pattern: Pattern, request: PatternEdit, now: float) -> Change[Pattern]:
+    if request.reset:
         pattern.edited_level, pattern.edited_action, pattern.cases = None, None, []
-    pattern.edited_level = asked.level or pattern.edited_level
-    pattern.edited_action = asked.action or pattern.edited_action
+    pattern.edited_level = request.level or pattern.edited_level
+    pattern.edited_action = request.action or pattern.edited_action
     pattern.last_seen = now
     return Change(pattern)
 
@@ -88,8 +88,10 @@ def edit(pattern: Pattern, asked: PatternEdit, now: float) -> Change[Pattern]:
 def catalogue(stored: Iterable[Pattern], settings: RecoverySettings) -> dict[str, Pattern]:
     """Return every pattern: those that have been seen, and the predefined ones that have not."""
     patterns = {pattern.pattern_id: pattern for pattern in stored}
-    for trouble in failures.predefined(settings):
-        patterns[trouble.pattern] = _as_defined(patterns.get(trouble.pattern) or fresh(trouble), trouble)
+    for failure in failures.predefined(settings):
+        patterns[failure.pattern] = _as_defined(
+            patterns.get(failure.pattern) or new_pattern(failure), failure
+        )
     return patterns
 
 
@@ -107,9 +109,9 @@ def view(pattern: Pattern, settings: RecoverySettings) -> PatternView:
     )
 
 
-def _as_defined(pattern: Pattern, trouble: RecognisedFailure) -> Pattern:
+def _as_defined(pattern: Pattern, failure: RecognisedFailure) -> Pattern:
     """Return a stored pattern with today's route and action."""
-    return replace(pattern, route=trouble.route, action=trouble.action or pattern.action)
+    return replace(pattern, route=failure.route, action=failure.action or pattern.action)
 
 
 def _route(pattern: Pattern, settings: RecoverySettings) -> list[int]:
@@ -121,7 +123,7 @@ def _route(pattern: Pattern, settings: RecoverySettings) -> list[int]:
 
 
 def _at(pattern: Pattern, level: int) -> SuccessCount:
-    return tally(case.recovered_at == level for case in pattern.cases if level in case.tried)
+    return count_successes(case.recovered_at == level for case in pattern.cases if level in case.tried)
 
 
 def _is_futile(record: SuccessCount) -> bool:
@@ -140,7 +142,7 @@ def _escalated(pattern: Pattern, since: float) -> list[str]:
 
 def _announce_if_recurring(pattern: Pattern, incident: Incident, now: float) -> Change[Pattern]:
     """Announce a pattern that keeps needing a person, at most once a day."""
-    incidents = _escalated(pattern, since=now - _LATELY)
+    incidents = _escalated(pattern, since=now - _RECENT)
     if incident.incident_id not in incidents or len(incidents) < RECURRING or now < pattern.announced + DAY:
         return Change(pattern)
     pattern.announced = now

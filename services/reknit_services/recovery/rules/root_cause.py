@@ -35,10 +35,10 @@ _FOR_A_PERSON = {
 
 
 def explained(incident: Incident) -> Incident:
-    step, trouble = _culprit(incident)
-    incident.severity, incident.failure_point = severity(incident), trouble.point
+    step, failure = _decisive_failure(incident)
+    incident.severity, incident.failure_point = severity(incident), failure.point
     incident.root_cause = RootCause(
-        _primary(step, trouble),
+        _primary(step, failure),
         _spread(incident, step),
         f"Recovery stopped because {incident.why}." if incident.status in ("needs_human", "resolved") else "",
     )
@@ -49,13 +49,13 @@ def explained(incident: Incident) -> Incident:
         cost=round(sum(step.cost for step in incident.steps), 6),
     )
     incident.recommendations = Recommendations(
-        _immediate(incident, trouble), _short_term(incident, step), _long_term(incident)
+        _immediate(incident, failure), _short_term(incident, step), _long_term(incident)
     )
     return incident
 
 
 def severity(incident: Incident) -> Severity:
-    is_security = any(trouble.kind == "security" for trouble in incident.troubles)
+    is_security = any(failure.kind == "security" for failure in incident.troubles)
     if incident.escalated is None:
         return "P1" if is_security else "P3"
     return "P0" if is_security else "P1" if _is_recurring(incident) else "P2"
@@ -65,16 +65,16 @@ def _is_recurring(incident: Incident) -> bool:
     return incident.escalated is not None and incident.troubles[0].escalations + 1 >= RECURRING
 
 
-def _culprit(incident: Incident) -> tuple[Step, RecognisedFailure]:
+def _decisive_failure(incident: Incident) -> tuple[Step, RecognisedFailure]:
     """Return the first failure, unless a later one showed something that no agent could get past."""
     failures = [(step, step.trouble) for step in incident.steps if step.trouble]
     decisive = (it for kind in _DECISIVE for it in failures if it[1].kind == kind)
     return next(decisive, failures[0]) if incident.escalated else failures[0]
 
 
-def _primary(step: Step, trouble: RecognisedFailure) -> str:
+def _primary(step: Step, failure: RecognisedFailure) -> str:
     error = headline(step.error)
-    return f"{BUILT_IN[trouble.kind].description}: {error}" if trouble.kind in BUILT_IN else error
+    return f"{BUILT_IN[failure.kind].description}: {error}" if failure.kind in BUILT_IN else error
 
 
 def _spread(incident: Incident, culprit: Step) -> str:
@@ -87,7 +87,7 @@ def _spread(incident: Incident, culprit: Step) -> str:
         if last.agent == culprit.agent:
             return f"{last.agent} succeeded when it tried again, so the fault was a passing one."
         return f"{last.agent} succeeded with the same task, so the task itself can be done."
-    if len({trouble.pattern for trouble in incident.troubles}) > 1:
+    if len({failure.pattern for failure in incident.troubles}) > 1:
         errors = dict.fromkeys(f"{step.nodeId}: {headline(step.error)}" for step in failed)
         return f"The attempts failed in different ways. {'; '.join(list(errors)[:5])}"
     if len(agents) > 1:
@@ -97,10 +97,10 @@ def _spread(incident: Incident, culprit: Step) -> str:
     return "No agent ever took the order."
 
 
-def _immediate(incident: Incident, trouble: RecognisedFailure) -> list[str]:
+def _immediate(incident: Incident, failure: RecognisedFailure) -> list[str]:
     if incident.status != "needs_human":
         return []
-    advice = [_FOR_A_PERSON.get(trouble.kind, trouble.action)]
+    advice = [_FOR_A_PERSON.get(failure.kind, failure.action)]
     if not incident.terms.retry:
         advice.append("This order must not run twice: check what its attempt did before you retry it.")
     name = incident.incident_id
@@ -108,7 +108,7 @@ def _immediate(incident: Incident, trouble: RecognisedFailure) -> list[str]:
 
 
 def _short_term(incident: Incident, culprit: Step) -> list[str]:
-    last, kinds = incident.steps[-1], {trouble.kind for trouble in incident.troubles}
+    last, kinds = incident.steps[-1], {failure.kind for failure in incident.troubles}
     if last.trouble is None and last.agent != culprit.agent:
         return [f"Send tasks like this one to {last.agent} first."]
     if incident.escalated is None:

@@ -6,7 +6,7 @@ from reknit.model.incidents import PERSON, Incident
 from reknit.model.recovery import ByLevel, Escalations, Overall, Performance, RecoveryStats, SuccessCount
 from reknit.util.text import plural
 from reknit.util.times import DAY
-from reknit_services.recovery.rules.agents import mean, tally
+from reknit_services.recovery.rules.agents import count_successes, mean
 from reknit_services.recovery.rules.failures import EVERY_LEVEL
 
 _PERIOD = 30 * DAY
@@ -27,7 +27,7 @@ def summarise(incidents: Iterable[Incident], now: float) -> RecoveryStats:
     ended = [*recovered, *escalated]
     levels = {level: _at(level, ended) for level in EVERY_LEVEL}
     kinds = {
-        kind: tally(not it.escalated for it in ended if it.troubles[0].kind == kind)
+        kind: count_successes(not it.escalated for it in ended if it.troubles[0].kind == kind)
         for kind in sorted({it.troubles[0].kind for it in ended})
     }
     waiting = sum(it.status == "needs_human" for it in recent)
@@ -53,7 +53,7 @@ def summarise(incidents: Iterable[Incident], now: float) -> RecoveryStats:
 
 def _at(level: int, incidents: Sequence[Incident]) -> SuccessCount:
     reached = [it for it in incidents if any(step.level == level for step in it.unaided)]
-    return tally(not it.escalated and it.level == level for it in reached)
+    return count_successes(not it.escalated and it.level == level for it in reached)
 
 
 def _times(recovered: Sequence[Incident], escalated: Sequence[Incident]) -> dict[str, float | None]:

@@ -59,13 +59,13 @@ def category_of(text: str) -> Category:
     return next(cued, "behavior")
 
 
-def run_checks(sighting: LearningSignal, unclear_clashes: Sequence[Lesson]) -> Checks:
-    subject = set(terms(sighting.evidence)) - _FRAME
+def run_checks(signal: LearningSignal, unclear_clashes: Sequence[Lesson]) -> Checks:
+    subject = set(terms(signal.evidence)) - _FRAME
     return Checks(
-        reusable=not (sighting.was_said and _ONE_OCCASION.search(sighting.evidence)),
+        reusable=not (signal.was_said and _ONE_OCCASION.search(signal.evidence)),
         non_trivial=not subject or bool(subject - _PLATITUDES),
         specific=bool(subject),
-        verified=sighting.verified,
+        verified=signal.verified,
         no_conflict=not unclear_clashes,
     )
 
@@ -82,7 +82,7 @@ def reflect(
         cause=experience.cause,
         refs=[id, *experience.refs],
     )
-    judge = _Judge(experience, lessons, trusted, finished.id, now)
+    reflector = _Reflector(experience, lessons, trusted, finished.id, now)
     reflection = Reflection(
         id=id,
         ts=now,
@@ -94,14 +94,14 @@ def reflect(
         corrections=sum(each.lesson.source == "correction" for each in found),
         role=experience.role,
         node=experience.node,
-        findings=[judge.weigh(sighting) for sighting in found],
+        findings=[reflector.judge(signal) for signal in found],
         forget_at=now + _KEPT,
     )
-    return Change(reflection, finished, *judge.effects)
+    return Change(reflection, finished, *reflector.effects)
 
 
 @dataclass
-class _Judge:
+class _Reflector:
     experience: Experience
     lessons: Mapping[str, Lesson]
     trusted: bool
@@ -109,38 +109,38 @@ class _Judge:
     now: float
     effects: list[Effect] = field(default_factory=list)
 
-    def weigh(self, sighting: LearningSignal) -> Finding:
-        lesson = sighting.lesson
+    def judge(self, signal: LearningSignal) -> Finding:
+        lesson = signal.lesson
         rivals = list(self.lessons.values()) if lesson.from_a_person else []
         unclear = instructions.clashes(lesson, rivals, "unclear")
         unclear = [old for old in unclear if old.shared]  # an unapproved node cannot hold up its role
-        passed = run_checks(sighting, unclear)
-        action, doubt = self._act(sighting, passed)
+        passed = run_checks(signal, unclear)
+        action, doubt = self._act(signal, passed)
         diff = target_files.diff(lesson, [*instructions.superseded_by(lesson, rivals), *unclear])
         return Finding(
             lesson=lesson.id,
             summary=lesson.summary,
             confidence=lesson.confidence,
-            evidence=one_line(sighting.evidence, 400),
+            evidence=one_line(signal.evidence, 400),
             category=lesson.category,
             targets=[target_files.LOG] if lesson.confidence == "LOW" else target_files.targets(lesson),
             diff=diff,
             checks=passed,
             action=action,
-            proposal=self._propose(sighting, doubt, unclear, passed, diff) if doubt else None,
+            proposal=self._propose(signal, doubt, unclear, passed, diff) if doubt else None,
         )
 
-    def _act(self, sighting: LearningSignal, passed: Checks) -> tuple[Action, str | None]:
+    def _act(self, signal: LearningSignal, passed: Checks) -> tuple[Action, str | None]:
         """Do what needs no approval. Return the action, and the reason to ask a person for more, if any."""
-        lesson, known = sighting.lesson, self.lessons.get(sighting.lesson.id)
+        lesson, known = signal.lesson, self.lessons.get(signal.lesson.id)
         failed = passed.failed and f"It did not pass: {', '.join(passed.failed).replace('_', ' ')}."
         if known and known.is_banned:
             return "ignored", None
         if lesson.source == "ticket":
             return "recorded", None  # by the lessons worker, which follows the ticket
         if lesson.confidence == "LOW":
-            self._teach(replace(lesson, status="logged", shared=self.trusted or not sighting.was_said))
-            return self._suggest(sighting) if lesson.category == "pattern" else "logged", None
+            self._teach(replace(lesson, status="logged", shared=self.trusted or not signal.was_said))
+            return self._suggest(signal) if lesson.category == "pattern" else "logged", None
         if lesson.confidence == "MEDIUM":
             return "proposed", failed or "Its confidence is MEDIUM."
         if not lesson.from_a_person:
@@ -157,26 +157,26 @@ class _Judge:
         teaching = Teaching(lesson=lesson, cause=self.cause, refs=self.experience.refs)
         self.effects.append(Send(TEACHINGS, lesson.role, teaching))
 
-    def _suggest(self, sighting: LearningSignal) -> Action:
+    def _suggest(self, signal: LearningSignal) -> Action:
         found = PatternFound(
             name=self.experience.role,
-            summary=sighting.lesson.summary,
-            pattern=sighting.evidence,
+            summary=signal.lesson.summary,
+            pattern=signal.evidence,
             task=one_line(self.experience.task, 500),
-            key=sighting.lesson.id,
+            key=signal.lesson.id,
             cause=self.cause,
-            refs=[sighting.lesson.id, *self.experience.refs],
+            refs=[signal.lesson.id, *self.experience.refs],
         )
         self.effects.append(found)
         return "suggested"
 
     def _propose(
-        self, sighting: LearningSignal, why: str, rivals: list[Lesson], passed: Checks, diff: str
+        self, signal: LearningSignal, why: str, rivals: list[Lesson], passed: Checks, diff: str
     ) -> str:
-        lesson = sighting.lesson
+        lesson = signal.lesson
         proposal = proposals.proposal("conflict" if rivals else "lesson", lesson, why, self.now, rivals)
         proposal.checks, proposal.diff, proposal.event = passed, diff, self.cause
-        if self.trusted and sighting.is_preference and not passed.failed:
+        if self.trusted and signal.is_preference and not passed.failed:
             proposal.occasions = [self.experience.occasion or times.date(self.now)]
         self.effects.append(Send(SUBMISSIONS, lesson.role, proposal))
         return proposal.id

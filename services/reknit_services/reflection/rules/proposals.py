@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from reknit.errors import NotFound, Rejected
-from reknit.model.change import Change, Effect, Send
+from reknit.model.change import Change, Send
 from reknit.model.events import chain
 from reknit.model.lessons import TEACHINGS, Lesson, Teaching
 from reknit.model.reflection import (
@@ -58,8 +58,7 @@ def approve(proposal: Proposal | None, keep_both: bool, now: float) -> Step:
     lesson = replace(proposal.lesson, ts=now) if proposal.lesson.from_a_person else proposal.lesson
     replaces = [] if keep_both else proposal.replaces
     teaching = Teaching(lesson=lesson, approval=True, replaces=replaces, cause=event.id, refs=[proposal.id])
-    effects: list[Effect] = [event, Send(TEACHINGS, lesson.role, teaching)]
-    return Change(proposal, *effects)
+    return Change(proposal, event, Send(TEACHINGS, lesson.role, teaching))
 
 
 def reject(proposal: Proposal | None, now: float) -> Step:
@@ -76,12 +75,12 @@ def withdraw_if_moot(proposal: Proposal | None, lesson: Lesson | None, now: floa
     return Change(proposal, _moved(proposal, "withdrawn", now))
 
 
-def lapse(proposal: Proposal | None, now: float) -> Step:
+def expire(proposal: Proposal | None, now: float) -> Step:
     if proposal is None or now < (proposal.forget_at or 0):
         return None
-    return (
-        Change(proposal, _moved(proposal, "withdrawn", now)) if proposal.status == "pending" else Change(None)
-    )
+    if proposal.status != "pending":
+        return Change(None)
+    return Change(proposal, _moved(proposal, "withdrawn", now))
 
 
 def existing(proposal: Proposal | None) -> Proposal:

@@ -29,12 +29,12 @@ class LearningSignal(NamedTuple):
 
 def find(experience: Experience, now: float, stored: Container[str] = ()) -> list[LearningSignal]:
     """Return one signal for each lesson, the most confident first."""
-    found = {sighting.lesson.id: sighting for sighting in _sightings(experience, now, stored)}
+    found = {signal.lesson.id: signal for signal in _all_signals(experience, now, stored)}
     by_confidence = ("HIGH", "MEDIUM", "LOW")
     return sorted(found.values(), key=lambda each: by_confidence.index(each.lesson.confidence))[:_MOST]
 
 
-def _sightings(experience: Experience, now: float, stored: Container[str]) -> Iterator[LearningSignal]:
+def _all_signals(experience: Experience, now: float, stored: Container[str]) -> Iterator[LearningSignal]:
     draft = _Drafts(experience, now)
     for message in experience.said:
         is_preference = detection.is_preference(message) and not experience.unsure

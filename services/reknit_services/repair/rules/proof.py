@@ -55,7 +55,7 @@ def tests_intact(edits: Iterable[Edit], skill: SkillSettings, gates: Iterable[Ga
         if edit.path not in own and edit.before is not None and gate_evasion.is_among_tests(within):
             verb = "deleted" if edit.after is None else "edited"
             return Check("tests intact", False, f"it {verb} the existing test {edit.path}")
-        if edit.path not in own and gate_evasion.moves_a_gate(edit, gates, may_add=False):
+        if edit.path not in own and gate_evasion.changes_a_gate(edit, gates, may_add=False):
             return Check("tests intact", False, f"it changed {edit.path}, which configures tests or gates")
         if gate_evasion.evasion(edit):
             return Check("tests intact", False, f"{edit.path} skips tests, or behaves differently under them")

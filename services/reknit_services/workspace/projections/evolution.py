@@ -12,17 +12,17 @@ from reknit_services.workspace.safe_write import write
 def register(worker: Worker) -> None:
     @worker.when_changed(EVOLUTIONS, QUEUES, pause=0.1)
     async def write_evolution_state(ctx: Context) -> None:
-        if desk := await ctx.get(QUEUES, ctx.workspace_id):
+        if queue := await ctx.get(QUEUES, ctx.workspace_id):
             evolutions = sorted(
                 await ctx.scan(EVOLUTIONS, ctx.workspace_id), key=lambda it: it.request.created
             )
-            await write(ctx, kinds.STATE_FILE, codec.pretty(_state(desk, evolutions)))
+            await write(ctx, kinds.STATE_FILE, codec.pretty(_state(queue, evolutions)))
 
 
-def _state(desk: EvolutionQueue, evolutions: Sequence[Evolution]) -> dict[str, object]:
+def _state(queue: EvolutionQueue, evolutions: Sequence[Evolution]) -> dict[str, object]:
     current = next((it for it in evolutions if it.started and not it.ended), None)
     moments = [
-        *(suggestion.ts for suggestion in desk.suggestions),
+        *(suggestion.ts for suggestion in queue.suggestions),
         *(it.ended or (it.gates[-1].ts if it.gates else it.request.created) for it in evolutions),
     ]
     blocked = {key: getattr(current, key, None) for key in ("blockedReason", "recommendedAction")}
@@ -34,8 +34,8 @@ def _state(desk: EvolutionQueue, evolutions: Sequence[Evolution]) -> dict[str, o
         "currentEvolution": _identity(current) | blocked | _progress(current) if current else None,
         "queue": [_identity(it) for it in evolutions if not it.started and not it.ended],
         "evolutions": [_identity(it) | _outcome(it, it.ended) for it in evolutions if it.ended],
-        "patterns": [it for it in desk.suggestions if it.source in ("pattern", "incidents")],
-        "suggestions": [it for it in desk.suggestions if not it.evolution],
+        "patterns": [it for it in queue.suggestions if it.source in ("pattern", "incidents")],
+        "suggestions": [it for it in queue.suggestions if not it.evolution],
     }
 
 

@@ -22,21 +22,20 @@ _SKILL = Section("lessons", "## Lessons", 6000, _QUOTES)
 _AGENTS = "AGENTS.md"
 _LOGGED = 200
 
-_complaints: set[str] = set()
+_warned: set[str] = set()
 
 
 def register(worker: Worker) -> None:
-    @worker.when_changed(LESSONS, pause=0.2)
-    async def write_lessons(ctx: Context) -> None:
-        await _write(ctx)
-
-    @worker.every(5)
-    async def restore_lessons(ctx: Context) -> None:
-        """Write the sections again, since `reknit init` or an agent may have changed the files."""
-        await _write(ctx)
+    worker.when_changed(LESSONS, pause=0.2)(write_lessons)
+    worker.every(5)(restore_lessons)
 
 
-async def _write(ctx: Context) -> None:
+async def restore_lessons(ctx: Context) -> None:
+    """Write the sections again, since `reknit init` or an agent may have changed the files."""
+    await write_lessons(ctx)
+
+
+async def write_lessons(ctx: Context) -> None:
     # Nothing is awaited after this, so the two jobs cannot write an older state over a newer one.
     lessons = filter(ctx.labels.may_see, (await ctx.mirrored(LESSONS)).values())
     for path, section, entries in _contents(ctx, lessons):
@@ -45,16 +44,16 @@ async def _write(ctx: Context) -> None:
                 privacy.protect(path, ctx.workspace)
             section.write(path, entries, private=section is _LOG)
         except (Rejected, OSError) as error:
-            if (complaint := f"{path}: {type(error).__name__}") not in _complaints:
-                _complaints.add(complaint)
+            if (problem := f"{path}: {type(error).__name__}") not in _warned:
+                _warned.add(problem)
                 ctx.log.warning("a file was left as it is", reason=str(error))
 
 
 def _contents(ctx: Context, lessons: Iterable[Lesson]) -> Iterator[tuple[Path, Section, list[str]]]:
     folder = ctx.workspace
-    told = [lesson for lesson in lessons if lesson.shared and lesson.status in ("active", "logged")]
-    told.sort(key=lambda lesson: (lesson.approved, lesson.confidence == "HIGH", lesson.ts), reverse=True)
-    approved = [lesson for lesson in told if lesson.approved]
+    listed = [lesson for lesson in lessons if lesson.shared and lesson.status in ("active", "logged")]
+    listed.sort(key=lambda lesson: (lesson.approved, lesson.confidence == "HIGH", lesson.ts), reverse=True)
+    approved = [lesson for lesson in listed if lesson.approved]
 
     def lines(target: str, skill: str | None = None) -> list[str]:
         return [
@@ -63,7 +62,7 @@ def _contents(ctx: Context, lessons: Iterable[Lesson]) -> Iterator[tuple[Path, S
             if target in target_files.targets(each) and skill in (None, each.skill)
         ]
 
-    yield folder / target_files.LOG, _LOG, [_log_entry(lesson) for lesson in told[:_LOGGED]]
+    yield folder / target_files.LOG, _LOG, [_log_entry(lesson) for lesson in listed[:_LOGGED]]
     if is_initialised(folder):
         yield folder / target_files.SOUL, _BEHAVIORS, lines(target_files.SOUL)
     yield folder / target_files.SPECIFICATION, _ADDENDUM, lines(target_files.SPECIFICATION)

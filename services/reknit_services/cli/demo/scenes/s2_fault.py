@@ -4,7 +4,7 @@ from reknit.bus import api
 from reknit.model.health import HEALTH
 from reknit.model.ledger import WhichSkill
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
-from reknit_services.cli.demo.stage import Demo
+from reknit_services.cli.demo.harness import Demo
 
 TITLE = "A confused caller leaves a healthy tool in service"
 
@@ -34,19 +34,19 @@ _AGENT = r"""
 """
 
 
-async def play(stage: Demo) -> None:
-    stage.write("booker.py", _AGENT)
-    confused, other = [await stage.python("booker.py", node=node) for node in ("agent-1", "agent-2")]
+async def play(demo: Demo) -> None:
+    demo.write("booker.py", _AGENT)
+    confused, other = [await demo.python("booker.py", node=node) for node in ("agent-1", "agent-2")]
 
-    stage.narrate("book_room has never succeeded, and agent-1 fails six times in a row:")
+    demo.narrate("book_room has never succeeded, and agent-1 fails six times in a row:")
     for day in ("3 March", "March 3rd", "2027-03-03", "03/03/2027", "next Wednesday", "next Wednesday"):
-        stage.quote("agent-1", await stage.hear(confused, day))
+        demo.quote("agent-1", await demo.read_line(confused, day))
 
-    health = await api.call(stage.bus, HEALTH, WhichSkill("book_room"))
-    tickets = await api.call(stage.bus, LIST_TICKETS, TicketQuery("book_room"))
-    stage.expect(health.status == "healthy" and not tickets, "a healthy tool and no ticket")
+    health = await api.call(demo.bus, HEALTH, WhichSkill("book_room"))
+    tickets = await api.call(demo.bus, LIST_TICKETS, TicketQuery("book_room"))
+    demo.expect(health.status == "healthy" and not tickets, "a healthy tool and no ticket")
     error = health.errors[0]
-    stage.narrate(f"That is the {error.fault}'s fault: {error.fault_reason}. Nobody is refused:")
+    demo.narrate(f"That is the {error.fault}'s fault: {error.fault_reason}. Nobody is refused:")
     for name, agent in (("agent-2", other), ("agent-1", confused)):
-        stage.quote(name, said := await stage.hear(agent, "03.03.2027"))
-        stage.expect(said.startswith("booked"), f"{name} to get through")
+        demo.quote(name, line := await demo.read_line(agent, "03.03.2027"))
+        demo.expect(line.startswith("booked"), f"{name} to get through")

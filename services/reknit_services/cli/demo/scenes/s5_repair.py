@@ -14,7 +14,7 @@ from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from reknit.runtime import Host
 from reknit.settings.builder import named_coder
 from reknit.util import paths, tasks
-from reknit_services.cli.demo.stage import Demo
+from reknit_services.cli.demo.harness import Demo
 from reknit_services.common import sandbox
 from reknit_services.common.staging.git import Repository
 
@@ -50,11 +50,11 @@ _AGENT = """
 _WORKS, _FAILS = "$3.50", "$1,200.00 $2,500.00 $3,999.99"
 
 
-async def play(stage: Demo) -> None:
+async def play(demo: Demo) -> None:
     if not shutil.which("git"):
-        stage.narrate("Repairs need git, which is not installed, so this scene is left out.")
+        demo.narrate("Repairs need git, which is not installed, so this scene is left out.")
         return
-    shop = replace(stage, workspace=stage.workspace.with_name("shop"))
+    shop = replace(demo, workspace=demo.workspace.with_name("shop"))
     shop.write("skills/cents.py", _SKILL)
     shop.write("reknit.toml", '[skills.cents]\npath = "skills/cents.py"\n')
     shop.write("agent.py", _AGENT)
@@ -64,8 +64,8 @@ async def play(stage: Demo) -> None:
         "update-ref", "HEAD", await repository.commit((await repository.git("write-tree")).strip(), "Begin")
     )
 
-    host = shop.host(["builder", "repair"], _settings(stage.coder))
-    await tasks.race(host.run(), _mend(shop, host))
+    host = shop.host(["builder", "repair"], _settings(demo.coder))
+    await tasks.race(host.run(), _repair(shop, host))
 
 
 def _settings(coder: str | None) -> dict[str, Any]:
@@ -78,43 +78,43 @@ def _settings(coder: str | None) -> dict[str, Any]:
     }
 
 
-async def _mend(stage: Demo, host: Host) -> None:
-    here = paths.workspace_id(stage.workspace)
-    agent = await stage.python("agent.py", node="till")
-    stage.narrate("A skill turns prices into cents, and fails on large ones:")
-    stage.quote("till", f"{_WORKS} {_FAILS} -> {await stage.hear(agent, f'{_WORKS} {_FAILS}')}")
-    (ticket,) = await api.call(stage.bus, LIST_TICKETS, TicketQuery("cents"))
+async def _repair(demo: Demo, host: Host) -> None:
+    here = paths.workspace_id(demo.workspace)
+    agent = await demo.python("agent.py", node="till")
+    demo.narrate("A skill turns prices into cents, and fails on large ones:")
+    demo.quote("till", f"{_WORKS} {_FAILS} -> {await demo.read_line(agent, f'{_WORKS} {_FAILS}')}")
+    (ticket,) = await api.call(demo.bus, LIST_TICKETS, TicketQuery("cents"))
 
     async def repair_when(holds: Callable[[Repair], object]) -> Repair | None:
-        repair = await api.call(stage.bus, SHOW_REPAIR.at(here), OfRepair(ticket.ticket_id))
+        repair = await api.call(demo.bus, SHOW_REPAIR.at(here), OfRepair(ticket.ticket_id))
         return repair if holds(repair) else None
 
     who = (
-        f"The coder is {stage.coder}"
-        if stage.coder
+        f"The coder is {demo.coder}"
+        if demo.coder
         else "The coder here is a script, not a model (see --coder)"
     )
-    stage.narrate(f"{who}. It is shown two of the three failing inputs.")
+    demo.narrate(f"{who}. It is shown two of the three failing inputs.")
     await host.ready.wait()
-    await api.call(stage.bus, START_REPAIR.at(here), StartRepair(ticket.ticket_id))
+    await api.call(demo.bus, START_REPAIR.at(here), StartRepair(ticket.ticket_id))
     while not (repair := await repair_when(lambda it: not it.step)):  # the coder has its own time limit
         await asyncio.sleep(0.05)
 
-    if not stage.coder:
-        stage.expect(
+    if not demo.coder:
+        demo.expect(
             repair.attempts and "special-cases" in repair.attempts[0].refusal, "a cheat to be refused"
         )
-        stage.narrate(f"First it cheats, with {_CHEAT}")
+        demo.narrate(f"First it cheats, with {_CHEAT}")
     for attempt in repair.attempts:
-        stage.quote("refused", attempt.refusal)
-    stage.expect(repair.status == "applied", f"a fix, but the repair is {repair.status}: {repair.reason}")
-    stage.narrate(f"This patch is proven, and merged: {repair.summary}")
+        demo.quote("refused", attempt.refusal)
+    demo.expect(repair.status == "applied", f"a fix, but the repair is {repair.status}: {repair.reason}")
+    demo.narrate(f"This patch is proven, and merged: {repair.summary}")
     for check in repair.checks:
-        stage.quote("proof", f"{check.name}: {check.detail}")
+        demo.quote("proof", f"{check.name}: {check.detail}")
     if not await sandbox.bubblewrap():
-        stage.narrate("bubblewrap does not work here, so that ran without a sandbox.")
+        demo.narrate("bubblewrap does not work here, so that ran without a sandbox.")
 
-    stage.narrate("The ticket stays open until real calls succeed on the new version:")
-    stage.quote("till", f"{_FAILS} -> {await stage.hear(agent, _FAILS)}")
-    await stage.until(lambda: repair_when(lambda it: it.verified), "the fix to be verified")
-    stage.narrate(f"Verified: {ticket.ticket_id} is resolved.")
+    demo.narrate("The ticket stays open until real calls succeed on the new version:")
+    demo.quote("till", f"{_FAILS} -> {await demo.read_line(agent, _FAILS)}")
+    await demo.until(lambda: repair_when(lambda it: it.verified), "the fix to be verified")
+    demo.narrate(f"Verified: {ticket.ticket_id} is resolved.")

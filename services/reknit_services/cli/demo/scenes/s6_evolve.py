@@ -12,7 +12,7 @@ from reknit.model.orders import SUBMIT_ORDER, NewOrder
 from reknit.model.places import Nothing
 from reknit.runtime import Host
 from reknit.util import codec, paths, tasks
-from reknit_services.cli.demo.stage import Demo
+from reknit_services.cli.demo.harness import Demo
 from reknit_services.evolve.rules.lifecycle import GATE_NAMES
 
 TITLE = "A gap becomes a skill"
@@ -37,8 +37,8 @@ skill.write_text(re.sub(r'TODO: [^"\\n]*', lambda _: next(lines), skill.read_tex
 """
 
 
-async def play(stage: Demo) -> None:
-    studio = replace(stage, workspace=stage.workspace.with_name("studio"))
+async def play(demo: Demo) -> None:
+    studio = replace(demo, workspace=demo.workspace.with_name("studio"))
     studio.write(kinds.ROUTING, "# Studio\n")
     async with await asyncio.start_server(_serve, "127.0.0.1") as web:
         url = f"http://127.0.0.1:{web.sockets[0].getsockname()[1]}"
@@ -50,28 +50,28 @@ async def play(stage: Demo) -> None:
         await tasks.race(host.run(), _evolve(studio, host))
 
 
-async def _evolve(stage: Demo, host: Host) -> None:
-    here = paths.workspace_id(stage.workspace)
+async def _evolve(demo: Demo, host: Host) -> None:
+    here = paths.workspace_id(demo.workspace)
 
     async def suggested() -> Suggestion | None:
-        known = await api.call(stage.bus, evolution.LIST_SUGGESTIONS.at(here), Nothing())
+        known = await api.call(demo.bus, evolution.LIST_SUGGESTIONS.at(here), Nothing())
         return next((it for it in known if _TASK in it.need), None)
 
     async def finished() -> Evolution | None:
-        now = await api.call(stage.bus, evolution.SHOW_EVOLUTION.at(here), OfEvolution())
+        now = await api.call(demo.bus, evolution.SHOW_EVOLUTION.at(here), OfEvolution())
         return None if now.is_working else now
 
-    await stage.until(host.ready.wait, "the workers to start")
-    await api.call(stage.bus, SUBMIT_ORDER, NewOrder(role=_ROLE, task=_TASK))
-    gap = await stage.until(suggested, "a suggestion")
-    stage.narrate(f"An order needs the role {_ROLE}, which no node offers. That becomes suggestion {gap.id}.")
-    stage.narrate("We take it up as a skill. Here the search, its pages and the coder are scripted:")
+    await demo.until(host.ready.wait, "the workers to start")
+    await api.call(demo.bus, SUBMIT_ORDER, NewOrder(role=_ROLE, task=_TASK))
+    gap = await demo.until(suggested, "a suggestion")
+    demo.narrate(f"An order needs the role {_ROLE}, which no node offers. That becomes suggestion {gap.id}.")
+    demo.narrate("We take it up as a skill. Here the search, its pages and the coder are scripted:")
     start = Start(type="skill", name="release-notes", need=_TASK, suggestion=gap.id)
-    await api.call(stage.bus, evolution.START_EVOLUTION.at(here), start)
-    done = await stage.until(finished, "the evolution to end")
+    await api.call(demo.bus, evolution.START_EVOLUTION.at(here), start)
+    done = await demo.until(finished, "the evolution to end")
     for gate in done.gates:
-        stage.quote(GATE_NAMES[gate.phase].ljust(8), gate.notes[0])
-    stage.expect(done.success and (stage.workspace / done.request.place.path).is_file(), "a new skill")
+        demo.quote(GATE_NAMES[gate.phase].ljust(8), gate.notes[0])
+    demo.expect(done.success and (demo.workspace / done.request.place.path).is_file(), "a new skill")
 
 
 async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

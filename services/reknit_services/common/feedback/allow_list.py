@@ -14,7 +14,7 @@ def _one_of(words: str) -> str:
     return f"(?:{'|'.join(words.split())})"
 
 
-def _pattern(*phrases: str) -> re.Pattern[str]:
+def any_phrase(*phrases: str) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{phrase})" for phrase in phrases), re.IGNORECASE)
 
 
@@ -26,7 +26,7 @@ tell think(?=\sstep) treat use verify warn write be(?=\s(?:concise|brief|terse|p
 """)
 # Those that do after "never" or "always", or before an article. Verbs that also open a bug report with no
 # subject ("Always return 500", "Never get the mail") or a proverb ("Never give up") are left out.
-_DEED = _one_of(rf"""
+_ACTION = _one_of(rf"""
 {_HABIT} address amend annotate append approve archive assume back\sup bcc benchmark bump bypass
 call capitali[sz]e cc change clean close comment contact convert copy create declare delete deploy
 disable disclose discard discuss document drop edit email encode encrypt ensure escalate escape expose
@@ -44,7 +44,7 @@ split stick submit (?:get|request)(?=\s(?:approval|permission|confirmation|sign-
 """)
 
 _OPENER = r"(?:from now on|from here on(?: out)?|going forward|henceforth|as a rule)"
-_ORDER = rf"(?:{_HABIT}|{_DEED}(?= (?:the|an?|all|every|each|your|its|before|with) ))"
+_ORDER = rf"(?:{_HABIT}|{_ACTION}(?= (?:the|an?|all|every|each|your|its|before|with) ))"
 _POLITE = r"(?:please )?"
 _SURELY = r"(?:(?:never|always),? (?:ever |always )?|(?:don't|do not) ever )"
 _SUBJECT = r"(?:you (?:should|must) |(?:make sure|be sure|remember) (?:to|you) )?"
@@ -62,33 +62,33 @@ _SITUATION = (
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
-        rf"(?P<when>{_SITUATION})?{_POLITE}{_SUBJECT}{_SURELY}{_DEED} (?P<what>.+)",
-        rf"{_OPENER},? {_POLITE}{_SUBJECT}(?:(?:{_SURELY}|don't |do not |only ){_DEED}|{_ORDER}) "
+        rf"(?P<when>{_SITUATION})?{_POLITE}{_SUBJECT}{_SURELY}{_ACTION} (?P<what>.+)",
+        rf"{_OPENER},? {_POLITE}{_SUBJECT}(?:(?:{_SURELY}|don't |do not |only ){_ACTION}|{_ORDER}) "
         r"(?P<what>.+)",
         rf"(?:{_OPENER},? )?{_POLITE}(?:{_SURELY}|(?<=, )don't )"
         r"(?P<what>apologi[sz]e|guess|force[- ]push|swear)",
-        rf"(?:next time|in (?:the )?future),? {_POLITE}(?:{_SURELY}{_DEED}|(?:ask|warn)(?= me| before)) "
+        rf"(?:next time|in (?:the )?future),? {_POLITE}(?:{_SURELY}{_ACTION}|(?:ask|warn)(?= me| before)) "
         r"(?P<what>.+)",
         rf"in future,? {_POLITE}{_HABIT} (?P<what>.+)",
-        rf"(?P<when>(?:whenever|every time) {_WHEN_YOU}[^,]+, ){_POLITE}(?:{_SURELY}{_DEED}|{_ORDER}) "
+        rf"(?P<when>(?:whenever|every time) {_WHEN_YOU}[^,]+, ){_POLITE}(?:{_SURELY}{_ACTION}|{_ORDER}) "
         r"(?P<what>.+)",
         r"(?:don't |do not |only )?(?:use|reply|answer|respond|ask) (?P<what>.+?),? from now on",
     )
 ]
-_CHOICE = _pattern(r"use ((?:\S+ )?\S+?),? (?:and not|not|instead of|rather than) ((?:\S+ )?\S+)")
-_NAMED = _pattern(rf"{CONVENTION.pattern}(?: (?:quotes|units|spelling|english))?")
-_PREFERENCE = _pattern(r"i (?:much |really |usually |generally )?prefer (?!the |to |not )(?P<what>.+)")
+_CHOICE = any_phrase(r"use ((?:\S+ )?\S+?),? (?:and not|not|instead of|rather than) ((?:\S+ )?\S+)")
+_NAMED = any_phrase(rf"{CONVENTION.pattern}(?: (?:quotes|units|spelling|english))?")
+_PREFERENCE = any_phrase(r"i (?:much |really |usually |generally )?prefer (?!the |to |not )(?P<what>.+)")
 
 _ITEM = re.compile(r"(?:[-*]|\d+[.)]) +(\S+(?: \S+){0,3})")
 _VERBATIM = re.compile(r"`[^`]+`|\"[^\"]+\"|(?<!\w)'[^']+'(?!\w)|\[[A-Z_: a-z-]+\]")
-_HERE = _pattern(
+_HERE = any_phrase(
     r"\bthis (?:repo(?:sitory)?|project|code ?base|workspace|team)\b",
     r"\b(?:check|verify|ensure|confirm|sure|assume) that\b",
     r"(?<=\w\w\ws) that (?=\w+ \w)",  # "files that you did not create"
     r"\b(?:unless|if|when|before|until) i (?:explicitly )?(?:ask|say|tell|approve|confirm|request)\b",
     r"\bfrom now on\b",
 )
-_DOUBT = _pattern(
+_DOUBT = any_phrase(
     r"[^\w\s.,'/@%$+=*~&-]| [-.]{1,3} |\.\.",  # a colon, a dash, a bracket or a smiley brings another voice
     r"^(?:it|them|me go|you go|a book|the label|off|again|never)\b",
     r"\b(?:i|i'\w+|he|she|this|that|these|those|here|there|above|below|attached|following|same)\b",
@@ -132,17 +132,17 @@ _DOUBT = _pattern(
     r"\bor (?:is|was|should|not|what|do|can)\b",
 )
 # These open sayings and notices ("a winning team", "your receipt") unless the matter is an agent's work.
-_SAYING = _pattern(
+_SAYING = any_phrase(
     r"^(?:an?(?! (?:\w+ )?(?:file|plan)\b)|the (?:truth|fine print|label|best|worst|past|rules))\b",
     r"\byour (?!(?:\w+ )?(?:work|changes|responses|messages|plans?|steps|assumptions|output|edits)\b)",
     r"\b(?:\w+ness|malice|pleasure|love|life|hope|faith|luck|friends?|family|strangers|money where)\b",
 )
-_CLAUSE = _pattern(r"\b(?:if|when|whenever|unless|before|after|because|since|where|which|what|whether)\b")
-_STATEMENT = _pattern(
+_CLAUSE = any_phrase(r"\b(?:if|when|whenever|unless|before|after|because|since|where|which|what|whether)\b")
+_STATEMENT = any_phrase(
     r"\b(?:is|are|was|were|has|had|does|did|will|would|can|cannot|could|should|must|\w+n't|it's)\b",
     r"\b(?:means|seems|sounds|appears|fails|failed|crashes|breaks|works|causes|throws|returns|needs)\b",
 )
-_EMPTY = _pattern(
+_EMPTY = any_phrase(
     r"\b(?:the|an?|your|any|all|to|do|so|ever|always|good|better|best|well|properly|correctly|carefully"
     r"|harder|work|code|mistakes|bugs|things?|stuff|(?:some|any|every)thing|please)\b"
 )
@@ -150,7 +150,7 @@ _EMPTY = _pattern(
 
 def is_instruction(sentence: str, *, after_a_no: bool = False) -> bool:
     """Return whether a sentence is on the allow-list. "Use X, not Y" passes only after a "No"."""
-    text = _bare(sentence)
+    text = _normalised(sentence)
     if after_a_no and (choice := _CHOICE.fullmatch(text)):
         return all(_NAMED.fullmatch(name.strip("`")) for name in choice.groups())
     found = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
@@ -162,11 +162,11 @@ def is_instruction(sentence: str, *, after_a_no: bool = False) -> bool:
 
 def is_preference(sentence: str) -> bool:
     """Return whether a sentence is a general "I prefer ...", which applies if said often enough."""
-    found = _PREFERENCE.fullmatch(_bare(sentence))
+    found = _PREFERENCE.fullmatch(_normalised(sentence))
     return bool(found and _is_general(found["what"]))
 
 
-def _bare(sentence: str) -> str:
+def _normalised(sentence: str) -> str:
     """Fold a list of short items, or a following "Unless ...", into the sentence."""
     lead, *items = re.split(r":\s*\n\s*", sentence, maxsplit=1)
     listed = list(map(_ITEM.fullmatch, "".join(items).splitlines()))

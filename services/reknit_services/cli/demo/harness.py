@@ -19,7 +19,7 @@ from reknit_services.tools import workers
 
 T = TypeVar("T")
 
-_TIMEOUT = 20
+_TIMEOUT_SECONDS = 20
 
 
 class DemoFailed(ReknitError):
@@ -70,7 +70,7 @@ class Demo:
         self.children.append(child)
         return child
 
-    async def hear(self, child: asyncio.subprocess.Process, prompt: str | None = None) -> str:
+    async def read_line(self, child: asyncio.subprocess.Process, prompt: str | None = None) -> str:
         """Return the next line that a process prints, after giving it `prompt` as a line of input."""
         assert child.stdin and child.stdout
         if prompt is not None:
@@ -81,7 +81,7 @@ class Demo:
     async def until(self, probe: Callable[[], Awaitable[T | None]], what: str) -> T:
         """Poll `probe` until it returns a true value, and return that."""
         try:
-            async with asyncio.timeout(_TIMEOUT):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 while True:
                     try:
                         if found := await probe():
