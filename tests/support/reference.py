@@ -3,8 +3,13 @@
 import inspect
 import json
 import re
+import textwrap
+from dataclasses import fields as dataclass_fields
+from dataclasses import is_dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args, get_origin
 
 import msgspec
 from cyclopts import App
@@ -20,6 +25,8 @@ from reknit.model.nodes import Heartbeat
 from reknit.model.orders import Delivery, NewOrder
 from reknit.model.outcomes import Feedback, Report
 from reknit.runtime.endpoints import Api
+from reknit.runtime.subscription import Subscription
+from reknit.runtime.triggers import Listener
 from reknit.settings import MonitorConfig, Settings
 from reknit.settings.section import LOCAL
 from reknit_services.common.discovery import module_names, modules
@@ -41,20 +48,36 @@ matching command prints. A refusal has the header `Nats-Service-Error-Code` (400
 Each is published on `reknit.event.<type>.<name>`, with the [common fields](subjects.md) and these.
 
 {}"""
+HANDLERS = """# Who handles which subject
+
+These tables list what each worker subscribes to and answers. A *subscription* reads a stream in order from
+a checkpoint, which is stored under the name shown. A *listener* gets messages that no stream holds, at most
+once. Subjects under `reknit.internal` are the workers' own, and may change.
+
+## Messages
+
+{}
+## Requests
+
+Each name follows `reknit.api.`, and [Requests and events](api.md) gives its fields. A local worker belongs
+to one workspace, and its requests end in that workspace's id.
+
+{}"""
 SETTINGS = """# Settings
 
-Flags win over the environment (`REKNIT_MONITOR__FAIL_THRESHOLD=3`; JSON for a list), which wins over
-`reknit.toml` in the workspace. The file is optional, and `reknit init` writes a commented one. Each
-section is explained on its feature's page. `[skills.NAME]` also takes any `[monitor]` setting.
+Settings live in `reknit.toml` in the workspace. The file is optional, and `reknit init` writes a commented
+one. An environment variable such as `REKNIT_MONITOR__FAIL_THRESHOLD=3` overrides the file, and a flag
+overrides both. In a variable, write a list as JSON. `reknit settings` shows the values in force.
 
-Fleet settings are published to the bus; workspace settings never leave the machine.
-
+A *fleet* setting is [published to the bus](../operations.md#settings-for-the-fleet), and a *workspace*
+setting never leaves its machine. `[skills.NAME]` also takes the `[monitor]` settings, which then apply to
+that skill alone.
 {}"""
 COMMANDS = """# Commands
 
-`reknit COMMAND --help` explains each flag. Commands take `--url` and `--workspace`, and those that
-show something take `--json`. Exit 0 means done, 1 failed or refused, 2 wrong usage; `exec` passes its
-command's code through.
+`reknit COMMAND --help` explains each flag. Commands take `--url` and `--workspace`, and those that show
+something take `--json`. A command exits with 0 when it is done, 1 when it failed or was refused, and 2 for
+wrong usage. `reknit exec` passes its command's exit code through.
 
 {}"""
 PYTHON = """# Python
@@ -116,27 +139,67 @@ def api():
     )
 
 
-def settings_in(section, prefix="", local=False):
-    for name, field in section.model_fields.items():
+def handlers():
+    messages, requests = [], []
+    for worker in workers.load(workers.names()):
+        for job in worker.jobs:
+            if isinstance(job, Subscription | Listener):
+                how = f"{type(job).__name__.lower()} `{job.name}`"
+                messages += [(f"`{prefix}>`", worker.name, how) for prefix in job.topic.prefixes]
+            elif isinstance(job, Api) and job.answers:
+                served = ", ".join(sorted(f"`{endpoint.name}`" for endpoint in job.answers))
+                requests.append((worker.name + " (local)" * worker.local, served))
+    subjects = [
+        (subject, "; ".join(f"**{worker}**: {how}" for _, worker, how in rows))
+        for subject, rows in groupby(sorted(messages), itemgetter(0))
+    ]
+    return HANDLERS.format(
+        table(("Subject", "Handled by"), subjects), table(("Worker", "Answers"), sorted(requests))
+    )
+
+
+def description(section, name):
+    """Return the comment that ends a field's line, or else the one on the line above it."""
+    lines = textwrap.dedent(inspect.getsource(section)).splitlines()
+    at = next(number for number, line in enumerate(lines) if line.startswith(f"    {name}: "))
+    found = re.search(r"  # (.+)", lines[at]) or re.fullmatch(r"    # (.+)", lines[at - 1])
+    assert found, f"describe {section.__name__}.{name} in a comment on its line"
+    return found[1]
+
+
+def choices(annotation):
+    literals = [it for it in (annotation, *get_args(annotation)) if get_origin(it) is Literal]
+    values = ", ".join(f"`{value}`" for it in literals for value in get_args(it))
+    return f" It is one of {values}." if values else ""
+
+
+def settings_in(section, heading="", local=False):
+    """Yield the TOML table and the row of each setting that a section declares, nested ones included."""
+    for name in inspect.get_annotations(section):
+        field = section.model_fields[name]
         is_local = local or LOCAL in field.metadata
         inner = [it for it in (field.annotation, *get_args(field.annotation)) if inspect.isclass(it)]
         inner = next((it for it in inner if issubclass(it, BaseModel)), None)
         if inner:
-            suffix = "" if inner is field.annotation else ".NAME" if "dict" in str(field.annotation) else "[]"
-            rows = settings_in(inner, f"{prefix}{name}{suffix}.", is_local)
-            yield from (
-                row
-                for row in rows
-                if name != "skills" or row[0].split(".")[-1][:-1] not in MonitorConfig.model_fields
-            )
+            path = f"{heading.strip('[]')}.{name}".lstrip(".")
+            form = {dict: "[{}.NAME]", tuple: "[[{}]]"}.get(get_origin(field.annotation), "[{}]")
+            yield from settings_in(inner, form.format(path), is_local)
         else:
             default = None if field.is_required() else field.get_default(call_default_factory=True)
             shown = "" if default in (None, (), [], {}) else f"`{json.dumps(default)}`"
-            yield f"`{prefix}{name}`", shown, "workspace" if is_local else "fleet"
+            meaning = description(section, name) + choices(field.annotation)
+            scope = "workspace" if is_local else "fleet"
+            yield heading, (f"`{name}`", "required" if field.is_required() else shown, scope, meaning)
 
 
 def settings():
-    return SETTINGS.format(table(("Setting", "Default", "Scope"), settings_in(Settings)))
+    return SETTINGS.format(
+        "".join(
+            f"\n## {f'`{heading}`' if heading else 'At the top'}\n\n"
+            + table(("Setting", "Default", "Scope", "Meaning"), (row for _, row in rows))
+            for heading, rows in groupby(settings_in(Settings), itemgetter(0))
+        )
+    )
 
 
 def usage(name, function):
@@ -149,7 +212,11 @@ def usage(name, function):
         ]
         flag = [*renamed, it.name][0].strip("-_").replace("_", "-")
         word = f"--{flag}" if it.kind is it.KEYWORD_ONLY else flag.upper()
-        if it.name not in ("options", "where"):
+        if it.name in ("options", "where"):
+            continue
+        if is_dataclass(it.default):  # a group of flags
+            words += [f"[--{flag.name.replace('_', '-')}]" for flag in dataclass_fields(it.default)]
+        else:
             words.append(
                 f"{word}..."
                 if it.kind is it.VAR_POSITIONAL
@@ -217,7 +284,7 @@ def pages():
         f"schemas/{name}.json": json.dumps(msgspec.json.schema(it), indent=1) + "\n"
         for name, it in SCHEMAS.items()
     }
-    return schemas | {f"{page.__name__}.md": NOTE + page() for page in (api, settings, cli, python)}
+    return schemas | {f"{page.__name__}.md": NOTE + page() for page in (api, handlers, settings, cli, python)}
 
 
 if __name__ == "__main__":

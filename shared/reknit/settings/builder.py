@@ -24,9 +24,9 @@ ShellLine = Annotated[
 
 
 class Gate(SettingsSection):
-    command: ShellLine
-    network: bool = False
-    timeout_seconds: float = Field(300, gt=0, le=DAY)
+    command: ShellLine  # The shell line, or list of words, that must exit with 0.
+    network: bool = False  # Whether the gate may use the network.
+    timeout_seconds: float = Field(300, gt=0, le=DAY)  # The time limit for one run.
 
     @model_validator(mode="before")
     @classmethod
@@ -35,16 +35,16 @@ class Gate(SettingsSection):
 
 
 class CoderSettings(SettingsSection):
-    use: Literal["claude", "codex", "aider", "mini", "model"] | None = None
-    command: list[str] | None = Field(None, min_length=1)
-    args: list[str] = []
-    max_iterations: int = Field(20, ge=1, le=100)
-    iteration_minutes: float = Field(10, gt=0)
-    max_minutes: float = Field(60, gt=0)
-    max_cost: float = Field(5, gt=0)
-    max_cost_per_day: float = Field(25, gt=0)
-    input_price: float | None = Field(None, ge=0)  # dollars for a million tokens
-    output_price: float | None = Field(None, ge=0)
+    use: Literal["claude", "codex", "aider", "mini", "model"] | None = None  # A preset coder.
+    command: list[str] | None = Field(None, min_length=1)  # Your own coder, in place of `use`.
+    args: list[str] = []  # Extra arguments for the coder.
+    max_iterations: int = Field(20, ge=1, le=100)  # The most iterations in one job.
+    iteration_minutes: float = Field(10, gt=0)  # One iteration's time limit, with retries and gates.
+    max_minutes: float = Field(60, gt=0)  # One job's time limit. Waiting does not count.
+    max_cost: float = Field(5, gt=0)  # The dollars that one job may spend.
+    max_cost_per_day: float = Field(25, gt=0)  # The dollars for this workspace in one UTC day.
+    input_price: float | None = Field(None, ge=0)  # Dollars for a million input tokens.
+    output_price: float | None = Field(None, ge=0)  # Dollars for a million output tokens.
 
     @model_validator(mode="after")
     def _one_coder(self) -> Self:
@@ -62,18 +62,18 @@ class CoderSettings(SettingsSection):
 
 
 class RepairSettings(SettingsSection):
-    auto: bool = False
-    mode: Literal["propose", "apply"] = "propose"
-    batch_seconds: float = Field(HOUR, gt=0, le=7 * DAY)
-    keep_inputs: bool = False
-    allow_unsandboxed: bool = False
-    python: str | None = None
-    replay_seconds: float = Field(60, gt=0, le=HOUR)
-    deploy: ShellLine | None = None
-    deploy_seconds: float = Field(600, gt=0, le=DAY)
-    verify_calls: int = Field(3, ge=1)
-    grace_seconds: float = Field(300, ge=0, le=30 * DAY)
-    watch_seconds: float = Field(HOUR, ge=0, le=30 * DAY)
+    auto: bool = False  # Whether repairs start automatically, by their tickets' priority.
+    mode: Literal["propose", "apply"] = "propose"  # Whether a fix is left on its branch, or merged.
+    batch_seconds: float = Field(HOUR, gt=0, le=7 * DAY)  # The time between batches of MEDIUM tickets.
+    keep_inputs: bool = False  # Whether to commit regression tests, which hold production inputs.
+    allow_unsandboxed: bool = False  # Whether fixes are applied automatically without bubblewrap.
+    python: str | None = None  # Runs `entry`. By default it is `.venv`'s, `venv`'s or reknit's own.
+    replay_seconds: float = Field(60, gt=0, le=HOUR)  # The limit for a run of `command` or `entry`.
+    deploy: ShellLine | None = None  # The command that runs after a fix is applied or reverted.
+    deploy_seconds: float = Field(600, gt=0, le=DAY)  # The time limit for `deploy`.
+    verify_calls: int = Field(3, ge=1)  # The successes on the new version that verify a fix.
+    grace_seconds: float = Field(300, ge=0, le=30 * DAY)  # After this, unversioned calls count as new.
+    watch_seconds: float = Field(HOUR, ge=0, le=30 * DAY)  # How long a verified fix stays watched.
 
 
 def named_coder(name: str) -> dict[str, Any]:

@@ -25,11 +25,11 @@ Pattern = Annotated[str, AfterValidator(_usable)]
 class DiagnosisRule(SettingsSection):
     """Errors that meet every condition given are of this kind."""
 
-    kind: Kind
-    error_class: ErrorClass | None = None  # the kind's usual class when absent
-    error_type: str | None = None
-    message: Pattern | None = None
-    exit_code: int | None = None
+    kind: Kind  # The kind that a matching error gets.
+    error_class: ErrorClass | None = None  # Its class. The default is the kind's usual class.
+    error_type: str | None = None  # The type to match, with or without its module.
+    message: Pattern | None = None  # A regular expression to search for in the message.
+    exit_code: int | None = None  # The exit code to match.
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
@@ -43,4 +43,4 @@ class DiagnosisSettings(SettingsSection):
 
 
 class RedactionSettings(SettingsSection):
-    patterns: tuple[Pattern, ...] = ()
+    patterns: tuple[Pattern, ...] = ()  # More regular expressions whose matches are redacted.

@@ -9,13 +9,13 @@ from reknit.settings.section import SettingsSection
 
 
 class ResearchSettings(SettingsSection):
-    provider: Literal["searxng", "exa", "tavily"] | None = None
-    url: str | None = Field(None, pattern=r"^https?://")
-    api_key_env: str | None = None
-    official: list[str] = Field(default_factory=list)
-    allow_private: bool | list[IPvAnyNetwork] = False
-    page_bytes: int = Field(2_000_000, ge=1000, le=32_000_000)
-    page_seconds: float = Field(15, gt=0, le=300)
+    provider: Literal["searxng", "exa", "tavily"] | None = None  # The web search service, if any.
+    url: str | None = Field(None, pattern=r"^https?://")  # The provider's address. SearXNG requires it.
+    api_key_env: str | None = None  # The key's variable, if not `EXA_API_KEY` or `TAVILY_API_KEY`.
+    official: list[str] = []  # The domains to read first.
+    allow_private: bool | list[IPvAnyNetwork] = False  # `true`, or the private networks that may be fetched.
+    page_bytes: int = Field(2_000_000, ge=1000, le=32_000_000)  # A page's size limit, decompressed too.
+    page_seconds: float = Field(15, gt=0, le=300)  # The limit for a search, or a page with its redirects.
 
     @model_validator(mode="after")
     def _has_an_address(self) -> Self:
@@ -25,11 +25,12 @@ class ResearchSettings(SettingsSection):
 
 
 class EvolveSettings(SettingsSection):
-    enforce: bool = False
-    house_rules: bool = True
-    auto_start: bool = False
-    rate_limit: int = Field(3, ge=0, le=1000)
-    subscribe: bool | list[Kind] = False
-    tools: list[str] = Field(default_factory=list)
+    enforce: bool = False  # Whether hooks refuse new artifacts that are made outside an evolution.
+    house_rules: bool = True  # Whether drafts must have the standard protocols and task tools.
+    auto_start: bool = False  # Whether suggestions start automatically. `EVOLVE_AUTO_START` overrides it.
+    rate_limit: int = Field(3, ge=0, le=1000)  # Automatic starts an hour. `EVOLVE_RATE_LIMIT` overrides it.
+    subscribe: bool | list[Kind] = False  # `true`, or the artifact types to receive from other workspaces.
+    tools: list[str] = []  # Tool names to accept beside Claude Code's and `mcp__*`.
+    # Whether examples and hooks run without bubblewrap. If not, Verify blocks.
     allow_unsandboxed: bool = False
-    example_seconds: float = Field(20, gt=0, le=600)
+    example_seconds: float = Field(20, gt=0, le=600)  # The time limit for each example in a draft.

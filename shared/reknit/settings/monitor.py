@@ -12,25 +12,25 @@ Mode = Literal["enforce", "observe", "off"]
 
 
 class MonitorConfig(SettingsSection):
-    mode: Mode = "enforce"
-    fail_threshold: int = Field(5, ge=1, le=1000)
-    fail_rate: float = Field(0.5, ge=0, le=1)
-    window_seconds: float = Field(300, gt=0, le=30 * DAY)
-    cooldown_seconds: float = Field(600, ge=0, le=365 * DAY)
-    probe_seconds: float = Field(60, gt=0, le=DAY)
-    max_errors_per_skill: int = Field(100, ge=1, le=1000)
-    retention_days: float = Field(7, gt=0, le=3650)
-    ledger_path: Annotated[str, LOCAL] = Field("memory/skill-errors.json", min_length=1)
-    auto_ticket_threshold: int = Field(3, ge=1)
-    quarantine_ticket: bool = True
-    capture_inputs: bool = True
+    mode: Mode = "enforce"  # In `observe`, calls are recorded but never refused; in `off`, neither.
+    fail_threshold: int = Field(5, ge=1, le=1000)  # The failures in the window that open the circuit.
+    fail_rate: float = Field(0.5, ge=0, le=1)  # The share of calls that must fail, unless consecutive.
+    window_seconds: float = Field(300, gt=0, le=30 * DAY)  # The period in which failures count.
+    cooldown_seconds: float = Field(600, ge=0, le=365 * DAY)  # The wait before a probe.
+    probe_seconds: float = Field(60, gt=0, le=DAY)  # After this, another caller may take over a probe.
+    max_errors_per_skill: int = Field(100, ge=1, le=1000)  # The most distinct errors kept for a skill.
+    retention_days: float = Field(7, gt=0, le=3650)  # An error is pruned this long after it last occurs.
+    ledger_path: Annotated[str, LOCAL] = Field("memory/skill-errors.json", min_length=1)  # The ledger's file.
+    auto_ticket_threshold: int = Field(3, ge=1)  # The occurrences of an error that open a ticket.
+    quarantine_ticket: bool = True  # Whether the error behind a quarantine gets a ticket at once.
+    capture_inputs: bool = True  # Whether the arguments of calls are recorded.
 
 
 class SkillSettings(MonitorConfig):
-    path: Annotated[str | None, LOCAL] = None
-    entry: Annotated[str | None, LOCAL] = None
-    command: Annotated[list[str] | None, LOCAL] = Field(None, min_length=1)
-    replay: Annotated[bool, LOCAL] = False
+    path: Annotated[str | None, LOCAL] = None  # The skill's source, and the only place that a fix may change.
+    entry: Annotated[str | None, LOCAL] = None  # The Python function to replay, as `module:function`.
+    command: Annotated[list[str] | None, LOCAL] = Field(None, min_length=1)  # The command to replay.
+    replay: Annotated[bool, LOCAL] = False  # Whether it is safe to run captured inputs again.
 
 
 def process_settings(values: dict[str, Any]) -> dict[str, Any]:

@@ -44,9 +44,10 @@ class Privacy(msgspec.Struct):
 
 
 class Settings(SettingsSection):
+    # The project that this workspace's calls belong to. The default is its git repository.
     project: Annotated[str | None, LOCAL] = Field(None, min_length=1, max_length=LONGEST)
     monitor: MonitorConfig = Field(default_factory=MonitorConfig)
-    skills: dict[str, SkillSettings] = Field(default_factory=dict)
+    skills: dict[str, SkillSettings] = {}
     server: Annotated[ServerSettings, LOCAL] = Field(default_factory=ServerSettings)
     hooks: Annotated[HookSettings, LOCAL] = Field(default_factory=HookSettings)
     console: Annotated[ConsoleSettings, LOCAL] = Field(default_factory=ConsoleSettings)
@@ -60,7 +61,7 @@ class Settings(SettingsSection):
     research: Annotated[ResearchSettings, LOCAL] = Field(default_factory=ResearchSettings)
     evolve: Annotated[EvolveSettings, LOCAL] = Field(default_factory=EvolveSettings)
     model: Annotated[ModelSettings, LOCAL] = Field(default_factory=ModelSettings)
-    gates: Annotated[dict[str, Gate], LOCAL] = Field(default_factory=dict)
+    gates: Annotated[dict[str, Gate], LOCAL] = {}
     coder: Annotated[CoderSettings, LOCAL] = Field(default_factory=CoderSettings)
     repair: Annotated[RepairSettings, LOCAL] = Field(default_factory=RepairSettings)
 
