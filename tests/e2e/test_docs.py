@@ -11,6 +11,7 @@ import pytest
 
 from reknit.model.tickets import TicketRegressed
 from reknit.settings import Settings
+from reknit.settings.section import SettingsSection
 from reknit.store.outbox import publish, to_message
 from reknit_services.tools import workers
 from support import reference
@@ -18,7 +19,8 @@ from support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
-    str(path.relative_to(ROOT)): path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+    str(path.relative_to(ROOT)): path.read_text()
+    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]
 }
 RUN = """
     import ast, asyncio, sys
@@ -31,6 +33,21 @@ def blocks(language, page):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
 
 
+def anchors(path):
+    headings = re.findall(r"^#+ (.+)", path.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_files_that_the_architecture_names_exist():
+    section = PAGES["docs/architecture.md"].partition("| To change |")[2].partition("\n\n")[0]
+    paths = re.findall(r"`(.+?)`", section)
+    assert paths
+    for path in paths:
+        assert (
+            ROOT / ("shared" if path.startswith("reknit/") else "services/reknit_services") / path
+        ).exists()
+
+
 def test_the_reference_is_current():
     stale = [
         name for name, text in reference.pages().items() if (reference.FOLDER / name).read_text() != text
@@ -38,10 +55,27 @@ def test_the_reference_is_current():
     assert stale == [], "run tests/support/reference.py"
 
 
+def test_a_setting_needs_a_description():
+    class Section(SettingsSection):
+        beside: int = 1  # On its line.
+        bare: int = 2
+
+    class Described(SettingsSection):
+        beside: int = 1  # On its line.
+        # Above it.
+        below: int = 2
+
+    assert [row[-1] for _, row in reference.settings_in(Described)] == ["On its line.", "Above it."]
+    with pytest.raises(AssertionError, match=r"describe Section\.bare"):
+        list(reference.settings_in(Section))
+
+
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_links_settings_and_commands_exist(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page]):
-        assert (ROOT / page).parent.joinpath(target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        linked = (ROOT / page).parent / target if target else ROOT / page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
     for block in blocks("toml", page):
         if "mcp_servers" not in block:
             Settings.model_validate(tomllib.loads(block))

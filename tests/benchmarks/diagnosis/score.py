@@ -1,4 +1,4 @@
-"""Scores classification and grouping beside their peers. docs/diagnosis.md gives the method.
+"""Scores classification and grouping beside their peers. docs/measurements.md gives the method.
 
 Usage: score.py [ERRORS.jsonl[.gz] ...]
 
