@@ -77,7 +77,7 @@ class RepairSettings(SettingsSection):
 
 
 def named_coder(name: str) -> dict[str, Any]:
-    """The sections that choose a coder named on a command line: a preset, `PROVIDER:MODEL`, or a command.
+    """Return the settings for a coder named on a command line: a preset, `PROVIDER:MODEL` or a command.
 
     Its prices come from the environment. Ollama runs on this machine, and costs nothing.
     """

@@ -20,7 +20,7 @@ MODE_VARIABLE = "REKNIT_MODE"
 
 
 def load(workspace: Path, only: Collection[str] | None = None) -> Settings:
-    """Variables such as `REKNIT_MONITOR__FAIL_THRESHOLD` win over the file, which is optional."""
+    """Load a workspace's settings. Environment variables override its file, which is optional."""
     path = workspace / FILE_NAME
     values = {name: value for name, value in _read(path).items() if only is None or name in only}
     settings = _validate(values, str(path))

@@ -12,6 +12,8 @@ Mode = Literal["enforce", "observe", "off"]
 
 
 class MonitorConfig(SettingsSection):
+    """The `[monitor]` settings, which a process can also pass to its `SkillMonitor`."""
+
     mode: Mode = "enforce"  # In `observe`, calls are recorded but never refused; in `off`, neither.
     fail_threshold: int = Field(5, ge=1, le=1000)  # The failures in the window that open the circuit.
     fail_rate: float = Field(0.5, ge=0, le=1)  # The share of calls that must fail, unless consecutive.
@@ -34,7 +36,7 @@ class SkillSettings(MonitorConfig):
 
 
 def process_settings(values: dict[str, Any]) -> dict[str, Any]:
-    """What a call's `config` may set. Unknown keys are ignored, and so is the one that names a file."""
+    """Return the checked settings in a call's `config`. Unknown keys and `ledger_path` are ignored."""
     given = {key: value for key, value in values.items() if value is not None and key != "ledger_path"}
     try:
         return MonitorConfig.model_validate(given, extra="ignore").model_dump(exclude_unset=True)

@@ -59,7 +59,7 @@ class RecoverySettings(SettingsSection):
     patterns: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")], KnownError] = {}
 
     def pods_above(self, pod: str | None) -> list[str]:
-        """Where a pod's failures go at level 3, in order."""
+        """Return the pods that take a pod's failures at level 3, in order."""
         paths = _ESCALATION | self.escalation
         above = [*paths.get(pod or "", []), *paths[ANY_POD]]
         return [other for other in dict.fromkeys(above) if other != pod]

@@ -28,7 +28,7 @@ class FleetSettings(msgspec.Struct):
     privacy: dict[str, "Privacy"] = {}  # what each other workspace keeps private
 
     def differences(self, mine: Mapping[str, Any]) -> list[str]:
-        """The sections in which a workspace that sets anything differs."""
+        """Return the sections in which a workspace differs from the fleet, or none if it sets nothing."""
         return sorted(key for key in {*mine, *self.values} if mine and mine.get(key) != self.values.get(key))
 
 
@@ -70,7 +70,7 @@ class Settings(SettingsSection):
         return self.skills.get(key) or self.skills.get(plain_name(key))
 
     def for_skill(self, skill: str, process: Mapping[str, Any] | None = None) -> MonitorConfig:
-        """`[skills.NAME]` wins over what a process set, which wins over `[monitor]`."""
+        """Return a skill's settings. `[skills.NAME]` overrides the process's, which override `[monitor]`."""
         overrides = dict(process or {})
         if own := self.skill(skill):
             overrides |= own.model_dump(exclude_unset=True, include=set(MonitorConfig.model_fields))
@@ -109,7 +109,7 @@ def _strictest(wishes: list[Privacy], skills: Iterable[str]) -> dict[str, Any]:
 
 
 def _part(section: SettingsSection, *, local: bool) -> dict[str, Any]:
-    """The values that were set in a section and are local, or those that are not."""
+    """Return either the local or the fleet-wide values that were set in a section."""
     part: dict[str, Any] = {}
     for key, dumped in section.model_dump(mode="json", exclude_unset=True).items():
         value = getattr(section, key)
