@@ -19,9 +19,9 @@ from reknit.model.nodes import HEARTBEATS, Heartbeat
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, Feedback, Report
 from reknit.model.scrub import scrub
 from reknit.settings import Settings, load
-from reknit.util import codec, names, shell, times
+from reknit.util import codec, names, times
 from reknit_services.common.artifacts import parser, validation
-from reknit_services.hooks.rules import payloads, tool_results
+from reknit_services.hooks.rules import payloads, script_runs, tool_results
 from reknit_services.ledger.rules import call_counts
 from reknit_services.tools.importer import call_files
 from support.fuzzing import DEEP, FRONT_MATTER, NOW, VALUES, dumped, fuzz, glued, like
@@ -158,7 +158,7 @@ def test_a_hook_payload_is_ignored_or_understood(body):
 @fuzz
 @given(glued("cd |bash |-c |python |env |sudo |a.py|A=|$A|${|$(|)|'|\"|\\|&&|;|>|<<|EOF|~|~x/|tee |cp |-m "))
 def test_any_shell_line_is_read(line):
-    assert isinstance(shell.runs(line, "/w", {}), list)
+    assert isinstance(script_runs.find(line, "/w", {}), list)
     assert isinstance(file_writes.of_tool("Bash", {"command": line}, "/w", "/w"), list)
 
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from reknit.diagnosis import Redactor
 from reknit.settings import Settings
-from reknit.util import paths, shell
+from reknit.util import paths
 from reknit_services.hooks import hook, skill_calls
 from reknit_services.hooks.projects import Project
-from reknit_services.hooks.rules import tool_results
+from reknit_services.hooks.rules import script_runs, tool_results
 from reknit_services.hooks.rules.payloads import Payload
 from support.hooks import HOOK, TRACEBACK
 
@@ -110,7 +110,7 @@ def test_a_skill_answers_only_for_its_own_part_of_a_line(tmp_path, command, code
     st.lists(st.sampled_from([*"'\"\\()&|;<>#\n $", "cd", "bash", "-c", "uv", "run", "python", "-m", "a/b"]))
 )
 def test_any_line_can_be_read(pieces):
-    assert all(run.script.startswith("/") for run in shell.runs(" ".join(pieces), "/app", {}))
+    assert all(run.script.startswith("/") for run in script_runs.find(" ".join(pieces), "/app", {}))
 
 
 @pytest.mark.parametrize("arguments", [[], ["nonsense"], ["--evolve"], ["--help"]])

@@ -5,10 +5,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from reknit.util import paths, shell
+from reknit.util import paths
 from reknit_services.common.feedback import detection
 from reknit_services.hooks import last_seen, scheduled_prompts
-from reknit_services.hooks.rules import payloads
+from reknit_services.hooks.rules import payloads, script_runs
 from reknit_services.hooks.rules.payloads import Payload
 
 
@@ -29,7 +29,7 @@ def _may_matter(payload: Payload) -> bool:
         case "PreToolUse":
             return payload.evolve or _may_be_enforced(Path(payload.cwd))
         case "PostToolUse" | "PostToolUseFailure" if payload.tool_name == "Bash":
-            return bool(shell.runs(payload.argument("command"), payload.cwd, {}))
+            return bool(script_runs.find(payload.argument("command"), payload.cwd, {}))
         case "PostToolUse" | "PostToolUseFailure":
             return payload.tool_name.startswith("mcp__") or payload.tool_name in payloads.SUBAGENT_TOOLS
         case "UserPromptSubmit" | "OwnerMessage":

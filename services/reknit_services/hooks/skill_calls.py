@@ -11,9 +11,9 @@ from reknit.client import error_results, subprocesses
 from reknit.diagnosis import Redactor, parse_error, secrets_in
 from reknit.errors import Rejected
 from reknit.model.calls import Call
-from reknit.util import names, shell
+from reknit.util import names
 from reknit_services.hooks.projects import Project
-from reknit_services.hooks.rules import tool_results
+from reknit_services.hooks.rules import script_runs, tool_results
 from reknit_services.hooks.rules.payloads import SUBAGENT_TOOLS, Payload
 from reknit_services.hooks.rules.tool_results import ToolResult
 
@@ -27,7 +27,7 @@ class SkillUse:
     skill: str
     arguments: dict[str, Any]
     path: Path | None = None  # of its source
-    run: shell.ScriptRun | None = None
+    run: script_runs.ScriptRun | None = None
     is_general: bool = False  # counted, but never quarantined
 
     @property
@@ -59,7 +59,7 @@ def call(use: SkillUse, result: ToolResult, payload: Payload, redactor: Redactor
     if ok and not (is_its_own_output and error_results.failure_in(result.output.strip())):
         return Call(ok=True, caller=payload.caller or None)
     secrets = secrets_in(
-        [payload.variables, payload.tool_input, shell.named_values(payload.argument("command"))]
+        [payload.variables, payload.tool_input, script_runs.named_values(payload.argument("command"))]
     )
     output = redactor.text(result.output, secrets)
     if result.timed_out:
@@ -96,7 +96,7 @@ def _succeeded(use: SkillUse, result: ToolResult) -> bool | None:
 def _scripts(payload: Payload, project: Project) -> list[SkillUse]:
     variables = {"HOME": str(Path.home()), "CLAUDE_PROJECT_DIR": str(project.root)}
     found = []
-    for run in shell.runs(payload.argument("command"), payload.cwd or str(project.root), variables):
+    for run in script_runs.find(payload.argument("command"), payload.cwd or str(project.root), variables):
         with suppress(OSError, ValueError):  # no file has such a path
             script = Path(run.script)
             owner = _configured(script, project) or _conventional(script, project)

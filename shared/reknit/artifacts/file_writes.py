@@ -2,17 +2,16 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from reknit.artifacts import kinds
+from reknit.util import shell
 
 _EDITORS = {"write", "edit", "multiedit", "notebookedit"}
 _PATCHED = re.compile(r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$", re.M)
-_HERE_DOCUMENT = re.compile(r"(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?\n[ \t]*\2[ \t]*(?=\n|\Z)", re.S)
+_IN_PLACE = re.compile(r"-[a-zA-Z]*i|--in-place")
 _GUARDED = (*map(kinds.folder, kinds.KINDS), kinds.STATE_FILE, kinds.DRAFTS)
 
 
@@ -30,8 +29,12 @@ def of_tool(tool: str, arguments: Mapping[str, object], cwd: str, workspace: str
         paths = [path for path in named if isinstance(path, str)]
     elif isinstance(command := arguments.get("command") or arguments.get("input"), str):
         paths = _PATCHED.findall(command)
-        with suppress(ValueError):  # unbalanced quotes
-            paths.extend(() if tool == "apply_patch" else _shell_targets(command, cwd))
+        if tool != "apply_patch":
+            variables = {"HOME": os.path.expanduser("~"), "CLAUDE_PROJECT_DIR": workspace}
+            for each in shell.walk(command, cwd, variables):
+                inner = shell.unwrap(each)
+                paths += (os.path.join(each.cwd, path) for path in each.outputs)
+                paths += (os.path.join(inner.cwd, path) for path in _targets(inner.words, inner.cwd))
     content = text if isinstance(text := arguments.get("content"), str) else None
     return [write._replace(content=content) for path in paths for write in locate(path, cwd, workspace)]
 
@@ -51,24 +54,18 @@ def locate(path: str, cwd: str, workspace: str) -> list[Write]:
     return list(found.values())
 
 
-def _shell_targets(command: str, cwd: str) -> Iterator[str]:
-    lexer = shlex.shlex(_HERE_DOCUMENT.sub(r"\1", command).replace("\n", " ; "), None, True, True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    for is_separator, group in groupby(lexer, lambda word: not word.strip(";&|()")):
-        if is_separator:
-            continue
-        program, *rest = words = list(group)
-        targets = [after for word, after in pairwise(words) if ">" in word and not word.strip("<>&|")]
-        operands = [word for word in rest if word.strip("<>&|") and word[0] != "-" and word not in targets]
-        if program == "cd" and operands:
-            cwd = os.path.join(cwd, operands[0])
-        elif program in ("tee", "touch") or (program == "sed" and any(w.startswith("-i") for w in rest)):
-            targets += operands
-        elif program in ("cp", "mv", "ln", "install") and len(operands) > 1:
-            for source in operands[:-1]:
-                target = operands[-1]
-                if os.path.isdir(os.path.join(cwd, target)):
-                    target = os.path.join(target, os.path.basename(source.rstrip("/")))
-                is_skill = os.path.isfile(os.path.join(cwd, source, "SKILL.md"))
-                targets.append(os.path.join(target, "SKILL.md") if is_skill else target)
-        yield from (os.path.join(cwd, target) for target in targets)
+def _targets(words: list[str], cwd: str) -> Iterator[str]:
+    """Yield the files that a common program would write, given these arguments."""
+    program, operands = os.path.basename("".join(words[:1])), [it for it in words[1:] if it[:1] != "-"]
+    if program in ("tee", "touch") or (program == "sed" and any(map(_IN_PLACE.match, words))):
+        yield from operands
+    elif program == "dd":
+        yield from (word[3:] for word in operands if word.startswith("of="))
+    elif program in ("cp", "mv", "ln", "install") and len(operands) > 1:
+        destination = dict(pairwise(words)).get("-t", operands[-1])
+        is_folder = os.path.isdir(os.path.join(cwd, destination))
+        for source in (it for it in operands if it != destination):
+            name = os.path.basename(source.rstrip("/"))
+            target = os.path.join(destination, name) if is_folder else destination
+            is_skill = os.path.isfile(os.path.join(cwd, source, "SKILL.md"))
+            yield os.path.join(target, "SKILL.md") if is_skill else target
