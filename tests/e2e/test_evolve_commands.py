@@ -65,4 +65,4 @@ async def test_enable_is_whole_under_kill_9(fleet, processes, web, workspace, mo
     assert (await evolve.settled(evolution.id)).success
     assert tree(workspace).keys() == five | {place.report}
     assert (workspace / kinds.ROUTING).read_text().count(place.path) == 1
-    assert len(await fleet.events("evolution.enabled")) == 1
+    assert len(await eventually(lambda: fleet.events("evolution.enabled"))) == 1

@@ -86,7 +86,11 @@ def test_no_sequence_of_requests_skips_a_gate():
                 if self.it.state in PHASES and self.it.is_working:
                     self.verdicts.append((self.it.turn, self.verdict(self.it)))
                     if not delayed:
-                        self.attempt(lifecycle.judge, *self.verdicts[-1], 1)
+                        self.deliver(*self.verdicts[-1])
+
+        def deliver(self, turn, verdict):
+            if turn == self.it.turn:  # as the driver of steps does
+                self.attempt(lifecycle.judge, verdict, 1)
 
         def verdict(self, it):
             if it.phase == "evaluating":
@@ -110,7 +114,7 @@ def test_no_sequence_of_requests_skips_a_gate():
         @rule()
         def redeliver(self):
             for turn, verdict in self.verdicts[:]:
-                self.attempt(lifecycle.judge, turn, verdict, 1)
+                self.deliver(turn, verdict)
 
         @rule(findings=st.sampled_from([THOROUGH, THOROUGH, Findings()]), good=st.integers(0, 3))
         def hand_in(self, findings, good):

@@ -53,6 +53,20 @@ def test_when_to_research(task, count):
     assert all(2 <= len(set(question.phrasings)) <= 3 for question in questions)
 
 
+async def test_a_bug_fails_the_research_after_one_round_of_searches(fleet, web, monkeypatch):
+    studies = []
+
+    def draw(*_):
+        studies.append(1)
+        raise KeyError("a bug")
+
+    monkeypatch.setattr("reknit_services.research.rules.evidence.draw", draw)
+    await fleet.start("research", research=web.settings)
+    failed = await research(fleet)
+    assert (failed.status, failed.reason) == ("failed", "the research worker failed (KeyError); see its log")
+    assert studies == [1]
+
+
 def test_official_pages_are_read_first():
     urls = ["https://reddit.com/a", "https://a.test/blog/b", "https://docs.a.test/c", "https://ours.test/d"]
     assert queries.ranked([urls], ["ours.test"]) == urls[::-1]

@@ -73,32 +73,6 @@ async def test_state_and_its_effects_are_stored_together(fleet):
     assert (await fleet.events("sum.added"))[-1]["total"] == 5
 
 
-async def test_errands_keep_out_their_replicas_but_never_each_other(fleet, home):
-    names, inside, steps = ("n157", "n333"), [], []  # their hashes begin alike
-    meeting = asyncio.Barrier(2)
-
-    def driver():
-        worker = Worker("driver", "Counts to five, two sums in step.", owns=[SUMS])
-
-        @worker.drives(SUMS, lambda ctx, it: it.total < 5)
-        async def step(ctx, it):
-            inside.append(it.name)
-            steps.append((it.name, it.total, inside.count(it.name)))
-            await meeting.wait()
-            await ctx.amend(SUMS, it.name, lambda now: Change(Sum(now.name, now.total + 1)))
-            inside.remove(it.name)
-
-        return worker
-
-    for _ in range(3):
-        await fleet.start(driver())
-    sums = table.Store(await fleet.bus(), SUMS)
-    for name in names:
-        await sums.update(name, lambda *_, name=name: Change(Sum(name)))
-    await eventually(lambda: len(steps) >= 10 and not list(home.glob("locks/*")))
-    assert sorted(steps) == sorted((name, total, 1) for name in names for total in range(5))
-
-
 async def test_replicas_that_keep_dying_count_each_message_once(fleet):
     hosts = [await fleet.start(adder()) for _ in range(2)]
     for round in range(6):
@@ -128,7 +102,7 @@ async def test_a_change_is_announced_though_its_writer_died_first(fleet, monkeyp
         await asyncio.Future()
 
     with monkeypatch.context() as patch:
-        patch.setattr(table, "post", never_post)
+        patch.setattr(table, "publish", never_post)
         host = await fleet.start(adder())
         await fleet.publish(NUMBERS.subject("a"), 7)
         await stuck.wait()

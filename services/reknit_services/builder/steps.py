@@ -1,20 +1,125 @@
 """The steps of a build. Each starts from the stored job and a fresh copy, so it can be run again."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from reknit.bus.connection import NoResponders
 from reknit.client import skill_files
+from reknit.errors import Rejected, ReknitError
 from reknit.model.change import Change
-from reknit.model.jobs import Job, complaint
+from reknit.model.jobs import JOBS, Job, complaint
+from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry, Specification
 from reknit.runtime import Context
 from reknit.settings.builder import Gate
+from reknit.util import tasks
 from reknit.util.text import one_line
 from reknit_services.builder import coder_run
-from reknit_services.builder.rules import coder_output, documents, lifecycle, weakened_tests
+from reknit_services.builder.rules import budget, coder_output, documents, lifecycle, weakened_tests
 from reknit_services.builder.rules.documents import PLAN, PROGRESS, SPECIFICATION
 from reknit_services.common.staging import gate_evasion, gates
 from reknit_services.common.staging.git import Edit
-from reknit_services.common.staging.stage import Stage
+from reknit_services.common.staging.stage import Stage, scratch
+
+_WIND_UP_SECONDS = 30  # a coder has its own time limit, which should be the one to strike
+
+
+async def advance(ctx: Context, job: Job) -> Change[Job] | None:
+    """Run a job's next step, once it is the job's turn on its codebase."""
+    if job.step == "specify":
+        return await _run_in_time(ctx, job)
+    while lease := await _lease_of_another(ctx, job):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(lease.until - ctx.now()):
+                await ctx.wait_for(JOBS, lease.job, _needs_no_lease)
+    if job.status == "queued":
+        return lifecycle.entered(job, "building")
+    return await tasks.race(_run_in_time(ctx, job), _renew_lease(ctx, job))
+
+
+async def failed(ctx: Context, job: Job, reason: str) -> Change[Job]:
+    job.hopeless = True
+    change = lifecycle.ended(job, "blocked", ctx.now(), reason)
+    await sign_off(ctx, job)
+    return change
+
+
+async def _run_in_time(ctx: Context, job: Job) -> Change[Job]:
+    began, left, in_hand, change = ctx.now(), budget.seconds_left(job), budget.on_the_clock(job), None
+    try:
+        if left > 0:
+            with suppress(TimeoutError):
+                async with (
+                    scratch(job.id) as folder,
+                    asyncio.timeout(left + _WIND_UP_SECONDS * (job.step in ("code", "commission"))),
+                ):
+                    change = await _STEPS[job.step](ctx, job, folder)
+    finally:
+        job.seconds += ctx.now() - began
+        for iteration in in_hand:
+            iteration.seconds += ctx.now() - began
+    change = change or lifecycle.ended(job, "blocked", ctx.now(), budget.overtime(job))
+    if job.ended:
+        await sign_off(ctx, job)
+    return change
+
+
+async def _lease_of_another(ctx: Context, job: Job) -> budget.Lease | None:
+    """Take or renew the codebase's lease, or return that of the one job in the fleet that builds on it."""
+    if job.codebase is None:
+        return None
+    held = await ctx.get(budget.LEASES, job.codebase)
+    if held and held.job != job.id and _needs_no_lease(await ctx.get(JOBS, held.job)):
+        await ctx.amend(budget.LEASES, job.codebase, lambda lease: Change(None) if lease == held else None)
+    lease = await ctx.update(budget.LEASES, job.codebase, lambda it: budget.claim(it, job.id, ctx.now()))
+    return lease if lease and lease.job != job.id else None
+
+
+def _needs_no_lease(job: Job | None) -> bool:
+    return job is None or job.status not in ("building", "queued")
+
+
+async def _renew_lease(ctx: Context, job: Job) -> None:
+    """Return only if the lease is lost."""
+    while not await _lease_of_another(ctx, job):
+        await asyncio.sleep(budget.LEASE_SECONDS / 6)
+
+
+async def specify(ctx: Context, job: Job, _folder: Path) -> Change[Job]:
+    """Get a specification from the research worker, or failing that from the request alone."""
+    assert job.build
+    if job.build.research is False and not job.questions:
+        return lifecycle.specified(job, documents.brief(job.build, "it was declined", ctx.now()))
+    if job.status != "researching":
+        return lifecycle.entered(job, "researching")
+    try:
+        return lifecycle.specified(job, await _research(ctx, job))
+    except (NoResponders, Rejected) as error:
+        if isinstance(error, NoResponders) and await ctx.is_running("research"):
+            raise  # it is still starting, and this step will be run again
+        why = "no research worker is running" if isinstance(error, NoResponders) else f"it failed ({error})"
+        if job.questions or job.build.research:
+            raise Rejected(f"this needs research, but {why}") from None
+        return lifecycle.specified(job, documents.brief(job.build, why, ctx.now()))
+
+
+async def _research(ctx: Context, job: Job) -> Specification:
+    assert job.build
+    inquiry = Inquiry(
+        id=f"{job.id}-{job.spirals}",
+        task=job.task,
+        questions=job.questions,
+        criteria=job.build.criteria,
+        if_needed=job.build.research is None,
+        cause=job.event,
+        refs=[job.id],
+    )
+    await ctx.call(START_RESEARCH.at(ctx.workspace_id), inquiry)
+    research = await ctx.wait_for(RESEARCH, inquiry.id, lambda it: not it or it.status != "running")
+    if not (research and research.specification):
+        raise Rejected((research and research.reason) or "no reason was given")
+    return research.specification
 
 
 async def plan(ctx: Context, job: Job, folder: Path) -> Change[Job]:
@@ -132,13 +237,29 @@ async def review(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     return lifecycle.ended(job, "complete", ctx.now())
 
 
-async def sign_off(ctx: Context, job: Job, folder: Path) -> None:
-    """No build that has a branch ends without a word in its log."""
-    if job.branch and job.head:
-        stage = await Stage.of(ctx.workspace, ctx.settings, folder)
-        await stage.fill(job.head)
-        unfinished = [documents.entry(job, it) for it in job.iterations[-1:] if it.result == "BLOCKED"]
-        await _commit(stage, job, f"Build {job.status}", log="\n".join([*unfinished, documents.ending(job)]))
+_STEPS = {
+    "specify": specify,
+    "plan": plan,
+    "code": code,
+    "check": check,
+    "compare": compare,
+    "commit": commit,
+    "review": review,
+    "commission": coder_run.run_commission,
+}
+
+
+async def sign_off(ctx: Context, job: Job) -> None:
+    """Commit the last entry of an ended build's log, unless what stopped the build stops this too."""
+    if not (job.branch and job.head):
+        return
+    with suppress(ReknitError, OSError):
+        async with scratch(f"{job.id}-{job.status}") as folder:
+            stage = await Stage.of(ctx.workspace, ctx.settings, folder)
+            await stage.fill(job.head)
+            unfinished = [documents.entry(job, it) for it in job.iterations[-1:] if it.result == "BLOCKED"]
+            log = "\n".join([*unfinished, documents.ending(job)])
+            await _commit(stage, job, f"Build {job.status}", log=log)
 
 
 def _gates(ctx: Context, stage: Stage) -> Mapping[str, Gate]:

@@ -1,10 +1,9 @@
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from reknit import limits
-from reknit.errors import NotFound, Rejected, ReknitError
+from reknit.errors import NotFound, Rejected
 from reknit.model.jobs import (
     APPROVE_JOB,
     BUILD,
@@ -23,10 +22,9 @@ from reknit.model.jobs import (
 from reknit.runtime import Context, Worker
 from reknit.settings.builder import NO_CODER
 from reknit.util import codec, names
-from reknit_services.builder import stepping, steps
+from reknit_services.builder import steps
 from reknit_services.builder.rules import budget, lifecycle
 from reknit_services.common.staging.git import Repository
-from reknit_services.common.staging.stage import scratch
 
 _COMMISSION_BYTES = 250 * limits.KIB
 
@@ -38,9 +36,11 @@ worker = Worker(
 )
 worker.forgets(JOBS, budget.SPENDING)
 
-worker.drives(JOBS, when=lambda ctx, job: job.workspace == ctx.workspace_id and lifecycle.is_runnable(job))(
-    stepping.advance
-)
+worker.drives(
+    JOBS,
+    when=lambda ctx, job: job.workspace == ctx.workspace_id and lifecycle.is_runnable(job),
+    failed=steps.failed,
+)(steps.advance)
 
 
 @worker.serve(BUILD)
@@ -96,9 +96,7 @@ async def approve(ctx: Context, request: OfJob) -> Job:
 async def cancel(ctx: Context, request: OfJob) -> Job:
     job = await _find(ctx, request)
     job = await ctx.amend(JOBS, job.id, lambda stored: lifecycle.cancelled(stored, ctx.now())) or job
-    with suppress(ReknitError):  # it is cancelled even if its branch cannot be written
-        async with scratch(f"{job.id}-cancelled") as folder:
-            await steps.sign_off(ctx, job, folder)
+    await steps.sign_off(ctx, job)
     return job
 
 

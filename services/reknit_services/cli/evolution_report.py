@@ -1,34 +1,34 @@
 """Following an evolution, and showing it gate by gate."""
 
-import asyncio
 import sys
 
 from reknit.model.evolution import EVOLUTIONS, Evolution, GateRun
-from reknit.store.table import Store
 from reknit_services.cli.display import say
 from reknit_services.cli.options import Options
 from reknit_services.evolve.rules.lifecycle import GATE_NAMES
+from reknit_services.tools.follow import follow
 
 
-async def follow(options: Options, evolution: Evolution, *, told: int) -> None:
-    """Exits with 1 if a gate stopped it."""
-    for gate in () if options.json else evolution.gates[told:]:
-        _tell(gate)
-    evolution = await settled(options, evolution)
+async def follow_evolution(options: Options, evolution: Evolution, *, told: int) -> Evolution:
+    """Print each gate after the first `told` as it is run, until the evolution ends or needs someone."""
+
+    def is_settled(now: Evolution) -> bool:
+        nonlocal told
+        for gate in () if options.json else now.gates[told:]:
+            _tell(gate)
+        told = len(now.gates)
+        return not now.is_working
+
+    evolution = await follow(options, "evolve", EVOLUTIONS, (evolution.workspace, evolution.id), is_settled)
     options.show(evolution, conclude)
+    return evolution
+
+
+async def follow_gates(options: Options, evolution: Evolution, *, told: int) -> None:
+    """Follow an evolution, and exit with 1 if a gate stopped it."""
+    evolution = await follow_evolution(options, evolution, told=told)
     if evolution.gates[told:] and not evolution.gates[-1].passed:
         sys.exit(1)
-
-
-async def settled(options: Options, evolution: Evolution) -> Evolution:
-    async with await options.connect() as bus:
-        while evolution.is_working:
-            await asyncio.sleep(0.05)
-            told = len(evolution.gates)
-            evolution = await Store(bus, EVOLUTIONS).get((evolution.workspace, evolution.id)) or evolution
-            for gate in () if options.json else evolution.gates[told:]:
-                _tell(gate)
-    return evolution
 
 
 def _tell(gate: GateRun) -> None:

@@ -3,20 +3,20 @@
 from contextlib import suppress
 
 from reknit.errors import BusUnavailable, ReknitError
-from reknit.model.jobs import SHOW_JOB, GateResult, Job, OfJob
+from reknit.model.jobs import JOBS, GateResult, Job
 from reknit.model.places import Nothing
 from reknit.model.reflection import LIST_REFLECTIONS
 from reknit.util.text import plural
 from reknit_services.cli.display import say, table
-from reknit_services.cli.follow import follow
 from reknit_services.cli.options import Options
+from reknit_services.tools.follow import follow
 
 
 async def follow_job(options: Options, job: Job) -> Job:
     def is_settled(job: Job) -> bool:
         return job.ended or job.status == "awaiting_approval"
 
-    return await follow(options, job.id, SHOW_JOB, OfJob(job.id), is_settled)
+    return await follow(options, "builder", JOBS, job.id, is_settled, options.events_about(job.id))
 
 
 async def conclude(options: Options, job: Job) -> None:

@@ -1,4 +1,4 @@
-"""One evolution at a time. A request joins the desk's queue first; its record follows from that."""
+"""A workspace's queue of evolutions, run one at a time. A request is queued first, and then gets a record."""
 
 from functools import partial
 from hashlib import sha256
@@ -12,15 +12,15 @@ from reknit_services.evolve.rules import lifecycle, suggestions
 
 
 async def add(ctx: Context, request: Request) -> Evolution:
-    await ctx.update(QUEUES, ctx.workspace_id, lambda desk: suggestions.enqueue(desk, request))
+    await ctx.update(QUEUES, ctx.workspace_id, lambda stored: suggestions.enqueue(stored, request))
     await advance(ctx)
     return await _record(ctx, request)
 
 
 async def advance(ctx: Context) -> None:
     """Give each request its record, drop those that are over, and begin the first that is left."""
-    desk = await ctx.get(QUEUES, ctx.workspace_id)
-    queue = [await _record(ctx, request) for request in (desk.queue if desk else ())]
+    stored = await ctx.get(QUEUES, ctx.workspace_id)
+    queue = [await _record(ctx, request) for request in (stored.queue if stored else ())]
     if over := {it.id for it in queue if it.ended and not it.tidying}:
         await ctx.amend(QUEUES, ctx.workspace_id, partial(suggestions.dequeue, ended=over))
     if first := next((it for it in queue if it.id not in over), None):

@@ -1,21 +1,22 @@
-"""Gathering the evidence for each gate. None means that another worker is still at it."""
+"""The steps of an evolution: one for each gate. A gate that returns None has waited, and is run again."""
 
 import asyncio
 import os
 import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from reknit.bus.connection import NoResponders
-from reknit.errors import Rejected
+from reknit.errors import Rejected, ReknitError
+from reknit.model.change import Change
 from reknit.model.evolution import CONTENT_LENGTH, EVOLUTIONS, Evolution, Phase
-from reknit.model.jobs import COMMISSION, JOBS, Commission
+from reknit.model.jobs import CANCEL_JOB, COMMISSION, JOBS, Commission, OfJob
 from reknit.model.places import Endpoint, Reply, Request
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.runtime import Context
-from reknit.util import codec
+from reknit.util import codec, tasks
 from reknit_services.common import sandbox
 from reknit_services.common.artifacts import catalog, parser
 from reknit_services.common.artifacts.catalog import CatalogEntry
@@ -26,9 +27,23 @@ from reknit_services.evolve.rules import research as research_gate
 from reknit_services.evolve.rules.lifecycle import GateVerdict
 from reknit_services.evolve.rules.quality import SmokeTest
 
-TRY_AGAIN = "Put that right, then run `reknit evolve resume`."
+_STARTUP_SECONDS = 15  # for another worker to appear
 
-_PATIENCE = 15
+
+async def advance(ctx: Context, evolution: Evolution) -> Change[Evolution] | None:
+    """Run the current phase's gate, or clear away the files of an evolution that was stopped."""
+    if evolution.tidying:
+        await _tidy(ctx, evolution)
+        return lifecycle.tidied(evolution)
+    verdict = await _GATES[evolution.phase](ctx, evolution)
+    return lifecycle.judge(evolution, verdict, ctx.now()) if verdict else None
+
+
+async def failed(ctx: Context, evolution: Evolution, reason: str) -> Change[Evolution]:
+    if evolution.tidying:
+        return lifecycle.tidied(evolution, reason)
+    verdict = GateVerdict("block", [reason], "Put that right, then run `reknit evolve resume`.")
+    return lifecycle.judge(evolution, verdict, ctx.now())
 
 
 async def evaluate(ctx: Context, evolution: Evolution) -> GateVerdict:
@@ -48,15 +63,16 @@ async def obtain(ctx: Context, evolution: Evolution) -> GateVerdict | None:
         return GateVerdict("wait", action=f"{research_gate.HAND_IN}.")
     else:
         inquiry = Inquiry(
-            id=errand(evolution),
+            id=_work_id(evolution),
             task=request.need,
             questions=research_gate.questions(request),
             findings=evolution.handedIn,
             cause=evolution.event,
             refs=[evolution.id],
         )
-        research = await ctx.get(RESEARCH, inquiry.id) or await _ask(ctx, START_RESEARCH, inquiry)
+        research = await ctx.get(RESEARCH, inquiry.id) or await _ask(ctx, "research", START_RESEARCH, inquiry)
         if research.status == "running":
+            await _wait(ctx, evolution, ctx.wait_for(RESEARCH, inquiry.id, lambda it: it != research))
             return None
         if research.reason:
             return GateVerdict("block", [f"Missing research: {research.reason}"], research_gate.MORE)
@@ -68,8 +84,9 @@ async def obtain(ctx: Context, evolution: Evolution) -> GateVerdict | None:
 
 
 async def lock(ctx: Context, evolution: Evolution) -> GateVerdict | None:
-    job = await ctx.get(JOBS, errand(evolution))
+    job = await ctx.get(JOBS, _work_id(evolution))
     if job and not job.ended:
+        await _wait(ctx, evolution, ctx.wait_for(JOBS, job.id, lambda it: not it or it.ended))
         return None
     install.write_report(ctx.workspace, evolution)
     install.write_schemas(ctx.workspace)
@@ -127,7 +144,7 @@ async def enable(ctx: Context, evolution: Evolution) -> GateVerdict:
     return GateVerdict("pass", notes)
 
 
-GATES: dict[Phase, Callable[[Context, Evolution], Awaitable[GateVerdict | None]]] = {
+_GATES: dict[Phase, Callable[[Context, Evolution], Awaitable[GateVerdict | None]]] = {
     "evaluating": evaluate,
     "validating": validate,
     "obtaining": obtain,
@@ -137,21 +154,29 @@ GATES: dict[Phase, Callable[[Context, Evolution], Awaitable[GateVerdict | None]]
 }
 
 
-def errand(evolution: Evolution, *, turns_ago: int = 0) -> str:
-    """The id of the research or the job for this turn, so that asking again starts no other."""
+def _work_id(evolution: Evolution, *, turns_ago: int = 0) -> str:
+    """Return the id of the research or the job for this turn, so that asking again starts no other."""
     return f"{evolution.id}-{evolution.turn - turns_ago}"
 
 
-async def _ask(ctx: Context, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
-    """The other worker may be starting too, so it gets a while to appear."""
-    deadline = ctx.now() + _PATIENCE
-    while True:
-        try:
-            return await ctx.call(endpoint.at(ctx.workspace_id), request)
-        except NoResponders as error:
-            if ctx.now() > deadline:
-                raise Rejected(str(error)) from None
-            await asyncio.sleep(0.2)
+async def _ask(ctx: Context, worker: str, endpoint: Endpoint[Request, Reply], request: Request) -> Reply:
+    if not await ctx.is_running(worker, _STARTUP_SECONDS):
+        raise Rejected(f"the {worker} worker is not running in this workspace")
+    return await ctx.call(endpoint.at(ctx.workspace_id), request)
+
+
+async def _wait(ctx: Context, evolution: Evolution, other: Coroutine[None, None, object]) -> None:
+    """Wait for another worker, or until a person changes the evolution."""
+    key = evolution.workspace, evolution.id
+    await tasks.race(other, ctx.wait_for(EVOLUTIONS, key, lambda it: not it or it.turn != evolution.turn))
+
+
+async def _tidy(ctx: Context, evolution: Evolution) -> None:
+    if evolution.phase == "locking" and not evolution.request.manual:
+        with suppress(ReknitError):  # there may be no such job, or no builder
+            await ctx.call(CANCEL_JOB.at(ctx.workspace_id), OfJob(_work_id(evolution, turns_ago=1)))
+    if evolution.phase == "enabling":
+        await asyncio.to_thread(install.withdraw, ctx.workspace, evolution)
 
 
 async def _original(ctx: Context, evolution: Evolution) -> Evolution:
@@ -170,7 +195,7 @@ async def _ask_for_draft(ctx: Context, evolution: Evolution) -> GateVerdict | No
     if request.manual:
         return GateVerdict("wait", action=_hand_in(ctx, evolution))
     commission = Commission(
-        id=errand(evolution),
+        id=_work_id(evolution),
         task=f"Write the {request.type} {request.name}",
         brief=drafts.brief(evolution),
         files={
@@ -182,7 +207,7 @@ async def _ask_for_draft(ctx: Context, evolution: Evolution) -> GateVerdict | No
         refs=[evolution.id],
     )
     try:
-        await _ask(ctx, COMMISSION, commission)
+        await _ask(ctx, "builder", COMMISSION, commission)
     except Rejected as refusal:
         return GateVerdict("block", [str(refusal)], _hand_in(ctx, evolution))
     return None

@@ -1,18 +1,15 @@
-import asyncio
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import msgspec
 
-from reknit.errors import Rejected, ReknitError, Stalled
+from reknit.errors import Rejected
 from reknit.model import evolution as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
 from reknit.model.evolution import ARTIFACTS, EVOLUTIONS, QUEUES, ArtifactRefused, Evolution, Suggestion
 from reknit.model.incidents import IncidentRecurred
-from reknit.model.jobs import CANCEL_JOB, OfJob
 from reknit.model.lessons import identity
 from reknit.model.nodes import GapFound
 from reknit.model.places import Nothing, Topic
@@ -22,7 +19,6 @@ from reknit.runtime import Context, Worker
 from reknit.util import names
 from reknit_services.evolve import install, request_queue, steps
 from reknit_services.evolve.rules import lifecycle, suggestions
-from reknit_services.evolve.rules.lifecycle import GateVerdict
 
 worker = Worker(
     "evolve", "Takes a need through six gates to an artifact.", owns=[EVOLUTIONS, QUEUES], local=True
@@ -30,35 +26,17 @@ worker = Worker(
 worker.forgets(EVOLUTIONS)
 
 _TRIGGERS: Topic[suggestions.Trigger] = events(GapFound, ArtifactRefused, PatternFound, IncidentRecurred)
-_POLL_SECONDS = 0.1
 _SOMEONE = "the operator"
 
 worker.when_changed(QUEUES, EVOLUTIONS, pause=0.05)(request_queue.advance)
 worker.when_changed(ARTIFACTS, QUEUES, pause=0.1)(request_queue.receive)
 
-
-@worker.drives(EVOLUTIONS, lambda ctx, it: it.is_working and it.workspace == ctx.workspace_id)
-async def step(ctx: Context, evolution: Evolution) -> None:
-    key = ctx.workspace_id, evolution.id
-    if evolution.tidying:
-        problem = await _tidy(ctx, evolution)
-        await ctx.amend(EVOLUTIONS, key, partial(lifecycle.tidied, turn=evolution.turn, problem=problem))
-        return
-    try:
-        verdict = await steps.GATES[evolution.phase](ctx, evolution)
-    except (Rejected, OSError) as error:
-        verdict = GateVerdict("block", [str(error)], steps.TRY_AGAIN)
-    except Stalled:
-        raise
-    except Exception as error:  # a gate that cannot decide has not passed
-        ctx.log.exception("gate failed", evolution=evolution.id, phase=evolution.phase)
-        verdict = GateVerdict(
-            "block", [f"The gate failed with {type(error).__name__}"], "See the worker's log."
-        )
-    if verdict is None:
-        await asyncio.sleep(_POLL_SECONDS)
-    else:
-        await ctx.amend(EVOLUTIONS, key, lambda now: lifecycle.judge(now, evolution.turn, verdict, ctx.now()))
+worker.drives(
+    EVOLUTIONS,
+    when=lambda ctx, it: it.is_working and it.workspace == ctx.workspace_id,
+    at=lambda it: it.turn,
+    failed=steps.failed,
+)(steps.advance)
 
 
 @worker.on(_TRIGGERS, name="suggest")
@@ -137,8 +115,8 @@ async def list_(ctx: Context, _: Nothing) -> list[Evolution]:
 
 @worker.serve(api.LIST_SUGGESTIONS)
 async def list_suggestions(ctx: Context, _: Nothing) -> list[Suggestion]:
-    desk = await ctx.get(QUEUES, ctx.workspace_id)
-    return desk.suggestions if desk else []
+    queue = await ctx.get(QUEUES, ctx.workspace_id)
+    return queue.suggestions if queue else []
 
 
 async def _change(
@@ -146,18 +124,6 @@ async def _change(
 ) -> Evolution:
     evolution = await request_queue.find(ctx, of.id)
     return await ctx.amend(EVOLUTIONS, (ctx.workspace_id, evolution.id), rule) or evolution
-
-
-async def _tidy(ctx: Context, evolution: Evolution) -> str | None:
-    if evolution.phase == "locking" and not evolution.request.manual:
-        with suppress(ReknitError):  # there may be no such job, or no builder
-            await ctx.call(CANCEL_JOB.at(ctx.workspace_id), OfJob(steps.errand(evolution, turns_ago=1)))
-    if evolution.phase == "enabling":
-        try:
-            await asyncio.to_thread(install.withdraw, ctx.workspace, evolution)
-        except (Rejected, OSError) as error:
-            return str(error)
-    return None
 
 
 def _new_id() -> str:

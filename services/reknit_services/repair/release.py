@@ -17,8 +17,8 @@ from reknit.settings.labels import plain_name
 from reknit.util.text import one_line, plural
 from reknit_services.common import run_command
 from reknit_services.common.staging.git import GitFailed, Repository
+from reknit_services.repair.replay import settings_of
 from reknit_services.repair.rules import lifecycle, verification
-from reknit_services.repair.steps import settings_of
 
 
 async def merge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:

@@ -20,6 +20,7 @@ from reknit.model.ledger import SkillRecord
 from reknit.model.scrub import scrub, shortener
 from reknit.runtime import Context
 from reknit.settings import SkillSettings
+from reknit.settings.labels import plain_name
 from reknit.util import codec
 from reknit_services.common.staging.stage import Stage
 from reknit_services.repair.rules import inputs
@@ -120,3 +121,17 @@ class Replayer:
 
     def _safe(self, text: str) -> str:
         return shortener(self.ctx.redactor)(text, 2 * limits.KIB)
+
+
+def settings_of(ctx: Context, skill: str) -> SkillSettings:
+    """Return a skill's settings, with `path` relative to the workspace."""
+    own, skill = ctx.settings.skill(skill), plain_name(skill)
+    if not (own and own.path):
+        raise Rejected(
+            f'reknit does not know where {skill!r} is. In reknit.toml, under [skills."{skill}"], '
+            "set `path`, `entry` or `command`, and `replay = true`; then restart reknit."
+        )
+    path = (ctx.workspace / own.path).resolve()
+    if not (path.exists() and path.is_relative_to(ctx.workspace.resolve())):
+        raise Rejected(f"the path of {skill!r}, {own.path}, is not a file or folder in the workspace")
+    return own.model_copy(update={"path": path.relative_to(ctx.workspace.resolve()).as_posix()})

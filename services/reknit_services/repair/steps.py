@@ -1,4 +1,4 @@
-"""From a ticket to a proven fix: reproduce the bug, have the builder patch it, and judge the patch."""
+"""The steps of a repair: reproduce the bug, have the builder patch it, judge the patch, and release it."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,32 +15,45 @@ from reknit.model.jobs import COMMISSION, JOBS, Commission, Job, Limits
 from reknit.model.ledger import SAMPLES, SKILL_RECORDS, Input, SkillRecord
 from reknit.model.repairs import Repair
 from reknit.runtime import Context
-from reknit.settings import SkillSettings
-from reknit.settings.labels import plain_name
+from reknit.runtime.steps import StepOutcome
 from reknit.util import codec
 from reknit.util.text import trim
 from reknit_services.common import sandbox, skill_queries
-from reknit_services.common.staging.stage import Stage
+from reknit_services.common.staging.stage import Stage, scratch
+from reknit_services.repair import release
 from reknit_services.repair.patch_checks import PatchChecks
-from reknit_services.repair.replay import Replayer
-from reknit_services.repair.rules import descriptions, inputs, lifecycle, proof
+from reknit_services.repair.replay import Replayer, settings_of
+from reknit_services.repair.rules import descriptions, inputs, lifecycle, proof, verification
 from reknit_services.repair.rules.inputs import Baseline, Sample
 
-_POLL_SECONDS = 0.1
+
+async def advance(ctx: Context, repair: Repair) -> StepOutcome[Repair]:
+    """Run a repair's next step."""
+    if repair.step not in _STEPS:
+        return await _watched(ctx, repair)
+    async with scratch(repair.id) as folder:
+        return await _STEPS[repair.step](ctx, repair, folder)
 
 
-def settings_of(ctx: Context, skill: str) -> SkillSettings:
-    """A skill's settings, with `path` relative to the workspace."""
-    own, skill = ctx.settings.skill(skill), plain_name(skill)
-    if not (own and own.path):
-        raise Rejected(
-            f'reknit does not know where {skill!r} is. In reknit.toml, under [skills."{skill}"], '
-            "set `path`, `entry` or `command`, and `replay = true`; then restart reknit."
-        )
-    path = (ctx.workspace / own.path).resolve()
-    if not (path.exists() and path.is_relative_to(ctx.workspace.resolve())):
-        raise Rejected(f"the path of {skill!r}, {own.path}, is not a file or folder in the workspace")
-    return own.model_copy(update={"path": path.relative_to(ctx.workspace.resolve()).as_posix()})
+async def failed(ctx: Context, _repair: Repair, reason: str) -> StepOutcome[Repair]:
+    return lambda stored: lifecycle.failed(stored, reason, ctx.now())
+
+
+async def _watched(ctx: Context, repair: Repair) -> StepOutcome[Repair]:
+    """Run `deploy` or `resolve`. Calls are counted meanwhile, so they return a rule, not a record."""
+    settings = ctx.settings.repair
+    if repair.step == "resolve":
+        await release.resolve(ctx, repair)
+        return lambda it: lifecycle.verified(it, settings, ctx.now())
+    if failure := await release.deploy(ctx, repair):
+        return lambda it: lifecycle.reverting(it, failure, ctx.now())
+    await release.probe(ctx, repair)
+
+    def watch(it: Repair) -> Change[Repair]:
+        told = lifecycle.applied(it, settings, ctx.now()).effects
+        return Change(verification.weigh(it, settings, ctx.now()).state, *told)
+
+    return watch
 
 
 async def reproduce(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
@@ -70,10 +83,10 @@ async def reproduce(ctx: Context, repair: Repair, folder: Path) -> Change[Repair
 
 
 async def code(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
-    job = await ctx.get(JOBS, repair.job) or await _commission(ctx, repair, folder)
-    while not job.ended:
-        await asyncio.sleep(_POLL_SECONDS)
-        job = await ctx.get(JOBS, job.id) or job
+    if not await ctx.get(JOBS, repair.job):
+        await _commission(ctx, repair, folder)
+    job = await ctx.wait_for(JOBS, repair.job, lambda it: not it or it.ended)
+    assert job
     repair.cost += job.cost
     if job.status == "complete":
         repair.step = "judge"
@@ -111,6 +124,17 @@ async def judge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     repair.branch = f"reknit/fix-{repair.id}"
     await repository.set_branch(repair.branch, repair.commit)
     return lifecycle.accepted(repair, ctx.settings.repair, ctx.now(), replayed=not baseline.unreplayable)
+
+
+_STEPS = {
+    "reproduce": reproduce,
+    "code": code,
+    "judge": judge,
+    "merge": release.merge,
+    "revert": release.revert,
+    "redeploy": release.redeploy,
+    "reopen": release.reopen,
+}
 
 
 async def _reproduce_failures(

@@ -30,14 +30,17 @@ from reknit.util import names
 from reknit.util.text import one_line, trim
 from reknit_services.common import skill_queries
 from reknit_services.common.staging.git import Repository
-from reknit_services.repair import release, stepping, steps
+from reknit_services.repair import release, replay, steps
 from reknit_services.repair.rules import descriptions, lifecycle, verification
 
 worker = Worker("repair", "Turns tickets into proven fixes, and watches them.", owns=[REPAIRS], local=True)
 
-worker.drives(REPAIRS, when=lambda ctx, it: it.workspace == ctx.workspace_id and it.step is not None)(
-    stepping.advance
-)
+worker.drives(
+    REPAIRS,
+    when=lambda ctx, it: it.workspace == ctx.workspace_id and it.step is not None,
+    at=lambda it: (it.id, it.step, len(it.attempts)),
+    failed=steps.failed,
+)(steps.advance)
 
 
 @worker.when_changed(TICKETS, REPAIRS)
@@ -92,7 +95,7 @@ async def start(ctx: Context, request: StartRepair) -> Repair:
         )
     if not ctx.settings.coder.configured:
         raise Rejected(NO_CODER)
-    steps.settings_of(ctx, ticket.skill)
+    replay.settings_of(ctx, ticket.skill)
     await Repository.of(ctx.workspace)
     return await _start(ctx, ticket, request.limits)
 

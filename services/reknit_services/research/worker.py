@@ -2,7 +2,7 @@ import asyncio
 from importlib import import_module
 
 from reknit import limits
-from reknit.errors import Rejected, ReknitError
+from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry, Research, ResearchFinished
 from reknit.model.scrub import redacted
@@ -31,24 +31,28 @@ async def start(ctx: Context, inquiry: Inquiry) -> Research:
     return await ctx.update(RESEARCH, new.id, lambda known: None if known else Change(new)) or new
 
 
-@worker.drives(RESEARCH, lambda ctx, it: it.status == "running" and it.workspace == ctx.workspace_id)
-async def carry_out(ctx: Context, research: Research) -> None:
+async def failed(ctx: Context, research: Research, reason: str) -> Change[Research]:
+    research.status, research.reason = "failed", reason
+    return _finished(ctx, research, reason)
+
+
+@worker.drives(
+    RESEARCH, lambda ctx, it: it.status == "running" and it.workspace == ctx.workspace_id, failed=failed
+)
+async def run_research(ctx: Context, research: Research) -> Change[Research]:
     await asyncio.to_thread(import_module, "httpx2")  # slow to import, and idle workers do without it
     from reknit_services.research.steps import study
 
+    done = await study(ctx, research.inquiry)
+    findings, local = redacted(ctx.redactor, done.findings), redacted(ctx.redactor, done.local)
+    research.specification = specification.write(research.inquiry, findings, local, done.note, ctx.now())
+    research.status, research.findings = "done", findings
+    research.refused = redacted(ctx.redactor, [one_line(why, 400) for why in done.refused[:40]])
+    return _finished(ctx, research, plural(len(findings.pages), "confirmed source"))
+
+
+def _finished(ctx: Context, research: Research, outcome: str) -> Change[Research]:
     inquiry = research.inquiry
-    try:
-        done = await study(ctx, inquiry)
-    except ReknitError as error:
-        research.status, research.reason = "failed", ctx.redactor.text(str(error))
-        outcome = research.reason
-    else:
-        research.status, research.findings = "done", redacted(ctx.redactor, done.findings)
-        research.refused = redacted(ctx.redactor, [one_line(why, 400) for why in done.refused[:40]])
-        research.specification = specification.write(
-            inquiry, research.findings, redacted(ctx.redactor, done.local), done.note, ctx.now()
-        )
-        outcome = plural(len(done.findings.pages), "confirmed source")
     research.forget_at = ctx.now() + _KEEP
     finished = ResearchFinished(
         name=research.id,
@@ -57,6 +61,4 @@ async def carry_out(ctx: Context, research: Research) -> None:
         refs=[research.id, *inquiry.refs],
         research=research.id,
     )
-    await ctx.amend(
-        RESEARCH, research.id, lambda now: Change(research, finished) if now.status == "running" else None
-    )
+    return Change(research, finished)

@@ -124,6 +124,19 @@ class Context:
         """The record whose two-part key ends with a name."""
         return await Store(self.bus, table).find(name)
 
+    async def wait_for(self, table: Table[R], key: Key, until: Callable[[R | None], bool]) -> R | None:
+        """Return a record once `until` holds of it. It is asked at once, and again after each change."""
+        return await Store(self.bus, table).wait_for(key, until)
+
+    async def is_running(self, worker: str, timeout: float = 0) -> bool:
+        """Return whether this workspace's copy of a local worker is running, or starts within `timeout`."""
+        group = f"{worker}@{self.workspace_id}"
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not self.session.peers.is_alive(group):
+                    await self.session.peers.changed()
+        return self.session.peers.is_alive(group)
+
     async def update(
         self,
         table: Table[R],

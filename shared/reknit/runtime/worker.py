@@ -20,7 +20,7 @@ from reknit.model.change import Change, Message
 from reknit.model.places import Bucket, Endpoint, Key, R, Reply, Request, Table, Topic
 from reknit.runtime.context import Context, Service
 from reknit.runtime.endpoints import Api
-from reknit.runtime.steps import StepDriver
+from reknit.runtime.steps import OnFailure, Step, StepDriver
 from reknit.runtime.subscription import Subscription
 from reknit.runtime.timers import Timers
 from reknit.runtime.triggers import Action, Interval, Listener, Watcher
@@ -96,9 +96,21 @@ class Worker:
         for table in tables:
             self._time(Timers(table, partial(_forget, table)))
 
-    def drives(self, table: Table[R], when: Callable[[Context, R], bool]) -> Register[Handler[R]]:
-        """Run one long step after another on each record while `when` holds, and cut it off once not."""
-        return _decorator(lambda step: self._add(StepDriver(table, when, step)))
+    def drives(
+        self,
+        table: Table[R],
+        when: Callable[[Context, R], bool],
+        *,
+        at: Callable[[R], object] = lambda _: None,
+        failed: OnFailure[R] | None = None,
+    ) -> Register[Step[R]]:
+        """Run one long step after another on each record while `when` holds, and cut it off once not.
+
+        What a step returns is stored only if `when` still holds and `at` gives what it gave before the
+        step. A step that raises `Stalled` is run again. After any other error it is not: `failed` gets the
+        record as the step left it, with the reason, and returns what to store.
+        """
+        return _decorator(lambda step: self._add(StepDriver(table, step, when, at, failed)))
 
     def serve(
         self, endpoint: Endpoint[Request, Reply]

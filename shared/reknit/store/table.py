@@ -14,7 +14,7 @@ from typing import Generic
 import msgspec
 
 from reknit import limits
-from reknit.bus import Bus, Conflict, StreamEntry, buckets, streams
+from reknit.bus import Bus, Conflict, Reader, StreamEntry, buckets, streams
 from reknit.errors import NewerFormat
 from reknit.model.change import Change, Position
 from reknit.model.places import Key, R, Table
@@ -66,6 +66,22 @@ class Store(Generic[R]):
             self._bus, self._table.stream, f"{self._table.prefix}*.{names.escape(name)}"
         )
         return self.open(entry) if entry else None
+
+    async def wait_for(self, key: Key, until: Callable[[R | None], bool]) -> R | None:
+        """Return the record once `until` holds of it, and the effects of its last change are published."""
+        stream, subject = self._table.stream, self._table.subject(key)
+        entry = await streams.last(self._bus, stream, subject)
+
+        def is_reached(entry: StreamEntry | None) -> bool:
+            is_published = entry is None or entry.deleted or not _decode(entry.data).outbox
+            return is_published and until(entry and self.open(entry))
+
+        if not is_reached(entry):
+            async with Reader(self._bus, stream, subject, after=entry.seq if entry else 0) as reader:
+                async for batch in reader:
+                    if is_reached(entry := batch[-1]):
+                        break
+        return entry and self.open(entry)
 
     async def update(
         self,

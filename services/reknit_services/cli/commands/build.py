@@ -7,9 +7,8 @@ from rich.prompt import Confirm
 from reknit.model.jobs import APPROVE_JOB, BUILD, Build, Limits, OfJob
 from reknit.util import files
 from reknit_services.cli.display import say
-from reknit_services.cli.follow import LimitOptions
 from reknit_services.cli.job_report import conclude, follow_job, to_approve
-from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.cli.options import DEFAULTS, LimitOptions, Options
 
 _NO_BUDGET = LimitOptions()
 

@@ -15,7 +15,7 @@ from reknit.model.places import Endpoint, Nothing
 from reknit.util import codec, files, paths
 from reknit.util.times import ago
 from reknit_services.cli.display import say, table
-from reknit_services.cli.evolution_report import conclude, follow, recount, settled
+from reknit_services.cli.evolution_report import conclude, follow_evolution, follow_gates, recount
 from reknit_services.cli.findings_file import read_findings
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
@@ -74,7 +74,7 @@ async def start(
     if detach:
         options.show(evolution, conclude)
     else:
-        await follow(options, evolution, told=0)
+        await follow_gates(options, evolution, told=0)
 
 
 @command.command
@@ -115,7 +115,7 @@ async def approve(id: Which = None, *, options: Options = DEFAULTS) -> None:
 async def abort(id: Which = None, *, reason: str = "", options: Options = DEFAULTS) -> None:
     """Stop an evolution, wherever it is."""
     evolution = await options.ask_here(api.ABORT_EVOLUTION, api.Abort(id=id, by=_user(), reason=reason))
-    options.show(await settled(options, evolution), conclude)
+    await follow_evolution(options, evolution, told=len(evolution.gates))
 
 
 @command.command
@@ -181,7 +181,7 @@ def _kind_of(path: Path) -> Kind:
 
 async def _act(options: Options, endpoint: Endpoint[Any, Evolution], request: api.OfEvolution) -> None:
     evolution = await options.ask_here(endpoint, request)
-    await follow(options, evolution, told=len(evolution.gates))
+    await follow_gates(options, evolution, told=len(evolution.gates))
 
 
 def _user() -> str:

@@ -7,6 +7,7 @@ from reknit.model.places import Nothing
 from reknit.model.repairs import (
     APPLY_REPAIR,
     LIST_REPAIRS,
+    REPAIRS,
     SHOW_PROOF,
     SHOW_REPAIR,
     START_REPAIR,
@@ -18,8 +19,8 @@ from reknit.model.repairs import (
 )
 from reknit.util.times import ago
 from reknit_services.cli.display import say, table
-from reknit_services.cli.follow import LimitOptions, follow
-from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.cli.options import DEFAULTS, LimitOptions, Options
+from reknit_services.tools.follow import follow
 
 command = App(name="repair", help="Have a ticket fixed, read the proof, and apply or undo the fix.")
 
@@ -86,7 +87,9 @@ async def undo(ticket: str, /, *, options: Options = DEFAULTS) -> None:
 
 
 async def _settled(repair: Repair, options: Options) -> Repair:
-    return await follow(options, repair.id, SHOW_REPAIR, OfRepair(repair.ticket_id), lambda it: not it.step)
+    return await follow(
+        options, "repair", REPAIRS, repair.key, lambda it: not it.step, options.events_about(repair.id)
+    )
 
 
 async def _conclude(repair: Repair, options: Options, *hoped: Status) -> None:

@@ -1,4 +1,3 @@
-import asyncio
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,13 +6,13 @@ from cyclopts import Parameter
 
 from reknit.errors import ReknitError
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
-from reknit.store.table import Store
 from reknit.util import names
 from reknit.util.text import printable
 from reknit_services.cli.display import say
 from reknit_services.cli.findings_file import read_findings
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
+from reknit_services.tools.follow import follow
 
 
 async def command(
@@ -44,11 +43,8 @@ async def command(
     )
     if not task.strip():
         raise UsageError("say what to research")
-    research = await options.ask_here(START_RESEARCH, inquiry)
-    async with await options.connect() as bus:
-        while research.status == "running":
-            await asyncio.sleep(0.1)
-            research = await Store(bus, RESEARCH).get(inquiry.id) or research
+    await options.ask_here(START_RESEARCH, inquiry)
+    research = await follow(options, "research", RESEARCH, inquiry.id, lambda it: it.status != "running")
     if not (specification := research.specification):
         raise ReknitError(research.reason)
     options.show(research, lambda _: say(specification.markdown.rstrip()))

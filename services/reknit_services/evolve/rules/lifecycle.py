@@ -62,10 +62,8 @@ def begin(evolution: Evolution, now: float) -> Change[Evolution] | None:
     return _enter(evolution, "evaluating", "started")
 
 
-def judge(evolution: Evolution, turn: int, verdict: GateVerdict, now: float) -> Change[Evolution] | None:
-    """Take the verdict that the current phase's gate gave on the evolution as it stood at `turn`."""
-    if turn != evolution.turn or evolution.state not in PHASES:
-        return None
+def judge(evolution: Evolution, verdict: GateVerdict, now: float) -> Change[Evolution]:
+    """Move an evolution on by the verdict of its current phase's gate."""
     phase = evolution.phase
     notes = [one_line(note, 300) for note in verdict.notes[:_NOTES]]
     why = "; ".join(notes)
@@ -139,9 +137,7 @@ def recall(evolution: Evolution, now: float) -> Change[Evolution] | None:
     return undo(evolution, "its publisher", now) if evolution.success and not evolution.undone else None
 
 
-def tidied(evolution: Evolution, turn: int, problem: str | None) -> Change[Evolution] | None:
-    if turn != evolution.turn:
-        return None
+def tidied(evolution: Evolution, problem: str | None = None) -> Change[Evolution]:
     evolution.tidying = False
     if problem:
         evolution.recommendedAction = f"Remove what is left of it yourself: {problem}"

@@ -164,6 +164,13 @@ def stranded(repair: Repair, why: str, now: float) -> Change[Repair]:
     return Change(repair, announce(repair, RepairNeedsReview, f"needs a person: {why}"))
 
 
+def failed(repair: Repair, why: str, now: float) -> Change[Repair]:
+    """End the step that raised an error, in the state that tells a person where the fix is."""
+    if repair.status == "working":
+        return blocked(repair, why, now)
+    return (not_merged if repair.step == "merge" else stranded)(repair, why, now)
+
+
 def reverted(repair: Repair, now: float) -> Change[Repair]:
     if repair.status == "applied":  # git refused
         return stranded(repair, repair.reason or "", now)

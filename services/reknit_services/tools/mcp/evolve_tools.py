@@ -10,10 +10,10 @@ from reknit.model import evolution as api
 from reknit.model.evolution import Evolution
 from reknit.model.places import Endpoint, Request
 from reknit.util import codec, paths
+from reknit_services.tools.follow import follow
 from reknit_services.tools.target import Target
 
 _TIMEOUT = 45  # clients tend to give up after a minute
-_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,11 @@ class EvolveTools:
         by = f"an agent on {paths.node()}"[:128]
         request = codec.convert(fields | {"by": by}, endpoint.request)
         evolution = await self.where.ask_here(endpoint, request)
+        key = evolution.workspace, evolution.id
         with suppress(TimeoutError):
             async with asyncio.timeout(_TIMEOUT):
-                while evolution.is_working:
-                    await asyncio.sleep(_POLL_SECONDS)
-                    again = api.OfEvolution(id=evolution.id)
-                    evolution = await self.where.ask_here(api.SHOW_EVOLUTION, again)
+                await follow(self.where, "evolve", api.EVOLUTIONS, key, lambda it: not it.is_working)
+        evolution = await self.where.ask_here(api.SHOW_EVOLUTION, api.OfEvolution(id=evolution.id))
         return _summary(evolution)
 
 
