@@ -105,7 +105,7 @@ def renew(pending: PendingNotices, sender: str, now: float) -> Change[PendingNot
 
 
 def messages(pending: PendingNotices, max_length: int) -> list[tuple[str, str]]:
-    """Return titles and bodies of at most `room` characters together, to try until one is accepted.
+    """Return titles and bodies of at most `max_length` characters together, to try in turn.
 
     A service that keeps refusing may object to the length or to one line, so shorter ones follow.
     """

@@ -28,10 +28,12 @@ class LearningSignal(NamedTuple):
 
 
 def find(experience: Experience, now: float, stored: Container[str] = ()) -> list[LearningSignal]:
-    """Return one signal for each lesson, the most confident first."""
-    found = {signal.lesson.id: signal for signal in _all_signals(experience, now, stored)}
-    by_confidence = ("HIGH", "MEDIUM", "LOW")
-    return sorted(found.values(), key=lambda each: by_confidence.index(each.lesson.confidence))[:_MOST]
+    """Return the most confident signal for each lesson, in order of confidence."""
+    found: dict[str, LearningSignal] = {}
+    signals = _all_signals(experience, now, stored)
+    for signal in sorted(signals, key=lambda it: ("HIGH", "MEDIUM", "LOW").index(it.lesson.confidence)):
+        found.setdefault(signal.lesson.id, signal)
+    return list(found.values())[:_MOST]
 
 
 def _all_signals(experience: Experience, now: float, stored: Container[str]) -> Iterator[LearningSignal]:
