@@ -27,8 +27,13 @@ def nats_binary():
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch, nats_binary):
-    """Keeps each test away from the user's own fleet."""
+def home(request, tmp_path, monkeypatch):
+    """Keeps each test away from the user's own fleet, and each unit test away from nats-server."""
+    if request.path.parent.name == "unit":
+        assert "nats_binary" not in request.fixturenames, "A test that needs a server goes in tests/workers."
+        nats_binary = tmp_path / "unit-tests-have-no-nats-server"
+    else:
+        nats_binary = request.getfixturevalue("nats_binary")
     for name in [name for name in os.environ if name.startswith(("REKNIT_", "NATS_", "OPENCLAW_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("REKNIT_HOME", str(tmp_path / "home"))
