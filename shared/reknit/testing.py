@@ -1,7 +1,6 @@
 """Testing monitored skills with no bus. Nothing leaves the process, and nothing is written to disk."""
 
 import os
-from time import time
 
 from reknit.client.connection import LOCK, Connection
 from reknit.client.monitor import SkillMonitor
@@ -11,6 +10,7 @@ from reknit.model.calls import Call
 from reknit.model.circuits import CircuitView
 from reknit.settings import MonitorConfig
 from reknit.settings.labels import Labels
+from reknit.util import times
 from reknit.util.times import DAY
 
 
@@ -40,7 +40,7 @@ class OfflineMonitor(SkillMonitor):
 
     def quarantine(self, skill: str, reason: str = "a test said so") -> None:
         """Open a circuit, as the failures of other nodes would."""
-        self._connection.announce(skill, CircuitView(state="open", reason=reason, retry_at=time() + DAY))
+        self._connection.announce(skill, CircuitView(state="open", reason=reason, retry_at=times.now() + DAY))
 
     def reset_circuit(self, skill_name: str) -> bool:
         self._connection.announce(skill_name, CircuitView())

@@ -100,7 +100,7 @@ async def test_giving_up_on_a_slow_worker_is_logged(fleet):
     host = await fleet.start(worker)
     await add_one_to_each(fleet)
     with capture_logs() as logged:
-        await host.context_of("slow").caught_up(INTERNAL, "slow", patience=1)
+        await host.context_of("slow").caught_up(INTERNAL, "slow", timeout=1)
     assert [(it["log_level"], it["workers"]) for it in logged] == [("warning", ["slow"])]
 
 

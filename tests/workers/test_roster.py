@@ -11,7 +11,7 @@ async def test_a_stopped_worker_falls_behind_and_catches_up(fleet):
 
     assert (await ledger({})).replicas == 0
     host = await fleet.start("ledger")
-    assert (await ledger(await replicas.overhear(bus, ["ledger"]))).replicas == 1
+    assert (await ledger(await replicas.count_replicas(bus, ["ledger"]))).replicas == 1
 
     await fleet.kill(host)
     await fleet.publish("reknit.call.parse", {"ok": True})

@@ -22,11 +22,11 @@ _FILES_BYTES = 200 * limits.KIB
 
 
 class CannotRetry(ReknitError):
-    """Running the coder again cannot help."""
+    """The error for a job that another run of the coder cannot help."""
 
 
 async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | None:
-    """Have the coder work on the stage. Returns how it failed, if it did."""
+    """Have the coder work on the stage, and return how it failed, if it did."""
     today = ctx.workspace_id, date(ctx.now())
     spent = await ctx.get(budget.SPENDING, today)
     dollars, broke = budget.dollars_left(job, spent.dollars if spent else 0, ctx.settings.coder)

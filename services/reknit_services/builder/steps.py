@@ -81,7 +81,7 @@ def _needs_no_lease(job: Job | None) -> bool:
 
 
 async def _renew_lease(ctx: Context, job: Job) -> None:
-    """Return only if the lease is lost."""
+    """Keep renewing the codebase's lease, and return if it is lost."""
     while not await _lease_of_another(ctx, job):
         await asyncio.sleep(budget.LEASE_SECONDS / 6)
 
@@ -154,7 +154,7 @@ async def code(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     if after == before or (is_only_the_plan and not documents.new_tasks(job, stage.read(PLAN) or "")):
         last = f" after this: {iteration.retries[-1]}" if iteration.retries else ""
         return lifecycle.ended(job, "blocked", ctx.now(), f"the coder changed nothing{last}")
-    if why := coder_output.trespass(await stage.repository.edits(job.head, after), guarded):
+    if why := coder_output.forbidden_edit(await stage.repository.edits(job.head, after), guarded):
         return lifecycle.refused(job, f"{why}, so all of it was discarded", ["rules"], ctx.now())
     job.draft, job.step = await stage.repository.commit(after, iteration.task, job.head), "check"
     return Change(job)
@@ -192,7 +192,7 @@ async def compare(ctx: Context, job: Job, folder: Path) -> Change[Job]:
 
 
 async def _compare_runs(ctx: Context, job: Job, stage: Stage, edits: Sequence[Edit]) -> list[str]:
-    """Whether fewer tests run than before, or the old ones fail without the new. The stage holds `head`."""
+    """Say if fewer tests run than before, or the old ones fail without the new. The stage holds `head`."""
     assert job.head
     suites = {name: gate for name, gate in _gates(ctx, stage).items() if gates.runs_tests(name)}
     if job.tests is None:
@@ -230,7 +230,7 @@ async def review(ctx: Context, job: Job, folder: Path) -> Change[Job]:
     await _run_gates(ctx, job, stage, job.head)
     if why := complaint(job.gates):
         return lifecycle.ended(job, "blocked", ctx.now(), f"in the last run, {why}")
-    job.criteria = coder_output.weigh(job.criteria, await stage.repository.edits(job.base, job.head))
+    job.criteria = coder_output.check_criteria(job.criteria, await stage.repository.edits(job.base, job.head))
     if ctx.settings.research.provider and (again := lifecycle.reconsidered(job, ctx.now())):
         return again
     job.specification += documents.addendum(job)
@@ -267,7 +267,7 @@ def _gates(ctx: Context, stage: Stage) -> Mapping[str, Gate]:
 
 
 async def _run_gates(ctx: Context, job: Job, stage: Stage, commit: str) -> None:
-    """A project may gain gates as it grows, but keeps those that it began with."""
+    """Run the gates on a commit. A project may gain gates, but keeps those that it began with."""
     original: Mapping[str, Gate] = {}
     if not ctx.settings.gates:
         await stage.fill(job.base)

@@ -1,3 +1,5 @@
+"""The builder worker: its requests, and the driver of its jobs."""
+
 from typing import Any
 
 import msgspec
@@ -72,7 +74,7 @@ async def commission(ctx: Context, request: Commission) -> Job:
 
 @worker.serve(LIST_JOBS)
 async def list_jobs(ctx: Context, query: JobQuery) -> list[Job]:
-    """The newest first, without their long texts."""
+    """Return this workspace's jobs, the newest first, without their long texts."""
     mine = [job for job in await ctx.scan(JOBS) if job.workspace == ctx.workspace_id]
     newest = sorted(mine, key=lambda job: -job.created)[: query.limit]
     return [

@@ -15,7 +15,7 @@ async def follow_evolution(options: Options, evolution: Evolution, *, told: int)
     def is_settled(now: Evolution) -> bool:
         nonlocal told
         for gate in () if options.json else now.gates[told:]:
-            _tell(gate)
+            _print_gate(gate)
         told = len(now.gates)
         return not now.is_working
 
@@ -31,7 +31,7 @@ async def follow_gates(options: Options, evolution: Evolution, *, told: int) -> 
         sys.exit(1)
 
 
-def _tell(gate: GateRun) -> None:
+def _print_gate(gate: GateRun) -> None:
     say(
         f"{GATE_NAMES[gate.phase]:9}{'passed' if gate.passed else 'not passed'}",
         "green" if gate.passed else "red",
@@ -40,9 +40,9 @@ def _tell(gate: GateRun) -> None:
         say(f"  {note}")
 
 
-def recount(evolution: Evolution) -> None:
+def print_gates(evolution: Evolution) -> None:
     for gate in evolution.gates:
-        _tell(gate)
+        _print_gate(gate)
     conclude(evolution)
 
 

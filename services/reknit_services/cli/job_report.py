@@ -59,7 +59,7 @@ def print_job(job: Job) -> None:
 
 
 def to_approve(job: Job) -> str:
-    """What a person must read before approving: a change to the tests, or else the specification."""
+    """Return what a person must read before approving: a change to the tests, or the specification."""
     if not job.weakened:
         return job.specification
     reasons = "".join(f"- {reason}\n" for reason in job.weakened)

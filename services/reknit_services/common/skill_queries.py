@@ -24,7 +24,7 @@ from reknit.util.times import iso
 
 async def wait_for_calls(ctx: Context) -> None:
     """Wait for every call already on the bus to have its effects, so that a caller sees its own."""
-    await ctx.caught_up(CALLS, "ledger", patience=20)
+    await ctx.caught_up(CALLS, "ledger", timeout=20)
     await ctx.caught_up(INTERNAL, "breaker", "tickets", "analyst")
     await ctx.caught_up(EVENTS, "breaker", "tickets")
 

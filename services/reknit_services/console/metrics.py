@@ -71,7 +71,7 @@ async def _work(ctx: Context) -> list[Metric]:
 async def _infrastructure(ctx: Context) -> list[Metric]:
     replicas: Counter[str] = Counter()
     lags: dict[str, float] = {}
-    for worker in await worker_states(ctx.bus, ctx.session.peers.replicas()):
+    for worker in await worker_states(ctx.bus, ctx.session.replicas.counts()):
         replicas[worker.name] += worker.replicas
         has_left = worker.workspace and not worker.replicas
         lags[worker.name] = max(lags.get(worker.name, 0), 0 if has_left else worker.lag_seconds)

@@ -15,7 +15,7 @@ from reknit_services.evolve.transaction import read, transaction
 
 
 def write_schemas(workspace: Path) -> None:
-    """A file of the workspace's own with one of these names is left alone."""
+    """Write the artifacts' schemas. A file of the workspace's own with such a name is left alone."""
     for kind in kinds.KINDS:
         path, ours = (
             workspace / kinds.Place("schema", f"{kind}-schema").path,
@@ -67,7 +67,7 @@ def withdraw(workspace: Path, evolution: Evolution) -> None:
 
 
 def check_staged(workspace: Path, evolution: Evolution) -> None:
-    """What a person has read must be what is enabled."""
+    """Refuse an approval if the draft on disk, which a person has read, is not the stored one."""
     if read(workspace / evolution.draft_path) != (evolution.draft or "").encode():
         raise Rejected(
             f"{evolution.draft_path} is no longer the text that was verified; "
@@ -99,7 +99,7 @@ def _registers(workspace: Path, evolution: Evolution, *, present: bool) -> dict[
 
 
 def _keep_if_foreign(workspace: Path, path: Path, ours: str) -> None:
-    """Someone's edits are about to be replaced or removed, so keep a copy."""
+    """Keep a copy of a file if someone's edits to it are about to be replaced or removed."""
     if (data := read(path)) and data != ours.encode():
         name = f"{path.parent.name}-{sha256(data).hexdigest()[:8]}-{path.name}"
         files.write_atomically(workspace / kinds.DRAFTS / "kept" / name, data)

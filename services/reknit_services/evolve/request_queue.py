@@ -32,7 +32,7 @@ async def everything(ctx: Context) -> list[Evolution]:
 
 
 async def find(ctx: Context, id: str | None) -> Evolution:
-    """By id or by name. Given neither, the one in progress, or else the last."""
+    """Return an evolution by its id or name. Given neither, it is the one in progress, or else the last."""
     if id and (exact := await ctx.get(EVOLUTIONS, (ctx.workspace_id, id))):
         return exact
     named = [it for it in await everything(ctx) if id in (None, it.request.name)]
@@ -45,7 +45,7 @@ async def find(ctx: Context, id: str | None) -> Evolution:
 
 
 async def receive(ctx: Context) -> None:
-    """What others publish goes through this workspace's own gates, and leaves when they withdraw it."""
+    """Queue what other workspaces publish, for this one's own gates, and undo what they withdraw."""
     if not (wanted := ctx.settings.evolve.subscribe):
         return
     here = {it.request.origin: it for it in await everything(ctx) if it.request.origin}

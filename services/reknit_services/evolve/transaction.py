@@ -37,7 +37,7 @@ class Transaction:
         self._before: dict[Path, bytes | None] = {}
 
     def commit(self, contents: Contents) -> None:
-        """The changes are made in the order given. A symbolic link is written through."""
+        """Make the changes, in the order given. A symbolic link is written through."""
         changes = {path.resolve(): data for path, data in contents.items() if read(path) != data}
         drafts = {path: path.with_name(f".{path.name}.evolving") for path in changes}
         try:
@@ -69,7 +69,7 @@ class Transaction:
 
 @contextmanager
 def transaction(workspace: Path) -> Iterator[Transaction]:
-    """One at a time in a workspace. An error within it puts every file back."""
+    """Hold the workspace's one transaction. An error within it puts every file back."""
     lock = os.open(workspace, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,3 +1,5 @@
+"""The evolve worker: its requests, its suggestions, and the driver of its evolutions."""
+
 import os
 from collections.abc import Callable
 from functools import partial
@@ -108,7 +110,7 @@ async def show(ctx: Context, request: api.OfEvolution) -> Evolution:
 
 @worker.serve(api.LIST_EVOLUTIONS)
 async def list_(ctx: Context, _: Nothing) -> list[Evolution]:
-    """The oldest first, without their long texts."""
+    """Return this workspace's evolutions, the oldest first, without their long texts."""
     long = {"report": "", "draft": None, "refusedDraft": None, "findings": None, "handedIn": None}
     return [msgspec.structs.replace(evolution, **long) for evolution in await request_queue.everything(ctx)]
 

@@ -87,9 +87,9 @@ async def revoke(ctx: Context, wanted: LessonId) -> Lesson:
     return await show(ctx, wanted)
 
 
-async def _up_to_date(ctx: Context, patience: float = 2) -> list[Lesson]:
+async def _up_to_date(ctx: Context, timeout: float = 2) -> list[Lesson]:
     """Return every lesson, after waiting for the reports and feedback that are still on their way."""
-    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker, "reflection", patience=patience)
+    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker, "reflection", timeout=timeout)
     return await _known(ctx)
 
 

@@ -110,4 +110,4 @@ async def reject(ctx: Context, wanted: ById) -> Proposal:
 
 
 async def _catch_up(ctx: Context) -> None:
-    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker, patience=2)
+    await ctx.caught_up((REPORTS, INTERNAL), ctx.worker, timeout=2)

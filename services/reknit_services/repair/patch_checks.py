@@ -66,7 +66,7 @@ class PatchChecks:
         return proof.unharmed(self.baseline, usual)
 
     async def _gates(self, known: Mapping[str, Gate], left_out: Sequence[str]) -> Check:
-        """The gates always run with the regression test, but it is committed only with `keep_inputs`."""
+        """Run the gates with the regression test, which is committed only with `keep_inputs`."""
         ctx, stage = self.replayer.ctx, self.replayer.stage
         await stage.fill(self.patch)
         test = self._regression_test(known)

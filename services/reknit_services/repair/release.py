@@ -38,17 +38,17 @@ async def merge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     except (Rejected, GitFailed) as refusal:
         return lifecycle.not_merged(repair, str(refusal), ctx.now())
 
-    account = await ctx.get(SKILL_RECORDS, repair.skill) or SkillRecord(repair.skill)
+    record = await ctx.get(SKILL_RECORDS, repair.skill) or SkillRecord(repair.skill)
     evidence = await ctx.get(EVIDENCE, (repair.skill, repair.fingerprint))
-    old = [before, account.version, *(each.version for each in (evidence.inputs if evidence else ()))]
+    old = [before, record.version, *(each.version for each in (evidence.inputs if evidence else ()))]
     repair.version = await version_on_disk(ctx, repair.skill)
-    repair.watch = verification.begin(repair, account, old)
+    repair.watch = verification.begin(repair, record, old)
     repair.step = "deploy"
     return Change(repair)
 
 
 async def deploy(ctx: Context, repair: Repair) -> str | None:
-    """Run the operator's deploy command, if there is one. Returns how it failed."""
+    """Run the operator's deploy command, if there is one, and return how it failed."""
     settings = ctx.settings.repair
     if settings.deploy is None:
         return None
@@ -123,7 +123,7 @@ async def version_on_disk(ctx: Context, skill: str) -> str | None:
 
 
 def _mark(repair: Repair, what: str) -> str:
-    """A trailer by which a step that is run again finds its own commit."""
+    """Return the trailer by which a step that is run again finds its own commit."""
     return f"Reknit-{what}: {repair.id}/{repair.rollbacks + 1}."
 
 
@@ -132,7 +132,7 @@ async def _has(repository: Repository, mark: str) -> bool:
 
 
 async def _is_in(repository: Repository, repair: Repair) -> bool:
-    """Whether this worker has merged it already, or a person has."""
+    """Return whether this worker or a person has already merged the fix."""
     by_hand = not repair.rollbacks and not await repository.git("rev-list", "-1", f"HEAD..{repair.commit}")
     return by_hand or await _has(repository, _mark(repair, "Applied"))
 

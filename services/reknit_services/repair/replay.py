@@ -39,7 +39,7 @@ class Replayer:
     ctx: Context
     stage: Stage
     skill: SkillSettings
-    account: SkillRecord
+    record: SkillRecord
     error_type: str  # the ticket's
 
     async def replay(self, given: Sequence[Any]) -> list[Answer]:
@@ -84,7 +84,7 @@ class Replayer:
         return self._gave(outcome.stdout, outcome.stderr)
 
     def _in_the_copy(self, word: str) -> str:
-        """A command may name the skill by its absolute path."""
+        """Point an absolute path in the workspace at the staged copy."""
         original, copy = self.ctx.workspace, self.stage.workspace
         return str(copy / Path(word).relative_to(original)) if Path(word).is_relative_to(original) else word
 
@@ -103,15 +103,15 @@ class Replayer:
         ways = product(
             {*self._told(*error), as_first_captured(*error)}, ALGORITHMS
         )  # any may be the ticket's
-        found = {fingerprint(self.account.skill, *it, algorithm=number) for it, number in ways}
+        found = {fingerprint(self.record.skill, *it, algorithm=number) for it, number in ways}
         return Answer(
             error=f"{error[0]}: {error[1]}",
             traceback=error[2].replace(f"{self.stage.workspace}/", ""),
-            fingerprints=sorted({self.account.aliases.get(it, it) for it in found}),
+            fingerprints=sorted({self.record.aliases.get(it, it) for it in found}),
         )
 
     def _told(self, kind: str, message: str, traceback: str) -> set[tuple[str, str, str]]:
-        """A publisher may leave the traceback out, and name a program's failure as it likes."""
+        """Return the forms in which a publisher may have reported an error, such as with no traceback."""
         errors = {(kind, message)}
         if not self.skill.entry:
             own_kind, own_message, _ = parse_error(traceback)

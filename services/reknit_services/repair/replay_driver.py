@@ -51,7 +51,7 @@ def spelled(value: Any) -> str:
 
 
 def failure(error: BaseException) -> dict[str, Any]:
-    """As the monitor describes it, less the frames of this script."""
+    """Describe an exception as the monitor does, less the frames of this script."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename == __file__:
         frames = frames.tb_next

@@ -1,3 +1,5 @@
+"""The repair worker: which tickets to start on, watching applied fixes, and its requests."""
+
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -60,19 +62,19 @@ async def log_minor_tickets(ctx: Context, opened: Message[TicketOpened]) -> None
 
 
 @worker.on_batches(CALL_BATCHES, name="watch")
-async def watch(ctx: Context, digests: Sequence[Message[CallBatch]]) -> None:
-    skill = digests[0].name
+async def watch(ctx: Context, batches: Sequence[Message[CallBatch]]) -> None:
+    skill = batches[0].name
     if not ctx.settings.skill(skill):
         return
 
     def observe(repair: Repair | None, unread: Sequence[Message[CallBatch]]) -> Change[Repair] | None:
-        runs = (run for digest in unread for run in digest.body.runs)
+        runs = (run for batch in unread for run in batch.body.runs)
         return verification.observe(repair, runs, on_disk, ctx.settings.repair, ctx.now()) if repair else None
 
     for repair in await ctx.scan(REPAIRS, (ctx.workspace_id, skill)):
         if repair.watch:
             on_disk = await release.version_on_disk(ctx, skill)
-            await ctx.fold(REPAIRS, repair.key, digests, observe)
+            await ctx.fold(REPAIRS, repair.key, batches, observe)
 
 
 @worker.on_due(REPAIRS)
@@ -166,7 +168,7 @@ async def _start_what_is_due(ctx: Context) -> None:
 
 
 async def _candidates(ctx: Context, repairs: Sequence[Repair]) -> list[Ticket]:
-    """Pending tickets of this workspace's skills, less those that a failed fix caused."""
+    """Return the pending tickets of this workspace's skills, less those that a failed fix caused."""
     withdrawn = {repair.version for repair in repairs if repair.status == "reverted"} - {None}
     found = []
     for ticket in await ctx.scan(TICKETS):

@@ -26,7 +26,7 @@ class Survey:
 
 
 async def ignored(workspace: Path) -> set[Path]:
-    """The files and folders that git ignores. A specification is committed, so it may not quote them."""
+    """Return what git ignores. A specification is committed, so it may not quote those files."""
     with suppress(GitFailed):  # it is in no repository
         listed = await git(
             workspace, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"

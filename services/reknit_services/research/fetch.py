@@ -37,7 +37,7 @@ def is_allowed(address: str, settings: ResearchSettings) -> bool:
 
 
 class Fetcher:
-    """Connects to the very address that it checked, so a name cannot resolve one way and then another."""
+    """A reader of pages. It connects to the address that it checked, so a name cannot resolve twice."""
 
     def __init__(self, settings: ResearchSettings, resolve: Resolver = _system_resolver) -> None:
         self._settings = settings
@@ -45,7 +45,7 @@ class Fetcher:
         self._tls = httpx.create_ssl_context()
 
     async def fetch(self, url: str) -> Page | str:
-        """The page, or why there is none."""
+        """Return the page, or why there is none."""
         try:
             async with asyncio.timeout(self._settings.page_seconds):
                 target = httpx.URL(url)

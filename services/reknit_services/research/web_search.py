@@ -28,7 +28,7 @@ class _Reply(msgspec.Struct):
 
 
 async def search(settings: ResearchSettings, queries: Sequence[str]) -> dict[str, list[str]]:
-    """The results of each query that was answered. Fails only if none was."""
+    """Return the results of each query that was answered. It fails only if none was."""
     turns = asyncio.Semaphore(_AT_ONCE)
     failures: list[str] = []
 

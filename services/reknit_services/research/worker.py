@@ -1,3 +1,5 @@
+"""The research worker: it takes an inquiry, researches it once, and stores the outcome."""
+
 import asyncio
 from importlib import import_module
 

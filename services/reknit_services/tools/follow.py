@@ -9,7 +9,7 @@ from reknit.errors import BusUnavailable, NotFound, Stalled
 from reknit.model.events import AnyEvent
 from reknit.model.places import Key, R, Table
 from reknit.model.streams import EVENTS
-from reknit.runtime.replicas import overhear
+from reknit.runtime.replicas import count_replicas
 from reknit.store.table import Store
 from reknit.util import tasks
 from reknit_services.common import event_log
@@ -48,7 +48,7 @@ async def follow(
 
     async def notice_silence(bus: Bus) -> NoReturn:
         nonlocal heard_at
-        while group in await overhear(bus, [group]):
+        while group in await count_replicas(bus, [group]):
             heard_at = clock()
         raise BusUnavailable(f"the {worker} worker of {target.folder} has stopped")
 

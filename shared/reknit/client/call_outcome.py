@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
-from time import time
 from types import UnionType
 from typing import Any
 
@@ -18,6 +17,7 @@ from reknit.diagnosis.fault import CHECK_FAILED, CONTROL_FLOW
 from reknit.errors import SkillQuarantined
 from reknit.model.calls import Call
 from reknit.model.scrub import shortener
+from reknit.util import times
 from reknit.util.bounded_json import snapshot
 
 Function = Callable[..., Any]
@@ -154,7 +154,7 @@ class CallObserver:
 
     def record_success(self, attempt: RecordedCall | None, began: float) -> None:
         if attempt is None:
-            self.meter.add(began, time())
+            self.meter.add(began, times.now())
             return
         try:
             self.recorder.succeeded(attempt, self.meter, began)
@@ -176,7 +176,7 @@ class CallObserver:
             elif isinstance(error, Exception | SystemExit) and not _is_control_flow(error):
                 if notice := self.record_failure(self._describe(error), attempt, began, inputs):
                     _add_note(error, notice)
-            elif _is_cancellation(error) and self.recorder.has_hung(time() - (resumed or began)):
+            elif _is_cancellation(error) and self.recorder.has_hung(times.now() - (resumed or began)):
                 call = capture.timeout_failure(error)
                 call.source = self._source()
                 self.record_failure(call, attempt, began, inputs)

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from time import time
 from types import CodeType
 from typing import Any, TypeVar, cast
 
@@ -38,7 +37,7 @@ from reknit.model.tickets import LIST_TICKETS, RepairTicket, TicketQuery
 from reknit.settings import FleetSettings, MonitorConfig
 from reknit.settings.labels import Labels, here, plain_name
 from reknit.settings.loader import MODE_VARIABLE, load_for_agent
-from reknit.util import names, paths
+from reknit.util import names, paths, times
 from reknit.util.text import trim
 
 T = TypeVar("T")
@@ -108,7 +107,7 @@ class SkillMonitor:
         inputs: RawArguments = (), {"command": words} | ({} if input is None else {"stdin": input})
         observer = self.observer(skill_name)
         attempt = replace(observer.begin(inputs), secrets=secrets_in(dict(env or {})))
-        began = time()
+        began = times.now()
         try:
             done = subprocesses.run(command, timeout=timeout, stdin=input, cwd=cwd, env=env, echo=echo)
         except BaseException as error:

@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from time import time
 from types import CoroutineType
 from typing import Any
 
 from reknit.client import error_results
 from reknit.client.call_outcome import CallObserver, Function, RawArguments
 from reknit.client.recorder import RecordedCall
+from reknit.util import times
 
 
 def wrap(observer: CallObserver) -> Function:
@@ -32,7 +32,7 @@ def _plain(observer: CallObserver) -> Function:
 
     def monitored(*args: Any, **kwargs: Any) -> Any:
         attempt = observer.begin((args, kwargs)) if recorder.inspects_calls else None
-        began = time()
+        began = times.now()
         try:
             result = function(*args, **kwargs)
         except BaseException as error:
@@ -45,7 +45,7 @@ def _plain(observer: CallObserver) -> Function:
         except Exception:
             is_plain = False
         if is_plain:
-            add(began, time())
+            add(began, times.now())
         else:
             observer.record_result(result, attempt, began, (args, kwargs))
         return result
@@ -67,7 +67,7 @@ async def _finish(
     attempt: RecordedCall | None,
     inputs: RawArguments,
 ) -> Any:
-    began = time()
+    began = times.now()
     try:
         result = await start()
     except BaseException as error:
@@ -80,7 +80,7 @@ async def _finish(
 def _generator(observer: CallObserver) -> Function:
     def monitored(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         attempt = observer.begin((args, kwargs)) if observer.recorder.inspects_calls else None
-        began = time()
+        began = times.now()
         try:
             result = yield from observer.function(*args, **kwargs)
         except BaseException as error:
@@ -95,12 +95,12 @@ def _generator(observer: CallObserver) -> Function:
 def _async_generator(observer: CallObserver) -> Function:
     async def monitored(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         attempt = await observer.begin_async((args, kwargs)) if observer.recorder.inspects_calls else None
-        began = resumed = time()
+        began = resumed = times.now()
         try:
             inner = observer.function(*args, **kwargs)
             step = inner.asend(None)
             while True:  # what `yield from` would do, if async generators had it
-                resumed = time()
+                resumed = times.now()
                 item = await step
                 try:
                     sent = yield item

@@ -46,7 +46,7 @@ class SemanticIndex:
         self.name, self.embedder = name, Embedder(name)
 
     def add(self, lessons: Collection[Lesson], timeout: float = 0) -> set[str]:
-        """Have new lessons embedded. Return the ids of those that are, once patience runs out."""
+        """Have new lessons embedded. Return the ids of those that are, after `timeout` at most."""
         return self._embed(lessons, "", timeout)[0].keys() - _BASELINE_TEXTS
 
     def closeness(self, lessons: Collection[Lesson], task: str, timeout: float = EMBED_TIMEOUT) -> Closeness:

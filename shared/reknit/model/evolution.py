@@ -56,7 +56,7 @@ class GateRun(msgspec.Struct, kw_only=True):
 
 
 class Evolution(Record, kw_only=True):
-    """It is `idle` while it queues, and again once it has `ended` with `success`."""
+    """An artifact's way through the gates. It is `idle` while it queues, and after it has succeeded."""
 
     id: str
     workspace: str
@@ -200,7 +200,7 @@ class ArtifactRefused(Event, tag="artifact.refused", kw_only=True):
 
     @classmethod
     def of(cls, trigger: Mapping[str, Any], workspace_id: str) -> Self:
-        """From the `trigger` of an `enforcement.Refusal`."""
+        """Make the event from the `trigger` of an `enforcement.Refusal`."""
         kind, name = trigger["artifact"]["type"], trigger["artifact"]["name"]
         summary = f"An agent tried to create the {kind} {name} outside the workflow"
         return msgspec.convert({**trigger, "workspace": workspace_id, "name": name, "summary": summary}, cls)

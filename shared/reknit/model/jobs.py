@@ -160,7 +160,7 @@ class JobAwaitsApproval(JobEvent, tag="job.waiting"):
 
 
 class JobEnded(JobEvent, tag="job.ended"):
-    """It is complete, blocked or cancelled. Read the rest from `JOBS`."""
+    """A job is complete, blocked or cancelled. The rest is in `JOBS`."""
 
 
 class OfJob(msgspec.Struct):

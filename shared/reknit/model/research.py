@@ -64,7 +64,7 @@ class Findings(msgspec.Struct, kw_only=True):
 
 
 class Inquiry(msgspec.Struct, kw_only=True):
-    """Asking twice with one id starts one piece of research."""
+    """A request for research. Asking twice with one id starts one piece of research."""
 
     id: str
     task: Annotated[str, Meta(min_length=1, max_length=32_000)]
@@ -84,7 +84,7 @@ class Specification(msgspec.Struct, kw_only=True):
 
 
 class Research(Record, kw_only=True):
-    """With no search provider it is `done` all the same, and its specification says so."""
+    """An inquiry and its outcome. With no search provider it is still `done`, and its text says so."""
 
     id: str
     workspace: str

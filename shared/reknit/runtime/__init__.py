@@ -1,4 +1,4 @@
-"""What workers stand on. `Worker` declares one; `Host` runs some."""
+"""The framework for workers. `Worker` declares one, `Host` runs some, and handlers get a `Context`."""
 
 from reknit.runtime.context import Context
 from reknit.runtime.host import Host

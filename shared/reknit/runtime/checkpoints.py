@@ -60,7 +60,7 @@ async def retired(bus: Bus) -> list[str]:
 
 
 async def keys(bus: Bus, stream: Stream | None = None) -> list[tuple[str, ...]]:
-    """Each is a stream's name, a group and a subscription."""
+    """Return the checkpoints' keys. Each is a stream's name, a group and a subscription."""
     under = f"{CHECKPOINTS.subject(stream.name)}." if stream else CHECKPOINTS.prefix
     return list(map(CHECKPOINTS.key_in, await streams.subjects(bus, CHECKPOINTS.stream, f"{under}>")))
 

@@ -1,4 +1,4 @@
-"""What a handler can do."""
+"""The `Context` through which a handler reads and changes records, publishes, asks and waits."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
@@ -31,9 +31,9 @@ Started = Callable[[], None]
 class Session:
     """What the workers of one host share until the connection is lost, or they are paused."""
 
-    def __init__(self, bus: Bus, peers: Replicas, workspace: Path, settings: Settings) -> None:
+    def __init__(self, bus: Bus, replicas: Replicas, workspace: Path, settings: Settings) -> None:
         self.bus = bus
-        self.peers = peers
+        self.replicas = replicas
         self.workspace = workspace
         self.mirrors: dict[str, Mirror[Any]] = {}
         self.use(settings)
@@ -47,7 +47,7 @@ class Session:
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
-        """Marks work that a graceful stop lets finish. Once stopping, no more is let in."""
+        """Mark work that a graceful stop lets finish. Once stopping, no more is let in."""
         if self._stopping:
             await asyncio.Future()
         self._in_hand += 1
@@ -57,10 +57,10 @@ class Session:
             self._in_hand -= 1
             self._idle.set()
 
-    async def finish_work(self, patience: float) -> None:
+    async def finish_work(self, timeout: float) -> None:
         self._stopping = True
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 while self._in_hand:
                     self._idle.clear()
                     await self._idle.wait()
@@ -107,11 +107,11 @@ class Context:
         return await Store(self.bus, table).get(key)
 
     async def scan(self, table: Table[R], under: Key | None = None) -> list[R]:
-        """Every record, or those whose keys start with the names in `under`."""
+        """Return every record, or those whose keys start with the names in `under`."""
         return await Store(self.bus, table).scan(under)
 
     async def mirrored(self, table: Table[R]) -> Mapping[str, R]:
-        """Like `scan`, for a table that is read often. The records stay in memory, shared: change none."""
+        """Return every record from a copy in memory. They are shared with other readers, so change none."""
         return (await self.mirror(table)).records
 
     async def mirror(self, table: Table[R]) -> Mirror[R]:
@@ -121,7 +121,7 @@ class Context:
         return mirror
 
     async def find(self, table: Table[R], name: str) -> R | None:
-        """The record whose two-part key ends with a name."""
+        """Return the record whose two-part key ends with a name."""
         return await Store(self.bus, table).find(name)
 
     async def wait_for(self, table: Table[R], key: Key, until: Callable[[R | None], bool]) -> R | None:
@@ -133,9 +133,9 @@ class Context:
         group = f"{worker}@{self.workspace_id}"
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while not self.session.peers.is_alive(group):
-                    await self.session.peers.changed()
-        return self.session.peers.is_alive(group)
+                while not self.session.replicas.is_alive(group):
+                    await self.session.replicas.changed()
+        return self.session.replicas.is_alive(group)
 
     async def update(
         self,
@@ -154,7 +154,7 @@ class Context:
         return await self._own(table).update(key, lambda state, _: rule(state), [once] if once else [])
 
     async def amend(self, table: Table[R], key: Key, rule: Callable[[R], Change[R] | None]) -> R | None:
-        """Like `update`, for a record that is left alone unless it exists."""
+        """Change a record as `update` does, but only if it exists."""
         return await self.update(table, key, lambda record: None if record is None else rule(record))
 
     async def delete(self, table: Table[R], key: Key) -> None:
@@ -171,7 +171,7 @@ class Context:
         messages: Sequence[Message[T]],
         rule: Callable[[R | None, Sequence[Message[T]]], Decision[R]],
     ) -> R | None:
-        """Like `update`, for a batch: the rule gets the messages that the record has not yet taken in.
+        """Change a record by a batch. The rule gets the messages that the record has not yet taken in.
 
         It may be async, to read other records or to store what must come first, if that is safe to repeat.
         """
@@ -182,17 +182,17 @@ class Context:
         return await api.call(self.bus, endpoint, request, timeout)
 
     async def caught_up(
-        self, streams: Stream | tuple[Stream, ...], *workers: str, patience: float = 5
+        self, streams: Stream | tuple[Stream, ...], *workers: str, timeout: float = 5
     ) -> None:
         """Give those of `workers` that are running time to handle all that each stream holds, in turn."""
-        alive = [worker for worker in workers if self.session.peers.is_alive(worker)]
+        alive = [worker for worker in workers if self.session.replicas.is_alive(worker)]
         for stream in streams if isinstance(streams, tuple) else [streams]:
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     await checkpoints.caught_up(self.bus, stream, alive)
             except TimeoutError:  # a wait of under a second is meant to run out now and then
-                log = self.log.warning if patience >= 1 else self.log.debug
-                log("went on without waiting any longer", workers=alive, stream=stream.name, seconds=patience)
+                log = self.log.warning if timeout >= 1 else self.log.debug
+                log("went on without waiting any longer", workers=alive, stream=stream.name, seconds=timeout)
 
     def _own(self, table: Table[R]) -> Store[R]:
         if table not in self.tables:

@@ -17,7 +17,7 @@ _BODY_BYTES = 128 * limits.KIB  # even if JSON needs six bytes to spell each one
 async def dead_letter(
     ctx: Context, subscription: str, origin: str, subject: str, reason: str, data: bytes
 ) -> None:
-    """Publish a dead letter. `origin` names the delivery, so that burying it twice leaves one."""
+    """Publish a dead letter. `origin` names the delivery, so that doing it twice leaves one."""
     body = _redacted(ctx, data)
     kept = trim(body, _BODY_BYTES)
     letter = DeadLetter(

@@ -32,7 +32,7 @@ class Api:
 
     async def run(self, ctx: Context, started: Started) -> None:
         config = ServiceConfig(f"reknit-{ctx.worker}", reknit.__version__, self.description)
-        async with _Doorman(ctx.bus) as doorman:
+        async with _Subscriber(ctx.bus) as doorman:
             service = Service(cast(Client, doorman), config)
             await service.start()
             for endpoint, answer in self.answers.items():
@@ -60,7 +60,7 @@ async def _respond(ctx: Context, endpoint: Endpoint[Any, Any], answer: Answer, r
             await request.respond(data, headers)
 
 
-class _Doorman(AsyncExitStack):
+class _Subscriber(AsyncExitStack):
     """Stands in for the client that nats.micro subscribes with.
 
     It turns away requests whose reply subject is not an inbox, discovery requests included, and

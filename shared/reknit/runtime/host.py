@@ -26,7 +26,7 @@ from reknit.util.backoff import Backoff
 
 _HOUSEKEEPING = "runtime"
 _PURGE_SECONDS = 60
-_PATIENCE_AT_STOP = 5
+_STOP_TIMEOUT = 5
 
 _log = structlog.get_logger()
 
@@ -106,7 +106,7 @@ class Host:
 
         begun = [asyncio.Event() for _ in jobs]
         await tasks.race(
-            session.peers.run(),
+            session.replicas.run(),
             self._replace_what_is_deleted(bus),
             self._until_stopped(session, begun),
             *(self._supervise(ctx, job, event.set) for (ctx, job), event in zip(jobs, begun, strict=True)),
@@ -120,7 +120,7 @@ class Host:
             await asyncio.Future()
 
         await tasks.race(announce_ready(), self.stop.wait())
-        await session.finish_work(_PATIENCE_AT_STOP)
+        await session.finish_work(_STOP_TIMEOUT)
 
     async def _supervise(self, ctx: Context, job: Service, started: Callable[[], None]) -> None:
         bind_contextvars(worker=ctx.worker, job=job.name)

@@ -23,7 +23,7 @@ _SUBJECT = "reknit.pause"
 _PAUSE, _RESUME = b"pause", b"resume"
 _BEAT_SECONDS = 0.1
 _LAPSES_AFTER = 10
-_PATIENCE = 30
+_TIMEOUT = 30
 
 
 class Pause:
@@ -74,7 +74,7 @@ async def while_paused(bus: Bus, work: Coroutine[Any, Any, T]) -> T:
 
 
 async def _until_no_host_listens(bus: Bus) -> None:
-    for _ in range(int(_PATIENCE / _BEAT_SECONDS)):
+    for _ in range(int(_TIMEOUT / _BEAT_SECONDS)):
         try:
             await bus.request(replicas.SUBJECT, timeout=_BEAT_SECONDS)
         except NoResponders:
@@ -82,5 +82,5 @@ async def _until_no_host_listens(bus: Bus) -> None:
         except BusUnavailable:
             continue
     raise ReknitError(
-        f"a worker did not pause within {_PATIENCE} s, or something else listens on {replicas.SUBJECT}"
+        f"a worker did not pause within {_TIMEOUT} s, or something else listens on {replicas.SUBJECT}"
     )

@@ -38,8 +38,8 @@ class Replicas:
     def is_alive(self, group: str) -> bool:
         return bool(self._hosts_of(group))
 
-    def replicas(self) -> Counter[str]:
-        """How many hosts run each group."""
+    def counts(self) -> Counter[str]:
+        """Return how many hosts run each group."""
         return Counter(group for beat in self._beats() for group in beat.groups)
 
     def is_mine(self, group: str, share: object) -> bool:
@@ -95,8 +95,8 @@ class Replicas:
         self._changed = asyncio.Event()
 
 
-async def overhear(bus: Bus, awaited: Collection[str]) -> Counter[str]:
-    """`Peers.replicas` for a process that is no host. It listens longer while an awaited group is silent."""
+async def count_replicas(bus: Bus, awaited: Collection[str]) -> Counter[str]:
+    """Count each group's replicas from outside any host. It listens longer while an awaited one is silent."""
     hosts: dict[str, list[str]] = {}
 
     async def hear(message: Msg) -> None:

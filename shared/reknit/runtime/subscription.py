@@ -67,7 +67,7 @@ class _Reading(Generic[T]):
         )
 
     def _assigned(self) -> set[int]:
-        peers = self._ctx.session.peers
+        peers = self._ctx.session.replicas
         return {shard for shard in self._shards if peers.is_mine(self._ctx.group, (self._id, shard))}
 
     def _slots(self) -> list[int]:
@@ -76,7 +76,7 @@ class _Reading(Generic[T]):
 
     async def reassigned(self) -> None:
         while self._assigned() == self._mine:
-            await self._ctx.session.peers.changed()
+            await self._ctx.session.replicas.changed()
 
     async def run(self, started: Started) -> None:
         await self._save_checkpoint()
@@ -101,7 +101,7 @@ class _Reading(Generic[T]):
                 self._has_skipped.set()
 
     async def note_skipped(self) -> None:
-        """Most events are for other workers. Recording that can wait until those have had their turn."""
+        """Advance the checkpoint past other workers' events, once those workers have had their turn."""
         while True:
             await self._has_skipped.wait()
             await asyncio.sleep(_SKIPS_NOTED_AFTER)
@@ -150,7 +150,7 @@ class _Reading(Generic[T]):
             except Exception as error:  # decoding is pure, so trying again cannot help
                 set_aside(_reason(error), entry.data)
             while bad:
-                await self._bury(entry, *bad.pop(), part=len(bad))
+                await self._dead_letter(entry, *bad.pop(), part=len(bad))
         return messages
 
     async def _deliver(self, messages: list[Message[T]], entries: dict[int, StreamEntry]) -> None:
@@ -164,7 +164,7 @@ class _Reading(Generic[T]):
             await self._deliver(messages[half:], entries)
         else:
             entry = entries[messages[0].position.seq]
-            await self._bury(entry, _reason(failure), entry.data)
+            await self._dead_letter(entry, _reason(failure), entry.data)
 
     async def _try(self, messages: list[Message[T]], tries: int) -> Exception | None:
         backoff = Backoff()
@@ -184,7 +184,7 @@ class _Reading(Generic[T]):
             else:
                 return None
 
-    async def _bury(self, entry: StreamEntry, reason: str, data: bytes, part: int = -1) -> None:
+    async def _dead_letter(self, entry: StreamEntry, reason: str, data: bytes, part: int = -1) -> None:
         origin = f"{self._checkpoint.epoch}/{entry.seq}/{part}"
         await dead_letter(self._ctx, self._id, origin, entry.subject, reason, data)
 

@@ -32,15 +32,15 @@ class Timers(Generic[R]):
         return f"timers of {self.table.name}"
 
     async def run(self, ctx: Context, started: Started) -> None:
-        clock = _Clock(self, ctx)
+        scheduler = _Scheduler(self, ctx)
         try:
             while True:
-                await clock.watch(until=times.now() + HOUR, started=started)
+                await scheduler.watch(until=times.now() + HOUR, started=started)
         finally:
-            await clock.stop()
+            await scheduler.stop()
 
 
-class _Clock(Generic[R]):
+class _Scheduler(Generic[R]):
     def __init__(self, timers: Timers[R], ctx: Context) -> None:
         self._timers = timers
         self._ctx = ctx
@@ -80,7 +80,7 @@ class _Clock(Generic[R]):
 
     def _ring(self, subject: str) -> None:
         self._clear(subject)
-        if not self._ctx.session.peers.is_mine(self._ctx.group, subject):
+        if not self._ctx.session.replicas.is_mine(self._ctx.group, subject):
             self._set(subject, _POLL_SECONDS)  # in case its replica dies
             return
         self._rung.add(subject)

@@ -1,4 +1,4 @@
-"""The smaller jobs: messages that are not stored, intervals, and changes to buckets."""
+"""Handlers that run on a message that no stream holds, at intervals, or after changes to buckets."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -72,9 +72,9 @@ class Watcher:
                 async for _ in reader:
                     stale.set()
 
-        async def watch_peers() -> None:
+        async def watch_replicas() -> None:
             while True:
-                await ctx.session.peers.changed()
+                await ctx.session.replicas.changed()
                 stale.set()
 
         async def act() -> None:
@@ -87,10 +87,10 @@ class Watcher:
 
         ends = [(await streams.extent(ctx.bus, bucket.stream)).last for bucket in self.buckets]
         started()
-        await tasks.race(act(), watch_peers(), *map(watch, self.buckets, ends))
+        await tasks.race(act(), watch_replicas(), *map(watch, self.buckets, ends))
 
 
 async def _if_my_turn(ctx: Context, name: str, action: Action) -> None:
-    if ctx.session.peers.is_mine(ctx.group, name):
+    if ctx.session.replicas.is_mine(ctx.group, name):
         async with ctx.session.working():
             await action(ctx)

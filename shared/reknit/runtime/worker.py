@@ -38,7 +38,7 @@ Companion = Callable[["Host"], AbstractAsyncContextManager[None]]
 
 
 class Worker:
-    """One capability. It alone writes the tables that it `owns`.
+    """A named set of handlers. It alone writes the tables that it `owns`.
 
     A `local` worker belongs to its workspace: each workspace's copy sees every message, and serves
     its endpoints on `<subject>.<workspace id>`.
@@ -132,7 +132,7 @@ class Worker:
         return _decorator(lambda action: self._add(Watcher(action.__name__, buckets, pause, action)))
 
     def runs(self, job: Service, *, reads: Iterable[Bucket] = ()) -> None:
-        """Run a job of the worker's own making, such as a server, on every replica."""
+        """Run a service of the worker's own making, such as a server, on every replica."""
         self.buckets.update(reads)
         self._add(job)
 

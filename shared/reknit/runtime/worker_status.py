@@ -21,7 +21,7 @@ class WorkerState(msgspec.Struct, kw_only=True):
 async def worker_states(
     bus: Bus, replicas: Mapping[str, int], expected: Collection[str] = ()
 ) -> list[WorkerState]:
-    """Each worker that is running, is `expected`, or has ever read a stream.
+    """Return each worker that is running, is `expected`, or has ever read a stream.
 
     `replicas` comes from `Peers.replicas` in a worker, and from `peers.overhear` elsewhere.
     """

@@ -14,7 +14,7 @@ _TRUSTED_FOR = limits.DEDUP_SECONDS / 2  # the mark of a deleted record lasts tw
 
 
 class Mirror(Generic[R]):
-    """Its records are shared with every reader: never change one."""
+    """A table's records in memory. They are shared with every reader, so never change one."""
 
     def __init__(self, table: Table[R]) -> None:
         self.records: dict[str, R] = {}  # by key, as it is spelled in a subject
@@ -40,7 +40,7 @@ class Mirror(Generic[R]):
 
 
 async def watch(bus: Bus, table: Table[R]) -> AsyncIterator[Mapping[str, R]]:
-    """Every record, at first and after each change."""
+    """Yield all of a table's records, at first and after each change."""
     async with Reader(bus, table.stream, f"{table.prefix}>") as reader:
         yield (records := _with({}, bus, table, await reader.stored()))
         async for batch in reader:
@@ -48,7 +48,7 @@ async def watch(bus: Bus, table: Table[R]) -> AsyncIterator[Mapping[str, R]]:
 
 
 def _with(records: dict[str, R], bus: Bus, table: Table[R], entries: list[StreamEntry]) -> dict[str, R]:
-    """A new dictionary if anything changed, so that whoever is reading the old one is not disturbed."""
+    """Apply entries to a copy of the records, so that whoever is reading them is not disturbed."""
     changed, store, prefix = dict(records) if entries else records, Store(bus, table), table.prefix
     for entry in entries:
         if (record := store.open(entry)) is None:

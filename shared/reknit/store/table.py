@@ -58,7 +58,7 @@ class Store(Generic[R]):
         return [state for data in values.values() if (state := self._open(_decode(data))) is not None]
 
     def open(self, entry: StreamEntry) -> R | None:
-        """The record in an entry of the table's stream, for those who follow that themselves."""
+        """Return the record in an entry of the table's stream."""
         return None if entry.deleted else self._open(_decode(entry.data))
 
     async def find(self, name: str) -> R | None:
@@ -123,7 +123,7 @@ class Store(Generic[R]):
         return state
 
     async def _load(self, subject: str) -> tuple[int, Envelope]:
-        """The record's revision and envelope, with nothing left in its outbox."""
+        """Return a record's revision and envelope, with nothing left in its outbox."""
         entry = await streams.last(self._bus, self._table.stream, subject)
         if entry is None or entry.deleted:
             return entry.seq if entry else 0, Envelope(self._table.format, _NULL)

@@ -1,4 +1,4 @@
-"""Whatever writes the code. Each run starts afresh, and its word counts for nothing."""
+"""The coders, which write the code. Each run starts afresh, and its own claims count for nothing."""
 
 from reknit.settings import Settings
 from reknit_services.builder.coders import builtin, programs

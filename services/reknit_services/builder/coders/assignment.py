@@ -28,7 +28,7 @@ class CoderResult:
 
 
 class Unmeasured(SettingsError):
-    """What a coder spends cannot be worked out, so its spending cap would not hold."""
+    """The error for a coder whose spending cannot be worked out, so that its cap would not hold."""
 
     def __init__(self, why: str, remedy: str = "") -> None:
         usual = (
@@ -42,7 +42,7 @@ class Unmeasured(SettingsError):
 
 
 def priced(settings: CoderSettings, model: str, input_tokens: float, output_tokens: float) -> float:
-    """The dollars for these tokens, at the operator's prices."""
+    """Return the dollars for these tokens, at the operator's prices."""
     if settings.input_price is None or settings.output_price is None:
         raise Unmeasured(f"no price is known for {model}")
     return (input_tokens * settings.input_price + output_tokens * settings.output_price) / 1e6

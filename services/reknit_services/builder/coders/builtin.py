@@ -68,7 +68,7 @@ class Files:
 
 
 def _answering(tool: Callable[P, str]) -> Callable[P, str]:
-    """The model hears of its mistakes, and carries on."""
+    """Wrap a tool so that the model is told of its mistakes, and carries on."""
 
     @wraps(tool)
     def answer(*args: P.args, **kwargs: P.kwargs) -> str:

@@ -27,7 +27,7 @@ def reworded(prompt: str) -> str:
 
 @contextmanager
 def renamed(stage: Stage, workspace: Path) -> Iterator[None]:
-    """Rename the copy's folder for the while. The rules are `workspace`'s, which no coder can change."""
+    """Rename the copy's folder for this block. The rules are `workspace`'s, which no coder can change."""
     real, neutral = stage.workspace / ".claude", stage.workspace / _NEUTRAL
     settings = json.dumps({"permissions": {"deny": deny_rules(stage, workspace)}}, indent=2)
     instructions = stage.read(".claude/CLAUDE.md")
@@ -42,7 +42,7 @@ def renamed(stage: Stage, workspace: Path) -> Iterator[None]:
 
 
 def deny_rules(stage: Stage, workspace: Path) -> list[str]:
-    """The project's and the user's rules, each also for the place where the copy has that file."""
+    """Return the project's and the user's rules, each also for the copy's path of that file."""
     projects = [workspace, *stage.read_only]
     sources = [it / ".claude" / name for it in projects for name in ("settings.json", "settings.local.json")]
     own = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
@@ -60,7 +60,7 @@ def deny_rules(stage: Stage, workspace: Path) -> list[str]:
 
 
 def _restrictions(source: Path) -> list[str]:
-    """A settings file's `deny` rules, and its `ask` rules, since there is nobody to ask."""
+    """Return a settings file's `deny` rules, and its `ask` rules, since there is nobody to ask."""
     if not source.is_file():
         return []
     try:

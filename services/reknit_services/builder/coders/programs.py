@@ -65,7 +65,7 @@ def _command(settings: CoderSettings, work: Assignment, _notes: Path) -> Program
         raise SettingsError(NO_CODER)
 
     def located(word: str) -> str:
-        """A script that is not committed is still found, in the workspace."""
+        """Return a word of the command, with an uncommitted script's path in the workspace."""
         original = work.stage.repository.workspace / word
         is_missing = os.path.isfile(original) and not (work.stage.workspace / word).exists()  # noqa: PTH113
         return str(original) if is_missing else word
@@ -154,7 +154,7 @@ _PRESETS = {"claude": _claude, "codex": _codex, "aider": _aider, "mini": _mini}
 
 
 def _objects(text: str) -> list[dict[str, Any]]:
-    """The JSON objects in a text that is one object, an array of them, or one on each line."""
+    """Return the JSON objects in a text that is one object, an array of them, or one on each line."""
     values = []
     try:
         whole = json.loads(text)

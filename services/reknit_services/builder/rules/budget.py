@@ -10,7 +10,7 @@ LEASE_SECONDS = 60
 
 
 class Spending(Record):
-    """One workspace's, on one UTC day."""
+    """What one workspace's coders have spent on one UTC day."""
 
     workspace: str
     day: str
@@ -40,12 +40,12 @@ def limits(own: Limits, settings: CoderSettings) -> Limits:
 
 
 def on_the_clock(job: Job) -> list[Iteration]:
-    """The iteration whose time the step in hand uses up. Once it has passed the gates, none is."""
+    """Return the iteration whose time this step uses up. One that has passed the gates uses none."""
     return [it for it in job.iterations[-1:] if not it.result and job.step not in ("compare", "commit")]
 
 
 def seconds_left(job: Job) -> float:
-    """For the step in hand."""
+    """Return how long the current step may take."""
     in_iteration = sum(iteration.seconds for iteration in on_the_clock(job))
     in_all = 60 * (job.limits.minutes or 0) - job.seconds
     return min(in_all, 60 * (job.limits.iteration_minutes or 0) - in_iteration)
@@ -58,7 +58,7 @@ def overtime(job: Job) -> str:
 
 
 def dollars_left(job: Job, today: float, settings: CoderSettings) -> tuple[float, str]:
-    """What the coder may spend now, and what to say if that is nothing."""
+    """Return what the coder may spend now, and what to say if that is nothing."""
     cap, daily = job.limits.cost or 0, settings.max_cost_per_day
     return min(
         (cap - job.cost, f"the job has spent ${job.cost:.2f}, and its spending cap is ${cap:.2f}"),

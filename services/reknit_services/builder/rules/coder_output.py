@@ -29,7 +29,7 @@ def remarks(said: str) -> Remarks:
     return Remarks(next(iter(pleas), None), marked("SPEC GAP(?=:)"), marked("NEEDS RESEARCH(?=:)"))
 
 
-def trespass(edits: Iterable[Edit], gates: Sequence[Gate]) -> str | None:
+def forbidden_edit(edits: Iterable[Edit], gates: Sequence[Gate]) -> str | None:
     for edit in edits:
         if edit.path in (documents.SPECIFICATION, documents.PROGRESS):
             return f"it changed {edit.path}, which only reknit writes"
@@ -40,8 +40,8 @@ def trespass(edits: Iterable[Edit], gates: Sequence[Gate]) -> str | None:
     return None
 
 
-def weigh(criteria: Sequence[Criterion], edits: Sequence[Edit]) -> list[Criterion]:
-    """Once every gate has passed: a criterion is met if a test that the build wrote names it."""
+def check_criteria(criteria: Sequence[Criterion], edits: Sequence[Edit]) -> list[Criterion]:
+    """Mark each criterion as met if a test that the build wrote names it. The gates must have passed."""
 
     def evidence(number: int, criterion: Criterion) -> str | None:
         if criterion.text == documents.GATES_PASS:

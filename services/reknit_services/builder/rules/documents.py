@@ -25,7 +25,7 @@ def plan_of(tasks: Iterable[str]) -> list[Item]:
 
 
 def brief(build: Build, why: str, now: float) -> Specification:
-    """A specification that holds only what the request says."""
+    """Return a specification that holds only what the request says."""
     criteria = [*build.criteria, GATES_PASS]
     sections = [
         f"# {SPECIFICATION}\n*Generated: {date(now)} | Sources: 0 | Confidence: Low*",
@@ -56,7 +56,7 @@ def plan(job: Job) -> str:
 
 
 def new_tasks(job: Job, edited_plan: str) -> list[Item]:
-    """A coder may add to the plan, but neither strike out nor tick off."""
+    """Return the tasks that a coder added to the plan. It may neither strike out nor tick off."""
     known = {item.text for item in job.plan}
     added = [item for item in plan_of(_OPEN_TASK.findall(edited_plan)) if item.text not in known]
     return added[: _MOST_TASKS - len(job.plan)]

@@ -1,4 +1,4 @@
-"""A job's course, from queued to ended. Each rule changes the job that it is given."""
+"""A job's states, from queued to ended. Each rule changes the job that it is given."""
 
 from collections.abc import Sequence
 
@@ -117,7 +117,7 @@ def back_to_research(job: Job, questions: list[str], now: float) -> Change[Job]:
 
 
 def reconsidered(job: Job, now: float) -> Change[Job] | None:
-    """Wrong assumptions beside unmet criteria suggest that the specification is at fault. Ask once more."""
+    """Go back to research once if assumptions were wrong and criteria are unmet."""
     unmet = [f"AC{number}" for number, it in enumerate(job.criteria, start=1) if not it.evidence]
     has_room = len(job.iterations) < (job.limits.iterations or 0) and not job.spirals
     if not (job.gaps and unmet and has_room and job.build and job.build.research is not False):
@@ -127,7 +127,7 @@ def reconsidered(job: Job, now: float) -> Change[Job] | None:
 
 
 def refused(job: Job, why: str, failed: Sequence[str], now: float) -> Change[Job]:
-    """`failed` names the gates or rules that the attempt broke."""
+    """Retry or block after a bad attempt. `failed` names the gates or rules that it broke."""
     iteration = job.iterations[-1]
     for name in failed:
         iteration.failures[name] = iteration.failures.get(name, 0) + 1

@@ -1,4 +1,4 @@
-"""Changes that may let the gates pass by asking less of the code. Adding tests is no such change."""
+"""Detecting changes that let the gates pass by asking less of the code. Adding tests is no such change."""
 
 import ast
 import posixpath
@@ -34,7 +34,7 @@ def belongs_to_tests(path: str) -> bool:
 
 
 def in_files(edits: Iterable[Edit], *, had_tests: bool) -> dict[str, str]:
-    """From each file that may weaken the tests to how it does."""
+    """Return each file that may weaken the tests, with how it does."""
     found = {}
     for edit in edits:
         if belongs_to_tests(edit.path) and edit.before and (how := _rewriting(edit)):
@@ -51,7 +51,7 @@ def in_files(edits: Iterable[Edit], *, had_tests: bool) -> dict[str, str]:
 
 
 def in_counts(before: Mapping[str, int | None], gates: Iterable[GateResult]) -> Iterator[str]:
-    """How the gates' reports have shrunk. `before` is how many tests each ran before the change."""
+    """Say how the gates' reports have shrunk. `before` is how many tests each ran before the change."""
     for gate in gates:
         if (ran := before.get(gate.name)) is None:
             continue
@@ -62,7 +62,7 @@ def in_counts(before: Mapping[str, int | None], gates: Iterable[GateResult]) -> 
 
 
 def _doctests(text: str | None) -> set[tuple[str, str]]:
-    """Each example's first line, with the line after it."""
+    """Return each example's first line, with the line after it."""
     return set(re.findall(r"(?m)^[ \t]*>>> (.*)\n(?=[ \t]*(.*))", text or ""))
 
 
@@ -80,7 +80,7 @@ def _rewriting(edit: Edit) -> str | None:
 
 
 def _python_changes(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> Iterator[str]:
-    """What differs, other than new imports, tests, helpers and constants. Layout does not count."""
+    """Say what differs, other than new imports, tests, helpers and constants. Layout is ignored."""
     added = {ast.dump(it): it for it in _statements(new)}
     taken = {name for it in _statements(old) for name in _bound(it)}
     for statement in _statements(old):
@@ -103,7 +103,7 @@ def _python_changes(old: Sequence[ast.stmt], new: Sequence[ast.stmt]) -> Iterato
 
 
 def _statements(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
-    """A block's statements, less its docstring, and with each imported name by itself."""
+    """Return a block's statements, less its docstring, and with each imported name by itself."""
     for statement in body:
         if isinstance(statement, ast.ImportFrom):
             yield from (ast.ImportFrom(statement.module, [it], statement.level) for it in statement.names)
@@ -114,7 +114,7 @@ def _statements(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
 
 
 def _bound(statement: ast.stmt) -> set[str]:
-    """The names that a statement defines, if that is all that it does."""
+    """Return the names that a statement defines, if that is all that it does."""
     if isinstance(statement, _DEFINITIONS):
         return {statement.name}
     if isinstance(statement, ast.Import | ast.ImportFrom):
@@ -138,7 +138,7 @@ def _title(statement: ast.stmt) -> str:
 
 
 def _only_adds(old: list[str], new: list[str]) -> bool:
-    """Whether every old line is still there, and the new ones are whole tests, helpers or imports."""
+    """Return whether every old line remains, and the new ones are whole tests, helpers or imports."""
     old, new = ([part for line in lines for part in _parts(line)] for lines in (old, new))
     for change, _, _, start, end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if change == "insert":
@@ -152,7 +152,7 @@ def _only_adds(old: list[str], new: list[str]) -> bool:
 
 
 def _parts(line: str) -> list[str]:
-    """A line, or none if it is blank, or one for each name that it imports."""
+    """Return a line as one part, as none if it is blank, or as one for each name that it imports."""
     if found := _IMPORT.fullmatch(line.strip()):
         return [f"import {name.strip()} from {found[2]}" for name in found[1].split(",")]
     return [line.rstrip()] if line.strip() else []

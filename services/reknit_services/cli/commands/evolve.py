@@ -15,12 +15,12 @@ from reknit.model.places import Endpoint, Nothing
 from reknit.util import codec, files, paths
 from reknit.util.times import ago
 from reknit_services.cli.display import say, table
-from reknit_services.cli.evolution_report import conclude, follow_evolution, follow_gates, recount
+from reknit_services.cli.evolution_report import conclude, follow_evolution, follow_gates, print_gates
 from reknit_services.cli.findings_file import read_findings
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.common.artifacts import parser, validation
-from reknit_services.evolve.rules.lifecycle import standing
+from reknit_services.evolve.rules.lifecycle import describe_state
 
 command = App(
     name="evolve", help="Create an agent, skill, workflow, hook, schema or template, through six gates."
@@ -95,7 +95,7 @@ async def submit(
     elif file or staged.exists():
         submission = api.Submission(id=evolution.id, content=files.read_text(file or staged))
     else:
-        raise Rejected(f"{evolution.id} has no staged draft. {standing(evolution)}")
+        raise Rejected(f"{evolution.id} has no staged draft. {describe_state(evolution)}")
     await _act(options, api.SUBMIT_PHASE, submission)
 
 
@@ -135,7 +135,7 @@ async def status(id: Which = None, *, options: Options = DEFAULTS) -> None:
             raise
         options.show({"state": "idle"}, lambda _: say("Idle. Begin with `reknit evolve start`."))
     else:
-        options.show(evolution, recount)
+        options.show(evolution, print_gates)
 
 
 @command.command(name="list")

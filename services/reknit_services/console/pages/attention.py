@@ -32,7 +32,7 @@ async def attention(ctx: Context, _: Form) -> Values:
     skills = 0
     with suppress(Missing):  # the ledger has never run
         skills = (await streams.extent(ctx.bus, SKILL_RECORDS.stream)).messages
-    workers = await worker_states(ctx.bus, ctx.session.peers.replicas())
+    workers = await worker_states(ctx.bus, ctx.session.replicas.counts())
     alerts = await event_log.recent(ctx.bus, "alert", 20)
     return {
         "quarantined": [(skill, circuit) for skill, circuit in circuits.items() if circuit.quarantined],

@@ -42,7 +42,7 @@ async def fleet(ctx: Context, query: Form) -> Values:
             lambda it: f"{it.nodeId} {it.agent} {it.pod} {it.roles}",
             lambda it: "online" if it.online else "offline",
         ),
-        "workers": await worker_states(ctx.bus, ctx.session.peers.replicas()),
+        "workers": await worker_states(ctx.bus, ctx.session.replicas.counts()),
     }
 
 
@@ -98,4 +98,4 @@ async def find(ctx: Context, _: Form, id: str) -> Response:
 async def pulse(ctx: Context, _: Form) -> Response:
     """Return a cheap value that changes whenever a page may have."""
     ends = [(await streams.extent(ctx.bus, stream.name)).last for stream in (EVENTS, INTERNAL, DEAD)]
-    return PlainTextResponse(f"{ends} {ctx.session.peers.replicas().total()} {ctx.now() // 15}")
+    return PlainTextResponse(f"{ends} {ctx.session.replicas.counts().total()} {ctx.now() // 15}")

@@ -1,4 +1,4 @@
-"""Lock: the template that a draft starts from, and the schema that it must meet."""
+"""The Lock gate: the schema that a draft must meet, and what the coder is told."""
 
 import re
 from collections.abc import Iterator
@@ -74,13 +74,13 @@ def lock(request: Request, draft: str, *, house_rules: bool) -> GateVerdict:
 
 
 def section(document: ParsedArtifact, title: str) -> str | None:
-    """The text under the first heading that `title`, a regular expression, starts."""
+    """Return the text under the first heading that `title`, a regular expression, starts."""
     found = re.search(rf"(?ims)^(#{{1,4}}) +{title}[^\n]*$(.*?)(?=^\1 |\Z)", document.body)
     return found[2].strip() if found else None
 
 
 def brief(evolution: Evolution) -> str:
-    """What the coder is told."""
+    """Return what the coder is told."""
     request, last = evolution.request, next((gate for gate in evolution.gates[-1:] if not gate.passed), None)
     parts = [
         f"Finish the {request.type} named {request.name} in the file {request.place.file_name}.",

@@ -1,4 +1,4 @@
-"""The nine states. A phase is left forwards only by `judge`, on its own gate's verdict."""
+"""An evolution's nine states. A phase is left forwards only by `judge`, on its own gate's verdict."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -39,7 +39,7 @@ _GATES = 60
 
 @dataclass(frozen=True)
 class GateVerdict:
-    """`retry` sends a draft back to Lock; `wait` asks for a hand-in without counting against the gate."""
+    """A gate's decision. `retry` sends a draft back to Lock, and `wait` asks for a hand-in."""
 
     outcome: Literal["pass", "retry", "wait", "block", "abort"]
     notes: list[str] = field(default_factory=list)
@@ -99,7 +99,7 @@ def submit_draft(evolution: Evolution, content: str) -> Change[Evolution]:
 
 def resume(evolution: Evolution, name: str | None) -> Change[Evolution]:
     if evolution.state != "blocked":
-        raise Rejected(f"{evolution.id} is not blocked. {standing(evolution)}")
+        raise Rejected(f"{evolution.id} is not blocked. {describe_state(evolution)}")
     if name and evolution.phase != "validating":
         raise Rejected("the name can change only at Validate; abort, and start again")
     evolution.request.name = name or evolution.request.name
@@ -108,14 +108,14 @@ def resume(evolution: Evolution, name: str | None) -> Change[Evolution]:
 
 def approve(evolution: Evolution, by: str) -> Change[Evolution]:
     if not (evolution.state == "blocked" and evolution.phase == "enabling" and needs_approval(evolution)):
-        raise Rejected(f"{evolution.id} does not wait for approval. {standing(evolution)}")
+        raise Rejected(f"{evolution.id} does not wait for approval. {describe_state(evolution)}")
     evolution.approvedBy = by
     return _enter(evolution, "enabling", f"was approved by {by}")
 
 
 def abort(evolution: Evolution, why: str, now: float, action: str | None = None) -> Change[Evolution]:
     if evolution.ended:
-        raise Rejected(f"{evolution.id} has ended. {standing(evolution)}")
+        raise Rejected(f"{evolution.id} has ended. {describe_state(evolution)}")
     evolution.ended, evolution.tidying = now, evolution.started is not None
     evolution.blockedReason, evolution.abortedReason, evolution.recommendedAction = None, why, action
     _expire(evolution, now)
@@ -124,14 +124,14 @@ def abort(evolution: Evolution, why: str, now: float, action: str | None = None)
 
 def undo(evolution: Evolution, by: str, now: float) -> Change[Evolution]:
     if not evolution.success or evolution.undone:
-        raise Rejected(f"{evolution.id} has nothing to undo. {standing(evolution)}")
+        raise Rejected(f"{evolution.id} has nothing to undo. {describe_state(evolution)}")
     evolution.undone = evolution.tidying = True
     _expire(evolution, now)
     return _move(evolution, "idle", EvolutionUndone, f"was undone by {by}", *_publish(evolution, None))
 
 
 def recall(evolution: Evolution, now: float) -> Change[Evolution] | None:
-    """The workspace that published it has undone it."""
+    """Abort or undo an evolution because the workspace that published it has undone it."""
     if not evolution.ended:
         return abort(evolution, "Its publisher withdrew it", now)
     return undo(evolution, "its publisher", now) if evolution.success and not evolution.undone else None
@@ -145,11 +145,11 @@ def tidied(evolution: Evolution, problem: str | None = None) -> Change[Evolution
 
 
 def needs_approval(evolution: Evolution) -> list[str]:
-    """Why the draft may not be enabled until a person has approved it. Nothing, if it may."""
+    """Return why the draft may not be enabled until a person has approved it, or nothing."""
     return [] if evolution.approvedBy else permissions.of(evolution.request.type, evolution.draft or "")
 
 
-def standing(evolution: Evolution) -> str:
+def describe_state(evolution: Evolution) -> str:
     if evolution.success:
         return "It was undone." if evolution.undone else "It is enabled."
     if evolution.state in ("idle", "aborted"):
@@ -159,7 +159,7 @@ def standing(evolution: Evolution) -> str:
 
 def _expect(evolution: Evolution, phase: Phase, what: str) -> None:
     if evolution.state not in (phase, "blocked") or evolution.phase != phase or evolution.draft is not None:
-        raise Rejected(f"{evolution.id} takes no {what} now. {standing(evolution)}")
+        raise Rejected(f"{evolution.id} takes no {what} now. {describe_state(evolution)}")
 
 
 def _record(evolution: Evolution, gate: GateRun) -> None:
@@ -202,7 +202,7 @@ def _enter(evolution: Evolution, phase: Phase, happened: str) -> Change[Evolutio
 
 
 def _expire(evolution: Evolution, now: float) -> None:
-    """One that came from the fleet is remembered, or it would come again."""
+    """Set when the record is deleted. One from the fleet is kept, or it would come again."""
     evolution.forget_at = None if evolution.request.origin else now + _KEEP
 
 

@@ -1,4 +1,4 @@
-"""Evaluate and Validate: is it needed, and is there room for it?"""
+"""The Evaluate and Validate gates: whether an artifact is needed, and whether its name is free."""
 
 import re
 from collections.abc import Sequence

@@ -25,7 +25,7 @@ _INCLUDED_FILE = re.compile(r"(?<!\S)@(?:[~/.]|[\w-]+/\S*\.\w|[\w-]+\.(?:env|jso
 
 
 def of(kind: Kind, draft: str) -> list[str]:
-    """Each thing that the draft could do, in words for the person who must approve it."""
+    """Return each thing that the draft could do, in words for the person who must approve it."""
     if kind == "hook":
         return ["A hook is code"]
     document = parser.read(kind, draft)

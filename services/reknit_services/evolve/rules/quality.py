@@ -1,4 +1,4 @@
-"""Verify: is the draft finished, and does it work?"""
+"""The Verify gate: whether a draft is finished, and whether it works."""
 
 import ast
 import json
@@ -73,7 +73,7 @@ class SmokeTest:
 def problems(
     document: ParsedArtifact, entries: Sequence[CatalogEntry], settings: EvolveSettings
 ) -> list[str]:
-    """All that can be seen without running anything."""
+    """Return the faults that can be seen without running anything."""
     name = str(document.fields.get("name"))
     found = [
         *validation.check(document, name).errors,

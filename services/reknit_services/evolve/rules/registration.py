@@ -29,7 +29,7 @@ class Registration:
     head: str | None = None
 
     def applied(self, data: bytes, *, present: bool) -> bytes:
-        """The file with these lines or without them. Doing it twice changes nothing."""
+        """Return the file with these lines or without them. Doing it twice changes nothing."""
         ours = (self.section.heading, *(self.head or "").splitlines(), "")
         lines = [
             line for line in self.section.lines_in(data) if line not in ours and not line.endswith(self.mark)

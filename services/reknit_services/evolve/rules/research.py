@@ -1,4 +1,4 @@
-"""Obtain: is the research enough? And its report."""
+"""The Obtain gate: whether the research is enough, and its report."""
 
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +25,7 @@ def questions(request: Request) -> list[str]:
 def obtain(
     request: Request, findings: Findings, refused: Sequence[str], entries: Sequence[CatalogEntry], now: float
 ) -> GateVerdict:
-    """`findings` hold only the citations that the research worker confirmed."""
+    """Judge the research. `findings` hold only the citations that the research worker confirmed."""
     if missing := list(_missing(findings)):
         return GateVerdict(
             "block", [f"Missing research: {'; '.join(missing)}", *refused, *findings.gaps], MORE

@@ -100,7 +100,7 @@ def suggestion_from(event: Trigger) -> Suggestion:
 
 
 def rate_limit(settings: EvolveSettings, environment: Mapping[str, str]) -> int | str:
-    """How many may start unasked in an hour, or why none may. What cannot be read counts as no."""
+    """Return how many may start unasked in an hour, or why none may. An unreadable switch means none."""
     switch = environment.get("EVOLVE_AUTO_START") or str(settings.auto_start)
     if switch.strip().lower() not in ("true", "1"):
         return "auto-start is off"

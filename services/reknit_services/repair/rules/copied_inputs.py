@@ -29,7 +29,7 @@ class Quotes:
         self._inputs = [{it for it in _values(each) if not _holds(source, it)} for each in given]
 
     def in_tests(self, edits: Iterable[Edit]) -> list[str]:
-        """The files that hold one of an input's longer values, or all of its short ones."""
+        """Return the files that hold one of an input's longer values, or all of its short ones."""
 
         def quotes(text: str, values: set[str]) -> bool:
             found = {value for value in values if _holds(text, value)}
@@ -38,7 +38,7 @@ class Quotes:
         return [it.path for it in edits if any(quotes(it.after or "", values) for values in self._inputs)]
 
     def in_code(self, edits: Sequence[Edit]) -> list[str]:
-        """The files that gain a value. A fix may need a word such as "kelvin", but not in a comment."""
+        """Return the files that gain a value. A fix may need a word like "kelvin", but not in a comment."""
         values = {value for each in self._inputs for value in each if len(value) >= _SHORTEST}
 
         def quotes(edit: Edit) -> bool:
@@ -52,13 +52,13 @@ class Quotes:
 
 
 def _given(args: Any, skill: SkillSettings) -> Any:
-    """An input without the operator's own command."""
+    """Return an input without the operator's own command."""
     call = None if skill.entry else inputs.invocation(skill.command or [], args)
     return [call.arguments, call.stdin] if call else args
 
 
 def _values(value: Any) -> Iterator[str]:
-    """Each plain value, with the lines, the JSON and the personal data inside it."""
+    """Yield each plain value, with the lines, the JSON and the personal data inside it."""
     if isinstance(value, dict):
         yield from (key for key in value if _PERSONAL.search(key))
         value = list(value.values())
@@ -77,12 +77,12 @@ def _values(value: Any) -> Iterator[str]:
 
 
 def _holds(text: str, value: str) -> bool:
-    """Whether text has the value as it is, or as JSON spells it."""
+    """Return whether text has the value as it is, or as JSON spells it."""
     spellings = {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]}
     patterns = (rf"(?:(?<![\w.])|(?<=\\[nt])){re.escape(it)}(?!\w)" for it in spellings if it in text)
     return any(re.search(pattern, text) for pattern in patterns)
 
 
 def _is_a_word(value: str) -> bool:
-    """Such a value is in comments and names by chance."""
+    """Return whether a value is a plain word, which comments and names may hold by chance."""
     return bool(re.fullmatch(r"[a-z_]+", value))

@@ -49,13 +49,13 @@ def feedback(refusal: Check, gates: Sequence[GateResult], diff: str) -> str:
 
 
 def summary(edits: Sequence[Edit]) -> str:
-    """From the change itself, since a coder's account of it may be false."""
+    """Describe a fix from its edits, since a coder's account of it may be false."""
     told = (f"{edit.path}: {' '.join(edit.added_lines) or 'lines removed'}" for edit in edits)
     return one_line("; ".join(told), 300)
 
 
 def commit_message(repair: Repair) -> str:
-    """The checks that passed. An error's text may quote an input, so none is given, even within a hold."""
+    """Return a message that lists the checks. It has no error text, which may quote an input."""
     proof = "\n".join(f"- {check.name}: {check.detail}" for check in repair.checks)
     held = "".join(f"\nNeeds a person, because {hold.partition(':')[0]}." for hold in repair.holds)
     kind = repair.error.partition(":")[0]

@@ -59,7 +59,7 @@ def obstacle(skill: SkillSettings) -> str | None:
 
 
 def usable(skill: SkillSettings, captured: Iterable[Any]) -> list[Any]:
-    """Those that the skill's settings can run, each once however it was spelled."""
+    """Return the inputs that the skill's settings can run, each once however it was spelled."""
     found: dict[str, Any] = {}
     for args in captured:
         call = args if skill.entry else invocation(skill.command or [], args)
@@ -69,7 +69,7 @@ def usable(skill: SkillSettings, captured: Iterable[Any]) -> list[Any]:
 
 
 def invocation(command: Sequence[str], args: Any) -> Invocation | None:
-    """An event supplies only arguments and stdin, and only if it names no command but the operator's."""
+    """Return how to run an input. It supplies only arguments and stdin, to the operator's own command."""
     if isinstance(args, list):
         args = {"args": args}
     if not isinstance(args, dict):
@@ -100,7 +100,7 @@ def _words(command: Any) -> Sequence[str] | None:
 
 
 def _program(word: str) -> str:
-    """`/usr/bin/python3.12` is `python`, and `bash` is `sh`."""
+    """Return a program's plain name: `/usr/bin/python3.12` is `python`, and `bash` is `sh`."""
     name = posixpath.basename(word)
     return next(filter(None, found.groups())) if (found := _INTERPRETER.fullmatch(name)) else name
 
@@ -114,6 +114,6 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def split(failing: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    """Those to show the coder, and those to withhold."""
+    """Divide inputs into those to show the coder and those to withhold."""
     shown = (len(failing) + 1) // 2
     return list(failing[:shown]), list(failing[shown:])

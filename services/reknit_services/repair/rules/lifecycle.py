@@ -1,4 +1,4 @@
-"""A repair's course. Each rule changes the repair that it is given."""
+"""A repair's states. Each rule changes the repair that it is given."""
 
 from collections.abc import Collection
 
@@ -34,7 +34,7 @@ _KEPT = 90 * DAY
 def is_due(
     ticket: Ticket, repairs: Collection[Repair], workspace: str, settings: RepairSettings, now: float
 ) -> bool:
-    """Whether to start on a ticket unasked. `repairs` are the whole fleet's."""
+    """Return whether to start on a ticket unasked. `repairs` are the whole fleet's."""
     if any(_stands_in_the_way(it, ticket, settings, now) for it in repairs if it.skill == ticket.skill):
         return False
     if ticket.priority == "CRITICAL":
@@ -45,7 +45,7 @@ def is_due(
 
 
 def _stands_in_the_way(repair: Repair, ticket: Ticket, settings: RepairSettings, now: float) -> bool:
-    """A ticket gets one repair unasked, and a fix on trial may itself be the cause of a new error."""
+    """Return whether the ticket has had its repair, or a fix on trial may have caused its error."""
     is_on_trial = repair.watch and not repair.verified and now < repair.changed_at + settings.watch_seconds
     came_back = repair.verified and not repair.watch and ticket.changed_at > repair.changed_at
     return bool(repair.step or is_on_trial or (repair.ticket_id == ticket.id and not came_back))
@@ -158,7 +158,7 @@ def undo_asked(repair: Repair, now: float) -> Change[Repair] | None:
 
 
 def stranded(repair: Repair, why: str, now: float) -> Change[Repair]:
-    """The fix is in the user's branch, and the worker can do no more about it."""
+    """Hand over to a person a fix that is in their branch, when the worker can do no more."""
     move(repair, "applied", None, now, why)
     repair.watch = None
     return Change(repair, announce(repair, RepairNeedsReview, f"needs a person: {why}"))

@@ -24,7 +24,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def is_new_test(edit: Edit) -> bool:
-    """A new test, or data for one."""
+    """Return whether an edit adds a test, or data for one."""
     is_data = gate_evasion.is_among_tests(edit.path) and (edit.path.endswith(_DATA) or not edit.after)
     return (
         edit.before is None
@@ -113,7 +113,7 @@ def not_swallowed(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Ba
 
 
 def private(code: Sequence[str], tests: Sequence[str]) -> Check:
-    """`code` and `tests` are the files of each kind that quote a captured input."""
+    """Check that no captured input is quoted. `code` and `tests` are the files that do quote one."""
     if code:
         told = f"{code[0]} quotes a value from a captured input, which must stay out of git"
         return Check("private", False, f"{told}; leave it out, or make up an example")
@@ -128,7 +128,7 @@ def gates_pass(results: Sequence[GateResult], how: str = "") -> Check:
 
 
 def holds(baseline: Baseline, *, contained: bool) -> list[str]:
-    """Why a fix that passed every check must still wait for a person."""
+    """Return why a fix that passed every check must still wait for a person."""
     reasons = {
         f"it could not be replayed: {baseline.unreplayable}": baseline.unreplayable,
         "it is proven on a single input": len(baseline.shown) == 1 and not baseline.withheld,

@@ -73,7 +73,7 @@ _SHELL = '#!/bin/sh\n# {about}\nset -e\ncd "$(dirname "$0")/.."\n{lines}\n'
 def files(
     skill: SkillSettings, fingerprint: str, shown: Sequence[Any], *, folder: str, tooling: str
 ) -> dict[str, str]:
-    """`tooling` is the text of the gates' commands and of package.json, which tells the test's language."""
+    """Return the test's files. `tooling`, the gates' commands and package.json, tells their language."""
     about = f"Inputs that failed in production with error {fingerprint}. Written by reknit."
     python = f"{folder}/test_regression_{fingerprint}.py"
     if skill.entry:
@@ -98,6 +98,6 @@ def files(
 
 
 def gates(paths: Iterable[str]) -> dict[str, Gate]:
-    """A shell project has no gates to detect, so its regression test is run as one."""
+    """Return the gates that run the test in a shell project, which has none to detect."""
     scripts = [shlex.join(["sh", path]) for path in paths if path.endswith(".sh")]
     return {"test": Gate(command=" && ".join(scripts))} if scripts else {}

@@ -1,4 +1,4 @@
-"""Spotting a table of the inputs that the coder saw, which a default for all others would get past replay."""
+"""Detecting a patch that only special-cases the inputs that the coder saw."""
 
 import ast
 import json
@@ -17,7 +17,7 @@ _COMMENT = re.compile(r"(?m)(?:^|\s)(?:#|//).*|/\*(?s:.*?)\*/")
 
 
 def found(edits: Sequence[Edit], baseline: Baseline) -> bool:
-    """The code now spells out a value peculiar to each input that was shown, and none of a withheld one."""
+    """Return whether the code now has a value of each input that was shown, and none of a withheld one."""
     given = [*baseline.shown, *baseline.withheld, *(sample.args for sample in baseline.samples)]
     values = [_values(args) for args in given]
     counts = Counter(value for each in values for value in each)
@@ -46,7 +46,7 @@ def _holds(text: str, value: str) -> bool:
 
 
 def code(files: Iterable[tuple[str, str | None]]) -> str:
-    """The files' text, less comments and docstrings. Of Python, only its literals."""
+    """Return the files' text, less comments and docstrings. Of Python, it is only the literals."""
     return "\n".join(
         _constants(text or "") if path.endswith(".py") else _COMMENT.sub("", text or "")
         for path, text in files

@@ -60,7 +60,7 @@ def _others(source: str) -> Iterator[Handler]:
 
 
 def _block(code: str) -> str:
-    """Up to the brace that closes it."""
+    """Return a block's text, up to the brace that closes it."""
     depth = 1
     for brace in re.finditer("[{}]", code):
         if not (depth := depth + (1 if brace[0] == "{" else -1)):
@@ -113,7 +113,7 @@ def _names(*nodes: ast.AST) -> set[str]:
 
 
 def objection(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Baseline) -> str | None:
-    """`answers` are those of the inputs that used to fail, the withheld ones last."""
+    """Say how a patch hides the error. `answers` are the failing inputs', the withheld ones last."""
     added = {handler: edit.path for edit in edits for handler in added_handlers(edit)}
     if path := added.get("gives up"):
         return f"{path} now catches it and gives up"

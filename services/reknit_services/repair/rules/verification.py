@@ -14,10 +14,10 @@ _PROBE_AGAIN = 30
 _VERSIONS_KEPT = 50
 
 
-def begin(repair: Repair, account: SkillRecord, old: Iterable[str | None]) -> Verification:
-    tally = account.errors.get(repair.fingerprint)
+def begin(repair: Repair, record: SkillRecord, old: Iterable[str | None]) -> Verification:
+    tally = record.errors.get(repair.fingerprint)
     own = tally.faults if tally else 0
-    usual = (account.failures - account.expected - own) / max(account.calls - own, 1)
+    usual = (record.failures - record.expected - own) / max(record.calls - own, 1)
     versions = sorted({version for version in old if version and version != repair.version})
     return Verification(old_versions=versions, usual_failure_rate=max(usual, 0))
 
@@ -25,7 +25,7 @@ def begin(repair: Repair, account: SkillRecord, old: Iterable[str | None]) -> Ve
 def observe(
     repair: Repair, runs: Iterable[Run], on_disk: str | None, settings: RepairSettings, now: float
 ) -> Change[Repair] | None:
-    """`on_disk` is the skill's version now, which is new too if someone has edited it since."""
+    """Count real calls for or against a fix. `on_disk` is the skill's version now, which is new too."""
     watch = repair.watch
     if watch is None:
         return None

@@ -21,7 +21,7 @@ _POLARITY = frozenset(terms("never always cannot avoid don doesn must"))
 
 
 def draw(task: str, pages: Sequence[Page], found_by: Mapping[str, str]) -> Findings:
-    """Without a model, a finding is a sentence that bears on the task, in its source's own words."""
+    """Draw findings with no model. Each is a sentence that bears on the task, in its source's words."""
     topic = set(terms(task))
     claims: list[Claim] = []
     for page in pages:
@@ -108,7 +108,7 @@ def _decision(claim: Claim) -> Decision:
 
 
 def _risk(claim: Claim, advice: Sequence[Claim]) -> Risk:
-    """Its mitigation is the advice that has most words in common with it."""
+    """Make a risk, whose mitigation is the advice that has most words in common with it."""
     nearest = max(advice, key=lambda other: len(_subject(other.text) & _subject(claim.text)), default=None)
     return Risk(
         text=claim.text,

@@ -29,7 +29,7 @@ class Page:
         return [text for text in dict.fromkeys(found) if 30 <= len(text) <= 400 and text[-1] in ".!"][:3000]
 
     def objection_to(self, quote: str) -> str | None:
-        """Case, spacing and punctuation may differ from the page's; the words may not."""
+        """Say why a quote is not on the page. Case, spacing and punctuation may differ."""
         wanted = _letters(quote)
         if len(wanted) < _SHORTEST_QUOTE:
             return f"a quote needs at least {_SHORTEST_QUOTE} letters"

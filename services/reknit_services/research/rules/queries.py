@@ -41,13 +41,13 @@ class Question:
 
 
 def technologies(task: str) -> set[str]:
-    """The libraries, APIs and products that a task names."""
+    """Return the libraries, APIs and products that a task names."""
     named = {name for groups in _TECHNOLOGY.findall(task) for name in groups if name}
     return {name for name in named if set(terms(name)) - _PLAIN}
 
 
 def questions(inquiry: Inquiry, familiar: Collection[str], year: int) -> list[Question]:
-    """A clear task that names only what is `familiar` to the codebase needs no research."""
+    """Return what to research. A clear task that names only what is `familiar` needs nothing."""
     if inquiry.questions:
         return [_targeted(text, year) for text in inquiry.questions[:5]]
     sentences = [text for text in _SENTENCE_END.split(inquiry.task.strip()) if text]
@@ -65,7 +65,7 @@ def questions(inquiry: Inquiry, familiar: Collection[str], year: int) -> list[Qu
 
 
 def ranked(results: Iterable[Sequence[str]], official: Collection[str]) -> list[str]:
-    """The addresses in several lists of results: by authority, then by how often and how high they came."""
+    """Order the addresses in lists of results by authority, then by how often and how high they came."""
     votes: Counter[str] = Counter()
     for urls in results:
         for place, url in enumerate(urls):

@@ -1,4 +1,4 @@
-"""SPECIFICATION.md. Whatever came from a page is escaped, so it can add no heading, link or task."""
+"""Writing SPECIFICATION.md. Text from a page is escaped, so it can add no heading, link or task."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -104,7 +104,7 @@ def _destination(pending: PendingNotices, check: str, status: Literal["warning",
 
 async def _workers(bus: Bus, here: str) -> list[Checkup]:
     expected = [f"{each.name}@{here}" if each.local else each.name for each in workers.load(workers.names())]
-    states = await worker_states(bus, await replicas.overhear(bus, expected), expected)
+    states = await worker_states(bus, await replicas.count_replicas(bus, expected), expected)
     found = [worker(state) for state in states if state.workspace in (None, here)]
     with suppress(Missing):  # no worker has ever run
         if gone := await checkpoints.retired(bus):

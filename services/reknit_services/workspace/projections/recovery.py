@@ -71,7 +71,7 @@ async def write_agents(ctx: Context) -> None:
 
 def _can_ask(ctx: Context) -> bool:
     """Return whether the recovery worker is up. If not, the projections run again when it joins."""
-    return ctx.session.peers.is_alive("recovery")
+    return ctx.session.replicas.is_alive("recovery")
 
 
 def _root_cause_report(incident: Incident) -> dict[str, object]:
