@@ -35,7 +35,7 @@ from reknit_services.tools import workers
 from support import evolutions
 from support.faults import Faults
 from support.fleet import Fleet
-from support.servers import Cluster, as_user
+from support.servers import Cluster, as_user, for_a_cluster
 from support.waiting import eventually
 from support.web import Web, pages_about
 
@@ -132,7 +132,8 @@ async def read_files(workspace, read):
 async def test_nothing_is_lost_doubled_or_stuck(
     processes, nats_binary, workspace, home, tmp_path, monkeypatch
 ):
-    cluster = Cluster(processes, nats_binary, tmp_path, int(os.environ.get("CHAOS_SERVERS", "1")))
+    size = int(os.environ.get("CHAOS_SERVERS", "1"))
+    cluster = Cluster(processes, for_a_cluster() if size > 1 else nats_binary, tmp_path, size)
     for name, value in as_user("operator", **cluster.env).items():
         monkeypatch.setenv(name, value)
     for path in (cluster.configs / "single.conf", cluster.configs / "cluster.conf"):

@@ -34,10 +34,20 @@ LOAD = """
 """
 
 
+@pytest.fixture(scope="module")
+def cluster_binary():
+    return servers.for_a_cluster()
+
+
+@pytest.fixture(scope="module")
+def old_binary():
+    return servers.from_debian("bookworm")
+
+
 async def test_a_cluster_loses_its_leader_under_load_and_nothing_else(
-    processes, nats_binary, tmp_path, monkeypatch
+    processes, cluster_binary, tmp_path, monkeypatch
 ):
-    cluster = servers.Cluster(processes, nats_binary, tmp_path)
+    cluster = servers.Cluster(processes, cluster_binary, tmp_path)
     await cluster.start()
     env = as_user("operator", **cluster.env)
     for name, value in env.items():
@@ -72,9 +82,9 @@ class Total(Record):
 
 
 async def test_racing_writes_to_a_replicated_record_lose_nothing(
-    processes, nats_binary, tmp_path, monkeypatch
+    processes, cluster_binary, tmp_path, monkeypatch
 ):
-    cluster, totals = servers.Cluster(processes, nats_binary, tmp_path), Table("totals", Total)
+    cluster, totals = servers.Cluster(processes, cluster_binary, tmp_path), Table("totals", Total)
     await cluster.start()
     for name, value in as_user("operator", **cluster.env).items():
         monkeypatch.setenv(name, value)
@@ -93,6 +103,27 @@ async def test_racing_writes_to_a_replicated_record_lose_nothing(
         assert await Store(bus, totals).get("one") == Total(100)
         twins = (bus.store(totals.subject("two"), b"{}", headers={"Nats-Msg-Id": "same"}) for _ in range(20))
         assert len(set(await asyncio.gather(*twins))) == 1
+
+
+async def test_a_cluster_of_nats_2_9_is_refused(processes, old_binary, tmp_path, monkeypatch):
+    cluster = servers.Cluster(processes, old_binary, tmp_path)
+    await cluster.start()
+    for name, value in as_user("operator", **cluster.env).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(BusUnavailable, match=r"cluster of NATS 2\.9.*Upgrade its servers to 2\.10"):
+        await Bus.connect()
+    status, doctor = await processes.run("status"), await processes.run("doctor")
+    assert status.code and "Upgrade its servers" in status.err
+    assert doctor.code and "Upgrade its servers" in " ".join(doctor.out.split())
+
+
+async def test_a_lone_leaf_node_of_nats_2_9_is_no_cluster(processes, old_binary, tmp_path):
+    address, hub = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    config = {"listen": address, "server_name": "edge", "leafnodes": {"remotes": [{"url": f"nats://{hub}"}]}}
+    (tmp_path / "nats.conf").write_text(json.dumps(config, indent=1) + "\n")
+    await servers.serve(processes, old_binary, tmp_path / "nats.conf")
+    async with await Bus.connect(address) as bus:
+        assert bus.server_info["version"].startswith("2.9.")
 
 
 async def test_a_repeat_waits_for_its_twin_to_be_stored_but_not_for_ever(fleet):

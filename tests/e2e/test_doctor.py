@@ -77,8 +77,6 @@ def test_a_local_worker_fails_only_if_work_waits_for_it():
 def test_an_old_server_and_a_stopped_or_lagging_worker():
     statuses = [checks.server(version, "").status for version in ("2.9.9", "2.9.10", "2.15.1-RC.1")]
     assert statuses == ["failed", "ok", "ok"]
-    clusters = [checks.server(version, "", clustered=True).status for version in ("2.9.25", "2.10.0")]
-    assert clusters == ["warning", "ok"]
     states = [
         WorkerState(name="a", workspace=None, replicas=n, lag_seconds=s) for n, s in [(0, 0), (1, 99), (2, 1)]
     ]

@@ -38,7 +38,7 @@ async def test_importing_twice_counts_once_and_trips_nothing(fleet, processes, w
     await fleet.start(*MONITOR)
     lines = "\n".join(map(json.dumps, CALLS))
     (workspace / "calls.jsonl").write_text(lines)
-    (workspace / "again.jsonl").write_text(f"{lines}\n\n{{broken\n".replace("\n", "\r\n"), "utf-16")
+    (workspace / "again.jsonl").write_text(f"{lines}\n\n{{broken\n".replace("\n", "\r\n"), "utf-8-sig")
     (workspace / "ledger.json").write_text(json.dumps(LEDGER, indent=2))
 
     first, again, *_ = await asyncio.gather(

@@ -1,14 +1,50 @@
 """nats-server under the configs that we ship, on loopback."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import pytest
+
+from reknit.util import files, paths
+from reknit_services.tools.nats_server import binary
 from reknit_services.tools.nats_server.process import free_port
 
 CONFIGS = Path(__file__).parents[2] / "deploy/nats"
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 PASSWORDS = {"operator": "0p-secret", "worker": "w0rker/secret", "agent": "123agent@secret"}
+
+
+def from_debian(suite):
+    """The nats-server of a Debian release, from this machine's mirror: 2.9 in bookworm, 2.10 in trixie."""
+    program = paths.cache() / f"nats-server-{suite}"
+    if not program.exists():
+        if not (mirror := _debian_mirror()):
+            pytest.skip(f"{program} is missing, and this is no Debian system")
+        with TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
+            sources, config = Path(scratch, "sources.list"), Path(scratch, "apt.conf")
+            sources.write_text(f"deb [signed-by={KEYRING}] {mirror} {suite} main\n")
+            config.write_text(f'Dir::Etc::sourcelist "{sources}"; Dir::Etc::sourceparts "-";\n')
+            patch.setenv("APT_CONFIG", str(config))
+            with files.replacing(program) as file:
+                file.write(binary.from_debian())
+                os.fchmod(file.fileno(), 0o755)
+    return program
+
+
+def _debian_mirror():
+    command = "apt-get indextargets --no-release-info --format '$(REPO_URI)'"
+    mirrors = subprocess.run(command, shell=True, capture_output=True, text=True, check=False).stdout.split()
+    return next((mirror for mirror in mirrors if mirror.endswith("/debian/")), None)
+
+
+def for_a_cluster():
+    """The nats-server that the other tests use, unless it is too old for a cluster."""
+    usual = binary.provide(os.environ.get("REKNIT_SERVER__BINARY"))
+    return usual if binary.version_of(usual) >= (2, 10) else from_debian("trixie")
 
 
 def quoted(**values):

@@ -163,7 +163,9 @@ def test_what_would_not_load_is_an_error():
 def test_the_catalog_shows_duplicates_overlaps_and_the_unregistered(workspace):
     put(workspace, ".claude/agents/a/one.md", AGENT)
     put(
-        workspace, ".claude/agents/b/two.md", AGENT.replace("queries are slow", "roses wilt").encode("utf-16")
+        workspace,
+        ".claude/agents/b/two.md",
+        AGENT.replace("queries are slow", "roses wilt").encode("utf-8-sig"),
     )
     put(workspace, ".claude/skills/speed/SKILL.md", "---\ndescription: For slow queries\n---\n")
     put(workspace, ".claude/templates/odd.md", b"\xff\xff\xfa")

@@ -196,7 +196,7 @@ def test_a_runtimes_settings_take_the_hooks_or_are_left_alone(tmp_path_factory, 
 
 def test_a_backup_with_any_byte_damaged_is_refused_or_still_whole(tmp_path):
     path, about = tmp_path / "backup.zip", {"config": {"name": "REKNIT_CALLS"}}
-    manifest = Manifest(1, "1.0", "today", {"REKNIT_CALLS": about})
+    manifest = Manifest(1, "1.0", "today", {"REKNIT_CALLS": about}, "2.9.10")
     with zipfile.ZipFile(path, "w") as backup:
         backup.writestr("REKNIT_CALLS", b"calls")
         backup.writestr("manifest.json", codec.encode(manifest))

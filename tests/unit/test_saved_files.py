@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from reknit.errors import Rejected
 from reknit.util import files
 from reknit_services.builder.coders.builtin import Files
 from reknit_services.common.staging import gates
@@ -35,17 +36,27 @@ def test_the_built_in_coder_keeps_line_endings(workspace):
     assert (workspace / "a.py").read_bytes() == b"a = 1\r\nz = 0\r\nb = 4\r\nc = 5\r\n"
 
 
-def test_hooks_are_found_in_settings_that_were_saved_as_utf_16(workspace):
+def test_hooks_are_found_behind_a_byte_order_mark(workspace):
     runtime = runtimes.find("claude-code", workspace)
     plans.install(runtime, ["reknit-hook", "claude-code"]).apply()
-    runtime.file.write_text(runtime.file.read_text(), "utf-16")
-    assert plans.mentions_reknit(runtime)
+    runtime.file.write_text(runtime.file.read_text(), "utf-8-sig")
+    assert plans.mentions_reknit(runtime) and plans.installed_command(runtime)
 
 
-async def test_an_error_on_stdin_may_be_utf_16(processes, workspace):
-    (workspace / "error.txt").write_text("TimeoutError: timed out\r\n", "utf-16")
-    done = await processes.spawn("sh", "-c", '"$@" explain --json < error.txt', "sh", *REKNIT).wait()
-    assert json.loads(done.out)["diagnosis"]["kind"] == "timeout"
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("utf-32", 1), ("cp1252", 2)])
+def test_another_encoding_is_named_as_the_cause(workspace, encoding, line):
+    (workspace / "a.txt").write_text("tea\ncafé", encoding)
+    with pytest.raises(Rejected, match=f"a.txt: line {line} is not UTF-8"):
+        files.read_text(workspace / "a.txt")
+
+
+async def test_stdin_is_read_like_a_file(processes, workspace):
+    async def explain(encoding):
+        (workspace / "error.txt").write_text("TimeoutError: timed out\r\n", encoding)
+        return await processes.spawn("sh", "-c", '"$@" explain --json < error.txt', "sh", *REKNIT).wait()
+
+    assert json.loads((await explain("utf-8-sig")).out)["diagnosis"]["kind"] == "timeout"
+    assert "stdin: line 1 is not UTF-8" in (await explain("utf-16")).err
 
 
 async def test_a_file_that_cannot_be_read_is_named(processes):

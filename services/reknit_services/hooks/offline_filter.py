@@ -40,7 +40,6 @@ def _may_matter(payload: Payload) -> bool:
 def _may_be_enforced(cwd: Path) -> bool:
     for folder in (cwd, *cwd.parents, paths.workspace()):
         with suppress(OSError, ValueError):
-            settings = (folder / "reknit.toml").read_bytes().replace(b"\0", b"")  # it may be UTF-16
-            if re.search(rb"^[^#\n]*enforce", settings, re.MULTILINE):
+            if re.search(rb"^[^#\n]*enforce", (folder / "reknit.toml").read_bytes(), re.MULTILINE):
                 return True
     return any(name.startswith("REKNIT_EVOLVE__") for name in os.environ)

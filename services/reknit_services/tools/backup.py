@@ -33,7 +33,7 @@ class Manifest(msgspec.Struct):
     reknit: str
     created: str
     streams: dict[str, dict[str, Any]]
-    nats: str = "of an unknown version"
+    nats: str
 
     @property
     def summary(self) -> dict[str, Any]:

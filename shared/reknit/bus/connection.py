@@ -39,6 +39,10 @@ class NoResponders(BusUnavailable):
     """Nothing listens on the subject."""
 
 
+class OldCluster(BusUnavailable):
+    """The servers are a cluster of NATS 2.9, which reknit refuses to use."""
+
+
 class _DuplicateInProgress(BusUnavailable):
     """A cluster has not finished storing a message with the same id, so it cannot yet call this a repeat."""
 
@@ -88,6 +92,13 @@ class Bus:
             raise BusUnavailable(
                 f"Cannot reach the bus at {without_credentials(address)} ({cause}). {START_HINT}"
             ) from None
+        info = bus.server_info  # a lone leaf node gives its own name as its cluster's
+        if info["version"].startswith("2.9.") and info.get("cluster") not in (None, info["server_name"]):
+            await bus.close()
+            raise OldCluster(
+                f"The bus is a cluster of NATS {info['version']}, which can lose acknowledged messages. "
+                "Upgrade its servers to 2.10 or later, or use a single server."
+            )
         return bus
 
     async def _open(self, servers: list[str], name: str) -> None:
@@ -176,18 +187,7 @@ class Bus:
     ) -> int:
         """Like `store`, but raise `Conflict` unless `revision` is still the subject's latest."""
         checks = {**headers, "Nats-Expected-Last-Subject-Sequence": str(revision)}
-        if self._compares_too_early:
-            checks["Nats-Msg-Id"] = f"{revision} {subject}"
-        stored = checked(await self.request(subject, data, headers=checks))
-        if stored.get("duplicate"):
-            raise Conflict(subject)
-        return int(stored["seq"])
-
-    @property
-    def _compares_too_early(self) -> bool:
-        """An old cluster lets two writes that are on their way both pass. It does drop a repeated id."""
-        version = self.client.connected_server_version
-        return (version.major, version.minor) < (2, 10) and "cluster" in self.server_info
+        return int(checked(await self.request(subject, data, headers=checks))["seq"])
 
     async def jetstream(self, operation: str, /, **body: object) -> dict[str, Any]:
         """Call the JetStream API."""

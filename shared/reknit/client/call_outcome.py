@@ -213,7 +213,8 @@ class CallObserver:
 
     @cached_property
     def _parameters(self) -> list[str]:
-        return capture.parameters_of(self.function)
+        parameters = self._signature.parameters.values()
+        return [it.name for it in parameters if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)]
 
     def _arguments(self, inputs: RawArguments) -> Arguments:
         try:
@@ -226,7 +227,7 @@ class CallObserver:
 
 def _signature_of(function: Function) -> inspect.Signature:
     """Return a function's signature, or an empty one if it has none, as some built-ins do not."""
-    with suppress(ValueError, TypeError):
+    with suppress(Exception):
         return inspect.signature(function)
     return inspect.Signature()
 

@@ -9,7 +9,6 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import CodeType
@@ -17,6 +16,7 @@ from typing import Any
 
 import reknit
 from reknit import limits
+from reknit.diagnosis.retry_after import from_header
 from reknit.model.calls import Call
 from reknit.util import times
 from reknit.util.text import trim
@@ -70,10 +70,7 @@ def _retry_after(error: BaseException) -> float | None:
         with suppress(Exception):  # most have no such thing
             response = getattr(each, "response", None)
             headers = (each if response is None else response).headers  # type: ignore[union-attr]
-            stated = headers.get("Retry-After") or headers["retry-after"]
-            is_a_date = "GMT" in stated
-            wait = parsedate_to_datetime(stated).timestamp() - times.now() if is_a_date else float(stated)
-            return min(max(0.0, wait), 1e9)
+            return from_header(headers.get("Retry-After") or headers["retry-after"], times.now())
     return None
 
 
@@ -174,14 +171,6 @@ def source_of(code: CodeType | None) -> str | None:
     with suppress(Exception):
         return inspect.getsource(code) if code else None
     return None
-
-
-def parameters_of(function: Callable[..., object]) -> list[str]:
-    """The names that positional arguments take."""
-    with suppress(Exception):
-        parameters = inspect.signature(function).parameters.values()
-        return [it.name for it in parameters if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)]
-    return []
 
 
 def named(

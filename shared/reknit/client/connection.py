@@ -284,7 +284,7 @@ class Connection:
         await self._connected(6)
         await self._flush(60)
         if self._bus is None:
-            raise BusUnavailable(self._fault if START_HINT in self._fault else f"{self._fault}. {START_HINT}")
+            raise BusUnavailable(self._fault)
         return await api.call(self._bus, endpoint, request, timeout=60)
 
     async def _claim(self, claim: ProbeRequest) -> ProbeAnswer | None:

@@ -214,7 +214,7 @@ class Recorder:
                 faults=settings.monitor.fail_threshold,
                 event=None,
                 basis=judgement.blame.basis,
-                retry_after=diagnosis.retry_after if call.retry_after is None else call.retry_after,
+                retry_after=call.wait(diagnosis),
             )
             self.circuits.failed(Run.failed(call, ended, found, judgement), culprit)
             self._await_evidence(call, is_a_bug=first.basis == "bug")

@@ -1,9 +1,9 @@
 """How long a service asked its caller to wait."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from reknit.diagnosis.regex import any_of, compiled
+from reknit.util import times
 
 _UNIT = r"ms|milli[a-z]{0,7}|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|秒|分钟?"
 _PART = rf"(\d{{1,9}}(?:\.\d{{1,12}})?|\ban?(?= )|\bone) ?({_UNIT})(?![a-z])"
@@ -30,8 +30,8 @@ _SECONDS = {"s": 1, "秒": 1, "m": 60, "分": 60, "h": 3600, "d": 86_400}
 
 _MOMENT = (
     r"(?i)(?:retry[ _-]?after|(?:try again|retry|resets?)[ _-]?(?:at|on)|reset|until|limit reached\|)"
-    r"""[\\'" :=]{0,8}(?:(?P<epoch>1\d{9})(?:\d{3})?\b|(?P<http>\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT)"""
-    r"|(?P<iso>\d{4}-\d\d-\d\d[T ][\d:.]{5,18}(?:Z|[+-]\d\d:\d\d)?))"
+    r"""[\\'" :=]{0,8}(?:(?P<epoch>1\d{9})(?:\d{3})?\b|(?P<date>\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT"""
+    r"|\d{4}-\d\d-\d\d[T ][\d:.]{5,18}(?:Z|[+-]\d\d:\d\d)?))"
 )
 
 
@@ -45,9 +45,14 @@ def retry_after(text: str, now: float | None = None) -> float | None:
             return _seconds(stated["wait"].lower(), is_ms=bool(stated.groupdict().get("ms")))
     if now is not None and (moment := compiled(_MOMENT).search(text)):
         with suppress(ValueError):
-            wait = float(moment["epoch"] or _timestamp(moment["http"], moment["iso"])) - now
+            wait = _timestamp(moment["epoch"] or moment["date"]) - now
             return round(wait, 6) if wait > 0 else None
     return None
+
+
+def from_header(value: str, now: float) -> float:
+    """Return the seconds in a `Retry-After` header. Raise `ValueError` unless it is a number or a date."""
+    return min(max(0.0, _timestamp(value) - now if "GMT" in value else float(value)), 1e9)
 
 
 def _seconds(wait: str, *, is_ms: bool) -> float:
@@ -59,10 +64,8 @@ def _unit(name: str) -> float:
     return 0.001 if name.startswith(("ms", "milli")) else _SECONDS[name[0]]
 
 
-def _timestamp(http: str | None, iso: str) -> float:
-    if http:
-        from email.utils import parsedate_to_datetime  # slow to import, and seldom needed
+def _timestamp(date: str) -> float:
+    """Parse an HTTP date, or anything that `times.parse` reads."""
+    from email.utils import parsedate_to_datetime  # slow to import, and seldom needed
 
-        return parsedate_to_datetime(http).timestamp()
-    moment = datetime.fromisoformat(iso)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return parsedate_to_datetime(date).timestamp() if "GMT" in date else times.parse(date)

@@ -62,6 +62,10 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
         """The type, message and traceback of a failure."""
         return self.error_type or "Error", self.error_message or "", self.traceback or ""
 
+    def wait(self, diagnosis: Diagnosis) -> float | None:
+        """Return the seconds that the service asked to wait: in its header, or else in the error's text."""
+        return diagnosis.retry_after if self.retry_after is None else self.retry_after
+
     def blame(self, diagnosis: Diagnosis) -> Blame:
         """Return whose fault a failure is, as far as this call shows."""
         if self.expected:

@@ -1,6 +1,5 @@
 """Reading files as people save them, and writing files that are never seen half done."""
 
-import json
 import os
 import secrets
 from collections.abc import Iterator
@@ -14,21 +13,16 @@ from reknit.util.names import new_id
 
 
 def read_text(path: Path) -> str:
-    """The text of a UTF-8, UTF-16 or UTF-32 file, without its byte order mark."""
+    """Return the text of a UTF-8 file, without any byte order mark. Other encodings are rejected."""
     return decode_text(path.read_bytes(), str(path))
 
 
 def decode_text(data: bytes, source: str) -> str:
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise Rejected(f"{source}: line {line} is not UTF-8; save the file as UTF-8") from None
-
-
-def as_text(data: bytes) -> str:
-    """Like `decode_text`, for text that is of use even if some of it cannot be read."""
-    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def sha256(path: Path) -> str:

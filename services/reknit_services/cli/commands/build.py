@@ -46,7 +46,7 @@ async def command(
         For the whole job.
     """
     request = Build(
-        task=files.as_text(sys.stdin.buffer.read()) if task == "-" else task,
+        task=files.decode_text(sys.stdin.buffer.read(), "stdin") if task == "-" else task,
         criteria=criterion or [],
         research=research,
         approved=yes,

@@ -34,7 +34,7 @@ async def command(
         if explained.merged and not options.json:
             say(f"\nMerged into it: {', '.join(explained.merged)}")
         return
-    text = "" if sys.stdin.isatty() else files.as_text(sys.stdin.buffer.read())
+    text = "" if sys.stdin.isatty() else files.decode_text(sys.stdin.buffer.read(), "stdin")
     if not text.strip():
         raise UsageError("give a fingerprint, or an error on stdin")
     local = settings.load(options.folder)

@@ -51,7 +51,7 @@ async def submit(
     """
     async with Orders(options.url) as orders:
         order = await orders.submit(
-            files.as_text(sys.stdin.buffer.read()) if task == "-" else task,
+            files.decode_text(sys.stdin.buffer.read(), "stdin") if task == "-" else task,
             role=role,
             order_id=order_id,
             node=node,

@@ -12,7 +12,6 @@ from reknit.errors import UNPARSABLE
 from reknit.model.jobs import GateResult
 from reknit.model.scrub import shortener
 from reknit.settings.builder import Gate
-from reknit.util import files
 from reknit_services.common.sandbox import Outcome
 from reknit_services.common.staging.stage import Stage
 
@@ -103,7 +102,7 @@ def _go(project: Path) -> dict[str, str]:
 
 
 def _text(file: Path) -> str:
-    return files.as_text(file.read_bytes()) if file.is_file() else ""
+    return file.read_text("utf-8-sig", "replace") if file.is_file() else ""
 
 
 def with_scripts(gates: Iterable[Gate], stage: Stage) -> list[Gate]:

@@ -17,7 +17,7 @@ from reknit.client import skill_files
 from reknit.errors import Rejected
 from reknit.settings import Settings
 from reknit.util import paths
-from reknit.util.files import as_text
+from reknit.util.files import decode_text
 from reknit_services.common import sandbox
 from reknit_services.common.staging.git import Edit, Repository, git
 
@@ -125,7 +125,7 @@ class Stage:
     def read(self, path: str) -> str | None:
         file = self.workspace / path
         is_own = file.is_file() and file.resolve().is_relative_to(self.root)
-        return as_text(file.read_bytes()) if is_own else None
+        return decode_text(file.read_bytes(), path) if is_own else None
 
     def write(self, files: Mapping[str, str]) -> None:
         for path, text in files.items():

@@ -334,9 +334,7 @@ class _Counter:
         )
         failure.count += call.count
         failure.ts, failure.faults = max(failure.ts, ts), entry.faults
-        failure.retry_after = (
-            occurrence.diagnosis.retry_after if call.retry_after is None else call.retry_after
-        )
+        failure.retry_after = call.wait(occurrence.diagnosis)
 
     def effects(self) -> list[Effect]:
         if not (self.runs or self.failures or self.passing_inputs):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from reknit.bus import Bus, Missing, api
-from reknit.bus.connection import START_HINT, NoResponders, without_credentials
+from reknit.bus.connection import START_HINT, NoResponders, OldCluster, without_credentials
 from reknit.errors import BusUnavailable, NotFound
 from reknit.model.health import HEALTH
 from reknit.model.ledger import WhichSkill
@@ -34,7 +34,7 @@ async def examine(url: str | None, workspace: Path, settings: Settings | None) -
             if not bus.server_info.get("jetstream"):
                 return [Checkup("server", "failed", "It has no JetStream.", "Start it with --jetstream.")]
             version, address = str(bus.server_info["version"]), paths.bus_url(url) or ""
-            found = [server(version, address, clustered="cluster" in bus.server_info)]
+            found = [server(version, address)]
             try:
                 await bus.jetstream("INFO")
             except NoResponders:
@@ -43,19 +43,18 @@ async def examine(url: str | None, workspace: Path, settings: Settings | None) -
                 found += await _workers(bus, paths.workspace_id(workspace))
                 found += await notifications(bus, settings.notify.urls if settings else ())
             return found + (await _fleet_settings(bus, settings) if settings else [])
+    except OldCluster as error:
+        return [Checkup("server", "failed", str(error))]
     except BusUnavailable as error:
         return [Checkup("server", "failed", str(error).removesuffix(START_HINT).strip(), START_HINT)]
 
 
-def server(version: str, address: str, *, clustered: bool = False) -> Checkup:
+def server(version: str, address: str) -> Checkup:
     detail = f"NATS {version} at {without_credentials(address)}"
     release = tuple(map(int, re.findall(r"\d+", version)[:3]))
     if release < OLDEST_SERVER:
         oldest = ".".join(map(str, OLDEST_SERVER))
         return Checkup("server", "failed", detail, f"Upgrade nats-server to {oldest} or later.")
-    if clustered and release < (2, 10):
-        risk = f"{detail}. A 2.9 cluster that loses its leader can skip messages that it acknowledged"
-        return Checkup("server", "warning", risk, "Upgrade the cluster to a current nats-server.")
     return Checkup("server", "ok", detail)
 
 

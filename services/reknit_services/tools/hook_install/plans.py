@@ -84,7 +84,7 @@ def uninstall(runtime: Runtime) -> InstallPlan:
 
 
 def mentions_reknit(runtime: Runtime) -> bool:
-    return "reknit-hook" in files.as_text(_bytes(runtime.file) or b"")
+    return runtime.file.exists() and "reknit-hook" in files.read_text(runtime.file)
 
 
 def installed_command(runtime: Runtime) -> list[str] | None:
@@ -129,4 +129,4 @@ def _bytes(path: Path) -> bytes | None:
 
 
 def _lines(data: bytes | None) -> list[str]:
-    return files.as_text(data or b"").splitlines()
+    return (data or b"").decode("utf-8-sig", "replace").splitlines()

@@ -40,20 +40,7 @@ _PHONE = (
     rf"|(?<![\w.+-]){_AMERICAN}|(?<![\w.:/-])(?<!\d ){_NATIONAL}){_END}"
 )
 _LABELLED = rf"(?ai)(?<![a-z]){_PHONE_NAME}(?:[\\'\"*:=#. \uff1a]|is ){{0,8}}+\+?({_GROUPS}){_END}"
-_LABEL_STEMS = (
-    "phon",
-    "tel",
-    "tél",
-    "mobile",
-    "cell",
-    "fax",
-    "whatsapp",
-    "msisdn",
-    "number",
-    "话",
-    "話",
-    "机",
-)
+_LABEL_STEMS = words("phon tel tél mobile cell fax whatsapp msisdn number 话 話 机")
 _NOT_A_PHONE = r"\d+\.\d+|(?:\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{4})(?: .*)?|.*000[ .]?000"
 _CHANGED = 7  # digits at a number's end, so that it is the same with and without its country's code
 
