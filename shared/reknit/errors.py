@@ -1,4 +1,4 @@
-"""The ways in which reknit says no. Each message is written for a person to read."""
+"""reknit's exceptions. Each message is written for a person to read."""
 
 UNPARSABLE = (ValueError, SyntaxError, OverflowError, RecursionError, MemoryError)
 """What Python's own parsers raise. `ast` says MemoryError of code that is nested too deep."""

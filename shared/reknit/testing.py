@@ -27,7 +27,7 @@ class OfflineMonitor(SkillMonitor):
         return self._connection
 
     def calls(self, skill: str | None = None) -> list[Call]:
-        """What would have been published, redacted: one entry for each call."""
+        """Return what would have been published, redacted: one entry for each call."""
         self.flush()
         return [call for call in self._connection.calls if skill in (None, call.skill)]
 
@@ -35,7 +35,7 @@ class OfflineMonitor(SkillMonitor):
         return [call for call in self.calls(skill) if not call.ok]
 
     def is_quarantined(self, skill_name: str) -> bool:
-        """True until a probe succeeds, so that a test may use a cooldown of 0."""
+        """Return whether a circuit is open. Only a good probe closes it, so a cooldown may be 0."""
         return self._skills.recorder(skill_name).circuits.is_open(CALLER.get())
 
     def quarantine(self, skill: str, reason: str = "a test said so") -> None:

@@ -106,7 +106,10 @@ class Cluster:
     def __init__(self, processes, binary, folder, size=3):
         self.certificate, key = certificate(folder)
         self.configs = Path(shutil.copytree(CONFIGS, folder / "configs"))
-        ports = {f"nats-{number + 1}": (free_port(), free_port()) for number in range(size)}
+        free = set()
+        while len(free) < 2 * size:  # the system may offer one port twice
+            free.add(free_port())
+        ports = {f"nats-{number + 1}": (free.pop(), free.pop()) for number in range(size)}
         routes = {f"NATS_ROUTE_{name[-1]}": f"nats://127.0.0.1:{port}" for name, (_, port) in ports.items()}
         scheme, config = ("tls", "cluster.conf") if size > 1 else ("nats", "single.conf")
         self.url = ",".join(f"{scheme}://127.0.0.1:{port}" for port, _ in ports.values())

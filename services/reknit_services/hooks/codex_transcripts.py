@@ -1,4 +1,4 @@
-"""Codex says how a tool ended only in its transcript, whose format is its own and may change."""
+"""Reading how a tool ended from Codex's transcript. The format is Codex's own, and may change."""
 
 import os
 from collections.abc import Iterator
@@ -16,14 +16,14 @@ _TAIL_BYTES = 4 * 1024 * 1024
 
 
 def result(payload: Payload) -> ToolResult:
-    """How the tool of a `PostToolUse` or `PostToolUseFailure` ended."""
+    """Return how the tool of a `PostToolUse` or `PostToolUseFailure` ended."""
     said = tool_results.of(payload)
     code = _item(payload).get("exit_code") if said.ok is None else None
     return tool_results.exited(code, said.output) if type(code) is int else said
 
 
 def unreported_failure(began: Payload) -> ToolResult | None:
-    """Codex fires no hook when an MCP tool fails or a subagent cannot start, so the next hook has to look."""
+    """Return the failure of an MCP tool or a subagent's start, for which Codex fires no hook."""
     if began.runtime != "codex" or began.tool_name == "Bash":
         return None
     if began.tool_name == "spawn_agent":
@@ -42,7 +42,7 @@ def _item(payload: Payload) -> dict[str, Any]:
 
 
 def _records(payload: Payload) -> Iterator[dict[str, Any]]:
-    """Those on one tool use, the newest first."""
+    """Yield the transcript's records of one tool use, the newest first."""
     path, id, lines = Path(payload.transcript_path), payload.tool_use_id, []
     with suppress(OSError, ValueError):
         if id and path.is_file():

@@ -1,4 +1,4 @@
-"""Corrections, gaps and boundaries on their way to the bus. They wait on disk, in the hooks folder."""
+"""A spool on disk for the corrections, gaps and reflections that hooks send to the bus."""
 
 import os
 import time

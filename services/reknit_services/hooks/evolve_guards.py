@@ -1,4 +1,4 @@
-"""The EVOLVE guards, where `--evolve` or `[evolve] enforce` has turned them on."""
+"""Applying the EVOLVE guards to a hook's payload, if `--evolve` or `[evolve] enforce` turns them on."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -39,7 +39,7 @@ def before(payload: Payload, project: Project, *, bus_is_up: bool) -> GuardRefus
 
 
 def audit(payload: Payload, project: Project) -> list[str]:
-    """What to log about the artifacts that a tool wrote."""
+    """Return what to log about the artifacts that a tool wrote."""
     written = _writes(payload, project) if _are_on(payload, project) else []
     return [
         line for root, write in written if (line := enforcement.audit(write, catalog.registry_text(root)))
@@ -47,7 +47,7 @@ def audit(payload: Payload, project: Project) -> list[str]:
 
 
 def hint(payload: Payload, project: Project) -> str | None:
-    """How to get a capability that a prompt asks for, or that a tool found missing."""
+    """Return how to get a capability that a prompt asks for, or that a tool found missing."""
     text = payload.prompt or payload.error
     return enforcement.trigger_detector(text[:8000]) if _are_on(payload, project) else None
 
@@ -57,7 +57,7 @@ def _are_on(payload: Payload, project: Project) -> bool:
 
 
 def _writes(payload: Payload, project: Project) -> list[tuple[Path, file_writes.Write]]:
-    """`--evolve` also guards a repository that has no reknit.toml to mark it as a workspace."""
+    """Return a tool's guarded writes. `--evolve` also guards a repository that has no reknit.toml."""
     arguments = payload.tool_input if isinstance(payload.tool_input, dict) else {}
     cwd, roots = Path(payload.cwd or project.root), [project.root]
     if payload.evolve:

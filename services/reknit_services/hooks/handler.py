@@ -77,7 +77,7 @@ class Conversation:
 
 
 class HookHandler:
-    """What it remembers is worth no more than a repeated lesson, so it is not stored."""
+    """Answers hooks. Its state is not stored, since losing it only repeats a lesson."""
 
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
@@ -206,7 +206,7 @@ class HookHandler:
         return failed
 
     def _settle_unreported(self, payload: Payload, project: Project, session: Conversation) -> None:
-        """A tool may end with no hook: it was an MCP tool that failed in Codex, or the user declined it."""
+        """Record the tools that ended with no hook: Codex's failed MCP tools, and any the user declined."""
         turn_is_over = payload.hook_event_name in ("Stop", "SessionEnd")
         for id, running in list(session.running.items()):
             failure = (

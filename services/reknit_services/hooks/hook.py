@@ -32,19 +32,19 @@ def main() -> int:
 
 
 def folder() -> str:
-    """`reknit.util.paths.home() / "hooks"`, without the cost of importing that."""
+    """Return `reknit.util.paths.home() / "hooks"`, without the cost of importing that."""
     state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
     return os.path.expanduser(os.environ.get("REKNIT_HOME") or f"{state}/reknit") + "/hooks"  # noqa: PTH111
 
 
 def address(path: str, descriptor: int) -> str:
-    """The socket in an open folder. Linux can reach it by the descriptor if its path is too long."""
+    """Return the socket's address in an open folder. A path that is too long goes by the descriptor."""
     direct = f"{path}/socket"
     return direct if len(os.fsencode(direct)) < _LONGEST_ADDRESS else f"/proc/self/fd/{descriptor}/socket"
 
 
 def ask(request: bytes, timeout: float) -> bytes | None:
-    """The worker's answer, or None. It leaves a request alone once we may have stopped waiting."""
+    """Return the worker's answer, or None. The worker ignores a request that we may have given up on."""
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     descriptor = None
     try:

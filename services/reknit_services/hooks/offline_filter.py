@@ -1,4 +1,4 @@
-"""`reknit-hook` with no worker. Spooling takes long to import, so events that need none end here."""
+"""The quick first step of `reknit-hook` with no worker: dropping the events that need no spooling."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""With no worker, what happened is redacted and spooled. Only a new artifact is ever refused."""
+"""Handling a hook with no worker: calls are redacted and spooled, and only a new artifact is refused."""
 
 from reknit.client import skill_files, spool
 from reknit.model.scrub import scrub

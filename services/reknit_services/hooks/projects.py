@@ -1,4 +1,4 @@
-"""The workspace that an agent is working in. One worker answers for all of a user's."""
+"""Finding the workspace that an agent is working in. One worker answers for all of a user's."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ _last_valid: dict[Path, Project] = {}
 
 
 def find(cwd: str, default: Path) -> Project:
-    """The nearest folder at or above `cwd` that has a reknit.toml, or else the default."""
+    """Return the nearest folder at or above `cwd` that has a reknit.toml, or else the default."""
     here = Path(cwd or default)
     for folder in (here, *here.parents, default):
         with suppress(OSError, ValueError):
@@ -46,7 +46,7 @@ def find(cwd: str, default: Path) -> Project:
 
 @lru_cache(maxsize=64)
 def _load(root: Path, _modified: int) -> Project:
-    """While a reknit.toml is invalid, the last valid one holds. Defaults would redact too little."""
+    """Load a project. An invalid reknit.toml leaves the last valid one in force: defaults redact less."""
     try:
         _last_valid[root] = Project(root, settings.load(root))
     except SettingsError:

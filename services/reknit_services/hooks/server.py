@@ -1,4 +1,4 @@
-"""The socket that `reknit-hook` knocks on. Of a user's hooks workers, one holds it and the others wait."""
+"""The Unix socket that serves `reknit-hook`. Of a user's hooks workers, one holds it and the others wait."""
 
 import asyncio
 import os
@@ -98,7 +98,7 @@ def _bound() -> Iterator[socket.socket]:
 
 
 async def _receive(handler: HookHandler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """To close without an answer leaves the event to `reknit-hook`, which spools it."""
+    """Answer one request. If it is closed with no answer, `reknit-hook` spools the event itself."""
     with closing(writer):
         try:
             async with asyncio.timeout(_REQUEST_SECONDS):

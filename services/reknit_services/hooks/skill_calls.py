@@ -51,7 +51,7 @@ def find(payload: Payload, project: Project) -> list[SkillUse]:
 
 
 def call(use: SkillUse, result: ToolResult, payload: Payload, redactor: Redactor) -> Call | None:
-    """Not yet scrubbed. None if the way in which the tool ended says nothing about this skill."""
+    """Build a skill's call from a tool's result, or None if that says nothing. The caller must redact it."""
     ok = None if result.is_cut_short else _succeeded(use, result)
     if ok is None:
         return None
@@ -119,7 +119,7 @@ def _configured(script: Path, project: Project) -> tuple[str, Path] | None:
 
 
 def _conventional(script: Path, project: Project) -> tuple[str, Path] | None:
-    """A whole project that happens to be kept in a folder named `skills` is no skill."""
+    """Return the skill under `skills/` that holds a script. A whole project kept there is no skill."""
     for folder in script.parents:
         if folder.parent.name == "skills" and not {"$", "*"} & set(folder.name):
             is_a_project = project.root.is_relative_to(folder) or (folder / ".git").exists()

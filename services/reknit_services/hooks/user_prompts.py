@@ -15,7 +15,7 @@ from reknit_services.hooks.rules.payloads import Payload
 def record_corrections(
     payload: Payload, project: Project, redactor: Redactor, lessons: Mapping[str, Lesson], *, has_model: bool
 ) -> str:
-    """Put a person's corrections in the tray, and return what to tell that person."""
+    """Spool a person's corrections, and return what to tell that person."""
     if scheduled_prompts.includes(payload.prompt):
         return ""
     role = payload.role or project.settings.hooks.role

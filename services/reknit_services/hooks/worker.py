@@ -1,3 +1,5 @@
+"""The hooks worker, which serves the socket of `reknit-hook`."""
+
 from reknit.model.lessons import LESSONS
 from reknit.runtime import Worker
 from reknit_services.hooks.server import HookServer

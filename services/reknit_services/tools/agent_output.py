@@ -35,7 +35,7 @@ _ENVELOPE = {"type", "error", "message", "code", "status", "request_id", "is_err
 
 
 def failure_in(finished: Finished) -> str | None:
-    """Why a command that exited with 0 has failed all the same, or None if its output is an answer."""
+    """Return why a command that exited with 0 has failed all the same, or None if its output is an answer."""
     output = _COLOUR.sub("", finished.stdout).lstrip("\ufeff").strip()
     if not output:
         return finished.stderr.strip() or "the command exited with 0 and printed nothing"
@@ -46,7 +46,7 @@ def failure_in(finished: Finished) -> str | None:
 
 
 def _objects(output: str) -> list[dict[str, Any]]:
-    """The output as one JSON object, an array of them, or a stream of which only the last line counts."""
+    """Parse the output as a JSON object, an array of them, or a stream whose last line alone counts."""
     for text in (output, output.rpartition("\n")[2]):
         with suppress(Rejected):
             value = codec.loads(text)

@@ -15,7 +15,7 @@ _SECRETS = ("REKNIT_OPERATOR_PASSWORD", "REKNIT_WORKER_PASSWORD", "REKNIT_CONSOL
 
 
 def address(url: str | None) -> str | None:
-    """The bus's address for an agent. It has no credentials where none are known that are only an agent's."""
+    """Return the bus's address for an agent. It holds an agent's credentials or none."""
     if chosen := os.environ.get("REKNIT_AGENT_URL"):
         return chosen
     if (ours := paths.bus_url(url, as_agent=True)) is None:
@@ -30,7 +30,7 @@ def address(url: str | None) -> str | None:
 
 
 def environment(url: str | None) -> dict[str, str]:
-    """This process's variables, with its own credentials replaced by an agent's."""
+    """Return this process's variables, with its own credentials replaced by an agent's."""
     given = address(url)
     has_login = given is not None and "@" in urlsplit(given).netloc  # or a certificate may be the login
     withheld = (*_CREDENTIALS, *_SECRETS, *(() if has_login else _CERTIFICATE))

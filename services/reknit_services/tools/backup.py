@@ -1,4 +1,4 @@
-"""All that reknit keeps on a bus, as one zip file: a snapshot of each stream, and a manifest."""
+"""Backing up and restoring a bus, as one zip file with a snapshot of each stream and a manifest."""
 
 import zipfile
 from collections.abc import AsyncIterator
@@ -43,7 +43,7 @@ class Manifest(msgspec.Struct):
 
 @asynccontextmanager
 async def connect(where: Target) -> AsyncIterator[Bus]:
-    """The bus. If that is this user's own server and it is not running, it is started for the while."""
+    """Connect to the bus. This user's own server is started for the while if it is not running."""
     async with AsyncExitStack() as stack:
         url = paths.given_url(where.url)
         with suppress(AlreadyUp):
@@ -66,7 +66,7 @@ def check_destination(path: Path) -> None:
 
 
 async def write(bus: Bus, path: Path) -> Manifest:
-    """Checkpoints go first and logs last, so that even a backup of running workers skips no message."""
+    """Write a backup. Checkpoints go first and logs last, so that running workers skip no message."""
     found = [info["config"]["name"] for info in await streams.ours(bus)]
     if not found:
         raise Rejected("the bus holds nothing of reknit's to back up")
@@ -101,7 +101,7 @@ def verify(path: Path) -> Manifest:
 
 
 async def restore(bus: Bus, path: Path, manifest: Manifest, *, replace: bool, replicas: int) -> None:
-    """Only the server can tell whether it takes a snapshot, so what it held is kept until it has."""
+    """Restore a backup. What the bus held is put back if the server refuses a snapshot."""
     present = {info["config"]["name"]: info["state"]["messages"] for info in await streams.ours(bus)}
     used = [name for name, messages in present.items() if messages and name not in _MADE_BY_STARTING]
     if used and not replace:

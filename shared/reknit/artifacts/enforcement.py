@@ -1,6 +1,6 @@
 """The decisions of the six hooks that keep new artifacts inside the workflow. No I/O.
 
-Before a tool runs, give each of `writes.of_tool(...)` to `decide`, and a shell command to `approval_guard`.
+Before a tool runs, give each of `file_writes.of_tool(...)` to `decide`, and a shell line to `approval_guard`.
 Announce a refusal that has a `trigger` with `model.evolution.ArtifactRefused.of`.
 `trigger_detector` reads a prompt or a tool's output, and `audit` a write that has happened.
 """
@@ -34,7 +34,7 @@ class Current(NamedTuple):
 
     @classmethod
     def of(cls, state_file: Mapping[str, Any]) -> "Current | None":
-        """From the JSON of `kinds.STATE_FILE`."""
+        """Read the evolution in progress from the JSON of `kinds.STATE_FILE`."""
         now = state_file.get("currentEvolution")
         return cls(now["id"], now["type"], now["name"], now["phase"], now["spawnDepth"]) if now else None
 
@@ -57,7 +57,7 @@ def fails_open(environment: Mapping[str, str]) -> bool:
 
 
 def decide(write: Write, situation: Situation) -> Refusal | None:
-    """None lets the write go ahead."""
+    """Return the refusal of a write, or None to let it go ahead."""
     if not situation.bus_is_up:
         refusal = (
             None if situation.fail_open else research_enforcement(write, situation._replace(current=None))
@@ -85,7 +85,7 @@ def conflict_detector(write: Write, situation: Situation) -> Refusal | None:
 
 
 def research_enforcement(write: Write, situation: Situation) -> Refusal | None:
-    """Even during Lock only the draft may be written: a file in its final place is live, gates or not."""
+    """Refuse a new artifact, and a draft before its research. A file in its final place would be live."""
     current, hook = situation.current, "research-enforcement"
     if current and _is_draft(write, current) and current.phase in ("evaluating", "validating", "obtaining"):
         return Refusal(hook, "BLOCKED: The research comes before the draft. See `reknit evolve status`.")
@@ -114,7 +114,7 @@ def approval_guard(command: str) -> Refusal | None:
 
 
 def trigger_detector(text: str) -> str | None:
-    """What to tell an agent when a prompt or a tool's output shows that a capability is missing."""
+    """Return what to tell an agent when a prompt or a tool's output shows that a capability is missing."""
     if unknown := _UNKNOWN.search(text):
         place = Place("agent", unknown[1]) if unknown[1] else Place("skill", unknown[2])
         place = place._replace(name=kinds.free_name(place.type, place.name))
@@ -126,7 +126,7 @@ def trigger_detector(text: str) -> str | None:
 
 
 def audit(write: Write, registers: str) -> str | None:
-    """What to log after a write to an artifact, given the text of the routing file and the catalog."""
+    """Return what to log after a write to an artifact, given the text of the routing file and the catalog."""
     if not (place := kinds.identify(write.path)):
         return None
     known = re.search(rf"(?<![\w-]){re.escape(place.name)}(?![\w-])", registers)

@@ -22,7 +22,7 @@ class Write(NamedTuple):
 
 
 def of_tool(tool: str, arguments: Mapping[str, object], cwd: str, workspace: str) -> list[Write]:
-    """The call's writes to guarded places. A shell command is read for its plain ways of writing only."""
+    """Return a tool call's writes to guarded places. In a shell line, only common programs are known."""
     paths: list[str] = []
     if tool.casefold() in _EDITORS:
         named = (arguments.get(key) for key in ("file_path", "notebook_path", "path"))
@@ -40,7 +40,7 @@ def of_tool(tool: str, arguments: Mapping[str, object], cwd: str, workspace: str
 
 
 def locate(path: str, cwd: str, workspace: str) -> list[Write]:
-    """Every guarded place that a path may mean, through `..`, symbolic links and backslashes."""
+    """Return every guarded place that a path may mean, through `..`, symbolic links and backslashes."""
     found = {}
     for spelling in dict.fromkeys((path, path.replace("\\", "/"))):
         given = os.path.join(cwd, os.path.expanduser(spelling.replace("\0", "")))

@@ -64,7 +64,7 @@ def folder(kind: Kind) -> str:
 
 
 def identify(path: str) -> Place | None:
-    """The artifact at a normalised path within a workspace. Case is ignored, as some file systems do."""
+    """Return the artifact at a normalised workspace path. Case is ignored, as some file systems do."""
     for kind, pattern in _PATHS.items():
         if (found := pattern.fullmatch(path)) and found[2].casefold() != "readme":
             return Place(kind, found[2], found[1] or "domain")
@@ -82,7 +82,7 @@ def name_problem(kind: Kind, name: str) -> str | None:
 
 
 def free_name(kind: Kind, wish: str, taken: Collection[str] = ()) -> str:
-    """A name as near to `wish` as the conventions and the names already taken allow."""
+    """Return a name as near to `wish` as the conventions and the names already taken allow."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "-", wish).lower())
     stem = "-".join(words if words and words[0][0].isalpha() else ["new", *words])
     stem = stem.removesuffix(f"-{kind}")[: NAME_LENGTH - 14].rstrip("-")
@@ -92,5 +92,5 @@ def free_name(kind: Kind, wish: str, taken: Collection[str] = ()) -> str:
 
 
 def sanitised(text: str) -> str:
-    """A path that is safe in a prompt or a shell command."""
+    """Return a path that is safe in a prompt or a shell command."""
     return re.sub(r"[^\w./@+=, -]", "", text.replace("\\", "/"))[:500]

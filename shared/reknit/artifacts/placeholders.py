@@ -1,4 +1,4 @@
-"""Telling a gap that was left in a file from prose about such gaps."""
+"""Finding the placeholders, such as TODO, that were left in a file. Prose about them does not count."""
 
 import re
 
@@ -27,7 +27,7 @@ _SHOWN_NOT_WRITTEN = ("", "text", "txt", "diff", "markdown", "md", "console")
 
 
 def unfinished(text: str, kind: str, *, strict: bool = True) -> list[str]:
-    """The lines that are placeholders. Only `strict` looks at examples and at `{{slots}}`."""
+    """Return the lines that are placeholders. Only `strict` looks at examples and at `{{slots}}`."""
     found = []
     fence = language = ""
     lines = text.splitlines()
@@ -52,6 +52,6 @@ def unfinished(text: str, kind: str, *, strict: bool = True) -> list[str]:
 
 
 def _is_one_of_a_set(line: str, around: list[str]) -> bool:
-    """A list of markers or of statuses: TODO, FIXME; TODO, DOING, DONE."""
+    """Return whether a line is in a list of markers or statuses: TODO, FIXME; TODO, DOING, DONE."""
     words = {found[1] for each in around if (found := _LISTED_WORD.fullmatch(each))}
     return len(words) > 1 and bool(_LISTED_WORD.fullmatch(line))

@@ -19,7 +19,7 @@ _CODES = {str(kind.status): kind for kind in (NotFound, Rejected, Stalled)}
 
 
 def is_inbox(subject: str) -> bool:
-    """Replying anywhere else would let a requester write KV or forge events with a worker's rights."""
+    """Return whether a subject is an inbox. A reply elsewhere could write KV with a worker's rights."""
     return subject.startswith(("_INBOX", "_R_."))
 
 
@@ -66,5 +66,5 @@ def reply_parts(reply: object) -> list[tuple[bytes, dict[str, str] | None]]:
 
 
 def error_reply(error: ReknitError) -> tuple[str, str, bytes]:
-    """The code, header text and body that carry an error to the requester."""
+    """Return the code, header text and body that carry an error to the requester."""
     return str(error.status), ascii(one_line(str(error)))[1:-1], codec.encode({"error": str(error)})

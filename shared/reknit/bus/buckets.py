@@ -17,13 +17,13 @@ async def get(bus: Bus, bucket: Bucket, key: Key) -> bytes | None:
 
 
 async def scan(bus: Bus, bucket: Bucket, under: Key | None = None) -> dict[str, bytes]:
-    """Every value, or those whose keys start with the names in `under`."""
+    """Return every value, or those whose keys start with the names in `under`."""
     values = _values(bucket, await streams.since(bus, bucket.stream, 0, _pattern(bucket, under)))
     return {key: value for key, value in values.items() if value is not None}
 
 
 async def watch(bus: Bus, bucket: Bucket, under: Key | None = None) -> AsyncIterator[Values]:
-    """First everything that the bucket holds, then each batch of changes."""
+    """Yield everything that the bucket holds, and then each batch of changes."""
     async with Reader(bus, bucket.stream, _pattern(bucket, under)) as reader:
         yield _values(bucket, await reader.stored())
         async for batch in reader:

@@ -185,7 +185,7 @@ class Bus:
     async def compare_and_set(
         self, subject: str, revision: int, data: bytes, headers: Mapping[str, str]
     ) -> int:
-        """Like `store`, but raise `Conflict` unless `revision` is still the subject's latest."""
+        """Store a message, or raise `Conflict` unless `revision` is still the subject's latest."""
         checks = {**headers, "Nats-Expected-Last-Subject-Sequence": str(revision)}
         return int(checked(await self.request(subject, data, headers=checks))["seq"])
 

@@ -1,4 +1,4 @@
-"""Proving who we are to the server, by the variables that the nats CLI also reads."""
+"""The credentials for the server, from the variables that the nats CLI also reads."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ from reknit.util import names
 
 
 def login(url: str) -> tuple[str | None, str | None, str | None]:
-    """The user, the password and the token. Those in the address win over the environment's."""
+    """Return the user, the password and the token. Those in the address win over the environment's."""
     address, env = urlsplit(url), os.environ.get
     user, password, token = env("NATS_USER"), env("NATS_PASSWORD"), env("NATS_TOKEN")
     if address.password is not None:
@@ -21,7 +21,7 @@ def login(url: str) -> tuple[str | None, str | None, str | None]:
 
 
 def options(url: str) -> dict[str, Any]:
-    """Arguments for nats-py's `connect`."""
+    """Return the arguments for nats-py's `connect`."""
     (user, password, token), env = login(url), os.environ.get
     for name in ("NATS_CREDS", "NATS_NKEY", "NATS_CA", "NATS_CERT", "NATS_KEY"):
         if (path := env(name)) and not os.access(path, os.R_OK):
@@ -50,5 +50,5 @@ def _tls(authority: str | None, certificate: str | None, key: str | None) -> ssl
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """The way in which nats-py starts TLS makes asyncio warn, needlessly, whenever a connection closes."""
+    """Filter out asyncio's needless warning when nats-py closes a TLS connection."""
     return "eof_received() has no effect" not in str(record.msg)

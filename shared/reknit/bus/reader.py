@@ -81,7 +81,7 @@ class Reader:
         return self
 
     async def _create(self) -> dict[str, Any]:
-        """A cluster may place the consumer on a server that has just died, and then says nothing."""
+        """Create the consumer, with retries: a cluster may silently place it on a server that just died."""
         for timeout in (1, 1, 1, 2, 2):
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
@@ -99,16 +99,16 @@ class Reader:
             await self._bus.publish(f"$JS.API.CONSUMER.DELETE.{self._consumer}", reply=f"{self._inbox}.end")
 
     async def backlog(self) -> AsyncIterator[list[StreamEntry]]:
-        """The batches that were already stored."""
+        """Yield the batches that were already stored."""
         while not self.caught_up:
             yield await self.next()
 
     async def stored(self) -> list[StreamEntry]:
-        """The whole backlog at once."""
+        """Return the whole backlog at once."""
         return [entry async for batch in self.backlog() for entry in batch]
 
     async def __aiter__(self) -> AsyncIterator[list[StreamEntry]]:
-        """Each batch as it arrives, for ever."""
+        """Yield each batch as it arrives, for ever."""
         while True:
             if batch := await self.next():
                 yield batch

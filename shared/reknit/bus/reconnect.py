@@ -1,4 +1,4 @@
-"""Staying on the bus through outages."""
+"""Running work on the bus, and reconnecting after each outage."""
 
 import asyncio
 from collections.abc import Callable, Coroutine

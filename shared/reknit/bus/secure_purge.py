@@ -52,7 +52,7 @@ async def _between(bus: Bus, stream: str, start: int, end: int) -> AsyncGenerato
 
 
 async def _start_of_last_block(bus: Bus, stream: str) -> int:
-    """A sequence number that no message in the newest block file comes before."""
+    """Return a sequence number that no message in the newest block file comes before."""
     held = await streams.extent(bus, stream)
     count = held.messages * _BLOCK_BYTES // max(held.size, 1) * 5 // 4 + 1
     while (after := held.last - count) >= held.first:
@@ -66,7 +66,7 @@ async def _start_of_last_block(bus: Bus, stream: str) -> int:
 
 
 def _stored_size(entry: StreamEntry) -> int:
-    """The least that a message takes in a block file, from what a reader of headers is told."""
+    """Return the least that a message takes in a block file, from what a reader of headers is told."""
     size = entry.headers.get("Nats-Msg-Size", "")
     return _RECORD_BYTES + len(entry.subject) + (int(size) if size.isdecimal() else 0)
 

@@ -1,4 +1,4 @@
-"""JetStream's own snapshots, which keep every sequence number and time."""
+"""Saving and loading JetStream's own snapshots, which keep every sequence number and time."""
 
 import asyncio
 from typing import IO, Any

@@ -82,7 +82,7 @@ def _config(place: Stream | Bucket) -> dict[str, Any]:
 
 
 async def ours(bus: Bus) -> list[dict[str, Any]]:
-    """The config and state of each stream and bucket that reknit created."""
+    """Return the config and state of each stream and bucket that reknit created."""
     found: list[dict[str, Any]] = []
     while page := (await bus.jetstream("STREAM.LIST", offset=len(found)))["streams"]:
         found += page
@@ -90,7 +90,7 @@ async def ours(bus: Bus) -> list[dict[str, Any]]:
 
 
 async def last(bus: Bus, stream: str, subject: str) -> StreamEntry | None:
-    """The newest message on a subject, from the stream's leader: a replica's answer can be stale."""
+    """Return the newest message on a subject, from the stream's leader: a replica's answer can be stale."""
     return await _get(bus, stream, last_by_subj=subject)
 
 
@@ -99,7 +99,7 @@ async def following(bus: Bus, stream: str, after: int, subject: str = ">") -> St
 
 
 async def since(bus: Bus, stream: str, after: int, subject: str) -> list[StreamEntry]:
-    """All that is stored past a sequence number.
+    """Return all that is stored past a sequence number.
 
     A few messages are asked for one by one, since making a consumer takes a vote in a cluster.
     """
@@ -131,7 +131,7 @@ async def subjects(bus: Bus, stream: str, pattern: str) -> list[str]:
 
 
 async def first_since(bus: Bus, stream: str, instant: float) -> int:
-    """The sequence number that divides older messages from those stored at or after `instant`."""
+    """Return the sequence number that divides older messages from those stored at or after `instant`."""
     held = await extent(bus, stream)
     low, high = max(held.first, 1), held.last + 1
     while low < high:

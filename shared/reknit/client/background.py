@@ -48,7 +48,7 @@ _inherited: list[object] = []
 
 
 def loop() -> asyncio.AbstractEventLoop:
-    """This process's loop. A forked child gets its own, on which nothing of its parent's runs."""
+    """Return this process's loop. A forked child gets its own, on which nothing of its parent's runs."""
     global _loop
     with _lock:
         if _loop is None:
@@ -106,7 +106,7 @@ def finish(future: Future[Any], timeout: float | None = None) -> None:
 
 
 def block(future: Future[Any], timeout: float | None) -> None:
-    """Like `finish`, but no green thread runs meanwhile, so a signal handler may use it."""
+    """Wait like `finish`, but let no green thread run meanwhile, so that a signal handler may use it."""
     (pending := _native("allocate_lock")()).acquire()
     future.add_done_callback(lambda _: pending.release())
     pending.acquire(timeout=-1 if timeout is None else timeout)

@@ -76,7 +76,7 @@ def _retry_after(error: BaseException) -> float | None:
 
 @cache
 def environment() -> dict[str, str]:
-    """Never its variables."""
+    """Return the Python, platform and reknit versions. Environment variables are left out."""
     return {
         "python": platform.python_version(),
         "platform": f"{sys.platform} {platform.release()} {platform.machine()}",
@@ -98,7 +98,7 @@ def message_of(error: BaseException) -> str:
 
 
 def _traceback(error: BaseException) -> str:
-    """Python's own layout, less the column markers, at a small part of `traceback`'s cost."""
+    """Format a traceback as Python does, less the column markers, at a small part of `traceback`'s cost."""
     parts: list[str] = []
     for separator, each in _chain(error):
         if isinstance(each, BaseExceptionGroup | SyntaxError):
@@ -109,7 +109,7 @@ def _traceback(error: BaseException) -> str:
 
 
 def _chain(error: BaseException) -> Iterator[tuple[str, BaseException]]:
-    """From the outermost. Of a very long chain, the root cause matters more than the middle."""
+    """Return an error's causes from the outermost. A very long chain loses its middle."""
     chain: dict[int, tuple[str, BaseException]] = {}
     separator, current = "", error
     while id(current) not in chain:
@@ -158,7 +158,7 @@ def unwrapped(function: Callable[..., object]) -> Any:
 
 
 def code_of(function: Callable[..., object]) -> CodeType | None:
-    """The code behind a function, method, partial or callable object."""
+    """Return the code behind a function, method, partial or callable object."""
     with suppress(Exception):
         function = unwrapped(function)
         code = getattr(function, "__code__", None) or type(function).__call__.__code__
@@ -176,7 +176,7 @@ def source_of(code: CodeType | None) -> str | None:
 def named(
     parameters: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[dict[str, Any], bool]:
-    """The arguments by name, and whether calling with those as keywords is the same call."""
+    """Return the arguments by name, and whether calling with those as keywords is the same call."""
     arguments = dict(zip(parameters, args, strict=False))
     if parameters and parameters[0] in ("self", "cls"):
         arguments.pop(parameters[0], None)

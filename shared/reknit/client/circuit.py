@@ -121,7 +121,7 @@ class SkillCircuits:
             return deferred[0]
 
     def start_probe(self, answer: PendingAnswer, caller: str) -> None:
-        """Return if this call is the probe."""
+        """Return if the claim on the probe was granted, or needed nobody's grant. Otherwise refuse."""
         with LOCK:
             if answer.done() and ((verdict := answer.result()) is None or verdict.granted):
                 return
@@ -130,7 +130,7 @@ class SkillCircuits:
                 raise self._refusal(found)
 
     def defer_probe(self, answer: PendingAnswer, caller: str) -> None:
-        """The next call takes over a claim that may yet be granted."""
+        """Leave a claim that may yet be granted to the next call."""
         is_denied = answer.done() and (verdict := answer.result()) is not None and not verdict.granted
         if found := self._circuit_for(caller):
             found.busy_until, found.deferred = 0, None if is_denied else (answer, times.now())

@@ -1,4 +1,4 @@
-"""A process's tie to the fleet: calls go out, circuits and settings come in, all in the background."""
+"""A process's connection to the fleet: calls go out, and circuits and settings come in, in the background."""
 
 import asyncio
 import logging
@@ -60,7 +60,7 @@ class Connection:
         self._init_process_state()
 
     def _init_process_state(self) -> None:
-        """Everything that a forked child must not share with its parent."""
+        """Create the state that a forked child must not share with its parent."""
         self._spool = spool.Spool(self._home)
         self._eager_flush = EagerFlush()
         self._producer = names.new_id()
@@ -121,7 +121,7 @@ class Connection:
                 self._spool_now()
 
     def _spool_now(self) -> None:
-        """The batch that is already scheduled sends them from there, if this process lives that long."""
+        """Write the pending calls to the spool, from which the next batch sends them."""
         if lines := self._take():
             try:
                 self._spool.append(lines, sync=False)
@@ -145,7 +145,7 @@ class Connection:
         return background.run(self._ask(endpoint, request))
 
     def update(self, skill: str, view: CircuitView, *, force: bool = False) -> None:
-        """An older view is ignored, unless a watch begins `force`: the bus may have been restored."""
+        """Store a skill's circuits. An older view is ignored unless `force`, which follows a restore."""
         with LOCK:
             known = self.circuits.get(skill)
             if known is None or known.changed_at < view.changed_at or (force and known != view):
@@ -198,7 +198,7 @@ class Connection:
         return self._attempt
 
     async def _connected(self, timeout: float) -> Bus | None:
-        """The connection, after one more try if there is none."""
+        """Return the connection, after one more try if there is none."""
         if self._bus is None:
             self._retry.set()
             await asyncio.wait([self._next_attempt()], timeout=timeout)
@@ -288,7 +288,7 @@ class Connection:
         return await api.call(self._bus, endpoint, request, timeout=60)
 
     async def _claim(self, claim: ProbeRequest) -> ProbeAnswer | None:
-        """A slow breaker is waited for, since it may have granted the probe. A silent server is not."""
+        """Ask for the probe. A slow breaker is waited for, since it may grant it; a silent server is not."""
         with suppress(ReknitError, TimeoutError):
             async with asyncio.timeout(0.8 * BUS_TIMEOUT):
                 if not (bus := await self._connected(BUS_TIMEOUT)):

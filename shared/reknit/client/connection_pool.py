@@ -1,4 +1,4 @@
-"""A process's links to the fleet, and what becomes of them when it forks or ends."""
+"""A process's shared connections, and what becomes of them when it forks or ends."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ _log = logging.getLogger("reknit")
 
 
 def shared(url: str | None) -> Connection:
-    """Return this process's one link to a bus. A test run reaches only a bus that it names."""
+    """Return this process's one connection to a bus. A test run reaches only a bus that it names."""
     key = paths.given_url(url), paths.home()
     if key[0] is None and offline.is_a_test_run():
         return _for_tests

@@ -1,4 +1,4 @@
-"""Not losing the calls of a process that is likely to be killed."""
+"""Spooling each call at once in a process that is likely to be killed."""
 
 import sys
 import time
@@ -12,10 +12,10 @@ def is_daemonic() -> bool:
 
 
 class EagerFlush:
-    """Leaving `with multiprocessing.Pool()` kills its workers, and a parent's exit any daemonic child.
+    """Decides when a call must be on disk before it returns, which is in a daemonic process.
 
-    Such a process puts each call on disk before it returns. A SIGTERM handler would be cheaper, but it
-    would keep `terminate` from ending a worker that is stuck in C code.
+    Leaving `with multiprocessing.Pool()` kills its workers, and a parent's exit any daemonic child.
+    A SIGTERM handler would keep `terminate` from ending a worker that is stuck in C code.
     """
 
     def __init__(self) -> None:
@@ -23,7 +23,7 @@ class EagerFlush:
         self._left = 0
 
     def is_due(self) -> bool:
-        """Whether this call should go to disk. Only so many do, so that a tight loop stays fast."""
+        """Return whether this call should go to disk. Only so many do, so that a tight loop stays fast."""
         if not is_daemonic():
             return False
         if (now := time.monotonic()) > self._until:

@@ -62,11 +62,11 @@ class Lessons:
         return self._cache.online
 
     def context(self, task: str = "", budget: int = _BUDGET) -> str:
-        """Standing rules, then the lessons most relevant to the task, in at most `budget` characters."""
+        """Return standing rules, then the most relevant lessons, in at most `budget` characters."""
         return briefing.render(self.for_task(task), budget)[0]
 
     def for_task(self, task: str = "") -> list[Lesson]:
-        """The lessons that `context` would tell, given room."""
+        """Return the lessons that `context` would tell, given room."""
         known = list(filter(self._labels.may_see, self._cache.read()))
         model = semantic.index_for(self._embeddings, self._workspace)
         timeout = semantic.EMBED_TIMEOUT if self._waited_in == os.getpid() else self._wait
@@ -146,7 +146,7 @@ class _LessonCache:
             return []
 
     def _save(self, lessons: list[Lesson]) -> None:
-        """Before they can be read, so that what an agent has once been told is there offline."""
+        """Save lessons before they are read, so that what an agent was once told is there offline."""
         try:
             files.write_atomically(self._file, codec.encode(lessons), private=True)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""`SkillMonitor` and `monitor_skill`: what an agent's code touches."""
+"""`SkillMonitor` and `monitor_skill`, the API by which an agent records and guards its skills."""
 
 import os
 import subprocess
@@ -122,11 +122,11 @@ class SkillMonitor:
         return done
 
     def observer(self, skill_name: str, source: Path | None = None) -> CallObserver:
-        """For reknit's own use: record a skill that runs outside this process, with keywords as input."""
+        """Return an observer for a skill that runs outside this process. It is for reknit's own use."""
         return CallObserver(dict, self._skills.meter_at(skill_name, source))
 
     def is_quarantined(self, skill_name: str) -> bool:
-        """Answered from memory. False once the cooldown is over, so a caller who asks first can probe."""
+        """Return from memory whether a call would be refused. After the cooldown it would probe, so False."""
         try:
             self._skills.recorder(skill_name).circuits.check(CALLER.get())
         except SkillQuarantined:
@@ -138,7 +138,7 @@ class SkillMonitor:
         self._skills.connection.flush()
 
     def get_skill_health(self, skill_name: str) -> Health | None:
-        """None if the skill has never been called."""
+        """Return a skill's health, or None if it has never been called."""
         with suppress(NotFound):
             return self._skills.connection.ask(HEALTH, self._which(skill_name))
         return None
@@ -165,13 +165,13 @@ class SkillMonitor:
         return self._skills.connection.ask(CORRELATE, self._which(skill_name))
 
     def export_for_evolution(self) -> list[RepairTicket]:
-        """The pending tickets, the most urgent first."""
+        """Return the pending tickets, the most urgent first."""
         return self._skills.connection.ask(
             LIST_TICKETS, TicketQuery(**self._skills.labels._asdict(), own=True)
         )
 
     def export_evolution_payload(self) -> str:
-        """The pending tickets as Markdown."""
+        """Return the pending tickets as Markdown."""
         return payload(self.export_for_evolution())
 
     def _which(self, skill_name: str) -> WhichSkill:
@@ -204,7 +204,7 @@ def monitor_skill(
 
 
 class _Skills:
-    """A monitor's trackers, kept in step with the fleet. Each keeps this alive for as long as it is used."""
+    """A monitor's recorders, kept in step with the fleet. Each keeps this alive while it is used."""
 
     def __init__(self, monitor: SkillMonitor, connection: Connection, labels: Labels | None) -> None:
         self.connection = connection
@@ -247,7 +247,7 @@ class _Skills:
         return new.name
 
     def meter(self, skill: str, code: CodeType | None, *, reload: bool = False) -> Meter:
-        """The version is taken when the code is first seen, since later edits do not change what runs."""
+        """Return the meter for some code. Its version is fixed at first sight, as edits do not change it."""
         key = skill, code.co_filename if code else None, code
         if reload or not (meter := self._loaded.get(key)):
             if len(self._loaded) >= _LOADED_KEPT:

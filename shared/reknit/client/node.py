@@ -126,7 +126,7 @@ class Node:
             await asyncio.sleep(interval or backoff.delay())
 
     async def _registered(self, bus: Bus) -> float | None:
-        """Once the dispatcher knows this process, how often it needs to hear from it."""
+        """Return the heartbeat interval, or None until the dispatcher knows this process."""
         with suppress(ReknitError):
             for known in await api.call(bus, LIST_NODES, NodeQuery(self.id), timeout=1):
                 if known.online and known.instance == self._heartbeat.instance:
@@ -200,7 +200,7 @@ class Node:
 
 
 def _unused_name(name_lock: ExitStack) -> str:
-    """The default name, or that with the first number that no other node of this user holds."""
+    """Return the default name, or that with the first number that no other node of this user holds."""
     default = paths.node()
     with suppress(OSError):  # with no home to write in, there is nobody to share one with
         for number in itertools.count(1):
@@ -213,7 +213,7 @@ def _unused_name(name_lock: ExitStack) -> str:
 
 
 async def _within_limits(bus: Bus, report: Report) -> Report:
-    """A report within the limits of a message, with its result in the object store if need be."""
+    """Return a report within the limits of a message, with its result in the object store if need be."""
     with suppress(Rejected):
         codec.check_limits(codec.encode(report))
         return report

@@ -1,4 +1,4 @@
-"""Links that never leave the process, so that an agent's own tests cannot touch its fleet."""
+"""Connections that never leave the process, so that an agent's own tests cannot touch its fleet."""
 
 import os
 import sys
@@ -20,7 +20,7 @@ _UNITTEST = ("unittest.main", "unittest.loader", "unittest.case")
 
 
 class LocalConnection(Connection):
-    """A link with no bus and no spool. Calls go nowhere, and each process probes for itself."""
+    """A connection with no bus and no spool. Calls go nowhere, and each process probes for itself."""
 
     no_workers = "This monitor has no workers to ask."
 
@@ -55,7 +55,7 @@ class LocalConnection(Connection):
 
 
 class TestRunConnection(LocalConnection):
-    """The link of a test run that names no bus. Its circuits start afresh with each test."""
+    """The connection of a test run that names no bus. Its circuits are reset for each test."""
 
     no_workers = (
         "Under a test runner, a monitor has no bus unless it is given one: set REKNIT_URL, or pass url=."

@@ -97,7 +97,7 @@ def _report(order: Order, **fields: Any) -> Report:
 
 
 def _traceback(error: BaseException) -> str:
-    """From the handler's own frame down."""
+    """Format a traceback from the handler's own frame down."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename == __file__:
         frames = frames.tb_next
@@ -105,7 +105,7 @@ def _traceback(error: BaseException) -> str:
 
 
 async def _in_thread(handler: Handler, order: Order) -> Any:
-    """A daemon thread, since a handler that hangs must not keep the process from ending."""
+    """Run a handler in a daemon thread, so that one that hangs cannot keep the process from ending."""
     outcome: Future[Any] = Future()
     outcome.set_running_or_notify_cancel()
 

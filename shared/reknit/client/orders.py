@@ -27,7 +27,7 @@ _POLL_SECONDS = 2.0
 
 
 class Orders:
-    """`async with Orders() as orders: done = await orders.run("Summarise x", role="research")`"""
+    """Submits and awaits orders: `async with Orders() as orders: await orders.run(task, role=...)`."""
 
     def __init__(self, url: str | None = None) -> None:
         self._url = url
@@ -74,7 +74,7 @@ class Orders:
         return await self._ask(SUBMIT_ORDER, codec.convert(fields, NewOrder))
 
     async def run(self, payload: Any, *, role: str, **terms: Any) -> OrderView:
-        """`submit`, then `wait`."""
+        """Submit an order, and wait for it."""
         return await self.wait((await self.submit(payload, role=role, **terms)).orderId)
 
     async def get(self, order_id: str) -> OrderView:

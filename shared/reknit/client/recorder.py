@@ -40,7 +40,7 @@ Arguments = tuple[Any, bool]
 
 @dataclass(frozen=True)
 class RecordedCall:
-    """A call that is recorded by itself."""
+    """A call that is recorded singly, and not only counted."""
 
     probe: bool
     arguments: Arguments | None  # as they were before the call
@@ -49,7 +49,7 @@ class RecordedCall:
 
 
 class Meter:
-    """Where plain successes of one version are noted, with no lock, until they leave as one count."""
+    """Counts the plain successes of one version, with no lock, until they are sent as one call."""
 
     __slots__ = ("durations", "is_scheduled", "last", "recorder", "version")
 
@@ -90,8 +90,8 @@ class Recorder:
         owner: object,
     ) -> None:
         self.connection = connection
-        self._owner = owner  # which hears from the link only while something holds it
-        self.inspects_calls = False  # whether the next call needs an `RecordedCall`
+        self._owner = owner  # which hears from the connection only while something holds it
+        self.inspects_calls = False  # whether the next call needs a `RecordedCall`
         self.check_returns_values = False  # its check has returned a value, so None from it is a no
         self.circuits = SkillCircuits(claim, labels, connection, settings, self._update_inspection)
         self.redactor: Redactor

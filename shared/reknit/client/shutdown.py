@@ -81,7 +81,7 @@ class ExitFlush:
         _signal_raise(number)
 
     def _before_signalling_itself(self, number: int) -> None:
-        """A server such as uvicorn handles SIGTERM, then restores its default action and sends it again."""
+        """Flush before a fatal SIGTERM. uvicorn handles one, restores the default and sends it again."""
         if number == signal.SIGTERM and signal.getsignal(number) is signal.SIG_DFL:
             self._flush_now(_FLUSH_TIMEOUT)
 

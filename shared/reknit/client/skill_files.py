@@ -16,7 +16,7 @@ _CODE = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".go", ".rs", ".rb
 
 
 def files(path: Path) -> list[tuple[str, Path]]:
-    """The files at or under a path, by their names relative to it. Hidden and generated ones are left out."""
+    """Return the files at or under a path, with their relative names, less hidden and generated ones."""
     return [(path.name, path)] if path.is_file() else sorted(_walk(path))
 
 
@@ -29,7 +29,7 @@ def _walk(root: Path) -> Iterator[tuple[str, Path]]:
 
 
 def version(path: Path) -> str | None:
-    """The first 16 hex digits of the SHA-256 of the listing that `sha256sum` prints for `files`."""
+    """Return the first 16 hex digits of the SHA-256 of the listing that `sha256sum` prints for `files`."""
     try:
         listing = "".join(f"{_digest(file, _stamp(file))}  {name}\n" for name, file in files(path))
     except OSError:
@@ -48,7 +48,7 @@ def _digest(file: Path, _stamp: tuple[int, ...]) -> str:
 
 
 def text(path: Path) -> str | None:
-    """The code at a path, within the limit on captured source. Not redacted."""
+    """Return the code at a path, within the limit on captured source. Not redacted."""
     parts: list[str] = []
     for name, file in files(path):
         is_code = file == path or (file.suffix in _CODE and not file.is_symlink())

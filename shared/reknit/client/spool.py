@@ -105,7 +105,7 @@ class Spool:
         return False
 
     def take_dropped(self) -> Counter[str]:
-        """How many successes and failures were dropped for lack of room, since this was last asked."""
+        """Return how many successes and failures were dropped for lack of room, since this was last asked."""
         if not self._dropped.exists():
             return Counter()
         with self._locked():
@@ -155,7 +155,7 @@ class Spool:
 
 
 def _read(segment: Path) -> list[Line]:
-    """The whole lines. A torn one belongs to a write that never returned."""
+    """Return the whole lines. A torn one belongs to a write that never returned."""
     whole = []
     for each in segment.read_bytes().split(b"\n"):
         skill, _, call = each.partition(b" ")

@@ -34,7 +34,7 @@ def run(
     env: Mapping[str, str] | None,
     echo: bool,
 ) -> subprocess.CompletedProcess[str]:
-    """Like `subprocess.run`, but a time-out or an interrupt ends all that the command started.
+    """Run a command like `subprocess.run`, but kill all that it started on a time-out or an interrupt.
 
     With `echo`, its output goes where ours does, and only the end is returned. A terminal is left to the
     command as its stdout, so none of that is returned.
@@ -108,7 +108,7 @@ class _Output:
     """Reads a pipe as text, holding one copy of it. Of what it echoes, only the end is kept."""
 
     def __init__(self, pipe: IO[bytes] | None, echo: int) -> None:
-        """`echo` is the file descriptor to pass the output on to, or 0."""
+        """Start reading. `echo` is the file descriptor to pass the output on to, or 0."""
         self.text = ""
         self._writing = threading.Lock()
         self._thread = threading.Thread(target=self._read, args=(pipe, echo), daemon=True)

@@ -1,4 +1,4 @@
-"""What to do about an error. The words are ours: nothing from the error's own text is repeated."""
+"""Advice for each kind of error. It never repeats the error's own text."""
 
 from reknit.diagnosis.kinds import Kind
 

@@ -1,4 +1,4 @@
-"""Whether trying again can help: the root cause decides, and doubt means deterministic."""
+"""Classifying an error as transient or deterministic. The root cause decides; doubt means deterministic."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -35,7 +35,7 @@ _RECOVERED_LINES = r"(?im)^.*\b(?:retrying|will retry|falling back|recovered|ign
 def classify(
     error_type: str, error_message: str, traceback: str = "", exit_code: int | None = None
 ) -> ErrorClass:
-    """`"transient"` if the same call may well succeed later, otherwise `"deterministic"`."""
+    """Return `"transient"` if the same call may well succeed later, otherwise `"deterministic"`."""
     return diagnose(error_type, error_message, traceback, exit_code).error_class
 
 
@@ -48,7 +48,7 @@ def diagnose(
     rules: Sequence[UserRule] = (),
     now: float | None = None,
 ) -> Diagnosis:
-    """The class and kind of an error, with the evidence. The user's `rules` come before all others.
+    """Return the class and kind of an error, with the evidence. The user's `rules` come before all others.
 
     `now` is when it happened. Without it, a wait that is stated as a date is not read.
     """
@@ -81,7 +81,7 @@ def _diagnosis(
 
 @lru_cache(maxsize=64)
 def _of_chain(chain: Chain, exit_code: int | None) -> KindMatch:
-    """From the root cause outwards, and then by the exit code."""
+    """Classify a chain from its root cause outwards, and then by the exit code."""
     explained = [(link, finding) for link in reversed(chain) if (finding := _of_link(link))]
     if explained:
         return min(explained, key=lambda pair: _may_be_a_symptom(*pair))[1]
@@ -91,7 +91,7 @@ def _of_chain(chain: Chain, exit_code: int | None) -> KindMatch:
 
 
 def _may_be_a_symptom(link: Cause, finding: KindMatch) -> bool:
-    """A cut connection or an error page first shows as bad data, and whoever catches that knows better."""
+    """Return whether a cause may be a mere symptom, as bad data is of a cut connection or an error page."""
     caught_by_a_library = bool(link.frames) and all(map(is_library, link.frames))
     return link.name in _SYMPTOMS or (caught_by_a_library and finding.kind in ("logic", "bad_input"))
 
@@ -148,5 +148,5 @@ def _by_rules(rules: Sequence[Rule], phrases: str) -> KindMatch | None:
 
 @cache
 def _pattern(phrases: str) -> Pattern[str]:
-    """Only Latin letters and digits join into a word, since some scripts leave no spaces."""
+    """Compile phrases to match whole words. Only Latin letters and digits join: some scripts lack spaces."""
     return compiled(rf"(?m)(?<![a-z0-9])(?=\w){any_of(phrases)}(?![a-z0-9])")

@@ -64,7 +64,7 @@ _STATUS = (
 
 
 class Scheme(NamedTuple):
-    """The pattern's group is the code. A code such as `23*` covers all that start with 23."""
+    """A family of error codes. The pattern's group is the code, and `23*` covers all that start with 23."""
 
     name: str
     pattern: str
@@ -153,7 +153,7 @@ def by_code(text: str) -> KindMatch | None:
 
 
 def by_status(text: str) -> KindMatch | None:
-    """The last status counts: a gateway states its own, and then the one that it was given."""
+    """Classify by the last HTTP status: a gateway states its own, and then the one that it was given."""
     if not (found := statuses(text)):
         return None
     code = found[-1][found[-1].lastindex or 0]
@@ -162,7 +162,7 @@ def by_status(text: str) -> KindMatch | None:
 
 
 def by_reply(error_name: str, text: str) -> KindMatch | None:
-    """Mail and FTP servers number their replies the other way round: 4xx passes and 5xx lasts."""
+    """Classify by a mail or FTP reply code, where 4xx is transient and 5xx is not."""
     speaks_them = compiled(r"(?i)smtp|\bftp|^error_(?:temp|perm)|\b[45]\d\d\W{1,4}[45]\.\d\.\d")
     reply = compiled(r"(?<![\w.:])(?<!port )(4[25]\d|5[0235]\d)(?![\w.])").search(text)
     if not reply or not speaks_them.search(f"{error_name} {text}") or "http" in text.lower():
@@ -175,7 +175,7 @@ def stated_exit(message: str) -> int | None:
 
 
 def by_ending(exit_code: int | None) -> KindMatch | None:
-    """A process that was ended from outside: what it had printed by then is beside the point."""
+    """Classify a process that was ended from outside, whatever it had printed by then."""
     return _by_exit(exit_code, _ENDED)
 
 
@@ -190,5 +190,5 @@ def _by_exit(exit_code: int | None, kinds: dict[str, Kind]) -> KindMatch | None:
 
 
 def statuses(text: str) -> list[re.Match[str]]:
-    """Each match's `lastindex` is the group that holds the number."""
+    """Find the HTTP statuses in a text. Each match's `lastindex` is the group that holds the number."""
     return list(compiled(_STATUS).finditer(text))

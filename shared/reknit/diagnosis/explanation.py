@@ -6,7 +6,7 @@ import msgspec
 
 from reknit.diagnosis.classification import diagnose
 from reknit.diagnosis.fault import Fault, blame
-from reknit.diagnosis.grouping import ALGORITHM, digest, identify
+from reknit.diagnosis.grouping import ALGORITHM, hash_identity, identify
 from reknit.diagnosis.kinds import Diagnosis, UserRule
 
 
@@ -34,7 +34,7 @@ def explain(
     diagnosis = diagnose(error_type, error_message, traceback, exit_code, rules=rules)
     verdict = blame(diagnosis, error_type, error_message, traceback, exit_code)
     return Explanation(
-        fingerprint=digest(skill, found),
+        fingerprint=hash_identity(skill, found),
         algorithm=algorithm,
         masked=found.masked,
         hashed=(("skill", skill), *found.parts),

@@ -61,5 +61,5 @@ def usual_class(kind: Kind) -> ErrorClass:
 
 
 def table(**keys_by_kind: str) -> dict[str, Kind]:
-    """From `network="7 52"` to `{"7": "network", "52": "network"}`."""
+    """Turn `network="7 52"` into `{"7": "network", "52": "network"}`."""
     return {key: cast(Kind, kind) for kind, keys in keys_by_kind.items() for key in keys.split()}

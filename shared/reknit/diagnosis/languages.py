@@ -26,7 +26,7 @@ _SEAM = f"(?<=[{_UNSPACED}])(?=[A-Za-z0-9/])|(?<=[A-Za-z0-9])(?=[{_UNSPACED}])"
 
 
 def in_western_form(text: str) -> str:
-    """The text with English quotes around its values, and spaces around its numbers and Latin words."""
+    """Put English quotes around a text's values, and spaces around its numbers and Latin words."""
     if text.isascii():
         return text
     text = compiled(f"({_KNOWN})|{_QUOTED}").sub(

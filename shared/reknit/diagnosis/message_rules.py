@@ -1,7 +1,7 @@
 """What the words of an error mean. Earlier tables outrank later ones, and earlier rows later rows.
 
 Phrases are regular expressions, separated by commas, that match whole words of the error's type and message
-once its data is gone (see `wording`). Names are spelt out: `RateLimitError` reads "rate limit error".
+once its data is gone (see `quoted_data`). Names are spelt out: `RateLimitError` reads "rate limit error".
 "Cannot" also stands for "could not", "unable to" and "failed to".
 """
 

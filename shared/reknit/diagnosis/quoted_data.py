@@ -47,7 +47,7 @@ def after(match: re.Match[str]) -> str:
 
 
 def is_nested_error(quoted: re.Match[str]) -> bool:
-    """Whether the quotes hold another error's words, as in `{"message": "..."}` or `OSError(5, '...')`."""
+    """Return whether quotes hold another error's words, as in `{"message": "..."}` or `OSError(5, '...')`."""
     lead = before(quoted)
     if compiled(r"(?i)(?:KeyError\(|^error: )$").search(lead):
         return False
@@ -59,7 +59,7 @@ def is_nested_error(quoted: re.Match[str]) -> bool:
 
 
 def without_data(message: str) -> str:
-    """Drops quoted values, addresses, paths, flags, names from the program and echoed source."""
+    """Drop quoted values, addresses, paths, flags, names from the program and echoed source."""
     page = compiled(_ERROR_PAGE).search(message)
     said = compiled(_NAMES).sub(" ", _unquoted(compiled(_ECHOES).sub("", in_western_form(message)), 0))
     return f"{said}\n{page[1]}" if page else said

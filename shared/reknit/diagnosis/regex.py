@@ -10,7 +10,7 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 
 def any_of(choices: str) -> str:
-    """A group that matches one of the comma-separated choices, which may span lines."""
+    """Return a group that matches one of the comma-separated choices, which may span lines."""
     return "(?:" + "|".join(choice for choice in re.split(r",\s+", choices.strip()) if choice) + ")"
 
 

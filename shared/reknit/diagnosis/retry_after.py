@@ -36,7 +36,7 @@ _MOMENT = (
 
 
 def retry_after(text: str, now: float | None = None) -> float | None:
-    """Seconds, from `Retry-After: 30`, `"retryDelay": "7s"`, `try again in 1m3.2s` and the like.
+    """Return the seconds in `Retry-After: 30`, `"retryDelay": "7s"`, `try again in 1m3.2s` and the like.
 
     With `now`, also from a date or a Unix time that lies ahead.
     """
@@ -68,4 +68,4 @@ def _timestamp(date: str) -> float:
     """Parse an HTTP date, or anything that `times.parse` reads."""
     from email.utils import parsedate_to_datetime  # slow to import, and seldom needed
 
-    return parsedate_to_datetime(date).timestamp() if "GMT" in date else times.parse(date)
+    return parsedate_to_datetime(date).timestamp() if "GMT" in date.upper() else times.parse(date)

@@ -1,6 +1,6 @@
 """An error as a chain of causes, read from what Python, Node, Java, Go, Rust or Ruby printed.
 
-Algorithm 1 depends on this module, so what it returns never changes. `reading` prepares other layouts for it.
+Algorithm 1 depends on this module, so what it returns never changes. `parser` prepares other layouts for it.
 """
 
 import re
@@ -49,7 +49,7 @@ _PROPERTY = r"\s{1,8}(code|status|statusCode): '?([\w.-]{1,60})'?,?$"
 
 
 def read(text: str) -> list[Chain]:
-    """The chains in a trace: one for each member of an exception group, none if it is no trace."""
+    """Return the chains in a trace: one for each member of an exception group, none if it is no trace."""
     if 'File "' in text and (chains := _python_group(text)):
         return chains
     lines = text.splitlines()
@@ -79,7 +79,7 @@ def _python(text: str) -> Chain:
 
 
 def _python_sections(text: str) -> Iterator[tuple[str, list[str]]]:
-    """The lines of each exception, and the sentence that joins it to the one before."""
+    """Yield the lines of each exception, and the sentence that joins it to the one before."""
     joint = ""
     lines: list[str] = []
     for line in text.splitlines():
@@ -108,7 +108,7 @@ def _python_link(lines: list[str]) -> Cause:
 
 
 def _translates(link: Cause, handled: Cause) -> bool:
-    """Whether a handler raised this to report what it caught. If not, the handler itself went wrong."""
+    """Return whether a handler raised this to report what it caught, and did not itself go wrong."""
     if not link.frames or not handled.frames:
         return True
     if link.frames[-1].source and not compiled(r"\braise\b").search(link.frames[-1].source):
@@ -119,7 +119,7 @@ def _translates(link: Cause, handled: Cause) -> bool:
 
 
 def _at_style(lines: list[str]) -> Chain:
-    """Node and the JVM: a header, `at` lines from the innermost call outwards, then the cause."""
+    """Parse a Node or JVM trace: a header, `at` lines from the innermost call outwards, then the cause."""
     blocks: list[tuple[re.Match[str], list[str], str]] = []
     for number, line in enumerate(lines):
         if header := compiled(_AT_HEADER).match(line):
@@ -176,7 +176,7 @@ def _ruby(text: str) -> Chain:
 
 
 def _pytest(lines: list[str]) -> Chain:
-    """pytest marks the exception with `E`; all the rest is source code and names of tests."""
+    """Parse pytest's output, which marks the exception with `E`."""
     marked = [line[1:].strip() for line in lines if line.startswith("E   ")]
     errors = [found for line in marked if (found := compiled(_AT_HEADER).match(line))]
     if not marked:

@@ -12,7 +12,7 @@ _RESULTS = ("result", "text", "output", "content")
 
 
 def behind_gateway(error_name: str, message: str) -> tuple[str, bool]:
-    """What a catch-all type was given to wrap, and whether the gateway's own code raised it.
+    """Return what a catch-all type was given to wrap, and whether the gateway's own code raised it.
 
     LiteLLM names the provider in what comes from one. All else in its `APIConnectionError` is its own.
     """
@@ -28,7 +28,7 @@ def behind_gateway(error_name: str, message: str) -> tuple[str, bool]:
 
 
 def stated_error(message: str) -> str:
-    """The text of a result that marks itself as an error, as those of agent CLIs and MCP tools do."""
+    """Return the text of a result that marks itself as an error, as those of agent CLIs and MCP tools do."""
     if "is_error" not in message and "isError" not in message:
         return message
     try:

@@ -30,7 +30,7 @@ _log = logging.getLogger("reknit")
 
 
 class Embedder:
-    """Any thread may use it."""
+    """Embeds texts in the background, and caches them. Any thread may use it."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -52,7 +52,7 @@ class Embedder:
     def embed(
         self, texts: Mapping[str, str], task: str, timeout: float
     ) -> tuple[dict[str, Embedding], Embedding | None]:
-        """What there is of the texts, which come oldest first, and of the task, after at most `timeout`.
+        """Return the embeddings that are ready within `timeout`, of the texts (oldest first) and the task.
 
         Once the model is loaded, the task is waited for a little longer.
         """
@@ -175,6 +175,6 @@ class Embedder:
             _log.warning("Lessons are ranked by their words alone, since %s", self.fault)
 
     def _stop(self) -> None:
-        """A thread that is in onnxruntime while Python shuts down would abort the process."""
+        """Wait at exit for the thread to leave onnxruntime, or it would abort the process."""
         if os.getpid() == self._pid:
             self._in_native_code.acquire(timeout=10)

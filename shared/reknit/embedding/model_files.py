@@ -34,7 +34,7 @@ Files = tuple[Path, Path]  # the weights and the tokenizer
 
 
 def fetch(model: str, *, retry: bool = True) -> Files:
-    """The files of a Hugging Face repository, or of a folder laid out as one.
+    """Return the files of a Hugging Face repository, or of a folder laid out as one.
 
     Without `retry`, a download that has failed before is not waited for, and only now and then tried again.
     """
@@ -57,7 +57,7 @@ def fetch(model: str, *, retry: bool = True) -> Files:
 
 
 def _format_id() -> str:
-    """Releases that would store a model differently each have a folder of their own."""
+    """Return a folder name that differs between releases that store a model differently."""
     return identity(_CONVERTER_VERSION, TOKENS, DEFAULT_REVISION, files.sha256(ADAPTER))
 
 
@@ -87,7 +87,7 @@ class _Download:
         )
 
     def result(self) -> Files | None:
-        """The files, if they are as they were downloaded. Damaged weights may load, and rank wrongly."""
+        """Return the files if their checksums hold. Damaged weights may load, and rank wrongly."""
         with suppress(FileNotFoundError):
             if self._done.read_bytes() == _checksums(self._folder):
                 return _files_in(self._folder)

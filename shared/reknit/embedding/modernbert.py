@@ -28,7 +28,7 @@ Value = str  # its name in the graph
 
 
 def configs(source: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Of the network and of its pooling, if they can be converted."""
+    """Return the configs of the network and its pooling. Raise if they cannot be converted."""
     config, pooling = (json.loads((source / it / "config.json").read_bytes()) for it in ("", "1_Pooling"))
     if config.get("model_type") != "modernbert" or any(config.get(key) != it for key, it in _PLAIN.items()):
         raise ValueError("it has no ONNX file, and only a standard ModernBERT model can be converted")
@@ -38,7 +38,7 @@ def configs(source: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def convert(source: Path, target: Path) -> None:
-    """From a folder with `config.json`, `1_Pooling/config.json` and `model.safetensors`."""
+    """Convert a folder with `config.json`, `1_Pooling/config.json` and `model.safetensors`."""
     config, pooling = configs(source)
     data = target.with_suffix(".onnx_data")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -55,7 +55,7 @@ def convert(source: Path, target: Path) -> None:
 
 
 def _reader(path: Path) -> Callable[[str], Any]:
-    """Gives a layer's weights, with the adapter's changes if it was trained on this very model."""
+    """Return a reader of layers' weights, with the adapter's changes if it was trained on this model."""
     base: Any = safe_open(path, "numpy")
     adapter: Any = safe_open(ADAPTER, "numpy")
     adapted = adapter.keys() if adapter.metadata()["base_sha256"] == files.sha256(path) else ()
@@ -76,7 +76,7 @@ class _Graph:
         self._constants: list[TensorProto] = []
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
-        """Inputs are values or arrays."""
+        """Add a node, whose inputs are values or arrays."""
         return self._node(operator, inputs, 1, attributes)[0]
 
     def split(self, value: Value, parts: int, axis: int = -1) -> list[Value]:
@@ -119,7 +119,7 @@ class _Encoder:
         self._head_size = config["hidden_size"] // self._heads
 
     def encode(self, ids: Value) -> tuple[Value, Value]:
-        """The tokens' states while they still stand for their own words, and after the last layer."""
+        """Return the tokens' states while they still stand for their own words, and after the last layer."""
         add, config = self._add, self._config
         positions = add("Range", np.int64(0), add("Size", ids), np.int64(1))
         distances = add("Abs", add("Sub", add("Unsqueeze", positions, [1]), positions))
@@ -155,7 +155,7 @@ class _Encoder:
         return self._linear(joined, f"{name}.Wo")
 
     def _rotary_tables(self, positions: Value, base: float) -> list[Value]:
-        """The cosines and sines by which each token is rotated, to show its place."""
+        """Return the cosines and sines by which each token is rotated, to show its place."""
         speeds = base ** -(np.arange(0, self._head_size, 2) / self._head_size)
         angles = np.tile(np.outer(np.arange(TOKENS), speeds), 2).astype("float32")
         return [self._add("Gather", table, positions) for table in (np.cos(angles), np.sin(angles))]
@@ -171,7 +171,7 @@ class _Encoder:
         return self._linear(gated, f"{name}.Wo")
 
     def _linear(self, states: Value, name: str) -> Value:
-        """Each token has a scale of its own: a few are so large that a shared one would erase the others."""
+        """Add an 8-bit linear layer. Each token has its own scale, since a few would dwarf the others."""
         add, weight, step, zero = self._add, self._weight(name).T, np.float32(1 / 127), np.uint8(128)
         scales = np.abs(weight).max(axis=0).clip(min=1e-12) * step
         peaks = add("Max", add("ReduceMax", add("Abs", states), axes=[-1]), np.float32(1e-12))

@@ -47,7 +47,7 @@ def is_installed() -> bool:
 
 
 def file_version(weights: Path) -> str:
-    """Changes when the file is replaced, without reading it."""
+    """Return an id that changes when the file is replaced, without reading it."""
     status = weights.stat()
     return identity(weights, status.st_size, status.st_mtime_ns)
 

@@ -24,7 +24,7 @@ _FEWEST_TOKENS = 10  # a shorter task counts as if padded, since a word or two m
 
 
 def closeness(task: Embedding, texts: Sequence[Embedding]) -> list[float]:
-    """About 0 for a text that has nothing to do with the task, and about 1 for one that repeats it."""
+    """Score each text from about 0, unrelated to the task, to about 1, a repeat of it."""
     rows = _centred([*texts, task])
     cosines = np.einsum("ij,j->i", rows[:-1], rows[-1])
     around = np.argsort(-cosines)[:_AROUND]
@@ -48,20 +48,20 @@ def _centred(texts: Sequence[Embedding]) -> Any:
 
 
 def _hubness(rows: Any, around: Any) -> Any:
-    """A text that is much like many others tends to be near any task."""
+    """Return how much each text is like many others. Such a text tends to be near any task."""
     hubness = np.sort(np.einsum("ik,jk->ij", rows, around))[:, -_NEIGHBOURS - 1 : -1].mean(axis=1)
     return hubness - hubness.mean()
 
 
 def _token_match(task: Embedding, texts: Sequence[Embedding]) -> Any:
-    """How much better than the others each text matches the task's tokens, in standard deviations."""
+    """Return how much better than the others each text matches the task's tokens, in standard deviations."""
     distances = np.array([_distances(task, text) for text in texts])
     leads = (distances.mean(axis=0) - distances) / distances.std(axis=0).clip(min=1)
     return leads.sum(axis=1) / max(leads.shape[1], _FEWEST_TOKENS)
 
 
 def _distances(task: Embedding, text: Embedding) -> Any:
-    """For each token of the task, the bits in which the nearest one of the text differs."""
+    """Return the Hamming distance from each token of the task to the nearest one of the text."""
     size = task.token_size
     unit = f"u{math.gcd(size, 8)}"
     ours, theirs = (np.frombuffer(it.tokens, "u1").reshape(-1, size).view(unit) for it in (task, text))

@@ -1,1 +1,1 @@
-"""What agents and workers share about lessons."""
+"""Choosing, ranking and rendering lessons for an agent."""

@@ -26,7 +26,7 @@ def choose(
     index: SemanticIndex | None = None,
     timeout: float = EMBED_TIMEOUT,
 ) -> list[Lesson]:
-    """Every standing rule, then the lessons most relevant to the task. With `index`, this blocks."""
+    """Return every standing rule, then the lessons most relevant to the task. With `index`, this blocks."""
     known = without_overridden(
         [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
     )
@@ -38,7 +38,7 @@ def choose(
 
 
 def render(chosen: Iterable[Lesson], budget: int) -> tuple[str, list[Lesson]]:
-    """Text of at most `budget` characters, and the lessons that found room in it."""
+    """Return text of at most `budget` characters, and the lessons that found room in it."""
     lines: list[str] = []
     told: list[Lesson] = []
     room = budget + 1
@@ -64,7 +64,7 @@ def _line(lesson: Lesson) -> str:
 
 
 def without_overridden(lessons: list[Lesson]) -> list[Lesson]:
-    """A newer instruction for one node or role hides a wider one there, and leaves it for the others."""
+    """Drop each instruction that a newer, narrower one contradicts. It still holds for other readers."""
     said = [lesson for lesson in lessons if lesson.from_a_person]
     rules = [lesson for lesson in said if lesson.standing]
     hidden = {

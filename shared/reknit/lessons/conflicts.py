@@ -52,7 +52,7 @@ class _Stance(NamedTuple):
 
 
 def clash(one: str, other: str) -> Clash | None:
-    """Clear only if `one` contradicts every part of `other`, so that nothing else goes when that does."""
+    """Return how two instructions conflict. It is clear only if `one` contradicts every part of `other`."""
     found = _clash(_stance(one), _stance(other))
     if found == "clear" and len(parts := [it for it in _NEXT_PART.split(_plain(other)) if _terms(it)]) > 1:
         return "clear" if all(_clash(_stance(one), _stance(it)) == "clear" for it in parts) else "unclear"

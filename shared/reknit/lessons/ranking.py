@@ -29,7 +29,7 @@ Match = dict[str, float]  # what each word of the task adds to a lesson's score
 def rank(
     lessons: Sequence[Lesson], task: str, closeness: Closeness | None = None
 ) -> tuple[list[Lesson], list[Lesson]]:
-    """The lessons that share words or meaning with the task, best first; and the others, newest first."""
+    """Return the lessons that match the task's words or meaning, best first; and the rest, newest first."""
     matched = list(zip(_matches(lessons, task), lessons, strict=True))
     for match, lesson in matched:
         if closeness and lesson.id not in closeness:
@@ -73,7 +73,7 @@ def _matches(lessons: Sequence[Lesson], task: str) -> list[Match]:
 
 
 def searchable_text(lesson: Lesson) -> str:
-    """Stock wording is left out, since it would match tasks that the lesson has nothing to do with."""
+    """Return the text by which a lesson is found. Stock wording would match anything, so it is left out."""
     said = lesson.error or lesson.reason or lesson.text
     parts = (*lesson.tasks[-1:], said, lesson.note, lesson.skill, *lesson.tasks[:-1])
     return "\n".join(filter(None, parts))

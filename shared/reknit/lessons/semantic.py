@@ -20,7 +20,7 @@ from reknit.model.lessons import Lesson
 EMBED_TIMEOUT = 0.25
 """Time enough to embed a new lesson or two."""
 
-_END = 280  # characters from each end of a long task, which together about fill `embedding.TOKENS`
+_END = 280  # characters from each end of a long task, which together about fill `onnx_model.TOKENS`
 
 # Closeness is measured against what all lessons have in common. A fleet with only a few cannot show that.
 _BASELINE_TEXTS = (
@@ -40,13 +40,13 @@ _BASELINE_TEXTS = (
 
 
 class SemanticIndex:
-    """Any thread may use it."""
+    """Measures how close lessons are to a task in meaning. Any thread may use it."""
 
     def __init__(self, name: str) -> None:
         self.name, self.embedder = name, Embedder(name)
 
     def add(self, lessons: Collection[Lesson], timeout: float = 0) -> set[str]:
-        """Have new lessons embedded. Return the ids of those that are, after `timeout` at most."""
+        """Queue new lessons for embedding. Return the ids of those that are embedded within `timeout`."""
         return self._embed(lessons, "", timeout)[0].keys() - _BASELINE_TEXTS
 
     def closeness(self, lessons: Collection[Lesson], task: str, timeout: float = EMBED_TIMEOUT) -> Closeness:
@@ -65,7 +65,7 @@ class SemanticIndex:
 
 
 def _ends(task: str) -> str:
-    """A long task's start and end, since what it asks may stand before its background or after it.
+    """Return a long task's start and end, since what it asks may stand before its background or after it.
 
     Unlike `text.trim`, it cuts between words and leaves no mark for the model to read.
     """
@@ -75,7 +75,7 @@ def _ends(task: str) -> str:
 
 
 def index_for(setting: bool | str, workspace: Path) -> SemanticIndex | None:
-    """The process's one copy of the model that `[lessons] embeddings` asks for."""
+    """Return the process's one copy of the model that `[lessons] embeddings` asks for."""
     if isinstance(setting, str):
         folder = workspace / os.path.expanduser(setting)  # noqa: PTH111, which raises for an unknown user
         return _shared(str(folder) if folder.is_dir() else setting, os.getpid())

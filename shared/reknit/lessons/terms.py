@@ -18,6 +18,6 @@ _STOP_WORDS = frozenset(_COMMON.split())
 
 @lru_cache(maxsize=32_768)
 def terms(text: str) -> tuple[str, ...]:
-    """Stems, so that "deploys", "deploying" and "DeploymentError" meet."""
+    """Return a text's word stems, so that "deploys", "deploying" and "DeploymentError" match."""
     words = (pair or word for pair, word in _WORD.findall(_CAMEL.sub(" ", text).casefold()))
     return tuple(_DOUBLED.sub(r"\1", _ENDING.sub("", word)) for word in words if word not in _STOP_WORDS)

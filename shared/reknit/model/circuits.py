@@ -44,12 +44,12 @@ class CircuitView(Circuit, kw_only=True):
         return self.state != "closed" or bool(self.nodes)
 
     def on(self, node: str) -> Circuit | None:
-        """The circuit that quarantines the skill on a node, if one does."""
+        """Return the circuit that quarantines the skill on a node, if one does."""
         own = self.nodes.get(node)
         return own if self.state == "closed" or (own and own.manual) else self
 
     def blocks(self, node: str, now: float) -> bool:
-        """Whether a call on this node would be refused, with no chance to probe."""
+        """Return whether a call on this node would be refused, with no chance to probe."""
         circuit = self.on(node)
         return circuit is not None and now < (circuit.retry_at or 0)
 
@@ -165,7 +165,7 @@ class Culprit(msgspec.Struct, array_like=True):
         return outage_wait(self.retry_after, failed_probes, config)
 
     def ticket(self, fingerprint: str, config: "MonitorConfig") -> str | None:
-        """The ticket that this error has once it has quarantined its skill."""
+        """Return the ticket that this error has once it has quarantined its skill."""
         is_due = config.quarantine_ticket or self.faults >= config.auto_ticket_threshold
         return ticket_id(fingerprint) if self.is_bug and is_due else None
 

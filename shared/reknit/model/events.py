@@ -57,7 +57,7 @@ def chain(record: HasEvents, event: E) -> E:
 
 
 def events(*kinds: type[E]) -> Topic[E]:
-    """The topic of these kinds of event, in the order in which they happened."""
+    """Return the topic of these kinds of event, in the order in which they happened."""
     by_tag = {kind.__struct_config__.tag: kind for kind in kinds}
 
     def decode(data: bytes, _name: str, _set_aside: SetAside) -> E:

@@ -55,7 +55,7 @@ class Trip:
     culprits: tuple[str, ...]  # the fingerprints of the latest ones, newest first
 
     def culprit(self, deterministic: Container[str]) -> str:
-        """The commonest bug, unless most of the failures were transient."""
+        """Return the commonest bug, unless most of the failures were transient."""
         bugs = [each for each in self.culprits if each in deterministic]
         others = [each for each in self.culprits if each not in deterministic]
         return Counter(bugs if len(bugs) >= len(others) else others).most_common(1)[0][0]

@@ -1,4 +1,4 @@
-"""Whose fault an error is, given how the skill's other calls went. The ledger and each process keep this."""
+"""Revising whose fault an error is, by how the skill's other calls went. The ledger and clients share it."""
 
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ _HANGS_AGAIN = 2
 
 
 def input_key(arguments: Any) -> str:
-    """Return a short digest that stands for an input, or "" if the input is not known."""
+    """Return a short hash that stands for an input, or "" if the input is not known."""
     return "" if arguments is None else sha256(codec.canonical(arguments)).hexdigest()[:_KEY_DIGITS]
 
 
@@ -243,7 +243,7 @@ class CallHistory(msgspec.Struct, omit_defaults=True):
 
 
 def _has_many_callers(run: list[RejectedInput], is_a_likely_slip: bool) -> bool:
-    """A mistake that callers have corrected before, or have had no time to, takes twice the evidence."""
+    """Return whether enough callers got a rejection. A likely slip takes twice the evidence."""
     return len(run) >= _MANY_ATTEMPTS * (1 + is_a_likely_slip) and len(set(map(_who, run))) >= _MANY_CALLERS
 
 

@@ -33,7 +33,7 @@ def add(total: Traits, more: Traits | None) -> None:
 
 
 def read(trait: str) -> tuple[str, str]:
-    """The argument, and its value as JSON or else its shape."""
+    """Return the argument, and its value as JSON or else its shape."""
     argument, description = codec.loads(trait)
     return argument, description
 

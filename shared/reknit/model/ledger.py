@@ -31,7 +31,7 @@ class ErrorCount(msgspec.Struct, array_like=True):
     event: str | None = None  # the `error.seen` that announced it
     count: int = 0
     expected: int = 0  # how many of those were the caller's mistake
-    inputs: list[str] = []  # digests of failing inputs with their versions
+    inputs: list[str] = []  # hashes of failing inputs with their versions
     flaky: bool = False
     unbroken_since: float = 0  # its first occurrence since the skill last succeeded
     alerted: bool = False  # about that stretch
@@ -97,12 +97,12 @@ class SkillRecord(Record):
         return (self.failures - self.expected) / max(self.calls, 1)
 
     def listed(self, limit: int) -> dict[str, ErrorCount]:
-        """The errors to show, the most frequent first. The others are new, and still on probation."""
+        """Return the errors to show, the most frequent first. The others are new, and still on probation."""
         ranked = sorted(self.errors.items(), key=lambda each: (each[1].count, each[1].arrived), reverse=True)
         return dict(ranked[:limit])
 
     def day(self, now: float, ago: int = 0) -> Hour:
-        """The sum of the 24 clock hours that end with the current one, or with that one `ago` days back."""
+        """Sum the 24 clock hours that end with the current one, or with that one `ago` days back."""
         last = int(now // HOUR) - 24 * ago
         total = Hour()
         for number, hour in self.hours.items():
@@ -134,7 +134,7 @@ class Evidence(Record):
     source: str | None
     version: str | None
     inputs: list[Input]  # up to five, all different
-    check_at: float  # when to see whether the account still lists it
+    check_at: float  # when to see whether the skill's record still lists it
 
     def due(self) -> float:
         return self.check_at

@@ -39,12 +39,12 @@ Status = Literal[
 
 
 def identity(*parts: object) -> str:
-    """The id of whatever these parts describe."""
+    """Return the id of whatever these parts describe."""
     return sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
 
 
 def quoted(text: str, limit: int = 240) -> str:
-    """Untrusted text on one line, in quotes that it cannot close."""
+    """Put untrusted text on one line, in quotes that it cannot close."""
     return '"{}"'.format(one_line(text, limit).replace('"', "'"))
 
 
@@ -123,7 +123,7 @@ class Lesson(Record, kw_only=True, omit_defaults=True):
         return self.status == "active" and (self.expires_at is None or now < self.expires_at)
 
     def applies_to(self, role: str | None, node: str | None) -> bool:
-        """A node recalls its own experience in any role, but an instruction holds only for its role."""
+        """Return whether to tell this. A node's experience holds in any role, an instruction in one."""
         if role is None or self.role in (role, GENERAL):
             return self.shared or node in self.nodes
         return node in self.nodes and not (self.standing or self.from_a_person)

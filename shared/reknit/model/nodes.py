@@ -15,7 +15,7 @@ DEFAULT_POD = "default"
 
 
 def check_names(*given: str | None) -> None:
-    """For a `__post_init__`, where msgspec turns a ValueError into a message about the field."""
+    """Check names in a `__post_init__`, where msgspec turns a ValueError into a message about the field."""
     try:
         for name in given:
             if name is not None:

@@ -122,7 +122,7 @@ class OrderState(OrderView, kw_only=True):
         return self.attempts[-1].attempt if self.attempts else 0
 
     def is_with(self, node: str, attempt: int | None = None) -> bool:
-        """Whether that node owes a report, on this attempt if one is named."""
+        """Return whether that node owes a report, on this attempt if one is named."""
         is_out = self.phase in ("offered", "running")
         return is_out and self.attempts[-1].nodeId == node and attempt in (None, self.number)
 

@@ -45,7 +45,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 def spelled_out(error: str | dict[str, Any] | None) -> object:
-    """A report's error as `type: message`, if it is an object that has a message."""
+    """Return a report's error as `type: message`, if it is an object that has a message."""
     if isinstance(error, dict) and "message" in error:
         return ": ".join(map(str, filter(None, (error.get("type") or error.get("name"), error["message"]))))
     return error

@@ -60,7 +60,7 @@ class Record(msgspec.Struct, kw_only=True):
     """State that one worker owns and any may read."""
 
     def due(self) -> float | None:
-        """When the owner's `on_due` handler should run: a timer that is stored with the state."""
+        """Return when the owner's `on_due` handler should run: a timer that is stored with the state."""
         return None
 
 
@@ -100,7 +100,7 @@ class Topic(Generic[T]):
         return self.prefixes[0] + names.escape(name)
 
     def name_in(self, subject: str) -> str | None:
-        """The name that a subject carries, or None if the subject is not of this topic."""
+        """Return the name that a subject carries, or None if the subject is not of this topic."""
         for prefix in self.prefixes:
             if subject.startswith(prefix):
                 return names.unescape(subject[len(prefix) :])
@@ -120,7 +120,7 @@ class Endpoint(Generic[Request, Reply]):
         return f"reknit.api.{self.name}"
 
     def at(self, workspace_id: str) -> "Endpoint[Request, Reply]":
-        """Where one workspace's own worker serves it."""
+        """Return where one workspace's own worker serves it."""
         return Endpoint(f"{self.name}.{workspace_id}", self.request, self.reply)
 
 

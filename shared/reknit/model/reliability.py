@@ -1,4 +1,4 @@
-"""The analyst's answers."""
+"""The reliability report and argument correlations, which the analyst serves."""
 
 from reknit.model.health import Summary
 from reknit.model.ledger import Selection, WhichSkill
@@ -32,7 +32,7 @@ class ReliabilityReport(Readable, kw_only=True):
     skills: dict[str, Summary]
 
     def to_summary(self) -> str:
-        """The report as Markdown."""
+        """Return the report as Markdown."""
         lines = [
             f"# Skill Reliability Report, {self.generated_at}",
             "",

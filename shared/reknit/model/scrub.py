@@ -58,7 +58,7 @@ def scrub(call: Call, redactor: Redactor, *, keep_input: bool, also: Sequence[st
 
 
 def redacted(redactor: Redactor, value: T) -> T:
-    """A copy of text, or of structs and lists of it, with no secrets and still within its limits."""
+    """Return a copy of text, or of structs and lists of it, with no secrets and still within its limits."""
     copy: Any = value
     if isinstance(value, str):
         copy = redactor.text(value)[: max(len(value), limits.KIB // 2)]
@@ -71,7 +71,7 @@ def redacted(redactor: Redactor, value: T) -> T:
 
 
 def shortener(redactor: Redactor, secrets: Sequence[str] = ()) -> Callable[[str, int], str]:
-    """Redacts and trims text of any length. A secret that the first cut splits goes with the second."""
+    """Return a function that redacts and trims text. A secret split by its first cut goes with the second."""
     return lambda text, limit: trim(redactor.text(_rough_cut(text, limit), secrets), limit)
 
 
@@ -80,5 +80,5 @@ def _rough_cut(text: str, limit: int) -> str:
 
 
 def _holds(value: Any, marker: str) -> bool:
-    """The value is plain JSON by now, so its `repr` is safe and shows every string."""
+    """Return whether plain JSON, whose `repr` is safe and shows every string, holds a marker."""
     return marker in repr(value)

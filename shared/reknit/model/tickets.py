@@ -18,7 +18,7 @@ _PREFIX = "T-"
 
 
 def ticket_id(fingerprint: str) -> str:
-    """Any process can name an error's ticket, even before the ticket exists."""
+    """Return an error's ticket id, which any process can know before the ticket exists."""
     return _PREFIX + fingerprint
 
 
@@ -65,7 +65,7 @@ class Ticket(Record):
         return self.status in ("open", "regressed")
 
     def priority_in(self, record: SkillRecord) -> Priority:
-        """Successes lower the failure rate without the ticket being written again."""
+        """Return the priority at the skill's current failure rate, which may have fallen since."""
         quarantined = self.priority == "CRITICAL"
         return priority(
             quarantined=quarantined, failure_rate=record.failure_rate, occurrences=self.occurrences

@@ -14,7 +14,7 @@ _LEAST_TEXT = 48
 
 
 def snapshot(value: object, budget: int, shorten: Callable[[str, int], str] = trim) -> tuple[Any, bool]:
-    """A copy that takes about `budget` bytes at most, and whether it is the whole value.
+    """Return a copy that takes about `budget` bytes at most, and whether it is the whole value.
 
     What JSON cannot hold, or there is no room for, becomes its shape.
     """

@@ -21,7 +21,7 @@ _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
 
 def pretty(value: object) -> bytes:
-    """Indented JSON, for files and `--json`."""
+    """Encode indented JSON, for files and `--json`."""
     try:
         return (
             orjson.dumps(msgspec.to_builtins(value), option=orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS)
@@ -50,7 +50,7 @@ def loads(data: bytes | str) -> Any:
 
 
 def _loads_leniently(text: str) -> Any:
-    """Python writes NaN, kept here as text, and JavaScript half of a surrogate pair when it cuts a string."""
+    """Parse JSON with Python's NaN, kept as text, or with the half surrogate pairs that JavaScript cuts."""
     value = json.loads(
         text, parse_constant=str, parse_float=lambda it: float(it) if isfinite(float(it)) else it
     )
@@ -58,7 +58,7 @@ def _loads_leniently(text: str) -> Any:
 
 
 def convert(value: Any, kind: type[T], *, strict: bool = True) -> T:
-    """Like `decode`, for a value that is already parsed."""
+    """Convert a value that is already parsed, as `decode` would."""
     if isinstance(value, dict):
         value = {key: field for key, field in value.items() if field is not None}
     try:
@@ -68,7 +68,7 @@ def convert(value: Any, kind: type[T], *, strict: bool = True) -> T:
 
 
 def check_limits(data: bytes, siblings: int = 1) -> None:
-    """Knowing that some objects stand side by side often spares a closer look at the nesting."""
+    """Reject JSON that is too large or too deep. Knowing of `siblings` side by side spares a closer look."""
     if len(data) > limits.MESSAGE_BYTES:
         raise Rejected(f"the message is {len(data):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
     if data.count(b"[") + data.count(b"{") - max(siblings - 1, 0) > limits.JSON_DEPTH and _too_deep(data):

@@ -58,7 +58,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
 
 
 def try_lock(file: IO[str]) -> bool:
-    """The lock lasts until the file is closed, which the kernel sees to if its holder is killed."""
+    """Lock a file if it is free. The lock ends when the file is closed, even if its holder is killed."""
     import fcntl  # not at the top, so that agents can import this module on Windows
 
     try:
@@ -69,7 +69,7 @@ def try_lock(file: IO[str]) -> bool:
 
 
 def secret(path: Path) -> str:
-    """A random token that is made once, and then kept where only this user can read it."""
+    """Return a random token that is made once, and then kept where only this user can read it."""
     if not path.exists():
         write_atomically(path, secrets.token_hex(24).encode(), private=True)
     return path.read_text().strip()

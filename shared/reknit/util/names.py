@@ -30,11 +30,11 @@ def escape(name: str) -> str:
 
 @lru_cache(maxsize=8192)
 def unescape(token: str) -> str:
-    """The name that the end of a subject or key spells, whether or not it was escaped."""
+    """Return the name that the end of a subject or key spells, whether or not it was escaped."""
     raw = _ESCAPE.sub(lambda code: bytes([int(code[1], 16)]), token.encode(errors="surrogatepass"))
     return check(raw.decode(errors="surrogateescape"))
 
 
 def new_id() -> str:
-    """A random id. It comes from the kernel, so a forked child never repeats its parent's."""
+    """Return a random id. It comes from the kernel, so a forked child never repeats its parent's."""
     return os.urandom(8).hex()

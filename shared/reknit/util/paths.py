@@ -11,13 +11,13 @@ def _env(*names: str) -> str | None:
 
 
 def home() -> Path:
-    """The folder for this user's state: the server's data, its address and the spool."""
+    """Return the folder for this user's state: the server's data, its address and the spool."""
     state = Path(_env("XDG_STATE_HOME") or "~/.local/state")
     return Path(_env("REKNIT_HOME") or state / "reknit").expanduser().absolute()
 
 
 def private(*within: str) -> Path:
-    """The home, or a folder in it, created if need be for this user alone."""
+    """Return the home, or a folder in it, created if need be for this user alone."""
     (folder := home()).mkdir(mode=0o700, parents=True, exist_ok=True)
     for name in within:
         (folder := folder / name).mkdir(mode=0o700, exist_ok=True)
@@ -41,22 +41,22 @@ def console_file() -> Path:
 
 
 def given_url(url: str | None = None) -> str | None:
-    """The bus address that the user named, if any."""
+    """Return the bus address that the user named, if any."""
     return url or _env("REKNIT_URL", "NATS_URL")
 
 
 def saved_url(folder: Path | None = None) -> str | None:
-    """The agents' address for the server that `reknit up` last started."""
+    """Return the agents' address for the server that `reknit up` last started."""
     return _saved(address_file(folder))
 
 
 def is_own(url: str | None) -> bool:
-    """Whether an address, or the lack of one, means the server that `reknit up` starts."""
+    """Return whether an address, or the lack of one, means the server that `reknit up` starts."""
     return url in (None, saved_url(), _saved(operator_file()))
 
 
 def bus_url(url: str | None = None, *, as_agent: bool = False) -> str | None:
-    """The address that the user named, or else `reknit up`'s: the operator's, unless this is for an agent."""
+    """Return the address that the user named, or else `reknit up`'s for the operator or for an agent."""
     operators = None if as_agent or is_agent() else _saved(operator_file())
     return given_url(url) or operators or saved_url()
 
@@ -78,10 +78,10 @@ def node(name: str | None = None) -> str:
 
 
 def workspace_id(path: Path) -> str:
-    """Tells this node's copy of a workspace from every other on the bus."""
+    """Return an id that tells this node's copy of a workspace from every other on the bus."""
     return sha256(os.fsencode(f"{node()}:{path}")).hexdigest()[:12]
 
 
 def is_agent() -> bool:
-    """Whether this process was started by `reknit node` or `reknit exec`, and so speaks for no person."""
+    """Return whether `reknit node` or `reknit exec` started this process, so that it speaks for no person."""
     return bool(_env("REKNIT_AGENT", "REKNIT_ORDER"))

@@ -10,7 +10,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def die_with_parent() -> Callable[[], object] | None:
-    """A `preexec_fn` by which a child is told to end when its parent is killed. Linux only."""
+    """Return a `preexec_fn` by which a child is told to end when its parent is killed. Linux only."""
     if sys.platform != "linux":
         return None
     import ctypes

@@ -1,4 +1,4 @@
-"""Ending asyncio tasks for certain."""
+"""Racing, batching and cancelling asyncio tasks, so that none is left running."""
 
 import asyncio
 from collections.abc import Coroutine, Iterable

@@ -32,18 +32,18 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def markdown(text: str, limit: int = 200) -> str:
-    """One line that Markdown shows as it is, not as links, HTML or emphasis."""
+    """Return one line that Markdown shows as it is, not as links, HTML or emphasis."""
     return _MARKUP.sub(r"\\\g<0>", one_line(text, limit))
 
 
 def fenced(text: str, language: str = "text") -> str:
-    """A Markdown code block that its content cannot close."""
+    """Return a Markdown code block that its content cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
 
 
 def list_items(text: str) -> list[str]:
-    """The items of a text's Markdown lists, without their check boxes."""
+    """Return the items of a text's Markdown lists, without their check boxes."""
     return [item.rstrip() for item in _LIST_ITEM.findall(text)]
 
 

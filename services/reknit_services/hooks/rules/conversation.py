@@ -24,7 +24,7 @@ _MAX_READ = 32_000
 
 
 def render_new(lessons: Iterable[Lesson], told: set[str], budget: int) -> str:
-    """The lessons that the agent has not been told yet, which are then added to `told`."""
+    """Return the lessons that the agent has not been told yet, which are then added to `told`."""
     news = [lesson for lesson in lessons if lesson.id not in told]
     text, fitting = briefing.render(news, min(budget, _MAX_CONTEXT))
     told.update(lesson.id for lesson in fitting)
@@ -32,12 +32,12 @@ def render_new(lessons: Iterable[Lesson], told: set[str], budget: int) -> str:
 
 
 def role_to_brief(payload: Payload, role: str | None, lessons: Collection[Lesson]) -> str | None:
-    """A subagent's type is its role, if the fleet knows anything of that role."""
+    """Return the role whose lessons apply: a subagent's type if it has lessons, or else `role`."""
     return payload.agent_type if any(lesson.role == payload.agent_type for lesson in lessons) else role
 
 
 def lessons_for_failure(lessons: Iterable[Lesson], output: str, skills: Collection[str]) -> list[Lesson]:
-    """The lessons on this very error, and then those on the skills that failed."""
+    """Return the lessons on this very error, and then those on the skills that failed."""
     known = list(lessons)
     signature = Error.read(output).signature if output.strip() else ""
     same = [lesson for lesson in known if lesson.signature == signature and lesson.skill in (None, *skills)]
@@ -56,14 +56,14 @@ def gaps(payload: Payload, error: str, redactor: Redactor) -> list[Effect]:
 
 
 def recovery(skill: str, failure: Call, arguments: object) -> str:
-    """What to reflect on when a skill works with other arguments than it failed with."""
+    """Return what to reflect on when a skill works with other arguments than it failed with."""
     return f"{skill} failed with {one_line(failure.error_message or '', 120)}, then worked with {arguments}"
 
 
 def reflection(
     payload: Payload, role: str | None, node: str, prompts: int = 0, worked: Iterable[str] = ()
 ) -> list[Effect]:
-    """Corrections are left out, since each was passed on when it was made."""
+    """Ask for a reflection on a conversation. Corrections are left out, since each was sent when made."""
     experience = Experience(
         task=f"A conversation in {payload.runtime}",
         role=role or GENERAL,

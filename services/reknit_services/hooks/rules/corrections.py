@@ -1,4 +1,4 @@
-"""What in a prompt is a person's correction, and what that person is told of it."""
+"""Finding a person's corrections in a prompt, and telling that person which rules they made."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ _MAX_READ = 32_000
 
 
 def find(payload: Payload, role: str | None, redactor: Redactor, *, has_model: bool) -> list[Feedback]:
-    """The sentences that correct the agent. With a model, also a short prompt in another language."""
+    """Return the sentences that correct the agent. With a model, also a short prompt in another language."""
     prompt = payload.prompt[:_MAX_READ]
     is_an_order = payload.in_order or briefing.RULES_HEADING in prompt or briefing.LESSONS_HEADING in prompt
     if payload.automated or payload.agent_id or is_an_order or payload.source not in ("", "user", "sdk"):
@@ -60,7 +60,7 @@ def notice(heard: Sequence[Feedback], lessons: Mapping[str, Lesson]) -> str:
 
 
 def _standalone_text(signal: detection.Signal) -> str:
-    """Reflection reads the sentence again, so it keeps the "no" that made it a correction."""
+    """Return a correction that still reads as one by itself, which may take a leading "No"."""
     text = signal.text
     wordings = [text, f"No, {text[0].lower()}{text[1:]}"]
     heard = {

@@ -69,7 +69,7 @@ class Payload(msgspec.Struct, kw_only=True):
 
 
 def read(request: bytes) -> Payload | None:
-    """What `reknit-hook` sent, or None if it is no hook's payload."""
+    """Return what `reknit-hook` sent, or None if it is no hook's payload."""
     try:
         runtime, evolve, count, rest = request.split(b"\0", 3)
         *variables, body = rest.split(b"\0", int(count))
@@ -87,7 +87,7 @@ def read(request: bytes) -> Payload | None:
 
 
 def refusal(reason: str) -> bytes:
-    """There is no opposite: `allow` would skip the user's permission prompt, so to pass is to say nothing."""
+    """Return the reply that denies a tool. None ever says `allow`, which would skip the user's prompt."""
     return _reply("PreToolUse", permissionDecision="deny", permissionDecisionReason=reason)
 
 

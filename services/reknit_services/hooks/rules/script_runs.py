@@ -42,13 +42,13 @@ def find(line: str, cwd: str, variables: dict[str, str]) -> list[ScriptRun]:
 
 
 def named_values(line: str) -> dict[str, str]:
-    """What a line passes as `NAME=value` or `--name value`, some of which may be secrets."""
+    """Return what a line passes as `NAME=value` or `--name value`, some of which may be secrets."""
     pairs = re.findall(r"""(?<![\w-])(?:(\w++)=|--([\w-]++)[= ])['"]?([^\s'"-][^\s'"]*)""", line[:_LONGEST])
     return {variable or option: value for variable, option, value in pairs}
 
 
 def _required(steps: list[Command], place: int) -> Iterator[Command]:
-    """The earlier steps whose failure would have kept this one from running."""
+    """Yield the earlier steps whose failure would have kept this one from running."""
     while place and steps[place].before in ("&&", "|"):
         if steps[place].before == "&&":
             yield steps[place - 1]

@@ -56,7 +56,7 @@ def text_of(response: Any) -> str:
 
 
 def crashed_in(folder: str, output: str) -> bool:
-    """Whether the output holds a stack trace that begins, or for Node ends, in a folder."""
+    """Return whether the output holds a stack trace that begins, or for Node ends, in a folder."""
     frames = [python or node for python, node in _FRAME.findall(output) if not python.startswith("<")]
     ours = [frame for frame in frames if not frame.startswith("node:")]
     outermost = ours[:1] if "Traceback (most" in output else ours[-1:]
@@ -64,12 +64,12 @@ def crashed_in(folder: str, output: str) -> bool:
 
 
 def never_started(output: str) -> bool:
-    """A step before the script failed."""
+    """Return whether the output shows that a `cd` or `source` before the script failed."""
     return bool(_NEVER_STARTED.search(output))
 
 
 def is_misuse(script: str | None, result: ToolResult) -> bool:
-    """Whether the agent was at fault: it passed bad arguments, or named a script that is not there."""
+    """Return whether the agent was at fault: it passed bad arguments, or named a script that is not there."""
     if script is None:
         return bool(_BAD_ARGUMENTS.search(result.output))
     name = re.escape(script.rpartition("/")[2])

@@ -6,7 +6,7 @@ import msgspec
 
 
 class Checkup(msgspec.Struct):
-    """A warning is about something that you may not use; a failure is about something that is broken."""
+    """The result of one check. A warning is about something you may not use; a failure is a real fault."""
 
     check: str
     status: Literal["ok", "warning", "failed"]

@@ -1,4 +1,4 @@
-"""What can be seen on the bus."""
+"""The checks of the server, the workers and the fleet's settings."""
 
 import re
 from collections.abc import Sequence
@@ -74,7 +74,7 @@ def worker(state: WorkerState) -> Checkup:
 
 
 async def notifications(bus: Bus, urls: Sequence[str]) -> list[Checkup]:
-    """A finding for each of this workspace's URLs, and for any other destination that is in trouble."""
+    """Check each of this workspace's notification URLs, and report any other that is in trouble."""
     by_destination: dict[str, PendingNotices] = {}
     with suppress(Missing):  # no notifier has ever run
         by_destination = {pending.destination: pending for pending in await Store(bus, PENDING).scan()}
@@ -114,7 +114,7 @@ async def _workers(bus: Bus, here: str) -> list[Checkup]:
 
 
 async def _seen_by_an_agent(bus: Bus) -> Checkup:
-    """An agent's account reaches a few buckets and requests, and nothing else of JetStream."""
+    """Check the workers with an agent's account, which reaches only a few buckets and requests."""
     try:
         with suppress(NotFound):
             await api.call(bus, HEALTH, WhichSkill("reknit doctor"), _ANSWER_SECONDS)

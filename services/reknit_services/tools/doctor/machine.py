@@ -1,4 +1,4 @@
-"""What can be seen on this machine, with or without a bus."""
+"""The checks of this machine, which need no bus."""
 
 import re
 import shlex
@@ -40,7 +40,7 @@ def settings_file(workspace: Path, settings: Settings) -> Iterator[Checkup]:
 
 
 def gates(workspace: Path, settings: Settings) -> Iterator[Checkup]:
-    """They are looked for, not run."""
+    """Check that each gate's program exists. None is run."""
     known = settings.gates or detection.detect(workspace)
     if not known:
         remedy = 'Builds need one. In reknit.toml, under [gates], set `test = "COMMAND"`.'
@@ -140,7 +140,7 @@ def _runtime(name: str, runtime: runtimes.Runtime) -> Checkup | None:
 
 
 def _missing_program(line: str, workspace: Path) -> str | None:
-    """The first program of a shell line, if it is not there; or the module, if that is our Python."""
+    """Return the first program of a shell line, if it is not there; or the module, if that is our Python."""
     words: list[str] = []
     with suppress(ValueError):
         words = [word for word in shlex.split(line) if not re.match(r"\w+=", word)]

@@ -28,7 +28,7 @@ class InstallPlan:
             self.changes[path] = data
 
     def diff(self) -> str:
-        """With no context lines, since a neighbouring setting may be a key."""
+        """Return a diff of the changes, with no context lines, since a neighbouring setting may be a key."""
         return "\n".join(
             line
             for path, data in self.changes.items()
@@ -65,7 +65,7 @@ def install(runtime: Runtime, command: list[str]) -> InstallPlan:
 
 
 def uninstall(runtime: Runtime) -> InstallPlan:
-    """If nothing else has changed meanwhile, the settings file is put back byte for byte."""
+    """Plan an uninstall. If nothing else has changed, the settings file is put back byte for byte."""
     plan, before, original = InstallPlan(), read(runtime.file), _original(runtime)
     with _rejecting_unknown_shapes(runtime):
         runtime.remove(after := deepcopy(before))

@@ -35,7 +35,7 @@ _CLAUDE_CODE["PreToolUse"] = _TOOLS.replace("Bash|", "Bash|CronCreate|ScheduleWa
 
 
 class Runtime(Protocol):
-    """`add` and `remove` change settings in place, and raise `TypeError` or the like on a wrong shape."""
+    """An agent runtime's settings. `add` and `remove` work in place, and raise on a wrong shape."""
 
     @property
     def file(self) -> Path: ...
@@ -59,7 +59,7 @@ def find(name: Name, workspace: Path, *, user: bool = False) -> Runtime:
 
 
 def hook_command(name: Name, *, evolve: bool) -> list[str]:
-    """With nothing left to the runtime's PATH or environment."""
+    """Return the hook's command line, which relies on nothing in the runtime's PATH or environment."""
     folders = [str(Path(sys.argv[0]).parent), str(Path(sys.executable).parent), *os.get_exec_path()]
     if not (program := shutil.which("reknit-hook", path=os.pathsep.join(folders))):
         raise ReknitError("reknit-hook is neither beside reknit nor on the PATH; install reknit again")
@@ -91,7 +91,7 @@ class _Hooks:
         return shlex.split(ours[0]["command"]) if ours else None
 
     def add(self, settings: Json, command: list[str]) -> None:
-        """Ours keep their places, since Codex trusts a hook by its place."""
+        """Add our hooks. Those already there keep their places, since Codex trusts a hook by its place."""
         for event, matcher in self.matchers.items():
             timeout = 3 if event == "SessionEnd" else 5  # Codex allows no more
             hook = {"type": "command", "command": shlex.join(command), "timeout": timeout}

@@ -50,7 +50,7 @@ class CallFile:
 
 
 def read(text: str) -> CallFile:
-    """Calls are numbered by the file's content, so that an import that was cut short can be run again."""
+    """Read a file's calls. They are numbered by its content, so an interrupted import can be run again."""
     file, whole = CallFile(), None
     with suppress(Rejected):
         whole = codec.loads(text)
@@ -72,7 +72,7 @@ def read(text: str) -> CallFile:
 
 
 def _syntax_error(text: str) -> str | None:
-    """Where one JSON document breaks, which says more than a complaint about each of its lines."""
+    """Return where one JSON document breaks, which says more than a complaint about each of its lines."""
     try:
         json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -82,7 +82,7 @@ def _syntax_error(text: str) -> str | None:
 
 
 def _with_integers(value: Any) -> Any:
-    """pandas and spreadsheets write 12 as 12.0, or as "12"."""
+    """Turn 12.0 and "12", as pandas and spreadsheets write them, back into integers."""
     if not isinstance(value, dict):
         return value
     floats = {key: it for key, it in value.items() if type(it) is float and key != "input_args"}
@@ -109,7 +109,7 @@ def _from_element(element: Any) -> Iterator[Call]:
 
 
 def _from_totals(file: CallFile, skill: str, totals: Any) -> Iterator[Call]:
-    """A ledger has no single calls, so each error becomes one call with its count."""
+    """Yield a ledger's totals as calls: one for each error, with its count."""
     entry = codec.convert(_with_integers(totals), _SkillTotals)
     file.is_reknits_own |= entry.expected_errors is not None
     errors = [codec.convert(_with_integers(error), _Error) for error in entry.errors]

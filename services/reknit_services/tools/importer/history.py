@@ -27,7 +27,7 @@ _SUCCESSES, _UNLISTED = "successes", "unlisted "
 class Totals(msgspec.Struct):
     """One skill's counts in a ledger, as they were when it was last imported."""
 
-    origin: str  # a digest of where the file was
+    origin: str  # a hash of where the file was
     skill: str
     counts: dict[str, int]  # of the successes, each error, and the failures that are not listed
 
@@ -63,12 +63,12 @@ async def remember(bus: Bus, marks: Iterable[str | None], totals: Iterable[Total
 
 
 def _mark(*parts: object) -> str:
-    """Marks are stored, so how they are made is part of the stored format."""
+    """Hash some parts into a mark. Marks are stored, so this is part of the stored format."""
     return sha256(codec.canonical(parts)).hexdigest()[:16]
 
 
 def _content(call: Call) -> str:
-    """A call's mark, without the number that it was given for being in this file."""
+    """Return a call's mark, without the number that it was given for being in this file."""
     unnumbered = replace(call, producer=None, seq=None) if _is_numbered_by_us(call) else call
     return _mark(json.loads(codec.encode(unnumbered), parse_int=float))  # pandas saves 3 as 3.0
 
@@ -137,7 +137,7 @@ def _kind(call: Call) -> str:
 
 
 def _has_grown(before: Totals, now: Totals) -> bool:
-    """Whether these are one ledger at two times, and not the ledgers of two machines."""
+    """Return whether these are one ledger at two times, and not the ledgers of two machines."""
     if now.failures < before.failures or now.counts.get(_SUCCESSES, 0) < before.counts.get(_SUCCESSES, 0):
         return False
     shared = {kind.partition(" ")[0] for kind in before.counts.keys() & now.counts.keys()}

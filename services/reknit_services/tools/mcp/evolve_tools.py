@@ -1,4 +1,4 @@
-"""Driving an evolution. Approving a draft and overruling a gate stay with people."""
+"""The MCP tools that drive an evolution. Approving a draft and overruling a gate stay with people."""
 
 import asyncio
 from contextlib import suppress

@@ -39,7 +39,7 @@ def build(where: Target, role: str | None) -> MCPServer:
 
 
 def _as_tool(tool: Any) -> Callable[..., Awaitable[str]]:
-    """The SDK hides the message of any exception but its own."""
+    """Wrap a tool to return text and raise `ToolError`. The SDK hides any other exception's message."""
 
     @wraps(tool)
     async def answer(**arguments: Any) -> str:

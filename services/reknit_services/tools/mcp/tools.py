@@ -1,4 +1,4 @@
-"""What an agent may do. Approving, and speaking for a person, are left out on purpose.
+"""The MCP tools for lessons, skills, tickets and orders. None approves or speaks for a person.
 
 The docstrings are the descriptions that the model reads.
 """

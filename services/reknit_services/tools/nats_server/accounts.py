@@ -16,12 +16,12 @@ UNNAMED = "$G"  # the account of a server that has one token and no users
 
 
 def password_of(user: str, operators: str) -> str:
-    """Derived one way from the operator's, so that the operator's address is enough to give out another."""
+    """Derive a user's password, one way, from the operator's, who can thus give out other addresses."""
     return operators if user == "operator" else sha256(f"{user} {operators}".encode()).hexdigest()[:48]
 
 
 def configuration(operators_password: str, trusted: Iterable[str]) -> str:
-    """The shipped accounts, in which what agents say under a trusted node's name is heard under another."""
+    """Return the shipped accounts' config. It renames what agents say under a trusted node's name."""
     text = re.sub(
         r"\$REKNIT_(\w+)_PASSWORD",
         lambda user: json.dumps(password_of(user[1].lower(), operators_password)),
@@ -38,7 +38,7 @@ def agents_may_ask(subject: str) -> bool:
 
 
 def move_store(folder: Path, account: str) -> None:
-    """The server keeps streams in a folder named for their account, so they follow a change of account."""
+    """Move the streams to an account's folder, where the server looks for them."""
     wanted, other = (folder / "jetstream" / it for it in (account, UNNAMED if account == NAME else NAME))
     if not any(other.glob("streams/*")):
         return

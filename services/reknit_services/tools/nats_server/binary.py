@@ -38,7 +38,7 @@ def provide(setting: str | None = None) -> Path:
 
 
 def version_of(program: Path) -> tuple[int, ...]:
-    """The program's major and minor version, or nothing if it does not say."""
+    """Return the program's major and minor version, or nothing if it does not say."""
     said = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=60, check=False)
     return tuple(map(int, re.findall(r"\d+", said.stdout)[:2]))
 

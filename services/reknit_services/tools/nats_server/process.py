@@ -120,7 +120,7 @@ class Server:
 async def embedded(
     settings: ServerSettings, port: int | None, *, announce: bool = True, trusted: Iterable[str] = ()
 ) -> AsyncIterator[Server]:
-    """This user's one server. One address is saved for agents to find, and one for commands and workers."""
+    """Run this user's one server. One address is saved for agents, and one for commands and workers."""
     port = next(choice for choice in (port, settings.port, DEFAULT_PORT) if choice is not None)
     with _single_instance():
         server = Server(provide(settings.binary), paths.home() / "server", port, settings, trusted)
@@ -151,7 +151,7 @@ def free_port() -> int:
 
 
 def _sync_options(binary: Path, settings: ServerSettings) -> dict[str, str]:
-    """The option that says how often to sync to disk. A server before 2.10 refuses to start with it."""
+    """Return the option for how often to sync to disk. A server before 2.10 refuses to start with it."""
     if settings.sync_always:
         return {"sync_interval": "always"}
     return {"sync_interval": "1s"} if version_of(binary) >= (2, 10) else {}

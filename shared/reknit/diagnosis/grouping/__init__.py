@@ -1,4 +1,4 @@
-"""One fingerprint for one bug."""
+"""Fingerprinting errors, so that the occurrences of one bug are grouped together."""
 
 from collections.abc import Callable
 from hashlib import sha256
@@ -16,8 +16,8 @@ ALGORITHM = 2
 def fingerprint(
     skill: str, error_type: str, error_message: str, traceback: str = "", *, algorithm: int = ALGORITHM
 ) -> str:
-    """Sixteen hex characters that are the same for every occurrence of one bug in one skill."""
-    return digest(skill, identify(error_type, error_message, traceback, algorithm))
+    """Return sixteen hex characters that are the same for every occurrence of one bug in one skill."""
+    return hash_identity(skill, identify(error_type, error_message, traceback, algorithm))
 
 
 def identify(error_type: str, error_message: str, traceback: str, algorithm: int) -> Identity:
@@ -26,7 +26,7 @@ def identify(error_type: str, error_message: str, traceback: str, algorithm: int
     return ALGORITHMS[algorithm](error_type or "", error_message or "", traceback or "")
 
 
-def digest(skill: str, found: Identity) -> str:
+def hash_identity(skill: str, found: Identity) -> str:
     text = "\0".join([skill, *(text for _, text in found.parts)])
     return sha256(text.encode(errors="replace")).hexdigest()[:16]
 

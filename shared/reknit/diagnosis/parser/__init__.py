@@ -1,6 +1,6 @@
-"""From the fields of a reported error, or from pasted text, to chains of causes.
+"""Parsing the fields of a reported error, or pasted text, into chains of causes.
 
-This is the reading of algorithm 2. It rewrites what loggers and consoles made of a trace as the plain trace,
+This is the parser of algorithm 2. It rewrites what loggers and consoles made of a trace as the plain trace,
 cuts off what was printed after it, and leaves the rest to `v1`.
 """
 
@@ -13,7 +13,7 @@ from reknit.diagnosis.stack_traces import Chain
 
 
 def chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
-    """At least one chain, of at least one link."""
+    """Return an error's chains of causes: at least one, of at least one link."""
     return _chains(error_type[:256], v1.ends(error_message, v1.LONGEST), v1.ends(traceback, v1.LONGEST))
 
 
@@ -25,7 +25,7 @@ def _chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain,
 
 
 def _with_output_apart(chain: Chain) -> Chain:
-    """What a failed program printed, below the error that reports its exit, becomes that error's cause."""
+    """Make a failed program's output the cause of the error that reports its exit."""
     ending, _, output = chain[-1].message.partition("\n")
     if chain[-1].name != "CalledProcessError" or not output.strip():
         return chain
@@ -34,7 +34,7 @@ def _with_output_apart(chain: Chain) -> Chain:
 
 
 def parse_error(text: str) -> tuple[str, str, str]:
-    """The type, message and traceback of an error that was pasted, or that a program printed."""
+    """Return the type, message and traceback of an error that was pasted, or that a program printed."""
     # Stored ids were made from these three by algorithm 1, so they may differ only in what it ignores.
     error_type, message, traceback = v1.parse_error(text)
     if not (trace := _trace_in(v1.ends(text, v1.LONGEST))):
@@ -46,7 +46,7 @@ def parse_error(text: str) -> tuple[str, str, str]:
 
 
 def _trace_in(output: str, known: str = "") -> str:
-    """The plain trace that a program's output holds, or nothing. `known` is the error as it was reported."""
+    """Return the plain trace in a program's output, or "". `known` is the error as it was reported."""
     text = layouts.plain("\n".join(compiled(v1.ESCAPES).sub("", output).splitlines()))
     if not _has_trace(text) and not (text := log_lines.trace_in(text, _has_trace)):
         return ""

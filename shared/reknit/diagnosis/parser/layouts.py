@@ -15,7 +15,7 @@ _NOTEBOOK_PLACE = r"(?:Cell In ?\[\d+\], line |File (.{1,500}?):)(\d{1,7})(?:, i
 
 
 def plain(text: str) -> str:
-    """The text with each such traceback as Python itself prints it."""
+    """Return the text with each such traceback as Python itself prints it."""
     if HEADING not in text:
         return text
     lines = compiled(r"(?m)^> (?=File \")").sub("  ", text).split("\n")  # loguru marks the catching frame
@@ -27,7 +27,7 @@ def plain(text: str) -> str:
 
 
 def _section(lines: list[str]) -> list[str]:
-    """The lines from one heading up to the next."""
+    """Return the lines from one heading up to the next."""
     if box := compiled(_BOX_TOP).search(lines[0]):
         return _from_box([line[box.start() :].rstrip() for line in lines[1:]], len(box[0]))
     margin, heading, rest = lines[0].partition(HEADING)
@@ -66,7 +66,7 @@ def _from_box(lines: list[str], width: int) -> list[str]:
 
 
 def _unfolded(lines: list[str], width: int) -> list[str]:
-    """Joins the lines of a message that was wrapped to the console's width."""
+    """Join the lines of a message that was wrapped to the console's width."""
     whole: list[str] = []
     for above, line in zip(["", *lines], lines, strict=False):
         if line and len(whole) == 1 and len(above) <= width <= len(above) + len(line.partition(" ")[0]):

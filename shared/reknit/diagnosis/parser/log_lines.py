@@ -17,7 +17,7 @@ _MESSAGE_FIELDS = ("exc_value", "errorMessage", "error_message", "message", "err
 
 
 def trace_in(output: str, is_trace: Callable[[str], bool]) -> str:
-    """The last trace that was logged as a failure, or nothing. A warning's trace was outlived."""
+    """Return the last trace that was logged as a failure, or nothing. A warning's trace was outlived."""
     lines = [line for line in output.split("\n") if any(sign in line for sign in _SIGNS)]
     records = [line for line in reversed(lines[-20:]) if not compiled(_NOT_A_FAILURE).search(line)]
     for record in [output, *records] if output.startswith(("{\n", "[\n")) else records:
@@ -28,7 +28,7 @@ def trace_in(output: str, is_trace: Callable[[str], bool]) -> str:
 
 
 def _fields(record: str, depth: int) -> Iterator[str]:
-    """The texts in a line of JSON, or the quoted ones in any other, such as logfmt or a printed dict."""
+    """Yield the strings in a line of JSON, or the quoted ones in another line, such as logfmt."""
     try:
         value = json.loads(record[max(record.find("{"), 0) :])
     except (ValueError, RecursionError):
@@ -64,7 +64,7 @@ def _first(record: dict[str, Any], fields: tuple[str, ...]) -> str:
 
 
 def _frame(frame: Any) -> str:
-    """A frame as structlog and Sentry describe one."""
+    """Format a frame that structlog or Sentry describes."""
     if not isinstance(frame, dict):
         return ""
     file, function = _first(frame, ("filename", "file")), _first(frame, ("name", "function"))

@@ -36,7 +36,7 @@ _CONTINUATION = any_of(r"""
 
 
 def without_tail(text: str, known: str = "") -> str:
-    """The text up to the end of its traceback's message.
+    """Return the text up to the end of its traceback's message.
 
     `known` is the type and message as the exception itself gave them, which leaves nothing to guess.
     """
@@ -61,7 +61,7 @@ def without_tail(text: str, known: str = "") -> str:
 
 
 def _length(said: list[str], source: str, known: str) -> int:
-    """How many of the lines, of which the first has the exception's type, are its message."""
+    """Return how many of the lines, of which the first has the exception's type, are its message."""
     stated = [line.rstrip() for line in known.rstrip().split("\n")]
     if len(stated) > 1 and [line.rstrip() for line in said[: len(stated)]] == stated:
         return len(stated)
@@ -82,7 +82,7 @@ def _length(said: list[str], source: str, known: str) -> int:
 
 
 def _is_complete(first: str, source: str) -> bool:
-    """Whether Python itself worded the message, or it ends as the `raise` statement's text does."""
+    """Return whether Python itself worded the message, or it ends as the `raise` statement's text does."""
     if not source.startswith(("raise ", "assert ")):
         return bool(compiled(_ONE_LINE).match(first)) and "raise " not in source
     ending = compiled(_LAST_WORDS).search(source[-200:])
@@ -90,7 +90,7 @@ def _is_complete(first: str, source: str) -> bool:
 
 
 def _continues(above: str, lines: list[str], after_a_gap: bool) -> bool:
-    """Whether the first of the lines belongs to the message that has come as far as `above`."""
+    """Return whether the first of the lines belongs to the message that has come as far as `above`."""
     line, below = [*lines, ""][:2]
     if compiled(_CONTINUATION).match(line) or (line[0].isspace() and not after_a_gap):
         return True

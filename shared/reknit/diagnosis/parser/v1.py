@@ -1,4 +1,4 @@
-"""From the fields of a reported error, or from pasted text, to chains of causes. Part of algorithm 1."""
+"""Parsing a reported error, or pasted text, into chains of causes. Part of algorithm 1."""
 
 from functools import lru_cache
 
@@ -38,7 +38,7 @@ _ERROR_WORDS = (
 
 
 def chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
-    """At least one chain, of at least one link."""
+    """Return an error's chains of causes: at least one, of at least one link."""
     return _chains(error_type[:256].strip(), ends(error_message, LONGEST), ends(traceback, LONGEST))
 
 
@@ -58,7 +58,7 @@ def _chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain,
 
 
 def parse_error(text: str) -> tuple[str, str, str]:
-    """The type, message and traceback of an error that was pasted, or that a program printed."""
+    """Return the type, message and traceback of an error that was pasted, or that a program printed."""
     cleaned = clean(ends(text, LONGEST))
     if (found := stack_traces.read(cleaned)) and found[0][0].type:
         return found[0][0].type, found[0][0].message, text
@@ -79,7 +79,7 @@ def _complete(chain: Chain, reported: Cause) -> Chain:
 
 
 def _error_lines(output: str) -> list[str]:
-    """The lines of a program's output that say what went wrong, without its progress and warnings."""
+    """Return the lines of a program's output that say what went wrong, without its progress and warnings."""
     lines = [line for line in output.splitlines() if line.strip()][-200:]
     pointed_at = {number - 1 for number, line in enumerate(lines) if not line.strip(" \t^~|")}
     said = [

@@ -44,15 +44,15 @@ class Redactor:
         self._known()
 
     def text(self, text: str, also: Iterable[str] = ()) -> str:
-        """The text without its secrets, nor any in `also`, which is for the result of `secrets_in`."""
+        """Return the text without its secrets, nor any in `also`, which is for the result of `secrets_in`."""
         return self._text(text, (*self._known(), *also))
 
     def value(self, value: Any, also: Iterable[str] = ()) -> Any:
-        """A copy of a JSON value without its secrets, equal to it if it had none."""
+        """Return a copy of a JSON value without its secrets, equal to it if it had none."""
         return self._value(value, (*self._known(), *also), 0)
 
     def _known(self) -> tuple[str, ...]:
-        """The values of secret-named variables, former ones included."""
+        """Return the values of secret-named variables, former ones included."""
         # Comparing the undecoded mapping takes a microsecond; walking os.environ takes a hundred.
         current = getattr(os.environ, "_data", os.environ)
         if current != self._environment:
@@ -67,7 +67,7 @@ class Redactor:
         return (self._cached if len(text) <= _LONGEST_CACHED else self._redact)(text, known)
 
     def _redact(self, text: str, known: tuple[str, ...]) -> str:
-        """Removing one secret can lay bare another, so repeat until nothing changes."""
+        """Redact until nothing changes, since removing one secret can lay bare another."""
         for _ in range(_PASSES):
             cleaned = _cover(text, list(self._spans(text, known)))
             if cleaned == text:
@@ -106,14 +106,14 @@ class Redactor:
         return items if isinstance(value, list) else tuple(items)
 
     def _keys(self, keys: Iterable[Any], known: tuple[str, ...]) -> Iterator[Any]:
-        """Keys can be secrets too. Numbering those keeps them distinct."""
+        """Yield redacted keys, numbered so that they stay distinct."""
         for number, key in enumerate(keys):
             cleaned = self._text(key, known) if isinstance(key, str) else key
             yield key if cleaned == key else f"{REDACTED} {number}"
 
 
 def with_stand_ins(value: T) -> T:
-    """A copy of text, or of a JSON value, with a stand-in for each email address and phone number.
+    """Return a copy of text, or of a JSON value, with a stand-in for each email address and phone number.
 
     Give it all that belongs together: a number that one part shows to be a phone's is replaced in every part.
     """
@@ -136,7 +136,7 @@ def _with_stand_ins(value: Any, phones: frozenset[str], depth: int) -> Any:
 
 
 def secrets_in(value: Any, *, _depth: int = 0, _named: bool = False) -> list[str]:
-    """The strings that a JSON value holds under secret names: an error may repeat them without the name."""
+    """Return the strings that a JSON value holds under secret names. An error may repeat them unnamed."""
     if isinstance(value, str):
         plain_word = len(value) < 8 and value.isalpha()
         is_path = value.startswith(("/", "~/", "./")) and ("." in value or value.islower())
@@ -158,7 +158,7 @@ def secrets_in(value: Any, *, _depth: int = 0, _named: bool = False) -> list[str
 
 
 def _items(container: dict[Any, Any] | Sequence[Any]) -> Iterator[tuple[Any, bool]]:
-    """Each item, and whether what stands beside it says that it is a secret."""
+    """Yield each item, and whether what stands beside it says that it is a secret."""
     names: Iterable[Any]
     if isinstance(container, dict):
         items = list(container.values())
@@ -193,7 +193,7 @@ def _says_something(item: Any) -> bool:
 
 
 def _without_program_secrets(items: list[Any]) -> list[Any]:
-    """Some secrets show only in a whole command line, such as `curl -u name:password`."""
+    """Redact the secrets that show only in a whole command line, such as `curl -u name:password`."""
     if not all(isinstance(item, str) for item in items) or not any(item[:1] == "-" for item in items):
         return items
     line = " ".join(items)

@@ -76,7 +76,7 @@ def _name_part(text: str, at: int) -> str:
 
 
 def _laid_out(text: str, name: str, end: int) -> Span | None:
-    """Where the secret stands if the name heads a validation error, a table's row or one of Go's headers."""
+    """Return the secret's span if the name heads a validation error, a table's row or a header in Go."""
     if (refused := _REFUSED.match(text, end)) and "=missing" not in refused[0]:
         start, end = refused.span(refused.lastindex or 0)
         return (start + 1, end - 1) if text[start] in "'\"" else (start, end)
@@ -85,7 +85,7 @@ def _laid_out(text: str, name: str, end: int) -> Span | None:
 
 
 def _value(text: str, name: str, start: int, end: int) -> Span | None:
-    """Where the secret stands that the name at `text[start:end]` is given, if it is given one."""
+    """Return where the secret stands that the name at `text[start:end]` is given, if it is given one."""
     before = text[max(start - 2, 0) : start]
     separator = _SEPARATOR.match(text, end)
     if not separator and name.startswith("--"):

@@ -46,14 +46,14 @@ _CHANGED = 7  # digits at a number's end, so that it is the same with and withou
 
 
 def replace_contacts(text: str, phones: frozenset[str]) -> str:
-    """`phones` are the last digits of the numbers to replace, however they are written. See `phones_in`."""
+    """Replace email addresses, and the numbers that end in one of `phones` (see `phones_in`)."""
     if "@" in text or "%40" in text:
         text = _spliced(text, _emails(text))
     return _spliced(text, _known_phones(text, phones)) if phones else text
 
 
 def phones_in(value: Any, name: str = "", depth: int = 0) -> Iterator[str]:
-    """The last digits of each phone number that a JSON value holds, by its form or under a telling name."""
+    """Yield the last digits of each phone number in a JSON value, known by its form or its field's name."""
     if isinstance(value, dict | list | tuple) and depth < 2 * JSON_DEPTH:
         for key, item in value.items() if isinstance(value, dict) else ((name, item) for item in value):
             yield from phones_in(item, str(key), depth + 1)
@@ -103,7 +103,7 @@ def _emails(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _email_stand_in(local: str, host: str) -> tuple[str, str]:
-    """The local part keeps its case and punctuation. The domain is one that takes no mail."""
+    """Make up an address with the same case and punctuation, at a domain that takes no mail."""
     checked = local[-_CHECKED:].lower() == _letters(local[:-_CHECKED].lower(), _CHECKED)
     if checked and host.lower().endswith("example.com"):
         return local, host
@@ -131,7 +131,7 @@ def _known_phones(text: str, known: frozenset[str]) -> Iterator[tuple[int, int, 
 
 
 def _phone_stand_in(number: str) -> str:
-    """The number keeps its punctuation and all but its last digits, and so its country and its length."""
+    """Replace a number's last digits. It keeps its punctuation, its country and its length."""
     ending = _digits(number)[-_CHANGED:]
     if ending == _with_check(ending[:3]):
         return number

@@ -106,7 +106,7 @@ _AROUND = 64
 
 
 def digit_spans(text: str) -> Iterator[Span]:
-    """The parts of a text that are near six digits or so. Most of a traceback is not."""
+    """Yield the parts of a text that are near six digits or so. Most of a traceback is not."""
     outline = text.encode("ascii", "replace").translate(_DIGITS_AS_ZERO)  # a literal is found far faster
     start = end = 0
     for digits in _SOME_DIGITS.finditer(outline):
@@ -145,7 +145,7 @@ def _iban_at(start: re.Match[str]) -> Span | None:
 
 
 def is_named_number(name: str, value: object) -> bool:
-    """Whether a field's name says that it holds such a number, and its value could be one."""
+    """Return whether a field's name says that it holds such a number, and its value could be one."""
     is_scalar = isinstance(value, str | int) and len(name) <= 128
     return is_scalar and _names_a_number(name) and len(_digits(str(value))) >= 6
 

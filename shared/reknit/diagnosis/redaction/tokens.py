@@ -97,7 +97,7 @@ def _tokens(run: str) -> Iterator[Span]:
 
 
 def _end(found: re.Match[str]) -> int | None:
-    """Where the token ends, if it is one."""
+    """Return where the token ends, if it is one."""
     if found["known"]:
         return found.end() if len(found["known"]) >= 8 else None
     if found["short"]:
@@ -109,7 +109,7 @@ def _end(found: re.Match[str]) -> int | None:
 
 
 def _is_words(tail: str) -> bool:
-    """Whether it reads like a name in a program or a path: short words and short numbers."""
+    """Return whether it reads like a name in a program or a path: short words and short numbers."""
     return all(compiled(_WORD).fullmatch(part) for part in compiled(r"[_./=-]").split(tail[:512]))
 
 

@@ -42,13 +42,13 @@ def _identify(found: tuple[Chain, ...]) -> Identity:
 
 
 def combine(members: set[Parts], masker: Masker) -> Identity:
-    """One identity for the members of an exception group, whatever their order and number."""
+    """Return one identity for the members of an exception group, whatever their order and number."""
     parts = tuple(part for member in sorted(members) for part in member)
     return Identity(parts, tuple(dict.fromkeys(masker.masked)))
 
 
 def parts_of(chain: Chain, masker: Masker) -> Parts:
-    """What is hashed of one chain.
+    """Return what is hashed of one chain.
 
     Wrappers outside the exception that first reached the skill's code belong to its callers.
     """
@@ -117,7 +117,7 @@ def _message(link: Cause, frames: list[Frame], masker: Masker) -> str:
 
 
 def _is_fixed_key(key: str, frames: list[Frame]) -> bool:
-    """A key that the code spells out names the bug. One that came with the input does not."""
+    """Return whether the code spells out a missing key, which then names the bug, unlike one from input."""
     if not frames or not frames[-1].source:
         return not is_id(key)
     nearby = [frame.source for frame in frames[-2:] if frame.file == frames[-1].file]

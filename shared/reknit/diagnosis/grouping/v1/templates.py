@@ -31,7 +31,7 @@ def without_fields(message: str, source: str, masker: Masker) -> str:
 
 
 def _template(source: str) -> str:
-    """The statement's message in the form of an f-string, however it was put together."""
+    """Return the statement's message in the form of an f-string, however it was put together."""
     statement = compiled(_STATEMENT).search(source)
     if not statement or not (literal := compiled(_LITERAL).match(source, statement.end())):
         return ""

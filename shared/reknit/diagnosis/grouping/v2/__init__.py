@@ -1,4 +1,4 @@
-"""Algorithm 2: algorithm 1 on the newer reading, with the program that failed and other languages' quotes.
+"""Algorithm 2: algorithm 1 on the newer parser, with the program that failed and other languages' quotes.
 
 It also masks a rejected value that algorithm 1 takes for the name of a field.
 An error that has none of these gets the same fingerprint from both.

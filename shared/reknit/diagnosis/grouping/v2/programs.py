@@ -31,7 +31,7 @@ _SUBCOMMANDS = dict.fromkeys(
 
 
 def split_off_program(link: Cause) -> tuple[Cause, str]:
-    """The link without the command line in its message, and the program that the line ran, if any."""
+    """Return the link without the command line in its message, and the program that the line ran, if any."""
     if link.frames and link.frames[-1].function == "_execute_child":  # it could not be started
         return link, _name(link.message.rpartition(": ")[2].strip("'"))
     if "Command " not in link.message or not (found := compiled(_COMMAND).search(link.message[:2000])):
@@ -87,7 +87,7 @@ def _run_by(argv: list[str], depth: int) -> Iterator[str]:
 
 
 def _name(path: str) -> str:
-    """A program's name without its folder or version. One that was made up for this run is masked."""
+    """Return a program's name without its folder or version. One that was made up for this run is masked."""
     name = path.replace("\\", "/").rpartition("/")[2].removesuffix(".exe")
     name = compiled(r"(?<=python)[\d.]+$|(?<=pip)[\d.]+$").sub("", name)
     return MASK if is_id(name) or name.startswith("tmp") else name
