@@ -22,27 +22,21 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "BusUnavailable": "reknit.errors",
-    "Failed": "reknit.client.order_handler",
-    "Lessons": "reknit.client.lessons",
-    "MonitorConfig": "reknit.settings",
-    "Node": "reknit.client.node",
-    "Order": "reknit.client.order_handler",
-    "Orders": "reknit.client.orders",
-    "Refused": "reknit.client.order_handler",
-    "ReknitError": "reknit.errors",
-    "Result": "reknit.client.order_handler",
-    "SkillMonitor": "reknit.client.monitor",
-    "SkillQuarantined": "reknit.errors",
-    "classify": "reknit.diagnosis",
-    "fingerprint": "reknit.diagnosis",
-    "monitor_skill": "reknit.client.monitor",
+_MODULES = {
+    "client.lessons": ("Lessons",),
+    "client.monitor": ("SkillMonitor", "monitor_skill"),
+    "client.node": ("Node",),
+    "client.order_handler": ("Failed", "Order", "Refused", "Result"),
+    "client.orders": ("Orders",),
+    "diagnosis": ("classify", "fingerprint"),
+    "errors": ("BusUnavailable", "ReknitError", "SkillQuarantined"),
+    "settings": ("MonitorConfig",),
 }
-__all__ = list(_HOMES)
+__all__ = sorted(name for names in _MODULES.values() for name in names)
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'reknit' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"reknit.{module}"), name)
+    raise AttributeError(f"module 'reknit' has no attribute {name!r}")

@@ -16,7 +16,6 @@ _TAIL_BYTES = 4 * 1024 * 1024
 
 
 def result(payload: Payload) -> ToolResult:
-    """Return how the tool of a `PostToolUse` or `PostToolUseFailure` ended."""
     said = tool_results.of(payload)
     code = _item(payload).get("exit_code") if said.ok is None else None
     return tool_results.exited(code, said.output) if type(code) is int else said

@@ -67,13 +67,10 @@ class Conversation:
     def succeeded(self, started: StartedCall) -> None:
         skill, arguments = started.use.skill, started.attempt and started.attempt.arguments
         failure = self.failures.pop(skill, None)
-        if (
-            failure
-            and arguments
-            and (safe := with_stand_ins(started.observer.recorder.redactor.value(arguments[0])))
-            != failure.input_args
-        ):
-            self.recoveries[skill] = conversation.recovery(skill, failure, safe)
+        if failure and arguments:
+            safe = with_stand_ins(started.observer.recorder.redactor.value(arguments[0]))
+            if safe != failure.input_args:
+                self.recoveries[skill] = conversation.recovery(skill, failure, safe)
 
 
 class HookHandler:
@@ -107,7 +104,7 @@ class HookHandler:
             case "PostToolUse" | "PostToolUseFailure":
                 return await self._after_tool(payload, project, session)
             case event if event in payloads.BOUNDARIES:
-                role, worked = _role(payload, project), session.recoveries.values()
+                role, worked = project.role(payload), session.recoveries.values()
                 self._send(conversation.reflection(payload, role, payload.node, session.prompts, worked))
                 session.told, session.prompts, session.recoveries = {}, 0, {}
         return b""
@@ -232,7 +229,7 @@ class HookHandler:
     def _visible_lessons(self, payload: Payload, project: Project) -> list[Lesson]:
         lessons = list(filter(project.labels(payload).may_see, self.lessons.values()))
         node, now = payload.node, times.now()
-        role = conversation.role_to_brief(payload, _role(payload, project), lessons)
+        role = conversation.role_to_brief(payload, project.role(payload), lessons)
         return [lesson for lesson in lessons if lesson.in_force(now) and lesson.applies_to(role, node)]
 
     def _reply_with_lessons(
@@ -264,7 +261,3 @@ class HookHandler:
         if len(self._conversations) > _MAX_CONVERSATIONS:
             self._conversations.popitem(last=False)
         return session
-
-
-def _role(payload: Payload, project: Project) -> str | None:
-    return payload.role or project.settings.hooks.role

@@ -18,7 +18,7 @@ from reknit_services.hooks.rules.payloads import Payload
 
 def answer(payload: Payload) -> bytes:
     project = projects.find(payload.cwd, paths.workspace())
-    role, node = payload.role or project.settings.hooks.role, payload.node
+    role, node = project.role(payload), payload.node
     match payload.hook_event_name:
         case "PreToolUse":
             if refused := evolve_guards.before(payload, project, bus_is_up=False):

@@ -22,6 +22,9 @@ class Project:
     def redactor(self) -> Redactor:
         return Redactor(self.settings.redaction.patterns)
 
+    def role(self, payload: Payload) -> str | None:
+        return payload.role or self.settings.hooks.role
+
     def labels(self, payload: Payload) -> Labels:
         """Return an agent's labels. One that works in another repository belongs to that."""
         here = Path(payload.cwd or self.root)

@@ -18,7 +18,6 @@ def record_corrections(
     """Spool a person's corrections, and return what to tell that person."""
     if scheduled_prompts.includes(payload.prompt):
         return ""
-    role = payload.role or project.settings.hooks.role
-    heard = corrections.find(payload, role, redactor, has_model=has_model)
+    heard = corrections.find(payload, project.role(payload), redactor, has_model=has_model)
     event_spool.put([Send(FEEDBACK, payload.node, said) for said in heard])
     return corrections.notice(heard, lessons)

@@ -4,7 +4,7 @@ import os
 from urllib.parse import quote, urlsplit
 
 from reknit.bus import credentials
-from reknit.bus.connection import without_credentials
+from reknit.bus.connection import servers_in, without_credentials
 from reknit.errors import Rejected
 from reknit.util import paths
 from reknit_services.tools.nats_server import accounts
@@ -20,7 +20,7 @@ def address(url: str | None) -> str | None:
         return chosen
     if (ours := paths.bus_url(url, as_agent=True)) is None:
         return None
-    servers = [it.strip() if "://" in it else f"nats://{it.strip()}" for it in ours.split(",")]
+    servers = servers_in(ours)
     user, password, _ = credentials.login(servers[0])
     if user != "agent":
         derived = accounts.password_of("agent", password) if user == "operator" and password else None

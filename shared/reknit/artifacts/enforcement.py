@@ -59,10 +59,8 @@ def fails_open(environment: Mapping[str, str]) -> bool:
 def decide(write: Write, situation: Situation) -> Refusal | None:
     """Return the refusal of a write, or None to let it go ahead."""
     if not situation.bus_is_up:
-        refusal = (
-            None if situation.fail_open else research_enforcement(write, situation._replace(current=None))
-        )
-        if not (refusal and refusal.trigger):
+        refusal = research_enforcement(write, situation._replace(current=None))
+        if situation.fail_open or not (refusal and refusal.trigger):
             return None
         return refusal._replace(reason=f"{refusal.reason}\nreknit is not running: first run `reknit up`.")
     rules = (state_guard, conflict_detector, research_enforcement, quality_gate)
@@ -130,19 +128,14 @@ def audit(write: Write, registers: str) -> str | None:
     if not (place := kinds.identify(write.path)):
         return None
     known = re.search(rf"(?<![\w-]){re.escape(place.name)}(?![\w-])", registers)
-    return f"The {place.type} {kinds.sanitised(place.name)} was written" + ", and is not registered" * (
-        not known
-    )
+    warning = "" if known else ", and is not registered"
+    return f"The {place.type} {kinds.sanitised(place.name)} was written{warning}"
 
 
 def start_command(place: Place) -> str:
-    category = _category(place)
+    category = kinds.free_name("skill", place.category.partition("/")[0])
     flag = f" --category {category}" * (category != "domain")
     return f'reknit evolve start --type {place.type} --name {shlex.quote(place.name)}{flag} --need "..."'
-
-
-def _category(place: Place) -> str:
-    return kinds.free_name("skill", place.category.partition("/")[0])
 
 
 def _created(write: Write) -> Place | None:

@@ -40,9 +40,7 @@ def unfinished(text: str, kind: str, *, strict: bool = True) -> list[str]:
         if _A_LEGEND.search(line[:2000]) or _is_one_of_a_set(line, lines[max(number - 2, 0) : number + 1]):
             continue
         said = _INLINE_CODE.sub("_", line[:2000])
-        if not (
-            kind == "schema" or re.match(r"[\w-]+:\s*[\"']", said)
-        ):  # there, the quoted text is the value
+        if not (kind == "schema" or re.match(r"[\w-]+:\s*[\"']", said)):  # there, quotes hold the value
             said = _QUOTED.sub("_", said)
         is_a_value = re.match(r"(?:name|description): *\W?\{\{", said)
         has_slot = (strict or is_a_value) and not fence and kind in _FILLED_IN and _SLOT.search(said)

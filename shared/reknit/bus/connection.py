@@ -83,7 +83,7 @@ class Bus:
         bus = cls()
         try:
             async with asyncio.timeout(timeout):
-                await bus._open([_with_scheme(server.strip()) for server in address.split(",")], name)
+                await bus._open(servers_in(address), name)
         except (OSError, ValueError, nats.errors.Error) as error:
             await bus.close()
             cause = str(bus.last_error or error) or "no answer"
@@ -190,7 +190,6 @@ class Bus:
         return int(checked(await self.request(subject, data, headers=checks))["seq"])
 
     async def jetstream(self, operation: str, /, **body: object) -> dict[str, Any]:
-        """Call the JetStream API."""
         return checked(await self.request(f"$JS.API.{operation}", codec.encode(body)))
 
     @asynccontextmanager
@@ -219,8 +218,8 @@ class Bus:
             ) from None
 
 
-def _with_scheme(server: str) -> str:
-    return server if "://" in server else f"nats://{server}"
+def servers_in(address: str) -> list[str]:
+    return [it if "://" in it else f"nats://{it}" for it in map(str.strip, address.split(","))]
 
 
 def checked(reply: Msg) -> dict[str, Any]:

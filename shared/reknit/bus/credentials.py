@@ -21,7 +21,6 @@ def login(url: str) -> tuple[str | None, str | None, str | None]:
 
 
 def options(url: str) -> dict[str, Any]:
-    """Return the arguments for nats-py's `connect`."""
     (user, password, token), env = login(url), os.environ.get
     for name in ("NATS_CREDS", "NATS_NKEY", "NATS_CA", "NATS_CERT", "NATS_KEY"):
         if (path := env(name)) and not os.access(path, os.R_OK):

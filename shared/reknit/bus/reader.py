@@ -108,7 +108,6 @@ class Reader:
         return [entry async for batch in self.backlog() for entry in batch]
 
     async def __aiter__(self) -> AsyncIterator[list[StreamEntry]]:
-        """Yield each batch as it arrives, for ever."""
         while True:
             if batch := await self.next():
                 yield batch

@@ -48,12 +48,8 @@ class CallObserver:
     def begin(self, inputs: RawArguments) -> RecordedCall:
         circuits, caller = self.recorder.circuits, CALLER.get()
         if answer := circuits.request_probe(caller):
-            try:
+            with circuits.start_probe(answer, caller):
                 background.finish(answer, BUS_TIMEOUT)
-            except BaseException:
-                circuits.defer_probe(answer, caller)
-                raise
-            circuits.start_probe(answer, caller)
         return self.recorder.begin(lambda: self._arguments(inputs), caller, probe=answer is not None)
 
     async def begin_async(self, inputs: RawArguments) -> RecordedCall:
@@ -61,12 +57,8 @@ class CallObserver:
             return self.begin(inputs)
         circuits, caller = self.recorder.circuits, CALLER.get()
         if answer := circuits.request_probe(caller):
-            try:
+            with circuits.start_probe(answer, caller):
                 await asyncio.wait([asyncio.wrap_future(answer)], timeout=BUS_TIMEOUT)
-            except BaseException:
-                circuits.defer_probe(answer, caller)
-                raise
-            circuits.start_probe(answer, caller)
         return self.recorder.begin(lambda: self._arguments(inputs), caller, probe=answer is not None)
 
     def record_result(
@@ -116,14 +108,10 @@ class CallObserver:
         except Exception as error:  # it is neither true nor false
             verdict = error
         try:
-            why = (
-                f": {type(verdict).__name__}: {capture.message_of(verdict)}"
-                if isinstance(verdict, Exception)
-                else ""
-            )
-            call = Call(
-                ok=False, error_type=CHECK_FAILED, error_message=f"the result did not pass its check{why}"
-            )
+            message = "the result did not pass its check"
+            if isinstance(verdict, Exception):
+                message += f": {type(verdict).__name__}: {capture.message_of(verdict)}"
+            call = Call(ok=False, error_type=CHECK_FAILED, error_message=message)
             call.source, call.environment = self._source(), capture.environment()
             self.record_failure(call, attempt, began, inputs)
         except Exception:
@@ -211,14 +199,9 @@ class CallObserver:
     def _source(self) -> str | None:
         return capture.source_of(capture.code_of(self.function))
 
-    @cached_property
-    def _parameters(self) -> list[str]:
-        parameters = self._signature.parameters.values()
-        return [it.name for it in parameters if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)]
-
     def _arguments(self, inputs: RawArguments) -> Arguments:
         try:
-            arguments, all_named = capture.named(self._parameters, *inputs)
+            arguments, all_named = capture.named(self._signature, *inputs)
             copy, whole = snapshot(arguments, limits.INPUT_BYTES, shortener(self.recorder.redactor))
         except Exception:  # another thread changed it meanwhile
             return None, False

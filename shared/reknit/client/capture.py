@@ -174,9 +174,10 @@ def source_of(code: CodeType | None) -> str | None:
 
 
 def named(
-    parameters: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]
+    signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[dict[str, Any], bool]:
     """Return the arguments by name, and whether calling with those as keywords is the same call."""
+    parameters = [it.name for it in signature.parameters.values() if it.kind <= it.POSITIONAL_OR_KEYWORD]
     arguments = dict(zip(parameters, args, strict=False))
     if parameters and parameters[0] in ("self", "cls"):
         arguments.pop(parameters[0], None)

@@ -1,7 +1,8 @@
 """Whether this process may call a skill: by the fleet's circuits, and by its own failures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from reknit.client.connection import LOCK, Connection
@@ -120,16 +121,22 @@ class SkillCircuits:
             found.busy_until = now + lease
             return deferred[0]
 
-    def start_probe(self, answer: PendingAnswer, caller: str) -> None:
-        """Return if the claim on the probe was granted, or needed nobody's grant. Otherwise refuse."""
+    @contextmanager
+    def start_probe(self, answer: PendingAnswer, caller: str) -> Iterator[None]:
+        """Wrap the wait for a claim's answer, and then refuse the call unless it is the probe."""
+        try:
+            yield
+        except BaseException:
+            self._defer_probe(answer, caller)
+            raise
         with LOCK:
             if answer.done() and ((verdict := answer.result()) is None or verdict.granted):
                 return
-            self.defer_probe(answer, caller)
+            self._defer_probe(answer, caller)
             if found := self._circuit_for(caller):
                 raise self._refusal(found)
 
-    def defer_probe(self, answer: PendingAnswer, caller: str) -> None:
+    def _defer_probe(self, answer: PendingAnswer, caller: str) -> None:
         """Leave a claim that may yet be granted to the next call."""
         is_denied = answer.done() and (verdict := answer.result()) is not None and not verdict.granted
         if found := self._circuit_for(caller):

@@ -13,14 +13,7 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace as replace_fields
 
 from reknit import limits
-from reknit.client import (
-    capture,
-    connection_pool,
-    error_results,
-    skill_files,
-    subprocesses,
-    wrappers,
-)
+from reknit.client import capture, connection_pool, error_results, skill_files, subprocesses, wrappers
 from reknit.client.call_outcome import CallObserver, Check, Expected, RawArguments
 from reknit.client.connection import LOCK, Connection
 from reknit.client.recorder import CALLER, Meter, Recorder

@@ -9,16 +9,8 @@ from nats.aio.msg import Msg
 
 from reknit.bus import Bus, api, blobs
 from reknit.errors import Stalled
-from reknit.model.orders import (
-    CANCEL_ORDER,
-    REJECT_ORDER,
-    SHOW_ORDER,
-    SUBMIT_ORDER,
-    NewOrder,
-    OrderRef,
-    OrderView,
-    Rejection,
-)
+from reknit.model import orders
+from reknit.model.orders import NewOrder, OrderRef, OrderView, Rejection
 from reknit.model.places import Endpoint, Request
 from reknit.util import codec, names
 from reknit.util.backoff import Backoff
@@ -71,14 +63,14 @@ class Orders:
             "max_seconds": max_seconds,
             "max_cost": max_cost,
         }
-        return await self._ask(SUBMIT_ORDER, codec.convert(fields, NewOrder))
+        return await self._ask(orders.SUBMIT_ORDER, codec.convert(fields, NewOrder))
 
     async def run(self, payload: Any, *, role: str, **terms: Any) -> OrderView:
         """Submit an order, and wait for it."""
         return await self.wait((await self.submit(payload, role=role, **terms)).orderId)
 
     async def get(self, order_id: str) -> OrderView:
-        return await self._ask(SHOW_ORDER, OrderRef(order_id))
+        return await self._ask(orders.SHOW_ORDER, OrderRef(order_id))
 
     async def wait(self, order_id: str) -> OrderView:
         """Return once the order is finished or needs a person, through any outage on the way."""
@@ -89,17 +81,17 @@ class Orders:
             await asyncio.sleep(backoff.delay())
 
     async def cancel(self, order_id: str) -> OrderView:
-        return await self._ask(CANCEL_ORDER, OrderRef(order_id))
+        return await self._ask(orders.CANCEL_ORDER, OrderRef(order_id))
 
     async def reject(self, order_id: str, reason: str) -> OrderView:
         """Send a completed order back, to be recovered like any other failure."""
-        return await self._ask(REJECT_ORDER, Rejection(order_id, reason))
+        return await self._ask(orders.REJECT_ORDER, Rejection(order_id, reason))
 
     async def _watch(self, order_id: str) -> OrderView:
         news: asyncio.Queue[Msg] = asyncio.Queue()
         bus = await self._connection()
         async with bus.subscription(f"reknit.event.order.*.{names.escape(order_id)}", news.put):
-            while not (order := await self._ask(SHOW_ORDER, OrderRef(order_id), timeout=3)).is_settled:
+            while not (order := await self._ask(orders.SHOW_ORDER, OrderRef(order_id), timeout=3)).is_settled:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_SECONDS):
                         await news.get()

@@ -117,7 +117,6 @@ class Recorder:
         self._update_inspection()
 
     def reset(self) -> None:
-        """Forget every call so far."""
         for meter in self.meters.values():
             meter.drain()
         self._history = CallHistory()

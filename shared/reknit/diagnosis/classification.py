@@ -5,20 +5,10 @@ from functools import cache, lru_cache
 from re import Pattern
 
 from reknit.diagnosis import codes, quotas, wrapped_errors
+from reknit.diagnosis import message_rules as tables
 from reknit.diagnosis.kinds import Diagnosis, ErrorClass, KindMatch, UserRule, usual_class
 from reknit.diagnosis.library_frames import is_library
-from reknit.diagnosis.message_rules import (
-    ANY_STATUS,
-    BILLING_AND_SIZE,
-    CERTAIN,
-    DETERMINISTIC,
-    HINTS,
-    LOST_SESSIONS,
-    OPEN_CIRCUITS,
-    TRANSIENT,
-    TYPES,
-    Rule,
-)
+from reknit.diagnosis.message_rules import Rule
 from reknit.diagnosis.parser import chains
 from reknit.diagnosis.quoted_data import as_words, without_data
 from reknit.diagnosis.regex import any_of, compiled
@@ -101,7 +91,7 @@ def _is_transient(finding: KindMatch) -> bool:
 
 
 def _of_link(link: Cause) -> KindMatch | None:
-    if kind := TYPES.get(link.name):
+    if kind := tables.TYPES.get(link.name):
         return KindMatch(kind, f"the type {link.name}")
     message = (
         link.message[:_LONGEST] if link.type else compiled(_RECOVERED_LINES).sub("", link.message[-_LONGEST:])
@@ -126,13 +116,13 @@ def _of_words(name: str, text: str) -> KindMatch | None:
     phrases = as_words(f"{name}: {text}")
     status = codes.by_status(text)
     return (
-        _by_rules((*OPEN_CIRCUITS, *BILLING_AND_SIZE), phrases)
+        _by_rules((*tables.OPEN_CIRCUITS, *tables.BILLING_AND_SIZE), phrases)
         or (status if status and status.kind == "billing" else None)
-        or _by_rules((*LOST_SESSIONS, *CERTAIN, *ANY_STATUS), phrases)
+        or _by_rules((*tables.LOST_SESSIONS, *tables.CERTAIN, *tables.ANY_STATUS), phrases)
         or codes.by_code(text)
         or codes.by_reply(name, text)
         or status
-        or _by_rules((*TRANSIENT, *DETERMINISTIC, *HINTS), phrases)
+        or _by_rules((*tables.TRANSIENT, *tables.DETERMINISTIC, *tables.HINTS), phrases)
     )
 
 

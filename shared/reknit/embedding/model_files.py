@@ -82,9 +82,8 @@ class _Download:
     def __init__(self, model: str, folder: Path) -> None:
         self._model, self._folder = model, folder
         self._stage = "download"
-        self._lock, self._done, self._failed = (
-            folder / f"download.{it}" for it in ("lock", "done", "failed")
-        )
+        self._lock = folder / "download.lock"
+        self._done, self._failed = folder / "download.done", folder / "download.failed"
 
     def result(self) -> Files | None:
         """Return the files if their checksums hold. Damaged weights may load, and rank wrongly."""

@@ -76,7 +76,6 @@ class _Graph:
         self._constants: list[TensorProto] = []
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
-        """Add a node, whose inputs are values or arrays."""
         return self._node(operator, inputs, 1, attributes)[0]
 
     def split(self, value: Value, parts: int, axis: int = -1) -> list[Value]:

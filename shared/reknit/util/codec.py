@@ -6,7 +6,6 @@ from math import isfinite
 from typing import Any, TypeVar
 
 import msgspec
-import orjson
 
 from reknit import limits
 from reknit.errors import Rejected
@@ -22,13 +21,7 @@ _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
 def pretty(value: object) -> bytes:
     """Encode indented JSON, for files and `--json`."""
-    try:
-        return (
-            orjson.dumps(msgspec.to_builtins(value), option=orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS)
-            + b"\n"
-        )
-    except orjson.JSONEncodeError:  # an integer beyond 64 bits
-        return msgspec.json.format(encode(value), indent=2) + b"\n"
+    return msgspec.json.format(encode(value), indent=2) + b"\n"
 
 
 def decode(data: bytes, kind: type[T]) -> T:

@@ -41,7 +41,6 @@ def console_file() -> Path:
 
 
 def given_url(url: str | None = None) -> str | None:
-    """Return the bus address that the user named, if any."""
     return url or _env("REKNIT_URL", "NATS_URL")
 
 

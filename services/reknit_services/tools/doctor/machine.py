@@ -1,11 +1,9 @@
 """The checks of this machine, which need no bus."""
 
-import re
 import shlex
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,7 +14,7 @@ from reknit.lessons import semantic
 from reknit.settings import Settings
 from reknit.settings.builder import NO_CODER
 from reknit.settings.loader import FILE_NAME
-from reknit.util import paths
+from reknit.util import paths, shell
 from reknit.util.text import one_line, plural
 from reknit.util.times import ago
 from reknit_services.common import llm, sandbox
@@ -141,10 +139,9 @@ def _runtime(name: str, runtime: runtimes.Runtime) -> Checkup | None:
 
 def _missing_program(line: str, workspace: Path) -> str | None:
     """Return the first program of a shell line, if it is not there; or the module, if that is our Python."""
-    words: list[str] = []
-    with suppress(ValueError):
-        words = [word for word in shlex.split(line) if not re.match(r"\w+=", word)]
-    if not words or words[0] in _BUILT_INS or words[0].startswith(("(", "{", "$")):
+    first = next(shell.parse(line, str(workspace), {}), None)
+    words = [word for word in first.words if not shell.ASSIGNMENT.match(word)] if first else []
+    if not words or words[0] in _BUILT_INS or words[0].startswith(("{", "$")):
         return None
     program = words[0] if "/" not in words[0] else str(workspace / words[0])
     if not (found := shutil.which(program, path=sandbox.search_path())):

@@ -88,9 +88,7 @@ def _new_calls(calls: Sequence[Call], known: Collection[str]) -> ImportPlan:
             so_far = _mark(so_far, content)
             known_until = len(marked) if so_far in known else known_until
         else:
-            alike[content] += _is_numbered_by_us(
-                call
-            )  # a publisher's own number makes a repeat the same call
+            alike[content] += _is_numbered_by_us(call)  # with a publisher's number, a repeat is one call
             marked.append((call, _mark(content, alike[content])))
     new = [
         (call, mark)

@@ -74,11 +74,9 @@ class Tools:
 
     async def check_skill(self, skill: str) -> object:
         """Whether a skill is healthy, degraded or quarantined, and whether it can be used here now."""
-        own = self.where.labels
+        which = WhichSkill(names.check(skill), **self.where.labels._asdict())
         try:
-            health = await self.where.ask(
-                HEALTH, WhichSkill(names.check(skill), project=own.project, env=own.env)
-            )
+            health = await self.where.ask(HEALTH, which)
         except NotFound:
             return {"skill": skill, "status": "never called", "usable": True}
         return {
@@ -94,7 +92,7 @@ class Tools:
 
     async def list_tickets(self, skill: str | None = None) -> object:
         """The 50 most urgent pending repair tickets, of one skill or of all."""
-        own = self.where.labels
+        query = TicketQuery(skill, **self.where.labels._asdict(), own=True)
         return [
             {
                 "ticket_id": it.ticket_id,
@@ -104,11 +102,7 @@ class Tools:
                 "count": it.occurrence_count,
                 "error": one_line(f"{it.error_type}: {it.error_message}"),
             }
-            for it in (
-                await self.where.ask(
-                    LIST_TICKETS, TicketQuery(skill, project=own.project, env=own.env, own=True)
-                )
-            )[:_LISTED]
+            for it in (await self.where.ask(LIST_TICKETS, query))[:_LISTED]
         ]
 
     async def read_ticket(self, ticket_id: str) -> str:

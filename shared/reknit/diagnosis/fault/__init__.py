@@ -89,7 +89,6 @@ def blame(
 
 
 def without_values(message: str, input_args: Any) -> str:
-    """Return a message without the values of arguments that it repeats."""
     return InputWords.of(input_args).removed_from(message[:READ])
 
 

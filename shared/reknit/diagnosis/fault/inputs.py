@@ -62,7 +62,6 @@ class InputWords(NamedTuple):
         return False
 
     def removed_from(self, message: str) -> str:
-        """Return the message without the values of arguments that it repeats."""
         for value in sorted(self.values, key=len, reverse=True):
             if 1 < len(value) < READ and (start := message.find(value)) >= 0:
                 before, after = message[:start], message[start + len(value) :]

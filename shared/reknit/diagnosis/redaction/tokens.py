@@ -1,7 +1,7 @@
 """Keys and tokens that start with a prefix: those of known providers, and any with a long random tail."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from string import ascii_letters, digits
 
@@ -71,7 +71,8 @@ def find_tokens(text: str) -> Iterator[Span]:
     while (at := outline.find(b"#" * _UNBROKEN, end)) >= 0:
         start = max(at - _backwards(outline[max(at - 64, end) : at]) - 1, end)  # one more, for an escape
         end = at + len(_RUN.match(outline, at)[0])  # type: ignore[index]
-        for first, last in _in_run(text[start:end]):
+        run = text[start:end]
+        for first, last in _in_short_run(run) if len(run) <= 256 else _tokens(run):
             yield start + first, start + last
 
 
@@ -82,10 +83,6 @@ def _backwards(outline: bytes) -> int:
 @lru_cache(maxsize=1024)
 def _in_short_run(run: str) -> tuple[Span, ...]:
     return tuple(_tokens(run))
-
-
-def _in_run(run: str) -> Iterable[Span]:
-    return _in_short_run(run) if len(run) <= 256 else _tokens(run)
 
 
 def _tokens(run: str) -> Iterator[Span]:
