@@ -96,7 +96,8 @@ def test_a_bad_backup_is_refused_before_anything_is_touched(tmp_path, manifest, 
         file.writestr("OTHER", "")
         if manifest:
             file.writestr(
-                "manifest.json", json.dumps({"format": 1, "reknit": "0", "created": "now"} | manifest)
+                "manifest.json",
+                json.dumps({"format": 1, "reknit": "0", "created": "now", "nats": "2.9.10"} | manifest),
             )
     with pytest.raises(Rejected, match=problem):
         backup.verify(tmp_path / "backup.zip")

@@ -129,7 +129,7 @@ async def test_a_lone_leaf_node_of_nats_2_9_is_no_cluster(processes, old_binary,
 async def test_a_repeat_waits_for_its_twin_to_be_stored_but_not_for_ever(fleet):
     """The answers are scripted, since only newer clusters give them."""
     busy = {"error": {"code": 409, "err_code": 10158, "description": "duplicate message id is in process"}}
-    answers = iter([busy, busy, {"seq": 7, "duplicate": True}])
+    answers = iter([busy, {"seq": 0, "duplicate": True}, {"seq": 7, "duplicate": True}])
 
     async def answer(message):
         await message.respond(json.dumps(next(answers, busy)).encode())

@@ -174,7 +174,10 @@ class Bus:
         """Append to the stream that holds `subject`, and return the message's sequence number."""
 
         async def attempt() -> int:
-            return int(checked(await self.request(subject, data, headers=headers, timeout=timeout))["seq"])
+            ack = checked(await self.request(subject, data, headers=headers, timeout=timeout))
+            if not ack["seq"]:  # how a 2.10 cluster says it
+                raise _DuplicateInProgress("duplicate message id is in process")
+            return int(ack["seq"])
 
         for pause in _DUPLICATE_RETRY_DELAYS:
             with suppress(_DuplicateInProgress):

@@ -40,7 +40,7 @@ _HELD_IN_MEMORY = 10_000  # lines, if neither the bus nor the disk will take the
 _log = logging.getLogger("reknit")
 
 
-class Listener(Protocol):
+class FleetListener(Protocol):
     def circuit_changed(self, key: str) -> None: ...
     def settings_changed(self, fleet: FleetSettings) -> None: ...
     def forked(self) -> None: ...
@@ -56,7 +56,7 @@ class Connection:
         self._url, self._home, self._on_start = url, home, on_start
         self._inherited: list[object] = []
         self._fleet: FleetSettings | None = None
-        self._listeners: WeakSet[Listener] = WeakSet()
+        self._listeners: WeakSet[FleetListener] = WeakSet()
         self._init_process_state()
 
     def _init_process_state(self) -> None:
@@ -92,7 +92,7 @@ class Connection:
     def before_call(self) -> None:
         """Do what must come before a circuit is consulted."""
 
-    def add_listener(self, listener: Listener) -> None:
+    def add_listener(self, listener: FleetListener) -> None:
         with LOCK:
             self._listeners.add(listener)
             if self._fleet:

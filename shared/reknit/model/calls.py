@@ -81,7 +81,7 @@ _decode_one_or_many = msgspec.json.Decoder(Call | list[Call]).decode
 
 
 def decode_calls(data: bytes, skill: str, set_aside: SetAside) -> list[Call]:
-    """Return a call or an array of them. A bad element is set aside, and the others are kept."""
+    """Decode a call or an array of them. A bad element is set aside, and the others are kept."""
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, Rejected):
         body = _decode_one_or_many(data)
         calls = body if isinstance(body, list) else [body]
@@ -106,7 +106,7 @@ def decode_calls(data: bytes, skill: str, set_aside: SetAside) -> list[Call]:
 
 
 def named_call(element: Any) -> tuple[str, Call]:
-    """Return a call that came with no subject, and so names its skill itself."""
+    """Read a call that came with no subject, and so names its skill itself."""
     call = _as_call(element)
     if call.skill is None:
         raise Rejected("a call needs `skill`")
