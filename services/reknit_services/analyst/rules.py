@@ -43,9 +43,8 @@ def add_batches(
         return Change(analysis)
     analysis.alerted_at = now
     cause = max(failures, key=lambda failure: failure.faults).event
-    return Change(
-        analysis, AlertRaised(name=record.skill, summary=alert.summary, kind="velocity", cause=cause)
-    )
+    raised = AlertRaised(name=record.skill, summary=alert.summary, kind="velocity", cause=cause)
+    return Change(analysis, raised)
 
 
 def velocity(record: SkillRecord, now: float) -> VelocityAlert | None:
@@ -72,12 +71,8 @@ def correlations(analysis: Analysis | None) -> list[Correlation]:
             success_share=analysis.passing.counts.get(trait, 0) / analysis.passing.calls,
         )
         is_significant = found.failure_share >= _MIN_SHARE and _excess(found) >= _MIN_EXCESS
-        current = best.get(found.argument)
-        if (
-            failures >= _MIN_FAILURES
-            and is_significant
-            and (current is None or _excess(found) > _excess(current))
-        ):
+        is_best = found.argument not in best or _excess(found) > _excess(best[found.argument])
+        if failures >= _MIN_FAILURES and is_significant and is_best:
             best[found.argument] = found
     return sorted(best.values(), key=_excess, reverse=True)
 

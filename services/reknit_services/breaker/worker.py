@@ -42,7 +42,7 @@ async def observe(ctx: Context, batches: Sequence[Message[CallBatch]]) -> None:
 
 @worker.on(events(ErrorBlamed), name="follow_verdict")
 async def follow_verdict(ctx: Context, message: Message[ErrorBlamed]) -> None:
-    await _update(ctx, message.name, lambda update: update.follow(message.body))
+    await _update(ctx, message.name, lambda it: it.follow(message.body))
 
 
 @worker.on_due(BREAKERS)
@@ -53,21 +53,19 @@ async def end_leases(ctx: Context, breaker: Breaker) -> None:
 @worker.serve(PROBE)
 async def probe(ctx: Context, claim: ProbeRequest) -> ProbeAnswer:
     granted: list[bool] = []
-    circuit = await _update(
-        ctx, claim.skill, lambda update: granted.append(update.claim(claim.node, claim.caller))
-    )
+    circuit = await _update(ctx, claim.skill, lambda it: granted.append(it.claim(claim.node, claim.caller)))
     return ProbeAnswer(granted[-1], circuit)
 
 
 @worker.serve(RELEASE)
 async def release(ctx: Context, claim: ProbeRequest) -> Nothing:
-    await _update(ctx, claim.skill, lambda update: update.release(claim.node, claim.caller))
+    await _update(ctx, claim.skill, lambda it: it.release(claim.node, claim.caller))
     return Nothing()
 
 
 @worker.serve(END_COOLDOWN)
 async def end_cooldown(ctx: Context, request: EarlyProbe) -> Nothing:
-    await _update(ctx, request.skill, lambda update: update.end_cooldown(request.cause))
+    await _update(ctx, request.skill, lambda it: it.end_cooldown(request.cause))
     return Nothing()
 
 
@@ -80,11 +78,9 @@ async def reset(ctx: Context, request: WhichSkill) -> CircuitView:
 @worker.serve(QUARANTINE)
 async def quarantine(ctx: Context, request: QuarantineRequest) -> CircuitView:
     await skill_queries.wait_for_calls(ctx)
-    request.node, request.reason = (
-        request.node and names.check(request.node),
-        ctx.redactor.text(request.reason[:1000]),
-    )
-    return await _update(ctx, await skill_queries.key_of(ctx, request), lambda update: update.hold(request))
+    request.node = request.node and names.check(request.node)
+    request.reason = ctx.redactor.text(request.reason[:1000])
+    return await _update(ctx, await skill_queries.key_of(ctx, request), lambda it: it.hold(request))
 
 
 async def _update(ctx: Context, skill: str, operation: Callable[[BreakerUpdate], None]) -> CircuitView:

@@ -49,9 +49,7 @@ async def _skills(ctx: Context) -> list[Metric]:
         fleet.add_metric([outcome], sum(getattr(record, field) for record in records))
         for record in records[:_SKILLS_NAMED]:
             each.add_metric([record.skill, outcome], getattr(record, field))
-    statuses = _count_each(
-        (summary.status for _, summary in summaries), ("healthy", "degraded", "quarantined")
-    )
+    statuses = _count_each((it.status for _, it in summaries), ("healthy", "degraded", "quarantined"))
     return [fleet, each, _gauge("skills", "Skills.", "status", statuses)]
 
 

@@ -75,9 +75,8 @@ async def _time_out(ctx: Context, order: OrderState) -> None:
 
 async def _judge(ctx: Context, order: OrderState) -> None:
     score, settings = await judge.score(ctx, order), ctx.settings.recovery
-    await advance(
-        ctx, order, lambda it: verdicts.apply_score(it, score.quality, score.reason, settings, ctx.now())
-    )
+    now = ctx.now()
+    await advance(ctx, order, lambda it: verdicts.apply_score(it, score.quality, score.reason, settings, now))
 
 
 async def _forget(ctx: Context, order: OrderState) -> None:

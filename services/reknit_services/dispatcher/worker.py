@@ -185,10 +185,8 @@ async def reject(ctx: Context, request: Rejection) -> OrderView:
     def or_say_why(order: OrderState | None) -> Change[OrderState]:
         if change := verdicts.reject(order, redacted(ctx, request.reason), ctx.now()):
             return change
-        status = _found(order, request.orderId).status
-        raise Rejected(
-            f"only a node's result can be rejected, and order {request.orderId} ({status}) has none"
-        )
+        id, status = request.orderId, _found(order, request.orderId).status
+        raise Rejected(f"only a node's result can be rejected, and order {id} ({status}) has none")
 
     return _found(await ctx.update(ORDERS, request.orderId, or_say_why), request.orderId).view()
 

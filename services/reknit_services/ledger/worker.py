@@ -67,17 +67,14 @@ async def health(ctx: Context, request: WhichSkill) -> Health:
 @worker.serve(PRUNE)
 async def prune(ctx: Context, _: Nothing) -> Pruned:
     await ctx.caught_up(CALLS, "ledger")
-    return Pruned(
-        sum([await _prune(ctx, record) for record in await ctx.scan(SKILL_RECORDS) if record.errors])
-    )
+    return Pruned(sum([await _prune(ctx, it) for it in await ctx.scan(SKILL_RECORDS) if it.errors]))
 
 
 @worker.serve(EXPLAIN)
 async def explain(ctx: Context, request: OfError) -> Explained:
     evidence = await skill_queries.evidence(ctx, request.fingerprint)
-    return occurrences.explained(
-        await skill_queries.skill_record(ctx, evidence.skill), evidence, ctx.settings
-    )
+    record = await skill_queries.skill_record(ctx, evidence.skill)
+    return occurrences.explained(record, evidence, ctx.settings)
 
 
 @worker.serve(RECLASSIFY)

@@ -58,9 +58,7 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
     is_poor = report.status == "completed" and score < ctx.settings.recovery.min_quality
     if is_poor and known.is_ours:
         return  # the dispatcher's verdict teaches it
-    reported = (
-        (report.reason or report.error) if report.status == "refused" else (report.error or report.reason)
-    )
+    cause = (report.reason or report.error) if report.status == "refused" else (report.error or report.reason)
     outcome = AttemptOutcome(
         order=report.orderId,
         attempt=report.attempt,
@@ -70,7 +68,7 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
         detection="quality" if is_poor else None,
         ts=min(float(report.ts or message.arrived), message.arrived),
         task=known.task or _text(ctx, report.payload),
-        error_text=f"quality {score:g}" if is_poor else _text(ctx, spelled_out(reported)),
+        error_text=f"quality {score:g}" if is_poor else _text(ctx, spelled_out(cause)),
         note=_text(ctx, report.note),
     )
     await take_outcome(ctx, outcome)

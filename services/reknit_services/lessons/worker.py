@@ -65,9 +65,8 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
 async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent]]) -> None:
     known = await ctx.mirrored(LESSONS)
     changed = {message.body.lesson for message in messages}
-    await publish.refresh(
-        ctx, (key for id in changed & known.keys() for key in public_keys.keys_of(known[id]))
-    )
+    keys = (key for id in changed & known.keys() for key in public_keys.keys_of(known[id]))
+    await publish.refresh(ctx, keys)
     for id in changed:
         if id not in known or known[id].is_banned:
             await publish.unlist(ctx, id)

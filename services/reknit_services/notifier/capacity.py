@@ -48,9 +48,8 @@ async def _raise_alert(ctx: Context, place: str, summary: str) -> bool:
     try:
         await ctx.announce(AlertRaised(id=id, name=place, summary=summary, kind="capacity"))
     except Stalled:  # there is no room for the alert either, so go round the bus
-        return all(
-            [await delivery.send(url, "reknit: out of room", summary) for url in ctx.settings.notify.urls]
-        )
+        urls = ctx.settings.notify.urls
+        return all([await delivery.send(url, "reknit: out of room", summary) for url in urls])
     return True
 
 

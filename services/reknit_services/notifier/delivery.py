@@ -91,9 +91,8 @@ async def _serve(ctx: Context, destination: str, url: str) -> None:
 async def _deliver(ctx: Context, pending: PendingNotices, url: str) -> None:
     for title, body in rules.messages(pending, max_length(url)):
         if await send(url, title, body):
-            await ctx.amend(
-                PENDING, pending.destination, partial(rules.delivered, sent=pending, now=ctx.now())
-            )
+            delivered = partial(rules.delivered, sent=pending, now=ctx.now())
+            await ctx.amend(PENDING, pending.destination, delivered)
             return
     ctx.log.warning("a notification was not delivered; it will be retried", scheme=scheme(url))
     await ctx.amend(PENDING, pending.destination, partial(rules.failed, now=ctx.now()))

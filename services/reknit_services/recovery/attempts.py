@@ -34,9 +34,8 @@ async def handle(ctx: Context, ended: AttemptEnded, position: Position) -> None:
         learn = partial(patterns.learn, failure=involved, incident=incident, step=step)
         await ctx.update(PATTERNS, involved.pattern, learn, once=position)
     if incident.status == "recovering":
-        spend = partial(
-            retry_budget.spend, per_minute=ctx.settings.recovery.retries_per_minute, now=ctx.now()
-        )
+        per_minute = ctx.settings.recovery.retries_per_minute
+        spend = partial(retry_budget.spend, per_minute=per_minute, now=ctx.now())
         await ctx.update(BUDGET, retry_budget.KEY, spend, once=position)
 
 

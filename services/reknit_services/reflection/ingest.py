@@ -84,11 +84,9 @@ async def by_model(ctx: Context, message: Message[Feedback]) -> None:
     said, today = message.body, int(ctx.now() // DAY)
     if not ctx.settings.model.name or said.kind or message.arrived < ctx.now() - DAY:
         return
-    if (
-        detection.detect(said.text)
-        or not detection.may_be_foreign(said.text)
-        or await _is_an_order(ctx, message)
-    ):
+    if detection.detect(said.text) or not detection.may_be_foreign(said.text):
+        return
+    if await _is_an_order(ctx, message):
         return
 
     def count(before: Questions | None) -> Change[Questions]:

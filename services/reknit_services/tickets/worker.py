@@ -57,10 +57,9 @@ async def follow_events(ctx: Context, message: Message[Event]) -> None:
         retire = partial(rules.retire, why=why, now=ctx.now(), cause=event.id)
         await ctx.update(TICKETS, (skill, event.fingerprint), retire)
     blamed = None
-    if (isinstance(event, CircuitOpened) and event.ticket_id) or (
-        isinstance(event, ErrorBlamed) and event.ruled
-    ):
-        blamed = event.fingerprint
+    if isinstance(event, CircuitOpened | ErrorBlamed):
+        is_blamed = event.ticket_id if isinstance(event, CircuitOpened) else event.ruled
+        blamed = event.fingerprint if is_blamed else None
     pending = [ticket.fingerprint for ticket in await ctx.scan(TICKETS, skill) if ticket.pending]
     await _review(ctx, skill, {*pending, *event.refs}, blamed=blamed, event=event)
 

@@ -24,13 +24,9 @@ async def command(
         order: The order that it is about.
         kind: What it is. By default this is detected.
     """
-    fields: dict[str, object] = {
-        "text": text,
-        "role": role and names.check(role),
-        "orderId": order,
-        "kind": kind,
-    }
-    fields["unsure"] = paths.is_agent()  # a node's command, or a skill, is no person
+    unsure = paths.is_agent()  # a node's command, or a skill, is no person
+    role = role and names.check(role)
+    fields = {"text": text, "role": role, "orderId": order, "kind": kind, "unsure": unsure}
     body = codec.encode(codec.convert(fields, Feedback))
     async with await options.connect() as bus:
         await bus.store(FEEDBACK.subject(paths.node(node)), body, headers={"Nats-Msg-Id": names.new_id()})

@@ -105,9 +105,8 @@ def context(
         text, included = briefing.render(lessons.for_task(task), budget)
         if not lessons.online:
             print("reknit: no lessons worker was reached, so this is the last copy", file=sys.stderr)
-    options.show(
-        {"text": text, "lessons": [each.entry() for each in included]}, lambda _: text and print(text)
-    )
+    entries = [each.entry() for each in included]
+    options.show({"text": text, "lessons": entries}, lambda _: text and print(text))
 
 
 async def _list(query: LessonQuery, options: Scoped) -> None:

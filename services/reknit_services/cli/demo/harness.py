@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from textwrap import dedent
@@ -52,10 +53,8 @@ class Demo:
 
     def host(self, names: list[str], sections: dict[str, Any]) -> Host:
         """Return a host for these workers in this workspace, with these settings."""
-        offline = {"lessons": {"embeddings": False}}
-        return Host(
-            workers.load(names), self.workspace, Settings.model_validate(sections | offline), self.url
-        )
+        settings = Settings.model_validate(sections | {"lessons": {"embeddings": False}})
+        return Host(workers.load(names), self.workspace, settings, self.url)
 
     async def python(self, *arguments: str, node: str) -> asyncio.subprocess.Process:
         """Start a Python process in the workspace, with pipes to and from it. It ends with the demo."""
@@ -83,11 +82,9 @@ class Demo:
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 while True:
-                    try:
+                    with suppress(NotFound):
                         if found := await probe():
                             return found
-                    except NotFound:
-                        pass
                     await asyncio.sleep(0.02)
         except TimeoutError:
             raise DemoFailed(f"the demo waited in vain for {what}") from None

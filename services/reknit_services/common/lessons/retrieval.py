@@ -16,7 +16,7 @@ from reknit.runtime import Context
 T = TypeVar("T")
 
 # Threads apart from the loop's own, since those that wait for the model would hold up other work.
-_THREADS = ThreadPoolExecutor(WAITERS + 2, "reknit recalling")
+_THREADS = ThreadPoolExecutor(WAITERS + 2, "reknit retrieval")
 
 
 def model(ctx: Context) -> SemanticIndex | None:

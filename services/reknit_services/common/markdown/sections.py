@@ -34,7 +34,7 @@ class Section:
     preface: str = ""
 
     def write(self, path: Path, entries: Sequence[str], *, private: bool = False) -> bool:
-        """Write the first entries that fit; with none, remove the section. True if the file changed."""
+        """Write the first entries that fit; with none, remove the section. Return whether it changed."""
         try:
             old = path.read_bytes()
         except FileNotFoundError:

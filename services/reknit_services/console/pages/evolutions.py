@@ -27,14 +27,11 @@ async def _evolution(ctx: Context, id: str) -> Evolution:
 @site.page("/evolutions")
 async def evolutions(ctx: Context, query: Form) -> Values:
     rows = sorted(await ctx.scan(EVOLUTIONS), key=lambda it: -it.request.created)
-    return {
-        "list": listing(
-            rows, query, lambda it: f"{it.id} {it.request.name} {it.request.need}", lambda it: it.status
-        ),
-        "suggestions": [
-            it for queue in await ctx.scan(QUEUES) for it in queue.suggestions if not it.evolution
-        ],
-    }
+    shown = listing(
+        rows, query, lambda it: f"{it.id} {it.request.name} {it.request.need}", lambda it: it.status
+    )
+    suggestions = [it for queue in await ctx.scan(QUEUES) for it in queue.suggestions if not it.evolution]
+    return {"list": shown, "suggestions": suggestions}
 
 
 @site.page("/evolutions/{id}")

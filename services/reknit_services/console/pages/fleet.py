@@ -64,11 +64,8 @@ async def retry(ctx: Context, _: Form, id: str) -> None:
 @site.page("/events")
 async def events(ctx: Context, query: Form) -> Values:
     rows = reversed(await event_log.recent(ctx.bus, "", _EVENTS_SEARCHED))
-    return {
-        "list": listing(
-            rows, query, lambda it: f"{it.type} {it.summary}", lambda it: it.type.partition(".")[0]
-        )
-    }
+    shown = listing(rows, query, lambda it: f"{it.type} {it.summary}", lambda it: it.type.partition(".")[0])
+    return {"list": shown}
 
 
 @site.page("/why/{id}")

@@ -30,11 +30,10 @@ async def revoke(ctx: Context, _: Form, id: str) -> None:
 @site.page("/proposals")
 async def proposals(ctx: Context, query: Form) -> Values:
     rows = sorted(await ctx.scan(PROPOSALS), key=lambda it: (it.status != "pending", -it.ts))
-    return {
-        "list": listing(
-            rows, query, lambda it: f"{it.id} {it.lesson.role} {it.lesson.summary}", lambda it: it.status
-        )
-    }
+    shown = listing(
+        rows, query, lambda it: f"{it.id} {it.lesson.role} {it.lesson.summary}", lambda it: it.status
+    )
+    return {"list": shown}
 
 
 @site.action("/proposals/{id}/approve")

@@ -23,9 +23,8 @@ _RESULT_BYTES = 8000
 @site.page("/orders")
 async def orders(ctx: Context, query: Form) -> Values:
     rows = sorted(await ctx.scan(ORDERS), key=lambda it: -it.submitted)
-    return {
-        "list": listing(rows, query, lambda it: f"{it.orderId} {it.role} {it.task}", lambda it: it.status)
-    }
+    shown = listing(rows, query, lambda it: f"{it.orderId} {it.role} {it.task}", lambda it: it.status)
+    return {"list": shown}
 
 
 @site.page("/orders/{id}")
@@ -45,11 +44,10 @@ async def cancel(ctx: Context, _: Form, id: str) -> None:
 @site.page("/incidents")
 async def incidents(ctx: Context, query: Form) -> Values:
     rows = sorted(await ctx.scan(INCIDENTS), key=lambda it: (it.status != "needs_human", -it.updated))
-    return {
-        "list": listing(
-            rows, query, lambda it: f"{it.incident_id} {it.orderId} {it.role} {it.task}", lambda it: it.status
-        )
-    }
+    shown = listing(
+        rows, query, lambda it: f"{it.incident_id} {it.orderId} {it.role} {it.task}", lambda it: it.status
+    )
+    return {"list": shown}
 
 
 @site.page("/incidents/{id}")

@@ -24,11 +24,8 @@ _HOURS = 48
 async def skills(ctx: Context, query: Form) -> Values:
     selection = Selection(project=query.get("project") or None, env=query.get("env") or None)
     rows = sorted(await skill_queries.summaries(ctx, selection), key=lambda it: it[1].urgency)
-    return {
-        "list": listing(
-            rows, query, lambda it: f"{it[0].skill} {it[0].project or ''}", lambda it: it[1].status
-        )
-    }
+    shown = listing(rows, query, lambda it: f"{it[0].skill} {it[0].project or ''}", lambda it: it[1].status)
+    return {"list": shown}
 
 
 @site.page("/skills/{name}")
@@ -70,14 +67,13 @@ async def tickets(ctx: Context, query: Form) -> Values:
         await ctx.scan(TICKETS),
         key=lambda it: (not it.pending, PRIORITIES.index(it.priority), -it.occurrences),
     )
-    return {
-        "list": listing(
-            rows,
-            query,
-            lambda it: f"{it.id} {it.skill} {it.error_type} {it.error_message}",
-            lambda it: it.status,
-        )
-    }
+    shown = listing(
+        rows,
+        query,
+        lambda it: f"{it.id} {it.skill} {it.error_type} {it.error_message}",
+        lambda it: it.status,
+    )
+    return {"list": shown}
 
 
 @site.page("/tickets/{id}")

@@ -57,9 +57,8 @@ def count(
     role_day = role_day or RoleDay(date, role)
     for counted in outcomes:
         role_day.outcomes[counted.outcome] = role_day.outcomes.get(counted.outcome, 0) + 1
-        if counted.lesson and (
-            counted.lesson in role_day.lessons or len(role_day.lessons) < _LESSONS_COUNTED
-        ):
+        has_room = len(role_day.lessons) < _LESSONS_COUNTED
+        if counted.lesson and (has_room or counted.lesson in role_day.lessons):
             role_day.lessons[counted.lesson] = role_day.lessons.get(counted.lesson, 0) + 1
     return Change(role_day)
 

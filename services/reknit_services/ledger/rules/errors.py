@@ -155,16 +155,9 @@ def add_to_class(record: SkillRecord, error_class: ErrorClass, count: int) -> No
 
 
 def event_fields(record: SkillRecord, fingerprint: str) -> dict[str, Any]:
-    """The fields that every event about an error has."""
-    entry = record.errors[fingerprint]
-    skill = record.skill
-    return {
-        "name": skill,
-        "skill": skill,
-        "fingerprint": fingerprint,
-        "cause": entry.event,
-        "refs": [fingerprint],
-    }
+    """Return the fields that every event about an error has."""
+    skill, cause = record.skill, record.errors[fingerprint].event
+    return {"name": skill, "skill": skill, "fingerprint": fingerprint, "cause": cause, "refs": [fingerprint]}
 
 
 def set_class(record: SkillRecord, entry: ErrorCount, error_class: ErrorClass) -> None:

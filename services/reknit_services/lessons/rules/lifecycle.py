@@ -117,9 +117,8 @@ def _renew(lesson: Lesson, settings: LessonSettings, now: float) -> None:
     if lesson.from_a_person or lesson.approved or lesson.source == "ticket":
         lesson.expires_at = None
     else:
-        lesson.expires_at = now + (
-            settings.transient_seconds if lesson.transient else settings.stale_days * DAY
-        )
+        lifetime = settings.transient_seconds if lesson.transient else settings.stale_days * DAY
+        lesson.expires_at = now + lifetime
 
 
 def retire(lesson: Lesson | None, status: Status, why: str, cause: str | None = None) -> Step:
@@ -203,9 +202,8 @@ def reword(lesson: Lesson | None, suggestion: str, now: float) -> Step:
 def is_fair_test(ended: AttemptEnded, settings: LessonSettings) -> bool:
     """Return whether an attempt counts in a holdout trial: a first one that the node got to work on."""
     is_drawn = settings.holdout > 0 or bool(ended.withheld)
-    return (
-        is_drawn and ended.attempt == 1 and ended.detection not in ("undelivered", "node_lost", "rejection")
-    )
+    was_worked_on = ended.detection not in ("undelivered", "node_lost", "rejection")
+    return is_drawn and ended.attempt == 1 and was_worked_on
 
 
 def score(lesson: Lesson | None, *, shown: bool, completed: bool, cause: str | None = None) -> Step:

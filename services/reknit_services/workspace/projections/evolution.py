@@ -13,9 +13,8 @@ def register(worker: Worker) -> None:
     @worker.when_changed(EVOLUTIONS, QUEUES, pause=0.1)
     async def write_evolution_state(ctx: Context) -> None:
         if queue := await ctx.get(QUEUES, ctx.workspace_id):
-            evolutions = sorted(
-                await ctx.scan(EVOLUTIONS, ctx.workspace_id), key=lambda it: it.request.created
-            )
+            evolutions = await ctx.scan(EVOLUTIONS, ctx.workspace_id)
+            evolutions.sort(key=lambda it: it.request.created)
             await write(ctx, kinds.STATE_FILE, codec.pretty(_state(queue, evolutions)))
 
 
