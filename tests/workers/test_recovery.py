@@ -93,7 +93,9 @@ async def test_a_node_with_a_needed_skill_in_quarantine_is_passed_over(fleet, me
     await fleet.settle()
     for name, handler in [("b", echo), ("a", refuse), ("c", echo)]:
         await mesh.node(name, handler, roles=["coding"] if name != "c" else ["coding", "other"])
-    assert path(await mesh.run(skills=["pdf"])) == [("a", 0, "refused"), ("c", 2, "completed")]
+    by_way_of_a = [("a", 0, "refused"), ("c", 2, "completed")]
+    assert path(await mesh.run(skills=["pdf"])) in (by_way_of_a, [("c", 0, "completed")])  # both are free
+    assert path(await mesh.run(skills=["pdf"], node="a")) == by_way_of_a
     assert path(await mesh.run(skills=["pdf"], node="b")) == [("b", 0, "failed"), ("c", 2, "completed")]
     assert path(await mesh.run(node="b")) == [("b", 0, "completed")]
 
