@@ -5,25 +5,10 @@ from dataclasses import dataclass, field
 from math import inf, nextafter
 from typing import Any, TypeVar
 
+from reknit.model import circuits
 from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change, Effect, Put
-from reknit.model.circuits import (
-    FLEET,
-    Breaker,
-    CallerQuarantined,
-    CallerReleased,
-    CircuitClosed,
-    CircuitCooled,
-    CircuitNarrowed,
-    CircuitOpened,
-    CircuitProbing,
-    Culprit,
-    Quarantine,
-    QuarantineRequest,
-    caller_in,
-    caller_scope,
-    own_scope,
-)
+from reknit.model.circuits import FLEET, Breaker, Culprit, Quarantine, caller_in, caller_scope, own_scope
 from reknit.model.events import chain
 from reknit.model.failure_window import CallerFailures, Failures, Streak, Trip, Window
 from reknit.model.ledger import CallBatch, ErrorBlamed, Run
@@ -89,7 +74,7 @@ class BreakerUpdate:
         if self.now < (quarantine.lease_until or quarantine.cooled_at):
             return False
         quarantine.lease_until = self.now + self.config.probe_seconds
-        self._announce(CircuitProbing, scope, f"is being probed by {node}")
+        self._announce(circuits.CircuitProbing, scope, f"is being probed by {node}")
         return True
 
     def release(self, node: str, caller: str = "") -> None:
@@ -114,7 +99,7 @@ class BreakerUpdate:
         for scope in dict.fromkeys([*self.breaker.quarantines, *([] if self._nodes() else [FLEET])]):
             self._close(scope, "an operator reset it", self.now)
 
-    def hold(self, request: QuarantineRequest) -> None:
+    def hold(self, request: circuits.QuarantineRequest) -> None:
         """Quarantine the skill until it is reset."""
         reason = one_line(f"an operator said so{f': {request.reason}' if request.reason else ''}", 300)
         scope = request.node or FLEET
@@ -228,7 +213,7 @@ class BreakerUpdate:
         if suspects and healthy and not {healthy, FLEET} & set(suspects):
             about = self._about(FLEET, f"works on {healthy}, so only {', '.join(suspects)} stay quarantined")
             about["nodes"] = suspects
-            self.events.append(CircuitNarrowed(**about))
+            self.events.append(circuits.CircuitNarrowed(**about))
             quarantine.suspects = []
             for node in suspects:
                 self.breaker.quarantines.setdefault(node, quarantine.copy())
@@ -274,20 +259,20 @@ class BreakerUpdate:
             "fingerprint": quarantine.fingerprint,
         }
         opened = (
-            CallerQuarantined(**facts)
+            circuits.CallerQuarantined(**facts)
             if caller_in(scope)
-            else CircuitOpened(**facts, ticket_id=quarantine.ticket_id, again=again)
+            else circuits.CircuitOpened(**facts, ticket_id=quarantine.ticket_id, again=again)
         )
         self.events.append(chain(quarantine, opened))
 
     def _cool(self, scope: str, why: str) -> None:
         quarantine = self.breaker.quarantines[scope]
         quarantine.lease_until, quarantine.cooled_at = None, min(quarantine.cooled_at, self.now)
-        self._announce(CircuitCooled, scope, f"may be probed now: {why}")
+        self._announce(circuits.CircuitCooled, scope, f"may be probed now: {why}")
 
     def _close(self, scope: str, why: str, ts: float) -> None:
         breaker = self.breaker
-        closed = CallerReleased if caller_in(scope) else CircuitClosed
+        closed = circuits.CallerReleased if caller_in(scope) else circuits.CircuitClosed
         self.events.append(closed(**self._about(scope, f"is back in service: {why}")))
         breaker.quarantines.pop(scope, None)
         if caller_in(scope):
@@ -296,7 +281,9 @@ class BreakerUpdate:
             breaker.window, breaker.streaks, breaker.callers = Window(), {}, CallerFailures()
             breaker.cleared_at = max(ts, breaker.cleared_at + 1e-6)
 
-    def _announce(self, kind: type[CircuitProbing | CircuitCooled], scope: str, happened: str) -> None:
+    def _announce(
+        self, kind: type[circuits.CircuitProbing | circuits.CircuitCooled], scope: str, happened: str
+    ) -> None:
         """Emit an event for a step towards closing a circuit. A single caller's circuit gets none."""
         self.is_changed = True
         if not caller_in(scope):

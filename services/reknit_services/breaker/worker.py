@@ -2,21 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from reknit.model import circuits
 from reknit.model.change import Change, Message
-from reknit.model.circuits import (
-    BREAKERS,
-    END_COOLDOWN,
-    PROBE,
-    QUARANTINE,
-    RELEASE,
-    RESET,
-    Breaker,
-    CircuitView,
-    EarlyProbe,
-    ProbeAnswer,
-    ProbeRequest,
-    QuarantineRequest,
-)
+from reknit.model.circuits import BREAKERS, Breaker, CircuitView, EarlyProbe, ProbeAnswer, ProbeRequest
 from reknit.model.events import events
 from reknit.model.ledger import CALL_BATCHES, CallBatch, ErrorBlamed, WhichSkill
 from reknit.model.places import Nothing
@@ -50,33 +38,33 @@ async def end_leases(ctx: Context, breaker: Breaker) -> None:
     await _update(ctx, breaker.skill, BreakerUpdate.end_leases)
 
 
-@worker.serve(PROBE)
+@worker.serve(circuits.PROBE)
 async def probe(ctx: Context, claim: ProbeRequest) -> ProbeAnswer:
     granted: list[bool] = []
     circuit = await _update(ctx, claim.skill, lambda it: granted.append(it.claim(claim.node, claim.caller)))
     return ProbeAnswer(granted[-1], circuit)
 
 
-@worker.serve(RELEASE)
+@worker.serve(circuits.RELEASE)
 async def release(ctx: Context, claim: ProbeRequest) -> Nothing:
     await _update(ctx, claim.skill, lambda it: it.release(claim.node, claim.caller))
     return Nothing()
 
 
-@worker.serve(END_COOLDOWN)
+@worker.serve(circuits.END_COOLDOWN)
 async def end_cooldown(ctx: Context, request: EarlyProbe) -> Nothing:
     await _update(ctx, request.skill, lambda it: it.end_cooldown(request.cause))
     return Nothing()
 
 
-@worker.serve(RESET)
+@worker.serve(circuits.RESET)
 async def reset(ctx: Context, request: WhichSkill) -> CircuitView:
     await skill_queries.wait_for_calls(ctx)
     return await _update(ctx, await skill_queries.key_of(ctx, request), BreakerUpdate.reset)
 
 
-@worker.serve(QUARANTINE)
-async def quarantine(ctx: Context, request: QuarantineRequest) -> CircuitView:
+@worker.serve(circuits.QUARANTINE)
+async def quarantine(ctx: Context, request: circuits.QuarantineRequest) -> CircuitView:
     await skill_queries.wait_for_calls(ctx)
     request.node = request.node and names.check(request.node)
     request.reason = ctx.redactor.text(request.reason[:1000])

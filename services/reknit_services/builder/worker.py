@@ -6,21 +6,8 @@ import msgspec
 
 from reknit import limits
 from reknit.errors import NotFound, Rejected
-from reknit.model.jobs import (
-    APPROVE_JOB,
-    BUILD,
-    CANCEL_JOB,
-    COMMISSION,
-    JOBS,
-    LIST_JOBS,
-    SHOW_JOB,
-    Build,
-    Commission,
-    Job,
-    JobQuery,
-    Limits,
-    OfJob,
-)
+from reknit.model import jobs
+from reknit.model.jobs import JOBS, Build, Commission, Job, JobQuery, Limits, OfJob
 from reknit.runtime import Context, Worker
 from reknit.settings.builder import NO_CODER
 from reknit.util import codec, names
@@ -45,7 +32,7 @@ worker.drives(
 )(steps.advance)
 
 
-@worker.serve(BUILD)
+@worker.serve(jobs.BUILD)
 async def build(ctx: Context, request: Build) -> Job:
     if not request.task.strip():
         raise Rejected("say what to build")
@@ -58,7 +45,7 @@ async def build(ctx: Context, request: Build) -> Job:
     )
 
 
-@worker.serve(COMMISSION)
+@worker.serve(jobs.COMMISSION)
 async def commission(ctx: Context, request: Commission) -> Job:
     if names.escape(request.id) != request.id:
         raise Rejected("a commission's id may hold only letters, digits, - and _")
@@ -72,7 +59,7 @@ async def commission(ctx: Context, request: Commission) -> Job:
     return await _queue(ctx, request.id, request.task, request.limits, **own)
 
 
-@worker.serve(LIST_JOBS)
+@worker.serve(jobs.LIST_JOBS)
 async def list_jobs(ctx: Context, query: JobQuery) -> list[Job]:
     """Return this workspace's jobs, the newest first, without their long texts."""
     mine = [job for job in await ctx.scan(JOBS) if job.workspace == ctx.workspace_id]
@@ -83,18 +70,18 @@ async def list_jobs(ctx: Context, query: JobQuery) -> list[Job]:
     ]
 
 
-@worker.serve(SHOW_JOB)
+@worker.serve(jobs.SHOW_JOB)
 async def show(ctx: Context, request: OfJob) -> Job:
     return await _find(ctx, request)
 
 
-@worker.serve(APPROVE_JOB)
+@worker.serve(jobs.APPROVE_JOB)
 async def approve(ctx: Context, request: OfJob) -> Job:
     job = await _find(ctx, request)
     return await ctx.amend(JOBS, job.id, lifecycle.approved) or job
 
 
-@worker.serve(CANCEL_JOB)
+@worker.serve(jobs.CANCEL_JOB)
 async def cancel(ctx: Context, request: OfJob) -> Job:
     job = await _find(ctx, request)
     job = await ctx.amend(JOBS, job.id, lambda stored: lifecycle.cancelled(stored, ctx.now())) or job

@@ -6,17 +6,11 @@ from functools import partial
 
 from reknit.errors import Rejected
 from reknit.model import digests as api
+from reknit.model import lessons as model
 from reknit.model.change import Change, Message
 from reknit.model.digests import DOCUMENTS, DailyDigest, DigestRequest, DocumentRequest, Version
 from reknit.model.events import events
-from reknit.model.lessons import (
-    COUNTED_OUTCOMES,
-    LESSONS,
-    CountedOutcome,
-    LessonEvent,
-    LessonRetired,
-    LessonRevoked,
-)
+from reknit.model.lessons import COUNTED_OUTCOMES, LESSONS, CountedOutcome
 from reknit.model.streams import INTERNAL, REPORTS, SKILLS
 from reknit.runtime import Context, Worker
 from reknit.util import times
@@ -61,8 +55,8 @@ async def close_day(ctx: Context, day: Day) -> None:
     await _write(ctx, day.date)
 
 
-@worker.on(events(LessonRetired, LessonRevoked), name="withdraw")
-async def withdraw(ctx: Context, message: Message[LessonEvent]) -> None:
+@worker.on(events(model.LessonRetired, model.LessonRevoked), name="withdraw")
+async def withdraw(ctx: Context, message: Message[model.LessonEvent]) -> None:
     lesson = await ctx.get(LESSONS, message.body.lesson)
     if lesson is None or lesson.status == "active":
         return

@@ -8,30 +8,11 @@ from msgspec.structs import replace
 from reknit.bus import blobs
 from reknit.errors import NotFound, Rejected
 from reknit.limits import KIB
+from reknit.model import orders as api
 from reknit.model.change import Change, Message
 from reknit.model.events import Event, events
 from reknit.model.nodes import HEARTBEATS, LIST_NODES, NODES, Heartbeat, NodeOffline, NodeQuery, NodeState
-from reknit.model.orders import (
-    CANCEL_ORDER,
-    LIST_ORDERS,
-    ORDERS,
-    RECALLS,
-    REJECT_ORDER,
-    RULINGS,
-    SHOW_ORDER,
-    SUBMIT_ORDER,
-    NewOrder,
-    OrderCancelled,
-    OrderQuery,
-    OrderRef,
-    OrderState,
-    OrderSubmitted,
-    OrderView,
-    Recall,
-    Rejection,
-    Ruling,
-    as_text,
-)
+from reknit.model.orders import ORDERS, RECALLS, RULINGS, NewOrder, OrderRef, OrderState, OrderView, as_text
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, AttemptEnded, Feedback, Report, spelled_out
 from reknit.runtime import Context, Worker
 from reknit.runtime.context import Session
@@ -85,21 +66,21 @@ async def run_timer(ctx: Context, order: OrderState) -> None:
     await timeouts.BY_PHASE[order.phase](ctx, order)
 
 
-@worker.on(events(OrderSubmitted), name="schedule")
-async def schedule(ctx: Context, message: Message[OrderSubmitted]) -> None:
+@worker.on(events(api.OrderSubmitted), name="schedule")
+async def schedule(ctx: Context, message: Message[api.OrderSubmitted]) -> None:
     event = message.body
     await ctx.update(ROLES, event.role, partial(nodes.announce_if_missing, order=event, now=ctx.now()))
     await placement.place(ctx, await ctx.get(ORDERS, event.orderId))
 
 
-@worker.on(events(AttemptEnded, OrderCancelled, NodeOffline), name="free_nodes")
+@worker.on(events(AttemptEnded, api.OrderCancelled, NodeOffline), name="free_nodes")
 async def free_nodes(ctx: Context, message: Message[Event]) -> None:
     """Release the capacity of ended attempts. A burst of orders in `schedule` cannot delay this."""
     match event := message.body:
-        case AttemptEnded(nodeId=str(node)) | OrderCancelled(nodeId=str(node)):
+        case AttemptEnded(nodeId=str(node)) | api.OrderCancelled(nodeId=str(node)):
             if not (isinstance(event, AttemptEnded) and event.as_reported):
                 await ctx.bus.publish(
-                    RECALLS.subject(node), codec.encode(Recall(event.orderId, event.attempt))
+                    RECALLS.subject(node), codec.encode(api.Recall(event.orderId, event.attempt))
                 )
             await placement.fill(ctx, await placement.release(ctx, node, event.orderId, event.attempt))
         case NodeOffline():
@@ -139,11 +120,11 @@ async def take_feedback(ctx: Context, message: Message[Feedback]) -> None:
 
 
 @worker.on(RULINGS, name="obey")
-async def obey(ctx: Context, message: Message[Ruling]) -> None:
+async def obey(ctx: Context, message: Message[api.Ruling]) -> None:
     await placement.follow_ruling(ctx, message.name, message.body, message.position)
 
 
-@worker.serve(SUBMIT_ORDER)
+@worker.serve(api.SUBMIT_ORDER)
 async def submit(ctx: Context, request: NewOrder) -> OrderView:
     order_id = request.orderId or f"ord-{names.new_id()}"
     task = redacted(ctx, as_text(ctx.redactor.value(request.payload)))
@@ -155,13 +136,13 @@ async def submit(ctx: Context, request: NewOrder) -> OrderView:
     return _found(await ctx.update(ORDERS, order_id, if_new), order_id).view()
 
 
-@worker.serve(SHOW_ORDER)
+@worker.serve(api.SHOW_ORDER)
 async def show(ctx: Context, request: OrderRef) -> OrderView:
     return _found(await ctx.get(ORDERS, request.orderId), request.orderId).view()
 
 
-@worker.serve(LIST_ORDERS)
-async def list_orders(ctx: Context, query: OrderQuery) -> list[OrderView]:
+@worker.serve(api.LIST_ORDERS)
+async def list_orders(ctx: Context, query: api.OrderQuery) -> list[OrderView]:
     newest_first = sorted(await ctx.scan(ORDERS), key=lambda order: -order.submitted)
     chosen = [
         it for it in newest_first if query.status in (None, it.status) and query.role in (None, it.role)
@@ -169,7 +150,7 @@ async def list_orders(ctx: Context, query: OrderQuery) -> list[OrderView]:
     return [order.view() for order in chosen[: query.limit]]
 
 
-@worker.serve(CANCEL_ORDER)
+@worker.serve(api.CANCEL_ORDER)
 async def cancel(ctx: Context, request: OrderRef) -> OrderView:
     def if_unfinished(order: OrderState) -> Change[OrderState] | None:
         return None if order.finished else orders.cancel(order, ctx.now())
@@ -180,8 +161,8 @@ async def cancel(ctx: Context, request: OrderRef) -> OrderView:
     return order.view()
 
 
-@worker.serve(REJECT_ORDER)
-async def reject(ctx: Context, request: Rejection) -> OrderView:
+@worker.serve(api.REJECT_ORDER)
+async def reject(ctx: Context, request: api.Rejection) -> OrderView:
     def or_say_why(order: OrderState | None) -> Change[OrderState]:
         if change := verdicts.reject(order, redacted(ctx, request.reason), ctx.now()):
             return change

@@ -6,24 +6,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from reknit.errors import Rejected
+from reknit.model import ledger
 from reknit.model.calls import SKILL_CALLS
 from reknit.model.change import Change, Effect
 from reknit.model.health import EXPLAIN, HEALTH, Explained, Health
-from reknit.model.ledger import (
-    EVIDENCE,
-    MERGE,
-    PRUNE,
-    RECLASSIFY,
-    SAMPLES,
-    SKILL_RECORDS,
-    Evidence,
-    Merge,
-    OfError,
-    Pruned,
-    Reclassify,
-    SkillRecord,
-    WhichSkill,
-)
+from reknit.model.ledger import EVIDENCE, SAMPLES, SKILL_RECORDS, Evidence, Merge, Pruned, SkillRecord
 from reknit.model.places import Nothing
 from reknit.model.streams import CALLS
 from reknit.runtime import Context, Worker
@@ -59,26 +46,26 @@ async def check_evidence(ctx: Context, evidence: Evidence) -> None:
 
 
 @worker.serve(HEALTH)
-async def health(ctx: Context, request: WhichSkill) -> Health:
+async def health(ctx: Context, request: ledger.WhichSkill) -> Health:
     await skill_queries.wait_for_calls(ctx)
     return await skill_queries.health(ctx, await skill_queries.key_of(ctx, request))
 
 
-@worker.serve(PRUNE)
+@worker.serve(ledger.PRUNE)
 async def prune(ctx: Context, _: Nothing) -> Pruned:
     await ctx.caught_up(CALLS, "ledger")
     return Pruned(sum([await _prune(ctx, it) for it in await ctx.scan(SKILL_RECORDS) if it.errors]))
 
 
 @worker.serve(EXPLAIN)
-async def explain(ctx: Context, request: OfError) -> Explained:
+async def explain(ctx: Context, request: ledger.OfError) -> Explained:
     evidence = await skill_queries.evidence(ctx, request.fingerprint)
     record = await skill_queries.skill_record(ctx, evidence.skill)
     return occurrences.explained(record, evidence, ctx.settings)
 
 
-@worker.serve(RECLASSIFY)
-async def reclassify(ctx: Context, request: Reclassify) -> Nothing:
+@worker.serve(ledger.RECLASSIFY)
+async def reclassify(ctx: Context, request: ledger.Reclassify) -> Nothing:
     if not (request.error_class or request.fault):
         raise Rejected("give `error_class`, `fault` or both")
     evidence = await skill_queries.evidence(ctx, request.fingerprint)
@@ -117,7 +104,7 @@ def _judge_stored(record: SkillRecord, kept: list[Evidence], settings: Settings)
     return Change(record, *events)
 
 
-@worker.serve(MERGE)
+@worker.serve(ledger.MERGE)
 async def merge(ctx: Context, request: Merge) -> Nothing:
     gone = await skill_queries.evidence(ctx, request.fingerprint)
     kept = await skill_queries.evidence(ctx, request.into)

@@ -4,37 +4,16 @@ from collections.abc import Callable
 from functools import partial
 
 from reknit.errors import NotFound
+from reknit.model import incidents as incidents_api
+from reknit.model import recovery
 from reknit.model.change import Change, Message
 from reknit.model.events import Event, events
-from reknit.model.incidents import (
-    INCIDENTS,
-    LIST_INCIDENTS,
-    RESOLVE_INCIDENT,
-    RETRY_INCIDENT,
-    SHOW_INCIDENT,
-    Incident,
-    IncidentQuery,
-    IncidentRef,
-    Resolution,
-    Retry,
-)
+from reknit.model.incidents import INCIDENTS, Incident, IncidentQuery, IncidentRef, Resolution, Retry
 from reknit.model.nodes import NODES
 from reknit.model.orders import ORDERS, OrderCancelled
 from reknit.model.outcomes import AttemptEnded
 from reknit.model.places import Nothing
-from reknit.model.recovery import (
-    AGENTS,
-    EDIT_PATTERN,
-    LIST_AGENTS,
-    LIST_PATTERNS,
-    PATTERNS,
-    RECOVERY_STATS,
-    AgentView,
-    Pattern,
-    PatternEdit,
-    PatternView,
-    RecoveryStats,
-)
+from reknit.model.recovery import AGENTS, PATTERNS, AgentView, Pattern, PatternEdit, PatternView
 from reknit.model.streams import EVENTS, INTERNAL
 from reknit.runtime import Context, Worker
 from reknit_services.recovery import attempts
@@ -56,19 +35,19 @@ async def follow_orders(ctx: Context, message: Message[Event]) -> None:
             await ctx.update(INCIDENTS, incident, partial(incidents.cancel, cancelled=event))
 
 
-@worker.serve(LIST_INCIDENTS)
+@worker.serve(incidents_api.LIST_INCIDENTS)
 async def list_incidents(ctx: Context, query: IncidentQuery) -> list[Incident]:
     await ctx.caught_up(EVENTS, ctx.worker)
     chosen = [it for it in await ctx.scan(INCIDENTS) if query.status in (None, it.status)]
     return sorted(chosen, key=lambda it: (it.status != "needs_human", -it.opened))[: query.limit]
 
 
-@worker.serve(SHOW_INCIDENT)
+@worker.serve(incidents_api.SHOW_INCIDENT)
 async def show(ctx: Context, request: IncidentRef) -> Incident:
     return await _find(ctx, request.incident_id)
 
 
-@worker.serve(RETRY_INCIDENT)
+@worker.serve(incidents_api.RETRY_INCIDENT)
 async def retry(ctx: Context, request: Retry) -> Incident:
     if request.node and not await ctx.get(NODES, request.node):
         raise NotFound(f"there is no node {request.node!r}")
@@ -76,7 +55,7 @@ async def retry(ctx: Context, request: Retry) -> Incident:
     return await _apply_decision(ctx, request, lambda it: incidents.retry(it, request.node, note, ctx.now()))
 
 
-@worker.serve(RESOLVE_INCIDENT)
+@worker.serve(incidents_api.RESOLVE_INCIDENT)
 async def resolve(ctx: Context, request: Resolution) -> Incident:
     shown, note = attempts.redacted(ctx, request.result), ctx.redactor.text(request.note)
     return await _apply_decision(
@@ -84,19 +63,19 @@ async def resolve(ctx: Context, request: Resolution) -> Incident:
     )
 
 
-@worker.serve(RECOVERY_STATS)
-async def summarise(ctx: Context, _: Nothing) -> RecoveryStats:
+@worker.serve(recovery.RECOVERY_STATS)
+async def summarise(ctx: Context, _: Nothing) -> recovery.RecoveryStats:
     await ctx.caught_up(EVENTS, ctx.worker)
     return stats.summarise(await ctx.scan(INCIDENTS), ctx.now())
 
 
-@worker.serve(LIST_AGENTS)
+@worker.serve(recovery.LIST_AGENTS)
 async def list_agents(ctx: Context, _: Nothing) -> list[AgentView]:
     await ctx.caught_up(EVENTS, ctx.worker)
     return [agents.view(it, ctx.now()) for it in sorted(await ctx.scan(AGENTS), key=lambda it: it.agent)]
 
 
-@worker.serve(LIST_PATTERNS)
+@worker.serve(recovery.LIST_PATTERNS)
 async def list_patterns(ctx: Context, _: Nothing) -> list[PatternView]:
     await ctx.caught_up(EVENTS, ctx.worker)
     known = patterns.catalogue(await ctx.scan(PATTERNS), ctx.settings.recovery).values()
@@ -104,7 +83,7 @@ async def list_patterns(ctx: Context, _: Nothing) -> list[PatternView]:
     return sorted(views, key=lambda it: (-it.frequency, it.pattern_id))
 
 
-@worker.serve(EDIT_PATTERN)
+@worker.serve(recovery.EDIT_PATTERN)
 async def edit_pattern(ctx: Context, request: PatternEdit) -> PatternView:
     def edit(stored: Pattern | None) -> Change[Pattern]:
         known = patterns.catalogue([stored] if stored else [], ctx.settings.recovery)

@@ -6,24 +6,13 @@ from functools import partial
 
 from reknit import limits
 from reknit.errors import NotFound, Rejected
+from reknit.model import repairs as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
 from reknit.model.jobs import Limits
 from reknit.model.ledger import CALL_BATCHES, EVIDENCE, SKILL_RECORDS, CallBatch
 from reknit.model.places import Nothing
-from reknit.model.repairs import (
-    APPLY_REPAIR,
-    LIST_REPAIRS,
-    REPAIRS,
-    SHOW_PROOF,
-    SHOW_REPAIR,
-    START_REPAIR,
-    UNDO_REPAIR,
-    OfRepair,
-    Proof,
-    Repair,
-    StartRepair,
-)
+from reknit.model.repairs import REPAIRS, OfRepair, Proof, Repair, StartRepair
 from reknit.model.tickets import PRIORITIES, TICKETS, Ticket, TicketOpened, fingerprint_of
 from reknit.runtime import Context, Worker
 from reknit.settings.builder import NO_CODER
@@ -84,7 +73,7 @@ async def tick(ctx: Context, repair: Repair) -> None:
     await ctx.amend(REPAIRS, repair.key, partial(verification.tick, now=ctx.now()))
 
 
-@worker.serve(START_REPAIR)
+@worker.serve(api.START_REPAIR)
 async def start(ctx: Context, request: StartRepair) -> Repair:
     await skill_queries.wait_for_calls(ctx)
     ticket = await skill_queries.ticket(ctx, request.ticket_id)
@@ -102,17 +91,17 @@ async def start(ctx: Context, request: StartRepair) -> Repair:
     return await _start(ctx, ticket, request.limits)
 
 
-@worker.serve(LIST_REPAIRS)
+@worker.serve(api.LIST_REPAIRS)
 async def list_repairs(ctx: Context, _: Nothing) -> list[Repair]:
     return sorted(await ctx.scan(REPAIRS, ctx.workspace_id), key=lambda repair: -repair.created)
 
 
-@worker.serve(SHOW_REPAIR)
+@worker.serve(api.SHOW_REPAIR)
 async def show(ctx: Context, request: OfRepair) -> Repair:
     return await _find(ctx, request)
 
 
-@worker.serve(SHOW_PROOF)
+@worker.serve(api.SHOW_PROOF)
 async def show_proof(ctx: Context, request: OfRepair) -> Proof:
     repair, diff = await _find(ctx, request), ""
     if repair.base and repair.commit:
@@ -121,13 +110,13 @@ async def show_proof(ctx: Context, request: OfRepair) -> Proof:
     return Proof(repair, diff, descriptions.proof(repair, diff))
 
 
-@worker.serve(APPLY_REPAIR)
+@worker.serve(api.APPLY_REPAIR)
 async def apply(ctx: Context, request: OfRepair) -> Repair:
     repair = await _find(ctx, request)
     return await ctx.amend(REPAIRS, repair.key, partial(lifecycle.apply_asked, now=ctx.now())) or repair
 
 
-@worker.serve(UNDO_REPAIR)
+@worker.serve(api.UNDO_REPAIR)
 async def undo(ctx: Context, request: OfRepair) -> Repair:
     repair = await _find(ctx, request)
     return await ctx.amend(REPAIRS, repair.key, partial(lifecycle.undo_asked, now=ctx.now())) or repair

@@ -3,32 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from reknit.model import tickets
 from reknit.model.change import Change
 from reknit.model.events import chain
 from reknit.model.ledger import Evidence, Failure, SkillRecord
-from reknit.model.tickets import (
-    SetStatus,
-    Status,
-    Ticket,
-    TicketChanged,
-    TicketIgnored,
-    TicketOpened,
-    TicketRegressed,
-    TicketReprioritized,
-    TicketResolved,
-    priority,
-)
+from reknit.model.tickets import SetStatus, Status, Ticket, priority
 from reknit.settings import MonitorConfig
 from reknit.util.text import plural, trim
 from reknit.util.times import DAY
 
 _REMEMBERED = 90 * DAY  # for how long a resolved ticket can regress
 
-_EVENTS: dict[Status, type[TicketChanged]] = {
-    "open": TicketOpened,
-    "regressed": TicketRegressed,
-    "resolved": TicketResolved,
-    "ignored": TicketIgnored,
+_EVENTS: dict[Status, type[tickets.TicketChanged]] = {
+    "open": tickets.TicketOpened,
+    "regressed": tickets.TicketRegressed,
+    "resolved": tickets.TicketResolved,
+    "ignored": tickets.TicketIgnored,
 }
 
 
@@ -72,15 +62,15 @@ def review(ticket: Ticket | None, facts: Facts) -> Change[Ticket] | None:
     detail = f"{plural(entry.faults, 'occurrence')} of {current.error_type}: {current.error_message}"
     if ticket is None:
         is_due = facts.blamed or entry.faults >= facts.config.auto_ticket_threshold
-        return _announce(current, TicketOpened, f"opened: {detail}", facts.cause) if is_due else None
+        return _announce(current, tickets.TicketOpened, f"opened: {detail}", facts.cause) if is_due else None
     if ticket.status == "resolved" and (facts.blamed or any(_is_back(ticket, f) for f in facts.failures)):
         current.status, current.changed_at = "regressed", facts.now
-        return _announce(current, TicketRegressed, f"regressed: {detail}", facts.cause)
+        return _announce(current, tickets.TicketRegressed, f"regressed: {detail}", facts.cause)
     if not ticket.pending or current == ticket:
         return None
     if current.priority == ticket.priority:
         return Change(current)
-    return _announce(current, TicketReprioritized, f"was {ticket.priority}: {detail}", facts.cause)
+    return _announce(current, tickets.TicketReprioritized, f"was {ticket.priority}: {detail}", facts.cause)
 
 
 def _is_back(ticket: Ticket, failure: Failure) -> bool:
@@ -115,7 +105,9 @@ def set_status(ticket: Ticket, request: SetStatus, now: float, retention: float)
     return _announce(ticket, _EVENTS[request.status], what, request.cause)
 
 
-def _announce(ticket: Ticket, kind: type[TicketChanged], what: str, cause: str | None) -> Change[Ticket]:
+def _announce(
+    ticket: Ticket, kind: type[tickets.TicketChanged], what: str, cause: str | None
+) -> Change[Ticket]:
     event = kind(
         name=ticket.skill,
         summary=f"{ticket.priority} ticket {ticket.id} for {ticket.skill} {what}",

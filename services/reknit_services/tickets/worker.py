@@ -3,32 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from reknit.model import ledger, tickets
 from reknit.model.change import Message
 from reknit.model.circuits import CircuitClosed, CircuitOpened
 from reknit.model.events import Event, events
-from reknit.model.ledger import (
-    CALL_BATCHES,
-    EVIDENCE,
-    SKILL_RECORDS,
-    CallBatch,
-    ErrorBlamed,
-    ErrorFlaky,
-    ErrorMerged,
-    ErrorPruned,
-    ErrorReclassified,
-    Failure,
-)
-from reknit.model.tickets import (
-    LIST_TICKETS,
-    SET_TICKET,
-    SHOW_TICKET,
-    TICKETS,
-    OfTicket,
-    RepairTicket,
-    SetStatus,
-    Ticket,
-    TicketQuery,
-)
+from reknit.model.ledger import CALL_BATCHES, EVIDENCE, SKILL_RECORDS, CallBatch, Failure
+from reknit.model.tickets import TICKETS, OfTicket, RepairTicket, SetStatus, Ticket, TicketQuery
 from reknit.runtime import Context, Worker
 from reknit.util.times import DAY
 from reknit_services.common import skill_queries
@@ -46,18 +26,28 @@ async def follow_failures(ctx: Context, batches: Sequence[Message[CallBatch]]) -
 
 @worker.on(
     events(
-        CircuitOpened, CircuitClosed, ErrorBlamed, ErrorFlaky, ErrorMerged, ErrorPruned, ErrorReclassified
+        CircuitOpened,
+        CircuitClosed,
+        ledger.ErrorBlamed,
+        ledger.ErrorFlaky,
+        ledger.ErrorMerged,
+        ledger.ErrorPruned,
+        ledger.ErrorReclassified,
     ),
     name="follow_events",
 )
 async def follow_events(ctx: Context, message: Message[Event]) -> None:
     skill, event = message.name, message.body
-    if isinstance(event, ErrorMerged | ErrorPruned):
-        why = f"merged into {event.into}" if isinstance(event, ErrorMerged) else "its error has not come back"
+    if isinstance(event, ledger.ErrorMerged | ledger.ErrorPruned):
+        why = (
+            f"merged into {event.into}"
+            if isinstance(event, ledger.ErrorMerged)
+            else "its error has not come back"
+        )
         retire = partial(rules.retire, why=why, now=ctx.now(), cause=event.id)
         await ctx.update(TICKETS, (skill, event.fingerprint), retire)
     blamed = None
-    if isinstance(event, CircuitOpened | ErrorBlamed):
+    if isinstance(event, CircuitOpened | ledger.ErrorBlamed):
         is_blamed = event.ticket_id if isinstance(event, CircuitOpened) else event.ruled
         blamed = event.fingerprint if is_blamed else None
     pending = [ticket.fingerprint for ticket in await ctx.scan(TICKETS, skill) if ticket.pending]
@@ -72,19 +62,19 @@ async def expire(ctx: Context, ticket: Ticket) -> None:
     await ctx.update(TICKETS, (ticket.skill, ticket.fingerprint), rule)
 
 
-@worker.serve(LIST_TICKETS)
+@worker.serve(tickets.LIST_TICKETS)
 async def list_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]:
     await skill_queries.wait_for_calls(ctx)
     return await skill_queries.repair_tickets(ctx, query)
 
 
-@worker.serve(SHOW_TICKET)
+@worker.serve(tickets.SHOW_TICKET)
 async def show(ctx: Context, request: OfTicket) -> RepairTicket:
     await skill_queries.wait_for_calls(ctx)
     return await skill_queries.repair_ticket(ctx, await skill_queries.ticket(ctx, request.ticket_id))
 
 
-@worker.serve(SET_TICKET)
+@worker.serve(tickets.SET_TICKET)
 async def set_status(ctx: Context, request: SetStatus) -> RepairTicket:
     await skill_queries.wait_for_calls(ctx)
     found = await skill_queries.ticket(ctx, request.ticket_id)

@@ -5,20 +5,10 @@ from collections.abc import Sequence
 import msgspec
 
 from reknit.errors import Rejected
+from reknit.model import jobs
 from reknit.model.change import Change, Effect, Send
 from reknit.model.events import chain
-from reknit.model.jobs import (
-    Criterion,
-    Item,
-    Iteration,
-    Job,
-    JobAdvanced,
-    JobAwaitsApproval,
-    JobEnded,
-    JobEvent,
-    JobQueued,
-    Status,
-)
+from reknit.model.jobs import Criterion, Item, Iteration, Job, Status
 from reknit.model.reflection import EXPERIENCES, Experience, GateFailure
 from reknit.model.research import Specification
 from reknit.util.text import one_line, trim
@@ -39,7 +29,7 @@ def is_runnable(job: Job) -> bool:
     return not job.ended and job.status != "awaiting_approval"
 
 
-def announce(job: Job, what: str, kind: type[JobEvent] = JobAdvanced) -> JobEvent:
+def announce(job: Job, what: str, kind: type[jobs.JobEvent] = jobs.JobAdvanced) -> jobs.JobEvent:
     event = kind(
         name=job.id,
         summary=f"job {job.id} {what}",
@@ -52,7 +42,7 @@ def announce(job: Job, what: str, kind: type[JobEvent] = JobAdvanced) -> JobEven
 
 
 def queued(job: Job) -> Change[Job]:
-    return Change(job, announce(job, f"is queued: {one_line(job.task)}", JobQueued))
+    return Change(job, announce(job, f"is queued: {one_line(job.task)}", jobs.JobQueued))
 
 
 def entered(job: Job, status: Status) -> Change[Job]:
@@ -73,7 +63,9 @@ def specified(job: Job, specification: Specification) -> Change[Job]:
     if job.build.approved:
         return entered(job, "queued")
     job.status = "awaiting_approval"
-    return Change(job, announce(job, f"waits for approval: reknit jobs approve {job.id}", JobAwaitsApproval))
+    return Change(
+        job, announce(job, f"waits for approval: reknit jobs approve {job.id}", jobs.JobAwaitsApproval)
+    )
 
 
 def held(job: Job, weakened: list[str], diff: str) -> Change[Job]:
@@ -81,7 +73,7 @@ def held(job: Job, weakened: list[str], diff: str) -> Change[Job]:
     job.weakened, job.weakening_diff = weakened[:_REASONS], trim(diff, _DIFF_BYTES)
     job.status, job.step = "awaiting_approval", "commit"
     why = f"waits for a person, since it may weaken the tests ({weakened[0]}): reknit jobs show {job.id}"
-    return Change(job, announce(job, why, JobAwaitsApproval))
+    return Change(job, announce(job, why, jobs.JobAwaitsApproval))
 
 
 def approved(job: Job) -> Change[Job]:
@@ -160,7 +152,7 @@ def ended(
     job.status, job.reason, job.forget_at = status, reason and one_line(reason, 1000), now + _KEPT
     if job.iterations and job.iterations[-1].result is None:
         job.iterations[-1].result = "BLOCKED"
-    event = announce(job, f"is {status}: {reason}" if reason else f"is {status}", JobEnded)
+    event = announce(job, f"is {status}: {reason}" if reason else f"is {status}", jobs.JobEnded)
     reflect = [Send(EXPERIENCES, job.id, _experience(job))] if job.build and status != "cancelled" else []
     return Change(job, *told, *reflect, event)
 

@@ -28,22 +28,14 @@ async def command(
 ) -> None:
     """Specify a task, and have the coder build it on a branch, behind the gates.
 
-    Parameters
-    ----------
-    task
-        What to build, or - to read it from stdin. Each item of a list in it is one iteration.
-    yes
-        Approve the specification unseen.
-    criterion
-        An acceptance criterion. Repeat for more.
-    research
-        Research first, or do not. By default the task's wording decides.
-    detach
-        Return once the job is queued.
-    max_iterations
-        For the whole job.
-    max_minutes
-        For the whole job.
+    Args:
+        task: What to build, or - to read it from stdin. Each item of a list in it is one iteration.
+        yes: Approve the specification unseen.
+        criterion: An acceptance criterion. Repeat for more.
+        research: Research first, or do not. By default the task's wording decides.
+        detach: Return once the job is queued.
+        max_iterations: For the whole job.
+        max_minutes: For the whole job.
     """
     request = Build(
         task=files.decode_text(sys.stdin.buffer.read(), "stdin") if task == "-" else task,

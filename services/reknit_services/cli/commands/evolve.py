@@ -44,20 +44,13 @@ async def start(
 ) -> None:
     """Start an evolution, and follow it until it ends or needs someone.
 
-    Parameters
-    ----------
-    need
-        What is missing, in a sentence.
-    category
-        The folder of an agent, workflow or hook. By default, domain.
-    manual
-        Hand in the research and the draft yourself, with `submit`.
-    overrule
-        Why to go on even if something similar exists or the need is out of scope. It is recorded.
-    suggestion
-        Take up this suggestion. It supplies whatever other options leave out.
-    detach
-        Do not follow it.
+    Args:
+        need: What is missing, in a sentence.
+        category: The folder of an agent, workflow or hook. By default, domain.
+        manual: Hand in the research and the draft yourself, with `submit`.
+        overrule: Why to go on even if something similar exists or the need is out of scope. It is recorded.
+        suggestion: Take up this suggestion. It supplies whatever other options leave out.
+        detach: Do not follow it.
     """
     fields = {"type": type, "name": name, "need": need, "category": category}
     if suggestion:

@@ -2,15 +2,8 @@
 
 from cyclopts import App
 
-from reknit.model.incidents import (
-    RESOLVE_INCIDENT,
-    RETRY_INCIDENT,
-    SHOW_INCIDENT,
-    Incident,
-    IncidentRef,
-    Resolution,
-    Retry,
-)
+from reknit.model import incidents
+from reknit.model.incidents import Incident, IncidentRef, Resolution, Retry
 from reknit.util.text import one_line
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
@@ -22,7 +15,7 @@ command = App(name="incident", help="Read an incident's report, and decide what 
 @command.command
 async def show(incident: str, /, *, options: Options = DEFAULTS) -> None:
     """Show the Recovery Report. Give the incident's id, or its order's."""
-    found = await options.ask(SHOW_INCIDENT, IncidentRef(incident))
+    found = await options.ask(incidents.SHOW_INCIDENT, IncidentRef(incident))
     options.show(found, lambda it: say(incident_report.render(it, one_line).rstrip()))
 
 
@@ -37,7 +30,7 @@ async def retry(
         node: The node that tries first. By default, any that has the role.
         note: Advice or a clarification, for the agent's prompt.
     """
-    options.show(await options.ask(RETRY_INCIDENT, Retry(incident, node or None, note)), _print)
+    options.show(await options.ask(incidents.RETRY_INCIDENT, Retry(incident, node or None, note)), _print)
 
 
 @command.command
@@ -51,7 +44,7 @@ async def resolve(
         result: Completes the order with this result. Without it, the order has failed.
         note: What you did, for the timeline.
     """
-    options.show(await options.ask(RESOLVE_INCIDENT, Resolution(incident, result, note)), _print)
+    options.show(await options.ask(incidents.RESOLVE_INCIDENT, Resolution(incident, result, note)), _print)
 
 
 def _print(incident: Incident) -> None:

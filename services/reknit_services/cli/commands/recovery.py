@@ -2,17 +2,9 @@
 
 from cyclopts import App
 
+from reknit.model import recovery
 from reknit.model.places import Nothing
-from reknit.model.recovery import (
-    EDIT_PATTERN,
-    LIST_AGENTS,
-    LIST_PATTERNS,
-    RECOVERY_STATS,
-    AgentView,
-    PatternEdit,
-    PatternView,
-    RecoveryStats,
-)
+from reknit.model.recovery import AgentView, PatternEdit, PatternView, RecoveryStats
 from reknit.util.text import one_line, plural
 from reknit_services.cli.display import say, table
 from reknit_services.cli.main import UsageError
@@ -24,19 +16,19 @@ command = App(name="recovery", help="See what recovery has learned, and correct 
 @command.command
 async def stats(*, options: Options = DEFAULTS) -> None:
     """Show the last 30 days' recoveries, by level and kind of error."""
-    options.show(await options.ask(RECOVERY_STATS, Nothing()), _print_stats)
+    options.show(await options.ask(recovery.RECOVERY_STATS, Nothing()), _print_stats)
 
 
 @command.command
 async def agents(*, options: Options = DEFAULTS) -> None:
     """Show each agent's success rate over its recent orders."""
-    options.show(await options.ask(LIST_AGENTS, Nothing()), _print_agents)
+    options.show(await options.ask(recovery.LIST_AGENTS, Nothing()), _print_agents)
 
 
 @command.command
 async def patterns(*, options: Options = DEFAULTS) -> None:
     """List the error patterns, and the level at which each starts."""
-    options.show(await options.ask(LIST_PATTERNS, Nothing()), _print_patterns)
+    options.show(await options.ask(recovery.LIST_PATTERNS, Nothing()), _print_patterns)
 
 
 @command.command
@@ -60,7 +52,7 @@ async def edit(
     if level is None and action is None and not reset:
         raise UsageError("give --level, --action or --reset")
     request = PatternEdit(pattern_id=pattern, level=level, action=action, reset=reset)
-    options.show(await options.ask(EDIT_PATTERN, request), lambda edited: _print_patterns([edited]))
+    options.show(await options.ask(recovery.EDIT_PATTERN, request), lambda edited: _print_patterns([edited]))
 
 
 def _print_stats(stats: RecoveryStats) -> None:

@@ -2,21 +2,10 @@ import msgspec
 from cyclopts import App
 
 from reknit.errors import ReknitError
+from reknit.model import repairs as api
 from reknit.model.jobs import Limits
 from reknit.model.places import Nothing
-from reknit.model.repairs import (
-    APPLY_REPAIR,
-    LIST_REPAIRS,
-    REPAIRS,
-    SHOW_PROOF,
-    SHOW_REPAIR,
-    START_REPAIR,
-    UNDO_REPAIR,
-    OfRepair,
-    Repair,
-    StartRepair,
-    Status,
-)
+from reknit.model.repairs import REPAIRS, OfRepair, Repair, StartRepair, Status
 from reknit.util.times import ago
 from reknit_services.cli.display import say, table
 from reknit_services.cli.options import DEFAULTS, LimitOptions, Options
@@ -39,13 +28,11 @@ async def start(
 ) -> None:
     """Have the coder fix a ticket, and prove the fix.
 
-    Parameters
-    ----------
-    wait
-        Follow it to its end, and exit 1 unless there is a fix.
+    Args:
+        wait: Follow it to its end, and exit 1 unless there is a fix.
     """
     limits = Limits(iteration_minutes=budget.iteration_minutes, cost=budget.max_cost)
-    repair = await options.ask_here(START_REPAIR, StartRepair(ticket, limits))
+    repair = await options.ask_here(api.START_REPAIR, StartRepair(ticket, limits))
     if wait:
         await _conclude(repair, options, "proposed", "applied", "needs_review")
     else:
@@ -56,7 +43,7 @@ async def start(
 async def list_(*, options: Options = DEFAULTS) -> None:
     """List this workspace's repairs, newest first."""
     options.show(
-        await options.ask_here(LIST_REPAIRS, Nothing()),
+        await options.ask_here(api.LIST_REPAIRS, Nothing()),
         lambda repairs: table(
             ("Ticket", "Status", "Skill", "Begun", "Reason"),
             ((it.ticket_id, _standing(it), it.skill, ago(it.created), it.reason) for it in repairs),
@@ -69,21 +56,21 @@ async def list_(*, options: Options = DEFAULTS) -> None:
 async def show(ticket: str, /, *, wait: bool = False, options: Options = DEFAULTS) -> None:
     """Print a fix's proof and diff. With --wait, once the work on it has ended."""
     if wait:
-        await _settled(await options.ask_here(SHOW_REPAIR, OfRepair(ticket)), options)
-    proof = await options.ask_here(SHOW_PROOF, OfRepair(ticket))
+        await _settled(await options.ask_here(api.SHOW_REPAIR, OfRepair(ticket)), options)
+    proof = await options.ask_here(api.SHOW_PROOF, OfRepair(ticket))
     options.show(msgspec.structs.asdict(proof.repair) | {"diff": proof.diff}, lambda _: say(proof.markdown))
 
 
 @command.command
 async def apply(ticket: str, /, *, options: Options = DEFAULTS) -> None:
     """Merge a fix into the current branch, deploy it, and watch it."""
-    await _conclude(await options.ask_here(APPLY_REPAIR, OfRepair(ticket)), options, "applied")
+    await _conclude(await options.ask_here(api.APPLY_REPAIR, OfRepair(ticket)), options, "applied")
 
 
 @command.command
 async def undo(ticket: str, /, *, options: Options = DEFAULTS) -> None:
     """Revert an applied fix, deploy that, and reopen the ticket."""
-    await _conclude(await options.ask_here(UNDO_REPAIR, OfRepair(ticket)), options, "reverted")
+    await _conclude(await options.ask_here(api.UNDO_REPAIR, OfRepair(ticket)), options, "reverted")
 
 
 async def _settled(repair: Repair, options: Options) -> Repair:

@@ -25,14 +25,10 @@ async def command(
 ) -> None:
     """Research a task, and print its specification.
 
-    Parameters
-    ----------
-    questions
-        Research only this. Repeat it for up to five.
-    findings
-        A JSON or YAML file of your own findings, to be checked in place of a search.
-    if_needed
-        Skip the search if the task is clear and names nothing new to this codebase.
+    Args:
+        questions: Research only this. Repeat it for up to five.
+        findings: A JSON or YAML file of your own findings, to be checked in place of a search.
+        if_needed: Skip the search if the task is clear and names nothing new to this codebase.
     """
     inquiry = Inquiry(
         id=f"res-{names.new_id()}",

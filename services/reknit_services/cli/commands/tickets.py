@@ -2,16 +2,9 @@
 
 from cyclopts import App
 
+from reknit.model import tickets as api
 from reknit.model.ticket_markdown import describe
-from reknit.model.tickets import (
-    LIST_TICKETS,
-    SET_TICKET,
-    SHOW_TICKET,
-    OfTicket,
-    SetStatus,
-    Status,
-    TicketQuery,
-)
+from reknit.model.tickets import OfTicket, SetStatus, Status, TicketQuery
 from reknit_services.cli.display import coloured, labels_to_show, say, table
 from reknit_services.cli.options import DEFAULTS, EVERYWHERE, Options, Scoped
 
@@ -26,7 +19,9 @@ async def list_(*, skill: str | None = None, all: bool = False, options: Scoped 
     Args:
         all: Resolved and ignored ones too.
     """
-    found = await options.ask(LIST_TICKETS, TicketQuery(skill, all, project=options.project, env=options.env))
+    found = await options.ask(
+        api.LIST_TICKETS, TicketQuery(skill, all, project=options.project, env=options.env)
+    )
     labels = labels_to_show(found)
     options.show(
         found,
@@ -48,7 +43,7 @@ async def list_(*, skill: str | None = None, all: bool = False, options: Scoped 
 @command.command
 async def show(ticket: str, /, *, options: Options = DEFAULTS) -> None:
     """Print a ticket with its inputs, traceback and source."""
-    options.show(await options.ask(SHOW_TICKET, OfTicket(ticket)), lambda found: say(describe(found)))
+    options.show(await options.ask(api.SHOW_TICKET, OfTicket(ticket)), lambda found: say(describe(found)))
 
 
 @command.command
@@ -70,5 +65,5 @@ async def reopen(ticket: str, /, *, note: str | None = None, options: Options = 
 
 
 async def _set(ticket: str, status: Status, note: str | None, options: Options) -> None:
-    changed = await options.ask(SET_TICKET, SetStatus(ticket, status, note))
+    changed = await options.ask(api.SET_TICKET, SetStatus(ticket, status, note))
     options.show(changed, lambda _: say(f"{changed.ticket_id} is {changed.status}."))

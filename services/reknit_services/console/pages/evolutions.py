@@ -1,17 +1,7 @@
 """Evolutions, gate by gate."""
 
-from reknit.model.evolution import (
-    ABORT_EVOLUTION,
-    APPROVE_EVOLUTION,
-    EVOLUTIONS,
-    PHASES,
-    QUEUES,
-    RESUME_EVOLUTION,
-    Abort,
-    Evolution,
-    OfEvolution,
-    Resumption,
-)
+from reknit.model import evolution as api
+from reknit.model.evolution import EVOLUTIONS, PHASES, QUEUES, Abort, Evolution, OfEvolution, Resumption
 from reknit.runtime import Context
 from reknit_services.console.web import Form, Site, Values, found, listing
 
@@ -43,14 +33,16 @@ async def evolution(ctx: Context, _: Form, id: str) -> Values:
 
 @site.action("/evolutions/{id}/approve")
 async def approve(ctx: Context, _: Form, id: str) -> None:
-    await ctx.call(APPROVE_EVOLUTION.at((await _evolution(ctx, id)).workspace), OfEvolution(id=id, by=_BY))
+    await ctx.call(
+        api.APPROVE_EVOLUTION.at((await _evolution(ctx, id)).workspace), OfEvolution(id=id, by=_BY)
+    )
 
 
 @site.action("/evolutions/{id}/resume")
 async def resume(ctx: Context, _: Form, id: str) -> None:
-    await ctx.call(RESUME_EVOLUTION.at((await _evolution(ctx, id)).workspace), Resumption(id=id, by=_BY))
+    await ctx.call(api.RESUME_EVOLUTION.at((await _evolution(ctx, id)).workspace), Resumption(id=id, by=_BY))
 
 
 @site.action("/evolutions/{id}/abort")
 async def abort(ctx: Context, _: Form, id: str) -> None:
-    await ctx.call(ABORT_EVOLUTION.at((await _evolution(ctx, id)).workspace), Abort(id=id, by=_BY))
+    await ctx.call(api.ABORT_EVOLUTION.at((await _evolution(ctx, id)).workspace), Abort(id=id, by=_BY))

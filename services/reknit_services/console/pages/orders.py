@@ -1,14 +1,7 @@
 """Orders, and the incidents of those that failed."""
 
-from reknit.model.incidents import (
-    INCIDENTS,
-    RESOLVE_INCIDENT,
-    RETRY_INCIDENT,
-    SHOW_INCIDENT,
-    IncidentRef,
-    Resolution,
-    Retry,
-)
+from reknit.model import incidents as api
+from reknit.model.incidents import INCIDENTS, IncidentRef, Resolution, Retry
 from reknit.model.orders import CANCEL_ORDER, ORDERS, OrderRef, as_text
 from reknit.runtime import Context
 from reknit.util import codec
@@ -52,14 +45,16 @@ async def incidents(ctx: Context, query: Form) -> Values:
 
 @site.page("/incidents/{id}")
 async def incident(ctx: Context, _: Form, id: str) -> Values:
-    return {"incident": await ctx.call(SHOW_INCIDENT, IncidentRef(id))}
+    return {"incident": await ctx.call(api.SHOW_INCIDENT, IncidentRef(id))}
 
 
 @site.action("/incidents/{id}/retry")
 async def retry(ctx: Context, form: Form, id: str) -> None:
-    await ctx.call(RETRY_INCIDENT, codec.convert({"incident_id": id, "note": form.get("note")}, Retry))
+    await ctx.call(api.RETRY_INCIDENT, codec.convert({"incident_id": id, "note": form.get("note")}, Retry))
 
 
 @site.action("/incidents/{id}/resolve")
 async def resolve(ctx: Context, form: Form, id: str) -> None:
-    await ctx.call(RESOLVE_INCIDENT, codec.convert({"incident_id": id, "note": form.get("note")}, Resolution))
+    await ctx.call(
+        api.RESOLVE_INCIDENT, codec.convert({"incident_id": id, "note": form.get("note")}, Resolution)
+    )

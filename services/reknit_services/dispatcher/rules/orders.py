@@ -11,28 +11,11 @@ order is still in the phase that they saw.
 from hashlib import sha256
 from typing import Any
 
+from reknit.model import orders
 from reknit.model.change import Change, Effect, Put
 from reknit.model.events import Event, chain
 from reknit.model.nodes import NodeState
-from reknit.model.orders import (
-    KEEP_SECONDS,
-    NO_NODE,
-    Attempt,
-    Delivery,
-    EarlierFailure,
-    NewOrder,
-    OrderCancelled,
-    OrderCompleted,
-    OrderDispatched,
-    OrderEscalated,
-    OrderFailed,
-    OrderState,
-    OrderSubmitted,
-    Ruling,
-    Status,
-    Terms,
-    Turn,
-)
+from reknit.model.orders import KEEP_SECONDS, NO_NODE, Attempt, Delivery, OrderState, Ruling, Terms
 from reknit.model.outcomes import AttemptEnded, Briefing, Detection, OrderRecovered, Outcome
 from reknit.model.places import Bucket
 from reknit.util import times
@@ -46,10 +29,14 @@ _FAILURES_SENT = 5
 _NAMED_NODES_CHECKED_AFTER = 1.0
 
 
-def submit(order_id: str, request: NewOrder, task: str, seconds: float, now: float) -> Change[OrderState]:
+def submit(
+    order_id: str, request: orders.NewOrder, task: str, seconds: float, now: float
+) -> Change[OrderState]:
     terms = Terms(**{name: getattr(request, name) for name in Terms.__struct_fields__})
     terms.deadline_seconds = terms.deadline_seconds or seconds
-    turn = Turn(seconds=terms.deadline_seconds, nodes=[request.node] if request.node else [], start_at=now)
+    turn = orders.Turn(
+        seconds=terms.deadline_seconds, nodes=[request.node] if request.node else [], start_at=now
+    )
     order = OrderState(
         orderId=order_id,
         role=request.role,
@@ -60,7 +47,9 @@ def submit(order_id: str, request: NewOrder, task: str, seconds: float, now: flo
         turn=turn,
     )
     summary = f"Order {order_id} for {request.role}: {one_line(task)}"
-    return Change(order, *enqueue(order, now).effects, _event(order, OrderSubmitted, summary, task=task))
+    return Change(
+        order, *enqueue(order, now).effects, _event(order, orders.OrderSubmitted, summary, task=task)
+    )
 
 
 def enqueue(order: OrderState, now: float) -> Change[OrderState]:
@@ -87,7 +76,7 @@ def assign(order: OrderState, node: NodeState, now: float) -> Change[OrderState]
     order.status, order.phase, order.wake_at, order.instance = "in_progress", "offered", now, node.instance
     summary = f"Order {order.orderId} goes to {node.nodeId}, attempt {attempt.attempt}"
     fields = {"attempt": attempt.attempt, "nodeId": node.nodeId, "level": attempt.level}
-    return Change(order, _event(order, OrderDispatched, summary, **fields))
+    return Change(order, _event(order, orders.OrderDispatched, summary, **fields))
 
 
 def brief(order: OrderState, briefing: Briefing) -> Change[OrderState] | None:
@@ -114,7 +103,7 @@ def delivery(order: OrderState, now: float) -> Delivery:
         lessons=briefing.lessons,
         briefing=briefing.text,
         previous=[
-            EarlierFailure(
+            orders.EarlierFailure(
                 attempt=past.attempt,
                 nodeId=past.nodeId,
                 outcome=past.outcome or "failed",
@@ -140,7 +129,9 @@ def complete(order: OrderState, now: float) -> Change[OrderState]:
         summary = f"Order {order.orderId} was recovered by {attempt.nodeId} at level {attempt.level}"
         effects.append(_event(order, OrderRecovered, summary, nodeId=attempt.nodeId, level=attempt.level))
     _settle(order, "completed", now)
-    return Change(order, *effects, _event(order, OrderCompleted, f"Order {order.orderId} is completed"))
+    return Change(
+        order, *effects, _event(order, orders.OrderCompleted, f"Order {order.orderId} is completed")
+    )
 
 
 def fail(
@@ -177,9 +168,9 @@ def apply_ruling(order: OrderState | None, ruling: Ruling, now: float) -> Change
     _settle(order, ruling.status, now)
     order.result = ruling.result
     kind, state = {
-        "needs_human": (OrderEscalated, "needs a person"),
-        "completed": (OrderCompleted, "was completed by a person"),
-        "failed": (OrderFailed, "was closed without a result"),
+        "needs_human": (orders.OrderEscalated, "needs a person"),
+        "completed": (orders.OrderCompleted, "was completed by a person"),
+        "failed": (orders.OrderFailed, "was closed without a result"),
     }[ruling.status]
     return Change(order, _event(order, kind, f"Order {order.orderId} {state}"))
 
@@ -191,7 +182,9 @@ def cancel(order: OrderState, now: float) -> Change[OrderState]:
         fields = {"attempt": attempt.attempt, "nodeId": attempt.nodeId}
     order.result = order.resultRef = None
     _settle(order, "cancelled", now)
-    return Change(order, _event(order, OrderCancelled, f"Order {order.orderId} was cancelled", **fields))
+    return Change(
+        order, _event(order, orders.OrderCancelled, f"Order {order.orderId} was cancelled", **fields)
+    )
 
 
 def _begin(order: OrderState, node: str, now: float) -> Attempt:
@@ -218,7 +211,7 @@ def _end(order: OrderState, outcome: Outcome, now: float, as_reported: bool) -> 
     )
 
 
-def _settle(order: OrderState, status: Status, now: float) -> None:
+def _settle(order: OrderState, status: orders.Status, now: float) -> None:
     order.status, order.phase, order.briefing = status, "settled", None
     is_over = status != "needs_human"
     order.finished, order.wake_at = (now, now + KEEP_SECONDS) if is_over else (None, None)

@@ -4,25 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from reknit.errors import Rejected
+from reknit.model import evolution as model
 from reknit.model.change import Change, Effect, Put
 from reknit.model.events import chain
-from reknit.model.evolution import (
-    ARTIFACTS,
-    PHASES,
-    Evolution,
-    EvolutionAborted,
-    EvolutionAdvanced,
-    EvolutionBlocked,
-    EvolutionEnabled,
-    EvolutionEvent,
-    EvolutionQueued,
-    EvolutionUndone,
-    GateRun,
-    Phase,
-    Published,
-    Request,
-    State,
-)
+from reknit.model.evolution import ARTIFACTS, PHASES, Evolution, GateRun, Phase, Published, Request, State
 from reknit.model.research import Findings
 from reknit.util.text import one_line
 from reknit.util.times import DAY
@@ -52,7 +37,7 @@ class GateVerdict:
 def queue(request: Request, workspace: str) -> Change[Evolution]:
     evolution = Evolution(id=request.id, workspace=workspace, request=request, event=request.cause)
     overruled = f"; {request.by or 'the operator'} overrules: {request.overrule}" if request.overrule else ""
-    return _move(evolution, "idle", EvolutionQueued, f"queued. {request.trigger}{overruled}")
+    return _move(evolution, "idle", model.EvolutionQueued, f"queued. {request.trigger}{overruled}")
 
 
 def begin(evolution: Evolution, now: float) -> Change[Evolution] | None:
@@ -69,7 +54,7 @@ def judge(evolution: Evolution, verdict: GateVerdict, now: float) -> Change[Evol
     why = "; ".join(notes)
     if verdict.outcome == "wait":
         evolution.recommendedAction = verdict.action
-        return _move(evolution, phase, EvolutionAdvanced, f"waits at {GATE_NAMES[phase]}")
+        return _move(evolution, phase, model.EvolutionAdvanced, f"waits at {GATE_NAMES[phase]}")
     _record(evolution, GateRun(phase=phase, passed=verdict.outcome == "pass", notes=notes, ts=now))
     evolution.draft = evolution.draft if verdict.draft is None else verdict.draft
     if verdict.outcome == "pass":
@@ -82,7 +67,7 @@ def judge(evolution: Evolution, verdict: GateVerdict, now: float) -> Change[Evol
     if verdict.outcome == "retry":
         return _retry(evolution, why, now)
     evolution.blockedReason, evolution.recommendedAction = why, verdict.action
-    return _move(evolution, "blocked", EvolutionBlocked, f"is blocked at {GATE_NAMES[phase]}: {why}")
+    return _move(evolution, "blocked", model.EvolutionBlocked, f"is blocked at {GATE_NAMES[phase]}: {why}")
 
 
 def submit_findings(evolution: Evolution, findings: Findings) -> Change[Evolution]:
@@ -119,7 +104,7 @@ def abort(evolution: Evolution, why: str, now: float, action: str | None = None)
     evolution.ended, evolution.tidying = now, evolution.started is not None
     evolution.blockedReason, evolution.abortedReason, evolution.recommendedAction = None, why, action
     _expire(evolution, now)
-    return _move(evolution, "aborted", EvolutionAborted, f"was aborted: {why}")
+    return _move(evolution, "aborted", model.EvolutionAborted, f"was aborted: {why}")
 
 
 def undo(evolution: Evolution, by: str, now: float) -> Change[Evolution]:
@@ -127,7 +112,7 @@ def undo(evolution: Evolution, by: str, now: float) -> Change[Evolution]:
         raise Rejected(f"{evolution.id} has nothing to undo. {describe_state(evolution)}")
     evolution.undone = evolution.tidying = True
     _expire(evolution, now)
-    return _move(evolution, "idle", EvolutionUndone, f"was undone by {by}", *_publish(evolution, None))
+    return _move(evolution, "idle", model.EvolutionUndone, f"was undone by {by}", *_publish(evolution, None))
 
 
 def recall(evolution: Evolution, now: float) -> Change[Evolution] | None:
@@ -177,7 +162,7 @@ def _pass(evolution: Evolution, verdict: GateVerdict, now: float) -> Change[Evol
     evolution.ended, evolution.success, evolution.refusedDraft = now, True, None
     effects = _publish(evolution, evolution.draft)
     return _move(
-        evolution, "idle", EvolutionEnabled, f"is enabled at {evolution.request.place.path}", *effects
+        evolution, "idle", model.EvolutionEnabled, f"is enabled at {evolution.request.place.path}", *effects
     )
 
 
@@ -198,7 +183,7 @@ def _retry(evolution: Evolution, why: str, now: float) -> Change[Evolution]:
 
 def _enter(evolution: Evolution, phase: Phase, happened: str) -> Change[Evolution]:
     evolution.phase, evolution.blockedReason, evolution.recommendedAction = phase, None, None
-    return _move(evolution, phase, EvolutionAdvanced, happened)
+    return _move(evolution, phase, model.EvolutionAdvanced, happened)
 
 
 def _expire(evolution: Evolution, now: float) -> None:
@@ -221,7 +206,7 @@ def _publish(evolution: Evolution, content: str | None) -> list[Effect]:
 
 
 def _move(
-    evolution: Evolution, state: State, kind: type[EvolutionEvent], happened: str, *effects: Effect
+    evolution: Evolution, state: State, kind: type[model.EvolutionEvent], happened: str, *effects: Effect
 ) -> Change[Evolution]:
     request = evolution.request
     event = kind(

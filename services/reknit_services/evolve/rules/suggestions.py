@@ -9,15 +9,9 @@ from reknit.artifacts import kinds
 from reknit.artifacts.kinds import Kind
 from reknit.errors import NotFound, Rejected
 from reknit.lessons.terms import terms
+from reknit.model import evolution
 from reknit.model.change import Change
-from reknit.model.evolution import (
-    ArtifactRefused,
-    EvolutionQueue,
-    EvolutionSuggested,
-    Prompted,
-    Request,
-    Suggestion,
-)
+from reknit.model.evolution import EvolutionQueue, Prompted, Request, Suggestion
 from reknit.model.incidents import IncidentRecurred
 from reknit.model.nodes import GapFound
 from reknit.model.reflection import PatternFound
@@ -25,7 +19,7 @@ from reknit.settings.evolve import EvolveSettings
 from reknit.util.text import one_line
 from reknit.util.times import HOUR
 
-Trigger = GapFound | ArtifactRefused | PatternFound | IncidentRecurred
+Trigger = GapFound | evolution.ArtifactRefused | PatternFound | IncidentRecurred
 
 PREFIX = "evo-"
 
@@ -35,7 +29,7 @@ _SENSITIVE = re.compile(
 )
 _SOURCES: dict[type[Trigger], Prompted] = {
     GapFound: "gap",
-    ArtifactRefused: "refusal",
+    evolution.ArtifactRefused: "refusal",
     PatternFound: "pattern",
     IncidentRecurred: "incidents",
 }
@@ -79,7 +73,7 @@ def suggestion_from(event: Trigger) -> Suggestion:
             wish, need = _gist(event.pattern), event.pattern
         case IncidentRecurred():
             wish, need = f"handle {_gist(event.description)}", f"Handle the error: {event.description}"
-        case ArtifactRefused():
+        case evolution.ArtifactRefused():
             kind, wish, path = event.artifact.type, event.artifact.name, kinds.sanitised(event.artifact.path)
             need, depth = kinds.sanitised(wish).replace("-", " "), max(depth, event.spawnDepth)
             if place := kinds.identify(path):
@@ -139,7 +133,7 @@ def suggest(
     elif known and known.heldBecause == new.heldBecause:
         return Change(desk)
     fate = f"not started, as {new.heldBecause}" if new.heldBecause else "started"
-    event = EvolutionSuggested(
+    event = evolution.EvolutionSuggested(
         name=new.name,
         summary=f"The {new.type} {new.name} is suggested, and {fate}",
         cause=new.cause,

@@ -9,24 +9,13 @@ from operator import attrgetter, mul
 from msgspec.structs import replace
 
 from reknit.diagnosis import ALGORITHM, Blame, ErrorClass, Redactor, with_stand_ins
-from reknit.model import input_traits
+from reknit.model import input_traits, ledger
 from reknit.model.alerts import AlertRaised
 from reknit.model.calls import Call
 from reknit.model.change import Change, Effect, Send
 from reknit.model.events import chain
 from reknit.model.faults import Judgement, Origin, input_key, rejection_key
-from reknit.model.ledger import (
-    CALL_BATCHES,
-    CallBatch,
-    CallRepeated,
-    ErrorCount,
-    ErrorFlaky,
-    ErrorSeen,
-    Failure,
-    Hour,
-    Run,
-    SkillRecord,
-)
+from reknit.model.ledger import CALL_BATCHES, CallBatch, ErrorCount, Failure, Hour, Run, SkillRecord
 from reknit.model.scrub import scrub
 from reknit.settings import MonitorConfig, Settings
 from reknit.util.text import one_line, trim
@@ -203,7 +192,9 @@ class _Counter:
                 summary = (
                     f"{record.skill}: error {fingerprint} is flaky, since an input that had failed succeeded"
                 )
-                self.events.append(ErrorFlaky(**errors.event_fields(record, fingerprint), summary=summary))
+                self.events.append(
+                    ledger.ErrorFlaky(**errors.event_fields(record, fingerprint), summary=summary)
+                )
 
     def _fail(self, call: Call, ts: float, occurrence: Occurrence, judgement: Judgement) -> None:
         record, fingerprint, verdict = self.record, occurrence.fingerprint, judgement.blame
@@ -243,7 +234,7 @@ class _Counter:
             error_class, ALGORITHM, ts, ts, self.batch.now, blame=verdict
         )
         if len(self.events) < _ANNOUNCED_AT_ONCE:
-            seen = ErrorSeen(
+            seen = ledger.ErrorSeen(
                 **errors.event_fields(record, fingerprint),
                 summary=f"{record.skill} failed with a new {error_class} error: {_describe(occurrence)}",
                 error_class=error_class,
@@ -272,7 +263,7 @@ class _Counter:
             about, who = errors.event_fields(self.record, occurrence.fingerprint), _who(occurrence.call)
             summary = f"{one_line(who)} repeated a call that {self.record.skill} had rejected"
             self.events.append(
-                CallRepeated(**about, summary=f"{summary}: {_describe(occurrence)}", caller=who)
+                ledger.CallRepeated(**about, summary=f"{summary}: {_describe(occurrence)}", caller=who)
             )
 
     def _remember_input(self, entry: ErrorCount, call: Call) -> None:

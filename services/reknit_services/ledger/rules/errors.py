@@ -4,16 +4,10 @@ from typing import Any
 
 from reknit.diagnosis import Blame, ErrorClass, Fault
 from reknit.errors import NotFound, Rejected
+from reknit.model import ledger
 from reknit.model.change import Change
 from reknit.model.faults import ruled
-from reknit.model.ledger import (
-    ErrorBlamed,
-    ErrorCount,
-    ErrorMerged,
-    ErrorPruned,
-    ErrorReclassified,
-    SkillRecord,
-)
+from reknit.model.ledger import ErrorCount, SkillRecord
 from reknit.settings import Settings
 from reknit.util.times import DAY, HOUR
 
@@ -50,20 +44,22 @@ def prune(
             entry.arrived = now
         elif is_due:
             summary = f"{record.skill}: error {fingerprint} has not come back, and is pruned"
-            events.append(ErrorPruned(**event_fields(record, fingerprint), summary=summary))
+            events.append(ledger.ErrorPruned(**event_fields(record, fingerprint), summary=summary))
             del record.errors[fingerprint]
     evict(record, settings)
     return Change(record, *events)
 
 
-def reclassify(record: SkillRecord, fingerprint: str, error_class: ErrorClass) -> ErrorReclassified:
+def reclassify(record: SkillRecord, fingerprint: str, error_class: ErrorClass) -> ledger.ErrorReclassified:
     set_class(record, _entry(record, fingerprint), error_class)
     record.verdicts[fingerprint] = error_class
     summary = f"{record.skill}: an operator ruled that error {fingerprint} is {error_class}"
-    return ErrorReclassified(**event_fields(record, fingerprint), summary=summary, error_class=error_class)
+    return ledger.ErrorReclassified(
+        **event_fields(record, fingerprint), summary=summary, error_class=error_class
+    )
 
 
-def overrule(record: SkillRecord, fingerprint: str, fault: Fault, first: Blame) -> ErrorBlamed:
+def overrule(record: SkillRecord, fingerprint: str, fault: Fault, first: Blame) -> ledger.ErrorBlamed:
     """Record an operator's word on whose fault an error is. It also holds for what has been counted."""
     _entry(record, fingerprint)
     record.rulings[fingerprint] = fault
@@ -74,7 +70,7 @@ def overrule(record: SkillRecord, fingerprint: str, fault: Fault, first: Blame) 
     return event
 
 
-def rejudge(record: SkillRecord, fingerprint: str, verdict: Blame) -> list[ErrorBlamed]:
+def rejudge(record: SkillRecord, fingerprint: str, verdict: Blame) -> list[ledger.ErrorBlamed]:
     """Apply a verdict to every occurrence of an error so far. Return the event, if the fault has changed."""
     entry = record.errors[fingerprint]
     if not entry.faults and verdict.fault != "caller":  # each was marked as expected
@@ -85,7 +81,7 @@ def rejudge(record: SkillRecord, fingerprint: str, verdict: Blame) -> list[Error
     return events
 
 
-def follow(record: SkillRecord, fingerprint: str, verdict: Blame) -> list[ErrorBlamed]:
+def follow(record: SkillRecord, fingerprint: str, verdict: Blame) -> list[ledger.ErrorBlamed]:
     """Let an error take the verdict on its latest occurrence. Return the event, if the fault has changed."""
     entry = record.errors[fingerprint]
     basis = entry.blame.basis if entry.blame else None
@@ -117,9 +113,11 @@ def recount(record: SkillRecord, entry: ErrorCount, mistakes: int) -> None:
             mistakes, hour.faults = mistakes - (hour.faults - faults), faults
 
 
-def _blamed(record: SkillRecord, fingerprint: str, verdict: Blame, *, always: bool = True) -> ErrorBlamed:
+def _blamed(
+    record: SkillRecord, fingerprint: str, verdict: Blame, *, always: bool = True
+) -> ledger.ErrorBlamed:
     summary = f"{record.skill}: error {fingerprint} is the {verdict.fault}'s fault: {verdict.reason}"
-    return ErrorBlamed(
+    return ledger.ErrorBlamed(
         **event_fields(record, fingerprint),
         summary=summary,
         fault=verdict.fault,
@@ -133,7 +131,7 @@ def merge(record: SkillRecord, fingerprint: str, into: str) -> Change[SkillRecor
         raise Rejected("an error cannot be merged into itself")
     gone, kept = _entry(record, fingerprint), _entry(record, into)
     summary = f"{record.skill}: an operator merged error {fingerprint} into {into}"
-    event = ErrorMerged(**event_fields(record, fingerprint), summary=summary, into=into)
+    event = ledger.ErrorMerged(**event_fields(record, fingerprint), summary=summary, into=into)
     event.refs.append(into)
     set_class(record, gone, kept.error_class)
     kept.count += gone.count

@@ -4,21 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from reknit.model import lessons as model
 from reknit.model.change import Change, Send
 from reknit.model.events import chain
-from reknit.model.lessons import (
-    HoldoutTrial,
-    Lesson,
-    LessonEvent,
-    LessonLearned,
-    LessonRepeated,
-    LessonRetired,
-    LessonRevised,
-    LessonRevoked,
-    Status,
-    Teaching,
-    quoted,
-)
+from reknit.model.lessons import HoldoutTrial, Lesson, Status, Teaching, quoted
 from reknit.model.outcomes import AttemptEnded
 from reknit.model.reflection import SUBMISSIONS
 from reknit.settings.lessons import LessonSettings
@@ -54,10 +43,10 @@ def learn(known: Lesson | None, teachings: Sequence[Teaching], settings: LessonS
         return Change(lesson)
     if not was_active:
         source = f" from order {one_line(lesson.orderId)}" if lesson.outcome and lesson.orderId else ""
-        return _announced(lesson, LessonLearned, f"Learned{source}", last.cause, refs)
+        return _announced(lesson, model.LessonLearned, f"Learned{source}", last.cause, refs)
     if lesson.approved and (last.approval or not was_approved):
-        return _announced(lesson, LessonRevised, "Approved", last.cause, refs)
-    return _announced(lesson, LessonRepeated, f"Seen {lesson.count:,} times", last.cause, refs)
+        return _announced(lesson, model.LessonRevised, "Approved", last.cause, refs)
+    return _announced(lesson, model.LessonRepeated, f"Seen {lesson.count:,} times", last.cause, refs)
 
 
 def add(
@@ -125,7 +114,7 @@ def retire(lesson: Lesson | None, status: Status, why: str, cause: str | None = 
     if lesson is None or lesson.status not in ("active", "logged"):
         return None
     lesson.status, lesson.ended = status, why
-    return _announced(lesson, LessonRetired, f"Retired ({why})", cause)
+    return _announced(lesson, model.LessonRetired, f"Retired ({why})", cause)
 
 
 def supersede(lesson: Lesson | None, new: Lesson, cause: str | None) -> Step:
@@ -138,7 +127,7 @@ def supersede(lesson: Lesson | None, new: Lesson, cause: str | None) -> Step:
     if others == lesson.nodes:
         return None
     lesson.nodes = others
-    return _announced(lesson, LessonRevised, f"Superseded on {one_line(', '.join(new.nodes))}", cause)
+    return _announced(lesson, model.LessonRevised, f"Superseded on {one_line(', '.join(new.nodes))}", cause)
 
 
 def expire(lesson: Lesson | None, now: float) -> Step:
@@ -151,7 +140,7 @@ def revoke(lesson: Lesson | None, reason: str | None) -> Step:
     if lesson is None or lesson.status == "revoked":
         return None
     lesson.status, lesson.ended = "revoked", reason or "revoked by a person"
-    return _announced(lesson, LessonRevoked, "Revoked")
+    return _announced(lesson, model.LessonRevoked, "Revoked")
 
 
 def mark_fixed(lesson: Lesson | None, ticket: str, cause: str) -> Step:
@@ -165,7 +154,7 @@ def regress(lesson: Lesson | None, cause: str, settings: LessonSettings, now: fl
         return None
     lesson.status, lesson.ended = "active", None
     _renew(lesson, settings, now)
-    return _announced(lesson, LessonLearned, "Its bug is back", cause)
+    return _announced(lesson, model.LessonLearned, "Its bug is back", cause)
 
 
 def reclassify(lesson: Lesson | None, *, transient: bool, settings: LessonSettings, now: float) -> Step:
@@ -180,7 +169,7 @@ def add_remedy(lesson: Lesson | None, remedy: str, cause: str, order: str) -> St
     if lesson is None or lesson.status != "active" or lesson.remedy == remedy:
         return None
     lesson.remedy = remedy
-    return _announced(lesson, LessonRevised, "Recovered", cause, [order])
+    return _announced(lesson, model.LessonRevised, "Recovered", cause, [order])
 
 
 def needs_rewording(lesson: Lesson) -> bool:
@@ -196,7 +185,7 @@ def reword(lesson: Lesson | None, suggestion: str, now: float) -> Step:
     if not suggestion.strip():
         return Change(lesson)
     lesson.advice = f"A model suggested {quoted(suggestion, 300)}."
-    return _announced(lesson, LessonRevised, "Reworded")
+    return _announced(lesson, model.LessonRevised, "Reworded")
 
 
 def is_fair_test(ended: AttemptEnded, settings: LessonSettings) -> bool:
@@ -251,7 +240,11 @@ def discard(lesson: Lesson | None) -> Step:
 
 
 def _announced(
-    lesson: Lesson, kind: type[LessonEvent], what: str, cause: str | None = None, refs: Iterable[str] = ()
+    lesson: Lesson,
+    kind: type[model.LessonEvent],
+    what: str,
+    cause: str | None = None,
+    refs: Iterable[str] = (),
 ) -> Change[Lesson]:
     event = kind(
         name=lesson.role,

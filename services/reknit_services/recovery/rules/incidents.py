@@ -9,22 +9,10 @@ needs_human -> resolved             either open state can also be cancelled
 from typing import Any
 
 from reknit.errors import Rejected
+from reknit.model import incidents
 from reknit.model.change import Change, Effect, Send
 from reknit.model.events import chain
-from reknit.model.incidents import (
-    PERSON,
-    Incident,
-    IncidentClosed,
-    IncidentEscalated,
-    IncidentEvent,
-    IncidentOpened,
-    IncidentRetried,
-    IncidentStatus,
-    Moment,
-    RecognisedFailure,
-    RecoveryPlanned,
-    Step,
-)
+from reknit.model.incidents import PERSON, Incident, IncidentStatus, Moment, RecognisedFailure, Step
 from reknit.model.orders import RULINGS, OrderCancelled, OrderView, Ruling, Turn
 from reknit.model.outcomes import AttemptEnded
 from reknit.util.text import one_line, trim
@@ -55,7 +43,9 @@ def fail(
     effects: list[Effect] = []
     if known is None:
         summary = f"Order {incident.orderId} has an incident: {what}"
-        effects.append(_event(incident, IncidentOpened, summary, pattern=failure.pattern, kind=failure.kind))
+        effects.append(
+            _event(incident, incidents.IncidentOpened, summary, pattern=failure.pattern, kind=failure.kind)
+        )
 
     plan = next_attempt.plan(incident, fleet)
     incident.why = plan.why
@@ -64,7 +54,7 @@ def fail(
         decision = f"{turn.nodes[0]} is next, at level {turn.level}: {plan.why}"
         _note(incident, fleet.now, decision)
         fields = {"level": turn.level, "nodes": turn.nodes, "start_at": turn.start_at}
-        effects.append(_event(incident, RecoveryPlanned, f"{what}; {decision}", **fields))
+        effects.append(_event(incident, incidents.RecoveryPlanned, f"{what}; {decision}", **fields))
         return _changed(incident, *effects, _ruling(incident, status="in_progress", turn=turn))
 
     incident.status, incident.level = "needs_human", PERSON
@@ -72,7 +62,9 @@ def fail(
     decision = f"is next, at level {PERSON}: {plan.why}"
     _note(incident, fleet.now, f"A person {decision}")
     severity = root_cause.severity(incident)
-    effects.append(_event(incident, IncidentEscalated, f"{what}; a person {decision}", severity=severity))
+    effects.append(
+        _event(incident, incidents.IncidentEscalated, f"{what}; a person {decision}", severity=severity)
+    )
     return _changed(incident, *effects, _ruling(incident, status="needs_human"))
 
 
@@ -108,7 +100,7 @@ def retry(incident: Incident, node: str | None, note: str, now: float) -> Change
         advice=note or incident.troubles[-1].action,
         start_at=now,
     )
-    retried = _event(incident, IncidentRetried, f"Incident {incident.incident_id}: {what}")
+    retried = _event(incident, incidents.IncidentRetried, f"Incident {incident.incident_id}: {what}")
     return _changed(incident, retried, _ruling(incident, status="in_progress", turn=turn))
 
 
@@ -180,15 +172,17 @@ def _with_note(text: str, note: str) -> str:
     return f"{text}: {note}" if note else text
 
 
-def _close(incident: Incident, status: IncidentStatus, how: str, now: float) -> IncidentEvent:
+def _close(incident: Incident, status: IncidentStatus, how: str, now: float) -> incidents.IncidentEvent:
     incident.status = status
     _note(incident, now, how)
     return _event(
-        incident, IncidentClosed, f"Incident {incident.incident_id} is closed. {how}", status=status
+        incident, incidents.IncidentClosed, f"Incident {incident.incident_id} is closed. {how}", status=status
     )
 
 
-def _event(incident: Incident, kind: type[IncidentEvent], summary: str, /, **fields: Any) -> IncidentEvent:
+def _event(
+    incident: Incident, kind: type[incidents.IncidentEvent], summary: str, /, **fields: Any
+) -> incidents.IncidentEvent:
     """Build an event about the incident, in the chain that it shares with its order."""
     event = kind(
         name=incident.incident_id,

@@ -1,14 +1,7 @@
 """The root-cause report, derived from an incident's steps and nothing else."""
 
-from reknit.model.incidents import (
-    Impact,
-    Incident,
-    RecognisedFailure,
-    Recommendations,
-    RootCause,
-    Severity,
-    Step,
-)
+from reknit.model import incidents
+from reknit.model.incidents import Impact, Incident, RecognisedFailure, Recommendations, RootCause, Step
 from reknit.util.text import plural
 from reknit_services.recovery.rules.failures import BUILT_IN, headline
 from reknit_services.recovery.rules.patterns import RECURRING
@@ -54,7 +47,7 @@ def explained(incident: Incident) -> Incident:
     return incident
 
 
-def severity(incident: Incident) -> Severity:
+def severity(incident: Incident) -> incidents.Severity:
     is_security = any(failure.kind == "security" for failure in incident.troubles)
     if incident.escalated is None:
         return "P1" if is_security else "P3"

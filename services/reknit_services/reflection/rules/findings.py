@@ -7,18 +7,10 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from reknit.lessons.terms import terms
+from reknit.model import reflection as model
 from reknit.model.change import Change, Effect, Send
 from reknit.model.lessons import TEACHINGS, Category, Lesson, Teaching
-from reknit.model.reflection import (
-    SUBMISSIONS,
-    Action,
-    Checks,
-    Experience,
-    Finding,
-    PatternFound,
-    Reflected,
-    Reflection,
-)
+from reknit.model.reflection import SUBMISSIONS, Action, Checks, Experience, Finding, Reflection
 from reknit.util import times
 from reknit.util.text import one_line, plural
 from reknit.util.times import DAY
@@ -74,7 +66,7 @@ def reflect(
     id: str, experience: Experience, lessons: Mapping[str, Lesson], *, trusted: bool, now: float
 ) -> Change[Reflection]:
     found = signals.find(experience, now, lessons)
-    finished = Reflected(
+    finished = model.Reflected(
         name=experience.role,
         summary=f"Reflected ({experience.trigger}) and found {plural(len(found), 'lesson')}",
         reflection=id,
@@ -158,7 +150,7 @@ class _Reflector:
         self.effects.append(Send(TEACHINGS, lesson.role, teaching))
 
     def _suggest(self, signal: LearningSignal) -> Action:
-        found = PatternFound(
+        found = model.PatternFound(
             name=self.experience.role,
             summary=signal.lesson.summary,
             pattern=signal.evidence,

@@ -3,26 +3,19 @@
 from msgspec.structs import replace
 
 from reknit.errors import NotFound, Rejected
+from reknit.model import reflection
 from reknit.model.change import Change, Send
 from reknit.model.events import chain
 from reknit.model.lessons import TEACHINGS, Lesson, Teaching
-from reknit.model.reflection import (
-    Proposal,
-    ProposalApproved,
-    ProposalEvent,
-    ProposalOpened,
-    ProposalRejected,
-    ProposalStatus,
-    ProposalWithdrawn,
-)
+from reknit.model.reflection import Proposal, ProposalStatus
 from reknit.util.times import DAY
 
 _KEPT = 90 * DAY
-_EVENTS: dict[ProposalStatus, type[ProposalEvent]] = {
-    "pending": ProposalOpened,
-    "approved": ProposalApproved,
-    "rejected": ProposalRejected,
-    "withdrawn": ProposalWithdrawn,
+_EVENTS: dict[ProposalStatus, type[reflection.ProposalEvent]] = {
+    "pending": reflection.ProposalOpened,
+    "approved": reflection.ProposalApproved,
+    "rejected": reflection.ProposalRejected,
+    "withdrawn": reflection.ProposalWithdrawn,
 }
 
 Step = Change[Proposal] | None
@@ -96,7 +89,7 @@ def _pending(proposal: Proposal | None) -> Proposal:
     return proposal
 
 
-def _moved(proposal: Proposal, status: ProposalStatus, now: float) -> ProposalEvent:
+def _moved(proposal: Proposal, status: ProposalStatus, now: float) -> reflection.ProposalEvent:
     what = "Waiting for approval" if status == "pending" else status.capitalize()
     event = _EVENTS[status](
         name=proposal.lesson.role,

@@ -3,24 +3,11 @@
 from collections.abc import Collection
 
 from reknit.errors import Rejected
+from reknit.model import repairs as model
 from reknit.model.change import Change, Effect, Send
 from reknit.model.events import chain
 from reknit.model.reflection import EXPERIENCES, Bug, Experience, GateFailure
-from reknit.model.repairs import (
-    PatchAttempt,
-    PatchRefused,
-    Repair,
-    RepairApplied,
-    RepairBlocked,
-    RepairEvent,
-    RepairNeedsReview,
-    RepairProposed,
-    RepairReverted,
-    RepairStarted,
-    RepairVerified,
-    Status,
-    Step,
-)
+from reknit.model.repairs import PatchAttempt, Repair, Status, Step
 from reknit.model.tickets import Ticket
 from reknit.settings.builder import RepairSettings
 from reknit.util.text import one_line, plural
@@ -51,7 +38,7 @@ def _stands_in_the_way(repair: Repair, ticket: Ticket, settings: RepairSettings,
     return bool(repair.step or is_on_trial or (repair.ticket_id == ticket.id and not came_back))
 
 
-def announce(repair: Repair, kind: type[RepairEvent], what: str) -> RepairEvent:
+def announce(repair: Repair, kind: type[model.RepairEvent], what: str) -> model.RepairEvent:
     event = kind(
         name=repair.skill,
         summary=f"repair of {repair.ticket_id} in {repair.skill} {what}",
@@ -76,14 +63,14 @@ def started(known: Repair | None, new: Repair) -> Change[Repair] | None:
         raise Rejected(
             f"a fix for {new.ticket_id} is applied and being watched; `reknit repair undo` it first"
         )
-    return Change(new, announce(new, RepairStarted, "has begun"))
+    return Change(new, announce(new, model.RepairStarted, "has begun"))
 
 
 def refused(repair: Repair, why: str, feedback: str, now: float, *, final: bool = False) -> Change[Repair]:
     is_stuck = why == "the coder changed nothing" and any(it.refusal == why for it in repair.attempts)
     repair.attempts.append(PatchAttempt(job=repair.job, refusal=why))
     repair.feedback, repair.step = feedback, "code"
-    event = announce(repair, PatchRefused, f"refused a patch: {why}")
+    event = announce(repair, model.PatchRefused, f"refused a patch: {why}")
     if final or is_stuck or len(repair.attempts) > RETRIES:
         return blocked(repair, why, now, event)
     return Change(repair, event)
@@ -91,7 +78,7 @@ def refused(repair: Repair, why: str, feedback: str, now: float, *, final: bool 
 
 def blocked(repair: Repair, why: str, now: float, *told: Effect) -> Change[Repair]:
     move(repair, "blocked", None, now, why)
-    event = announce(repair, RepairBlocked, f"is blocked: {why}")
+    event = announce(repair, model.RepairBlocked, f"is blocked: {why}")
     experience = _experience(repair, fix=None)
     experience.outcome = "blocked"
     experience.gate_failures = [GateFailure(gate="repair", output=why, count=max(len(repair.attempts), 1))]
@@ -102,12 +89,12 @@ def accepted(repair: Repair, settings: RepairSettings, now: float, *, replayed: 
     held = "; ".join(repair.holds) or None
     if not replayed:
         move(repair, "needs_review", None, now, held)
-        return Change(repair, announce(repair, RepairNeedsReview, f"passed the gates, but {held}"))
+        return Change(repair, announce(repair, model.RepairNeedsReview, f"passed the gates, but {held}"))
     if settings.mode == "apply" and not held:
         move(repair, "applying", "merge", now)
     else:
         move(repair, "proposed", None, now, held and f"never applied unasked: {held}")
-    event = announce(repair, RepairProposed, f"is proven, on the branch {repair.branch}")
+    event = announce(repair, model.RepairProposed, f"is proven, on the branch {repair.branch}")
     return Change(repair, _lesson(repair), event)
 
 
@@ -124,21 +111,25 @@ def apply_asked(repair: Repair, now: float) -> Change[Repair] | None:
 def not_merged(repair: Repair, why: str, now: float) -> Change[Repair]:
     is_proven = any(check.name == "cured" for check in repair.checks)
     move(repair, "proposed" if is_proven else "needs_review", None, now, f"it was not applied: {why}")
-    return Change(repair, announce(repair, RepairNeedsReview, f"was not applied: {why}"))
+    return Change(repair, announce(repair, model.RepairNeedsReview, f"was not applied: {why}"))
 
 
 def applied(repair: Repair, settings: RepairSettings, now: float) -> Change[Repair]:
     assert repair.watch
     repair.watch.unversioned_from = now + settings.grace_seconds
     move(repair, "applied", None, now)
-    return Change(repair, announce(repair, RepairApplied, "is applied; real calls will tell if it works"))
+    return Change(
+        repair, announce(repair, model.RepairApplied, "is applied; real calls will tell if it works")
+    )
 
 
 def verified(repair: Repair, settings: RepairSettings, now: float) -> Change[Repair]:
     assert repair.watch
     move(repair, "applied", None, now)
     repair.verified, repair.watch.until, repair.watch.probe_at = True, now + settings.watch_seconds, None
-    event = announce(repair, RepairVerified, f"is verified by {plural(repair.watch.successes, 'real call')}")
+    event = announce(
+        repair, model.RepairVerified, f"is verified by {plural(repair.watch.successes, 'real call')}"
+    )
     is_taught = any(check.name == "cured" for check in repair.checks)
     return Change(repair, *([] if is_taught else [_lesson(repair)]), event)
 
@@ -161,7 +152,7 @@ def stranded(repair: Repair, why: str, now: float) -> Change[Repair]:
     """Hand over to a person a fix that is in their branch, when the worker can do no more."""
     move(repair, "applied", None, now, why)
     repair.watch = None
-    return Change(repair, announce(repair, RepairNeedsReview, f"needs a person: {why}"))
+    return Change(repair, announce(repair, model.RepairNeedsReview, f"needs a person: {why}"))
 
 
 def failed(repair: Repair, why: str, now: float) -> Change[Repair]:
@@ -175,7 +166,7 @@ def reverted(repair: Repair, now: float) -> Change[Repair]:
     if repair.status == "applied":  # git refused
         return stranded(repair, repair.reason or "", now)
     move(repair, "reverted", None, now, repair.reason)
-    event = announce(repair, RepairReverted, f"is rolled back: {repair.reason}")
+    event = announce(repair, model.RepairReverted, f"is rolled back: {repair.reason}")
     experience = _experience(repair, fix=None)
     experience.outcome = "partial"
     experience.gaps = [f"This fix to {repair.skill} was rolled back, as {repair.reason}: {repair.summary}"]
