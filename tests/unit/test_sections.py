@@ -12,7 +12,7 @@ OTHER = Section("other", "## Other", 300)
 
 pieces = st.sampled_from(["\n", "\r\n", "\r", "## Tools", "# Top", "```", "text", "é", " ", "\x0c", "\u2028"])
 texts = st.lists(pieces).map("".join)
-encodings = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32", "latin-1"])
+encodings = st.sampled_from(["utf-8", "utf-8-sig", "latin-1"])
 entries = st.lists(st.text() | st.just("<!-- reknit:tools:end -->"), min_size=1)
 
 
@@ -42,6 +42,14 @@ def test_it_is_bounded_and_says_what_is_left_out():
     body = TOOLS.spliced(b"", [f"- entry {i}" for i in range(1000)]).split(b"\n")[1:-2]
     assert len(b"\n".join(body)) <= 300
     assert body[-1] == b"%d more did not fit." % (1000 - sum(line.startswith(b"- ") for line in body))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_a_file_in_a_wide_encoding_is_left_alone_with_the_cause(tmp_path, encoding):
+    (path := tmp_path / "TOOLS.md").write_text("## Tools", encoding)
+    with pytest.raises(Rejected, match=r"TOOLS\.md: it is not UTF-8"):
+        TOOLS.write(path, ["- a"])
+    assert path.read_text(encoding) == "## Tools"
 
 
 def test_damaged_marks_are_refused(tmp_path):

@@ -12,12 +12,6 @@ from pathlib import Path
 from reknit.errors import Rejected
 from reknit.util import files
 
-_WIDE_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _BREAK = r"\r\n|\n|\r"
 _LINE = re.compile(rf"([^\r\n]*)(?:{_BREAK}|\Z)")
 _HEADING = re.compile(r"(#{1,6})[ \t]+(.*?)[ \t]*")
@@ -48,24 +42,27 @@ class Section:
         return new != old
 
     def has_heading_in(self, path: Path) -> bool:
-        return path.is_file() and self._end_of_heading(_decoded(path.read_bytes())[2]) is not None
+        return path.is_file() and self._end_of_heading(_text(path.read_bytes())) is not None
 
     def lines_in(self, data: bytes) -> list[str]:
         """Return the lines between the marks."""
-        text = _decoded(data)[2]
+        text = _text(data)
         before, after = self._around(text)
         return re.split(_BREAK, text[len(before) : len(text) - len(after)].strip())[1:-1]
 
     def spliced(self, data: bytes, entries: Sequence[str]) -> bytes:
-        bom, encoding, text = _decoded(data)
+        if "\0" in (text := _text(data)):
+            raise Rejected("it is not UTF-8; save the file as UTF-8")
         newline = found[0] if (found := re.search(_BREAK, text)) else "\n"
         before, after = self._around(text)
         if entries:
             lines = [self._begin, *self._body(entries, before + newline + after), self._end]
-            block = (newline if before else "") + newline.join(lines) + newline
+            gap = "\r" if before.endswith("\r") else newline  # or a lone CR would join an LF
+            block = (gap if before else "") + newline.join(lines) + newline
         else:  # a last line that had no break keeps one only if text follows it
             block = newline if after and before and before[-1] not in "\r\n" else ""
-        return bom + (before + block + after).encode(encoding, _error_handler(encoding))
+        bom = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)
+        return bom + (before + block + after).encode("utf-8", "surrogateescape")
 
     @property
     def _begin(self) -> str:
@@ -118,18 +115,9 @@ class Section:
                 parts += ["", f"{len(entries) - written:,} more did not fit."]
                 break
             parts.append(entry)
-        return re.split(_BREAK, "\n".join(parts).replace("<!--", "<\\!--").rstrip())
+        return re.split(_BREAK, "\n".join(parts).replace("\0", "").replace("<!--", "<\\!--").rstrip())
 
 
-def _decoded(data: bytes) -> tuple[bytes, str, str]:
-    """Return the byte order mark, the encoding, and text that encodes back to the same bytes."""
-    known = (*_WIDE_ENCODINGS, (codecs.BOM_UTF8, "utf-8"), (b"", "utf-8"))
-    bom, encoding = next(pair for pair in known if data.startswith(pair[0]))
-    try:
-        return bom, encoding, data[len(bom) :].decode(encoding, _error_handler(encoding))
-    except UnicodeDecodeError:
-        raise Rejected(f"it is marked as {encoding}, but is not") from None
-
-
-def _error_handler(encoding: str) -> str:
-    return "surrogateescape" if encoding == "utf-8" else "surrogatepass"
+def _text(data: bytes) -> str:
+    """Return text that encodes back to the same bytes, less a byte order mark."""
+    return data.decode("utf-8-sig", "surrogateescape")
