@@ -10,11 +10,12 @@ from reknit.model.lessons import LESSONS, Lesson, LessonId, LessonQuery, NewLess
 from reknit.model.nodes import NODES
 from reknit.model.outcomes import Briefing, BriefingRequest
 from reknit.model.streams import EVENTS, INTERNAL, REPORTS
+from reknit.model.usage_notes import USAGE_NOTES, as_lessons
 from reknit.runtime import Context
 from reknit.settings.labels import Labels
 from reknit_services.common.lessons import holdout, retrieval
 from reknit_services.lessons import ingest, publish
-from reknit_services.lessons.rules import extract, lifecycle
+from reknit_services.lessons.rules import extract, lifecycle, usage_notes
 
 _BRIEFING_TIMEOUT = 0.1  # for each of two streams; the dispatcher gives up after a second and a half
 _SEARCH_TIMEOUT = 5
@@ -48,7 +49,7 @@ async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
 async def find(ctx: Context, query: LessonQuery) -> list[Lesson]:
     found = [
         lesson
-        for lesson in await _up_to_date(ctx)
+        for lesson in (*await _up_to_date(ctx), *await _notes(ctx))
         if (query.all or lesson.in_force(ctx.now()))
         and Labels.of(query).selects(lesson)
         and query.role in (None, lesson.role)
@@ -62,6 +63,8 @@ async def find(ctx: Context, query: LessonQuery) -> list[Lesson]:
 async def show(ctx: Context, wanted: LessonId) -> Lesson:
     if lesson := await ctx.get(LESSONS, wanted.id) or await publish.plain_success(ctx, wanted.id):
         return lesson
+    if note := next((it for it in await _notes(ctx) if it.id == wanted.id), None):
+        return note
     raise NotFound(f"There is no lesson {wanted.id}; `reknit lessons list --all` shows them all.")
 
 
@@ -82,7 +85,13 @@ async def add(ctx: Context, new: NewLesson) -> Lesson:
 async def revoke(ctx: Context, wanted: LessonId) -> Lesson:
     reason = wanted.reason and ctx.redactor.text(wanted.reason)[:500]
     found = await show(ctx, wanted)  # a plain success is stored only now, so that it stays away
-    await ctx.update(LESSONS, wanted.id, lambda known: lifecycle.revoke(known or replace(found), reason))
+    if found.usage:
+        skill = next(
+            it.skill for it in await ctx.scan(USAGE_NOTES) if wanted.id in (note.id for note in it.notes)
+        )
+        await ctx.amend(USAGE_NOTES, skill, lambda notes: usage_notes.revoke(notes, wanted.id, reason))
+    else:
+        await ctx.update(LESSONS, wanted.id, lambda known: lifecycle.revoke(known or replace(found), reason))
     await ctx.caught_up(EVENTS, ctx.worker, "digest", "reflection")
     return await show(ctx, wanted)
 
@@ -91,6 +100,10 @@ async def _up_to_date(ctx: Context, timeout: float = 2) -> list[Lesson]:
     """Return every lesson, after waiting for the reports and feedback that are still on their way."""
     await ctx.caught_up((REPORTS, INTERNAL), ctx.worker, "reflection", timeout=timeout)
     return await _known(ctx)
+
+
+async def _notes(ctx: Context) -> list[Lesson]:
+    return as_lessons((await ctx.mirrored(USAGE_NOTES)).values())
 
 
 async def _known(ctx: Context) -> list[Lesson]:

@@ -7,22 +7,30 @@ from functools import partial
 from reknit.model import lessons as api
 from reknit.model.change import Change, Message
 from reknit.model.events import events
-from reknit.model.ledger import CALL_BATCHES, CallBatch, ErrorBlamed, ErrorReclassified
+from reknit.model.ledger import (
+    CALL_BATCHES,
+    SKILL_RECORDS,
+    CallBatch,
+    ErrorBlamed,
+    ErrorReclassified,
+    SkillRecord,
+)
 from reknit.model.lessons import LESSON_EVENTS, LESSONS, TEACHINGS, Lesson, LessonEvent, Teaching
 from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecovered, Report
 from reknit.model.streams import INTERNAL, REPORTS
 from reknit.model.tickets import TicketOpened, TicketRegressed, TicketResolved
+from reknit.model.usage_notes import USAGE_NOTES, SkillNotes
 from reknit.runtime import Context, Worker
 from reknit.util import tasks
 from reknit_services.common.lessons.known_bugs import Error
 from reknit_services.lessons import ingest, maintenance, publish
 from reknit_services.lessons.api import add, brief, find, revoke, show
-from reknit_services.lessons.rules import deduplication, extract, lifecycle, public_keys
+from reknit_services.lessons.rules import deduplication, extract, lifecycle, public_keys, usage_notes
 
 worker = Worker(
     "lessons",
     "Turns outcomes into lessons.",
-    owns=[LESSONS, deduplication.RECEIPTS, public_keys.PUBLIC_KEYS, ingest.ERROR_CLASSES],
+    owns=[LESSONS, USAGE_NOTES, deduplication.RECEIPTS, public_keys.PUBLIC_KEYS, ingest.ERROR_CLASSES],
 )
 worker.forgets(deduplication.RECEIPTS)
 
@@ -112,6 +120,21 @@ async def learn_from_misuse(ctx: Context, messages: Sequence[Message[CallBatch]]
                 lifecycle.learn, teachings=teachings, settings=ctx.settings.lessons, now=ctx.now()
             )
             await ctx.update(LESSONS, id, take_in, once=message.position)
+
+
+@worker.on_batches(CALL_BATCHES, name="keep_usage_notes")
+async def keep_usage_notes(ctx: Context, messages: Sequence[Message[CallBatch]]) -> None:
+    skill = messages[0].name
+
+    async def take_in(
+        known: SkillNotes | None, unread: Sequence[Message[CallBatch]]
+    ) -> Change[SkillNotes] | None:
+        if known is None and any(message.body.corrections for message in unread):
+            record = await ctx.get(SKILL_RECORDS, skill) or SkillRecord(skill)
+            known = SkillNotes(skill=skill, project=record.project, env=record.env)
+        return usage_notes.take_calls(known, (it.body for it in unread), ctx.now()) if known else None
+
+    await ctx.fold(USAGE_NOTES, skill, messages, take_in)
 
 
 @worker.on(events(ErrorReclassified), name="follow_ruling")

@@ -176,7 +176,7 @@ class CallObserver:
     def record_failure(
         self, call: Call, attempt: RecordedCall | None, began: float, inputs: RawArguments
     ) -> str | None:
-        """Record a failure. Return a notice for its caller, if that is repeating a mistake."""
+        """Record a failure. Return a notice for its caller, if there is something to tell it."""
         call.input_args, call.replayable = (attempt and attempt.arguments) or self._arguments(inputs)
         call.version, call.probe = self.meter.version, bool(attempt and attempt.probe)
         call.caller = (attempt.caller if attempt else CALLER.get()) or None
@@ -228,7 +228,7 @@ def _is_cancellation(error: BaseException) -> bool:
 def _add_note(error: BaseException, notice: str) -> None:
     """Attach a notice to an exception, in place of the one that it got when it was last raised."""
     notes = getattr(error, "__notes__", [])
-    error.__notes__ = [*(note for note in notes if not note.startswith(capture.REPEAT_NOTICE)), notice]
+    error.__notes__ = [*(note for note in notes if not note.startswith(capture.NOTICE_PREFIX)), notice]
 
 
 def _in_asyncio() -> bool:

@@ -21,7 +21,7 @@ from reknit.model.calls import Call
 from reknit.util import times
 from reknit.util.text import trim
 
-REPEAT_NOTICE = "reknit: this very call has now failed"
+NOTICE_PREFIX = "reknit: "
 
 _CHAIN = 10
 _OUTPUT_KEPT = limits.TRACEBACK_BYTES // 2
@@ -146,7 +146,7 @@ def _last_lines(error: BaseException) -> str:
     notes = vars(error).get("__notes__")
     lines = [f"{module}{kind.__qualname__}{': ' if message else ''}{message}"]
     for note in notes[:10] if type(notes) is list else ():
-        lines += [note[:1000]] if type(note) is str and not note.startswith(REPEAT_NOTICE) else []
+        lines += [note[:1000]] if type(note) is str and not note.startswith(NOTICE_PREFIX) else []
     return "\n".join(lines) + "\n"
 
 

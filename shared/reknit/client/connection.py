@@ -21,7 +21,8 @@ from reknit.errors import BusUnavailable, Rejected, ReknitError, Stalled
 from reknit.model.calls import Call
 from reknit.model.circuits import PROBE, RELEASE, CircuitView, ProbeAnswer, ProbeRequest
 from reknit.model.places import Endpoint, Reply, Request
-from reknit.model.streams import CIRCUITS, SETTINGS
+from reknit.model.streams import CIRCUITS, MEMORY, SETTINGS
+from reknit.model.usage_notes import NOTES_KEY, PublicNotes
 from reknit.settings import FLEET_KEY, FleetSettings
 from reknit.settings.labels import Labels
 from reknit.util import codec, names, paths, tasks, times
@@ -52,6 +53,7 @@ class Connection:
 
     def __init__(self, url: str | None, home: Path, on_start: Callable[[], None] = lambda: None) -> None:
         self.circuits: dict[str, CircuitView] = {}
+        self.usage_notes: dict[str, PublicNotes] = {}  # by the skill's key
         self.default_names: dict[tuple[Labels, str], Definition] = {}
         self._url, self._home, self._on_start = url, home, on_start
         self._inherited: list[object] = []
@@ -207,9 +209,11 @@ class Connection:
     async def _watch(self, bus: Bus) -> None:
         while True:
             with suppress(Stalled):  # no worker has created the buckets yet
-                has_settings = asyncio.Event()
+                has_settings, has_notes = asyncio.Event(), asyncio.Event()
                 await tasks.race(
-                    self._watch_settings(bus, has_settings), self._watch_circuits(bus, has_settings)
+                    self._watch_settings(bus, has_settings),
+                    self._watch_notes(bus, has_notes),
+                    self._watch_circuits(bus, has_settings, has_notes),
                 )
             self._synced.set()
             await asyncio.sleep(0.5)
@@ -224,7 +228,17 @@ class Connection:
                         listener.settings_changed(self._fleet)
             has_settings.set()
 
-    async def _watch_circuits(self, bus: Bus, has_settings: asyncio.Event) -> None:
+    async def _watch_notes(self, bus: Bus, has_notes: asyncio.Event) -> None:
+        notes: dict[str, PublicNotes] = {}
+        async for values in buckets.watch(bus, MEMORY, NOTES_KEY):
+            for key, data in values.items():
+                with suppress(Rejected):
+                    skill = names.unescape(key.partition(".")[2])
+                    notes[skill] = codec.decode(data, PublicNotes) if data else PublicNotes()
+            self.usage_notes = notes
+            has_notes.set()
+
+    async def _watch_circuits(self, bus: Bus, *others_are_known: asyncio.Event) -> None:
         stale = set(self.circuits)  # whichever the bus no longer has
         async for values in buckets.watch(bus, CIRCUITS):
             for key, data in ({names.escape(skill): None for skill in stale} | values).items():
@@ -232,7 +246,8 @@ class Connection:
                     view = codec.decode(data, CircuitView) if data else CircuitView(changed_at=times.now())
                     self.update(names.unescape(key), view, force=bool(stale))
             stale.clear()
-            await has_settings.wait()
+            for is_known in others_are_known:
+                await is_known.wait()
             self._synced.set()
             self._wake.set()  # a success that is still waiting here may spare other nodes the quarantine
 

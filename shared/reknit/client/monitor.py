@@ -126,6 +126,10 @@ class SkillMonitor:
             return True
         return False
 
+    def usage_notes(self, skill_name: str) -> str:
+        """Return what the fleet has learned about a skill's arguments, for its description, or ""."""
+        return self._skills.recorder(skill_name).usage_notes.text
+
     def flush(self) -> None:
         """Return once the bus, or failing that the disk, holds every call so far."""
         self._skills.connection.flush()

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from reknit.client.capture import REPEAT_NOTICE
+from reknit.client.capture import NOTICE_PREFIX
 from reknit.client.circuit import SkillCircuits
 from reknit.client.connection import LOCK, Connection
 from reknit.diagnosis import ALGORITHMS, Redactor, diagnose, fingerprint
 from reknit.model.calls import Call
 from reknit.model.circuits import Culprit, ProbeRequest
-from reknit.model.faults import CallHistory, Origin, input_key, rejection_key, ruled
+from reknit.model.faults import CallHistory, Judgement, Origin, input_key, rejection_key, ruled
 from reknit.model.ledger import Run
 from reknit.model.scrub import scrub
+from reknit.model.usage_notes import PublicNotes, error_key
 from reknit.settings import Settings
 from reknit.settings.labels import Labels
 from reknit.util import times
@@ -110,6 +111,16 @@ class Recorder:
     def is_off(self) -> bool:
         return self.circuits.settings.monitor.mode == "off"
 
+    @property
+    def usage_notes(self) -> PublicNotes:
+        """The fleet's notes on this skill, in this project and environment."""
+        known, skill = self.connection.usage_notes, self._claim.skill
+        notes = known.get(self._labels.apart(skill)) or known.get(self._labels.key(skill, None))
+        is_ours = notes is not None and (
+            not self._labels.project or notes.project in (None, self._labels.project)
+        )
+        return notes if notes and is_ours and not self.is_off else PublicNotes()
+
     def configure(self, settings: Settings, redactor: Redactor) -> None:
         self.circuits.settings, self.redactor = settings, redactor
         mode = settings.monitor.mode
@@ -174,7 +185,7 @@ class Recorder:
         self._update_inspection()
 
     def failed(self, call: Call, began: float, secrets: Sequence[str] = ()) -> str | None:
-        """Record a failure. Return a notice for its caller, if that has made this very mistake just before.
+        """Record a failure. Return a notice for its caller, if it repeats a mistake or a note applies.
 
         The call's input is given even if it is not to be kept, for the secrets that it names.
         """
@@ -217,12 +228,16 @@ class Recorder:
             )
             self.circuits.failed(Run.failed(call, ended, found, judgement), culprit)
             self._await_evidence(call, is_a_bug=first.basis == "bug")
-        if judgement.repeats < 2:
-            return None
-        return (
-            f"{REPEAT_NOTICE} {judgement.repeats} times in a row with the same error. "
-            "Change the arguments, or find another way."
-        )
+        return self._notice(call, judgement)
+
+    def _notice(self, call: Call, judgement: Judgement) -> str | None:
+        known = self.usage_notes.notes if judgement.blame.fault == "caller" else []
+        error = error_key(call) if known else ""
+        advice = [note.text for note in known if note.is_about(error, call.error_message or "")]
+        if judgement.repeats >= 2:
+            repeat = f"this very call has now failed {judgement.repeats} times in a row with the same error."
+            advice = [repeat, *(advice or ["Change the arguments, or find another way."])]
+        return NOTICE_PREFIX + " ".join(advice) if advice else None
 
     def _await_evidence(self, call: Call, *, is_a_bug: bool) -> None:
         """Watch the next calls, for a success with the input that failed or by the caller that failed."""

@@ -12,6 +12,7 @@ from reknit.model.failure_window import Failures
 from reknit.model.faults import CallHistory, Judgement
 from reknit.model.places import Endpoint, Nothing, Record, Table, Topic
 from reknit.model.streams import INTERNAL
+from reknit.model.usage_notes import Correction, RejectedCall
 from reknit.settings.labels import Labelled, Labels
 from reknit.util.times import HOUR
 
@@ -73,6 +74,7 @@ class SkillRecord(Record):
     verdicts: dict[str, ErrorClass] = {}  # an operator's, which outlast the error
     rulings: dict[str, Fault] = {}  # likewise, on whose fault it is
     history: CallHistory = msgspec.field(default_factory=CallHistory)
+    rejected: list[RejectedCall] = []  # mistakes whose callers have yet to succeed
     aliases: dict[str, str] = {}  # fingerprints that count as another
     receipts: dict[str, str] = {}  # the pages of (producer, seq) that are in use
     archived: int = 0  # how often pages have been moved out
@@ -202,6 +204,7 @@ class Failure(msgspec.Struct, kw_only=True):
     event: str | None = None  # its `error.seen`
     blame: Blame | None = None
     retry_after: float | None = None
+    error_key: str | None = None  # of a rejection
 
     @property
     def fault(self) -> Fault:
@@ -224,6 +227,7 @@ class CallBatch(msgspec.Struct, kw_only=True, omit_defaults=True):
     project: str | None = None
     failing: Traits | None = None
     passing: Traits | None = None
+    corrections: list[Correction] = []
 
 
 CALL_BATCHES = Topic.of(CallBatch, INTERNAL, "reknit.internal.digest.")

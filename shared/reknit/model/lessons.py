@@ -22,6 +22,7 @@ Source = Literal[
     "report",  # a node reported on an order
     "dispatcher",  # it did not: a missed deadline, a failed delivery, a lost node, a rejected result
     "calls",  # callers keep making one mistake with a skill
+    "usage",  # a caller put a rejected call right
     "ticket",  # a skill has a known bug
     "reflection",  # drawn from a build, a fix or a conversation
     "correction",  # a person told an agent
@@ -58,6 +59,29 @@ class HoldoutTrial(msgspec.Struct):
 
     shown: Arm = msgspec.field(default_factory=Arm)
     withheld: Arm = msgspec.field(default_factory=Arm)
+
+
+class Rate(msgspec.Struct):
+    """How many of a skill's calls failed with one error."""
+
+    calls: int = 0
+    failures: int = 0
+
+    @property
+    def share(self) -> float:
+        return self.failures / max(self.calls, 1)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.failures:,} of {self.calls:,} calls ({self.share:.0%})" if self.calls else "no calls yet"
+        )
+
+
+class UsageEffect(msgspec.Struct):
+    """The rate of the error that a usage note is about, before the note and with it."""
+
+    before: Rate
+    after: Rate = msgspec.field(default_factory=Rate)
 
 
 class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -115,6 +139,7 @@ class Lesson(Record, kw_only=True, omit_defaults=True):
     ticket: str | None = None  # of the bug that it is about
     signature: str | None = None  # of its error, the same under every role and skill
     trial: HoldoutTrial | None = None
+    usage: UsageEffect | None = None
 
     def due(self) -> float | None:
         return self.expires_at if self.status in ("active", "logged") else None

@@ -151,6 +151,8 @@ def _describe(lesson: Lesson) -> None:
 
 
 def _effect(lesson: Lesson) -> str | None:
+    if lesson.usage:
+        return f"its error was in {lesson.usage.before} before it, and {lesson.usage.after} with it"
     if lesson.trial is None:
         return None
     shown, withheld = lesson.trial.shown, lesson.trial.withheld

@@ -17,10 +17,11 @@ from reknit.model.events import chain
 from reknit.model.faults import Judgement, Origin, input_key, rejection_key
 from reknit.model.ledger import CALL_BATCHES, CallBatch, ErrorCount, Failure, Hour, Run, SkillRecord
 from reknit.model.scrub import scrub
+from reknit.model.usage_notes import Correction, error_key
 from reknit.settings import MonitorConfig, Settings
 from reknit.util.text import one_line, trim
 from reknit.util.times import DAY, HOUR
-from reknit_services.ledger.rules import errors
+from reknit_services.ledger.rules import corrections, errors
 from reknit_services.ledger.rules.occurrences import INPUTS_KEPT, Occurrence, examine, input_hash
 
 _HOURS_KEPT = 48
@@ -41,6 +42,7 @@ class Batch:
 
     occurrences: Mapping[int, Occurrence]
     samples: Mapping[int, Call]  # successes with their inputs, scrubbed
+    redactor: Redactor
     now: float
 
 
@@ -52,7 +54,9 @@ def prepare(
         for call in _to_sample(record, calls, now)
         if settings.for_skill(record.skill, call.config).capture_inputs
     }
-    return Batch({id(it): examine(record, it, settings, redactor) for it in calls if not it.ok}, samples, now)
+    return Batch(
+        {id(it): examine(record, it, settings, redactor) for it in calls if not it.ok}, samples, redactor, now
+    )
 
 
 def _to_sample(record: SkillRecord, calls: Sequence[Call], now: float) -> list[Call]:
@@ -77,6 +81,7 @@ def count(
     oldest = batch.now // HOUR - _HOURS_KEPT
     record.hours = {number: hour for number, hour in record.hours.items() if number > oldest}
     errors.evict(record, settings)
+    corrections.forget_old(record)
     return Change(record, *counter.effects())
 
 
@@ -111,6 +116,7 @@ class _Counter:
     failures: dict[tuple[object, ...], Failure] = field(default_factory=dict)
     failing_inputs: list[Call] = field(default_factory=list)
     passing_inputs: list[Call] = field(default_factory=list)
+    corrected: list[Correction] = field(default_factory=list)
 
     def add(self, call: Call) -> None:
         record, ts = self.record, call.ts
@@ -167,6 +173,9 @@ class _Counter:
         if call.imported:
             return
         record.history.succeeded(self._origin(call, ts))
+        if call.input_args is not None and corrections.is_awaited(record, call):
+            redacted = scrub(replace(call), self.batch.redactor, keep_input=self._config(call).capture_inputs)
+            self.corrected += corrections.take_success(record, redacted, ts)
         observed = self._config(call).mode != "enforce"
         key = call.node, call.caller, observed, call.version, call.probe, int(ts)
         if run := self.passing.get(key):
@@ -323,6 +332,9 @@ class _Counter:
                 event=entry.event,
             ),
         )
+        if not call.imported and (verdict.fault == "caller" or verdict.basis in ("doubtful", "unclear")):
+            failure.error_key = error_key(call)
+            corrections.remember(self.record, occurrence, failure.error_key, ts)
         failure.count += call.count
         failure.ts, failure.faults = max(failure.ts, ts), entry.faults
         failure.retry_after = call.wait(occurrence.diagnosis)
@@ -337,6 +349,7 @@ class _Counter:
             project=self.record.project,
             failing=input_traits.of(call.input_args for call in self.failing_inputs),
             passing=input_traits.of(call.input_args for call in self.passing_inputs),
+            corrections=self.corrected[:_ANNOUNCED_AT_ONCE],
         )
         return [*self.events, Send(CALL_BATCHES, self.record.skill, summary)]
 

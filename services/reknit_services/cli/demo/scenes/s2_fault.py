@@ -1,4 +1,4 @@
-"""A caller that keeps getting an argument wrong leaves the tool in service, and opens no ticket."""
+"""A caller that gets an argument wrong leaves the tool in service, and its correction spares the next."""
 
 from reknit.bus import api
 from reknit.model.health import HEALTH
@@ -6,7 +6,7 @@ from reknit.model.ledger import WhichSkill
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
 from reknit_services.cli.demo.harness import Demo
 
-TITLE = "A confused caller leaves a healthy tool in service"
+TITLE = "A confused caller leaves a healthy tool in service, and its correction spares the next"
 
 _AGENT = r"""
     import re
@@ -25,6 +25,9 @@ _AGENT = r"""
 
 
     for day in sys.stdin:
+        if day == "describe\n":
+            print(f"Book a room. {monitor.usage_notes('book_room')}".strip())
+            continue
         try:
             outcome = book_room(day.strip())
         except Exception as error:
@@ -47,6 +50,14 @@ async def play(demo: Demo) -> None:
     demo.expect(health.status == "healthy" and not tickets, "a healthy tool and no ticket")
     error = health.errors[0]
     demo.narrate(f"That is the {error.fault}'s fault: {error.fault_reason}. Nobody is refused:")
-    for name, agent in (("agent-2", other), ("agent-1", confused)):
-        demo.quote(name, line := await demo.read_line(agent, "03.03.2027"))
-        demo.expect(line.startswith("booked"), f"{name} to get through")
+    demo.quote("agent-1", line := await demo.read_line(confused, "03.03.2027"))
+    demo.expect(line.startswith("booked"), "agent-1 to get through")
+
+    async def description() -> str | None:
+        line = await demo.read_line(other, "describe")
+        return line if "DD.MM.YYYY" in line else None
+
+    demo.narrate("The call that worked has become a usage note. agent-2 finds it in the tool's description:")
+    demo.quote("agent-2", await demo.until(description, "a usage note"))
+    demo.quote("agent-2", line := await demo.read_line(other, "14.04.2027"))
+    demo.expect(line.startswith("booked"), "agent-2's first call to work")
