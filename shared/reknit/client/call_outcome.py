@@ -5,6 +5,8 @@ import inspect
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import replace
 from functools import cached_property
 from types import UnionType
 from typing import Any
@@ -12,7 +14,7 @@ from typing import Any
 from reknit import limits
 from reknit.client import background, capture, error_results
 from reknit.client.connection import BUS_TIMEOUT
-from reknit.client.recorder import CALLER, Arguments, Meter, RecordedCall
+from reknit.client.recorder import CALLER, Arguments, Meter, RecordedCall, Recorder
 from reknit.diagnosis.fault import CHECK_FAILED, CONTROL_FLOW
 from reknit.errors import SkillQuarantined
 from reknit.model.calls import Call
@@ -24,6 +26,9 @@ Function = Callable[..., Any]
 RawArguments = tuple[tuple[Any, ...], dict[str, Any]]
 Expected = type[BaseException] | Iterable[type[BaseException]] | Callable[[Any], object]
 Check = Callable[..., object]
+
+ENCLOSING: ContextVar[tuple[Recorder, RecordedCall] | None] = ContextVar("reknit_enclosing", default=None)
+"""The call that a framework's adapter has begun around the code that is running."""
 
 _log = logging.getLogger("reknit")
 
@@ -46,6 +51,8 @@ class CallObserver:
             raise TypeError(f"check= takes a function of the result, not {check!r}")
 
     def begin(self, inputs: RawArguments) -> RecordedCall:
+        if joined := self._join(inputs):
+            return joined
         circuits, caller = self.recorder.circuits, CALLER.get()
         if answer := circuits.request_probe(caller):
             with circuits.start_probe(answer, caller):
@@ -53,13 +60,23 @@ class CallObserver:
         return self.recorder.begin(lambda: self._arguments(inputs), caller, probe=answer is not None)
 
     async def begin_async(self, inputs: RawArguments) -> RecordedCall:
-        if not _in_asyncio():
+        if not in_asyncio():
             return self.begin(inputs)
+        if joined := self._join(inputs):
+            return joined
         circuits, caller = self.recorder.circuits, CALLER.get()
         if answer := circuits.request_probe(caller):
             with circuits.start_probe(answer, caller):
                 await asyncio.wait([asyncio.wrap_future(answer)], timeout=BUS_TIMEOUT)
         return self.recorder.begin(lambda: self._arguments(inputs), caller, probe=answer is not None)
+
+    def _join(self, inputs: RawArguments) -> RecordedCall | None:
+        """Return the call that an adapter has begun for this skill, so that the two count once."""
+        recorder, attempt = ENCLOSING.get() or (None, None)
+        if recorder is not self.recorder or not attempt or not attempt.shared or attempt.shared.is_joined:
+            return None
+        attempt.shared.is_joined = True
+        return replace(attempt, arguments=attempt.arguments and self._arguments(inputs))
 
     def record_result(
         self, result: Any, attempt: RecordedCall | None, began: float, inputs: RawArguments
@@ -144,6 +161,8 @@ class CallObserver:
         if attempt is None:
             self.meter.add(began, times.now())
             return
+        if attempt.shared and not attempt.shared.claim():
+            return
         try:
             self.recorder.succeeded(attempt, self.meter, began)
         except Exception:
@@ -164,23 +183,34 @@ class CallObserver:
             elif isinstance(error, Exception | SystemExit) and not _is_control_flow(error):
                 if notice := self.record_failure(self._describe(error), attempt, began, inputs):
                     _add_note(error, notice)
-            elif _is_cancellation(error) and self.recorder.has_hung(times.now() - (resumed or began)):
-                call = capture.timeout_failure(error)
-                call.source = self._source()
-                self.record_failure(call, attempt, began, inputs)
+            elif is_cancellation(error) and self.recorder.has_hung(times.now() - (resumed or began)):
+                self.record_timeout(error, attempt, began, inputs)
             elif attempt and attempt.probe:  # paused or interrupted, which says nothing about the skill
                 self.recorder.circuits.release_probe(attempt.caller)
         except Exception:
             _log.debug("Could not record a failure", exc_info=True)
 
+    def record_timeout(
+        self, cancellation: BaseException, attempt: RecordedCall | None, began: float, inputs: RawArguments
+    ) -> None:
+        call = capture.timeout_failure(cancellation)
+        call.source = self._source()
+        self.record_failure(call, attempt, began, inputs)
+
     def record_failure(
         self, call: Call, attempt: RecordedCall | None, began: float, inputs: RawArguments
     ) -> str | None:
         """Record a failure. Return a notice for its caller, if there is something to tell it."""
+        shared = attempt.shared if attempt else None
+        if shared and not shared.claim():
+            return shared.notice
         call.input_args, call.replayable = (attempt and attempt.arguments) or self._arguments(inputs)
         call.version, call.probe = self.meter.version, bool(attempt and attempt.probe)
         call.caller = (attempt.caller if attempt else CALLER.get()) or None
-        return self.recorder.failed(call, began, attempt.secrets if attempt else ())
+        notice = self.recorder.failed(call, began, attempt.secrets if attempt else ())
+        if shared:
+            shared.notice = notice
+        return notice
 
     def _describe(self, error: BaseException) -> Call:
         try:
@@ -221,7 +251,7 @@ def _is_control_flow(error: BaseException) -> bool:
     return any(kind.__name__ in CONTROL_FLOW for kind in type(error).__mro__)
 
 
-def _is_cancellation(error: BaseException) -> bool:
+def is_cancellation(error: BaseException) -> bool:
     return isinstance(error, asyncio.CancelledError) or type(error).__name__ == "Cancelled"  # Trio's
 
 
@@ -231,7 +261,7 @@ def _add_note(error: BaseException, notice: str) -> None:
     error.__notes__ = [*(note for note in notes if not note.startswith(capture.NOTICE_PREFIX)), notice]
 
 
-def _in_asyncio() -> bool:
+def in_asyncio() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -28,7 +28,7 @@ _OUTPUT_KEPT = limits.TRACEBACK_BYTES // 2
 _WARNING = re.compile(r"(?im)^.{0,200}?(?:\bwarn\b|warning\b|\bdeprecat).*\n?(?:[ \t]+.*\n?)*|^\(Use `node.*")
 _CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
 _DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
-_OWN_FOLDER = str(Path(__file__).parent)
+_OWN_FOLDERS = str(Path(__file__).parent), str(Path(__file__).parent.with_name("integrations"))
 
 
 def failure(error: BaseException) -> Call:
@@ -134,7 +134,7 @@ def _frames(error: BaseException) -> str:
 
 @lru_cache(maxsize=4096)
 def _frame(code: CodeType, filename: str, number: int | None) -> str:
-    if filename.startswith(_OWN_FOLDER):
+    if filename.startswith(_OWN_FOLDERS):
         return ""
     source = linecache.getline(filename, number or 0).strip()[:500]
     return f'  File "{filename}", line {number}, in {code.co_name}\n' + (f"    {source}\n" if source else "")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from types import CodeType
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec.structs import replace as replace_fields
 
@@ -16,6 +16,7 @@ from reknit import limits
 from reknit.client import capture, connection_pool, error_results, skill_files, subprocesses, wrappers
 from reknit.client.call_outcome import CallObserver, Check, Expected, RawArguments
 from reknit.client.connection import LOCK, Connection
+from reknit.client.offline import LocalConnection
 from reknit.client.recorder import CALLER, Meter, Recorder
 from reknit.client.skill_names import Definition
 from reknit.diagnosis import Redactor, secrets_in
@@ -32,6 +33,9 @@ from reknit.settings.labels import Labels, here, plain_name
 from reknit.settings.loader import MODE_VARIABLE, load_for_agent
 from reknit.util import names, paths, times
 from reknit.util.text import trim
+
+if TYPE_CHECKING:
+    from reknit.client.lessons import Lessons
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -54,6 +58,7 @@ class SkillMonitor:
         self.config = config or MonitorConfig()
         self.workspace = paths.workspace(workspace)
         self.node = names.check(paths.node(node))
+        self._url = url
         self._skills = _Skills(self, self._connect(url), labels)
 
     def _connect(self, url: str | None) -> Connection:
@@ -117,6 +122,23 @@ class SkillMonitor:
     def observer(self, skill_name: str, source: Path | None = None) -> CallObserver:
         """Return an observer for a skill that runs outside this process. It is for reknit's own use."""
         return CallObserver(dict, self._skills.meter_at(skill_name, source))
+
+    def tool_observer(self, skill_name: str, function: Callable[..., Any] | None) -> CallObserver:
+        """Return an observer for a framework's tool: its decorator's, if it has one. It is for adapters."""
+        decorated = getattr(getattr(function, "func", function), "__reknit_observer__", None)
+        if isinstance(decorated, CallObserver):
+            return decorated
+        return CallObserver(
+            function or dict, self._skills.meter(skill_name, function and capture.code_of(function))
+        )
+
+    def fleet_lessons(self, role: str | None) -> "Lessons | None":
+        """Return the lessons of this monitor's fleet, or None if it is off or has no bus. For adapters."""
+        from reknit.client.lessons import Lessons  # not at the top: a monitor alone needs no ranking
+
+        if isinstance(self._skills.connection, LocalConnection) or not self._skills.is_on:
+            return None
+        return Lessons(role, self.node, url=self._url, workspace=self.workspace)
 
     def is_quarantined(self, skill_name: str) -> bool:
         """Return from memory whether a call would be refused. After the cooldown it would probe, so False."""
@@ -195,7 +217,10 @@ def monitor_skill(
             return type(function)(decorate(function.__func__))
         name = monitor._skills.default_name(function) if skill_name is None else skill_name
         meter = monitor._skills.meter(name, capture.code_of(function), reload=True)
-        return wraps(function)(wrappers.wrap(CallObserver(function, meter, expected, check)))
+        observer = CallObserver(function, meter, expected, check)
+        monitored: Any = wraps(function)(wrappers.wrap(observer))
+        monitored.__reknit_observer__ = observer
+        return monitored
 
     return decorate
 
@@ -216,7 +241,9 @@ class _Skills:
         self._redactor = Redactor(self._local.redaction.patterns)
         self._recorders: dict[str, Recorder] = {}
         self._loaded: dict[tuple[str, str | None, CodeType | None], Meter] = {}
-        if any(self._local.for_skill(it, self._explicit).mode != "off" for it in ("", *self._local.skills)):
+        modes = {self._local.for_skill(it, self._explicit).mode for it in ("", *self._local.skills)}
+        self.is_on = modes != {"off"}
+        if self.is_on:
             connection.add_listener(self)
 
     def recorder(self, skill: str) -> Recorder:

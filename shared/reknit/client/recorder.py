@@ -39,6 +39,20 @@ Arguments = tuple[Any, bool]
 """A call's input as JSON, and whether that is all of it."""
 
 
+@dataclass
+class SharedOutcome:
+    """How a call ended that both an adapter and a decorator may see. The first to record it counts."""
+
+    is_joined: bool = False
+    is_recorded: bool = False
+    notice: str | None = None
+
+    def claim(self) -> bool:
+        with LOCK:
+            is_first, self.is_recorded = not self.is_recorded, True
+        return is_first
+
+
 @dataclass(frozen=True)
 class RecordedCall:
     """A call that is recorded singly, and not only counted."""
@@ -47,6 +61,7 @@ class RecordedCall:
     arguments: Arguments | None  # as they were before the call
     caller: str = ""
     secrets: Sequence[str] = ()  # known to the call, though not among its arguments
+    shared: SharedOutcome | None = None
 
 
 class Meter:
@@ -93,6 +108,7 @@ class Recorder:
         self.connection = connection
         self._owner = owner  # which hears from the connection only while something holds it
         self.inspects_calls = False  # whether the next call needs a `RecordedCall`
+        self._is_adapted = False
         self.check_returns_values = False  # its check has returned a value, so None from it is a no
         self.circuits = SkillCircuits(claim, labels, connection, settings, self._update_inspection)
         self.redactor: Redactor
@@ -126,6 +142,10 @@ class Recorder:
         mode = settings.monitor.mode
         self._config = self._explicit | ({} if mode == "enforce" else {"mode": mode}) or None
         self._update_inspection()
+
+    def inspect_every_call(self) -> None:
+        """Give each call a `RecordedCall` from now on, so that a decorator can join an adapter's."""
+        self._is_adapted = self.inspects_calls = True
 
     def reset(self) -> None:
         for meter in self.meters.values():
@@ -261,7 +281,7 @@ class Recorder:
 
     def _update_inspection(self) -> None:
         is_special = self.circuits.refuses_anyone or self.is_off or self.connection.wants_every_call
-        self.inspects_calls = is_special or bool(self._to_watch) or self._wants_inputs()
+        self.inspects_calls = is_special or self._is_adapted or bool(self._to_watch) or self._wants_inputs()
 
 
 def _discard(items: deque[Any], item: Any) -> bool:
