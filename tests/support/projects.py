@@ -27,7 +27,8 @@ for name, settings, inputs in json.loads(sys.argv[1]):
                 monitor.execute_subprocess(name, settings["command"] + given[:-1], input=given[-1])
                 continue
             run = importlib.import_module(settings["entry"].partition(":")[0]).run
-            if inspect.iscoroutine(result := monitor.execute(name, run, (), given)):
+            check = importlib.import_module(f"checks.{name}").check if "check" in settings else None
+            if inspect.iscoroutine(result := monitor.execute(name, run, (), given, check=check)):
                 asyncio.run(result)
 monitor.flush()
 """
@@ -76,9 +77,8 @@ class Project:
             f"[skills.{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in own.items())
             for name, own in self.skills.items()
         )
-        self.commit(
-            {"reknit.toml": "".join(tables), **{bug.file: bug.broken for bug in bugs}, **(files or {})}
-        )
+        sources = {path: text for bug in bugs for path, text in bug.files.items()}
+        self.commit({"reknit.toml": "".join(tables), **sources, **(files or {})})
 
     def git(self, *words):
         identity = ("-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgSign=false")
