@@ -1,28 +1,35 @@
-"""What the embedding model adds to an order, with 500 lessons, against ranking by words alone.
+"""What the embedding model adds to an order, against ranking by words alone.
 
 `reknit up` runs every worker, and a node answers each order with the lessons that it came with.
+It takes the same file of real sets as `retrieval.py`.
 """
 
 import asyncio
+import json
+import random
+import sys
 import time
+from pathlib import Path
 from statistics import median, quantiles
 
+import psutil
 from harness import fleet, show, until_idle
-from retrieval import cases
 
 from reknit import Node, Orders
 from reknit.bus import Bus
 from reknit.embedding import model_files, onnx_model
 from reknit.util import codec, tasks
 
-CASES = cases("training-same-job-1", "training-same-job-2", "training-other-job-1")[:500]
-TASKS = [later for *_, later in CASES]
+SETS = json.loads(Path(sys.argv[1]).read_bytes()).values()
+CASES = [(it["task"], it["error"]) for each in SETS for it in each["lessons"].values()]
+TASKS = [query["task"] for each in SETS for query in each["queries"]]
+random.Random(0).shuffle(TASKS)
 BURST = 200
 
 
 async def teach(process):
     async with await Bus.connect() as bus:
-        for number, (task, error, _) in enumerate(CASES):
+        for number, (task, error) in enumerate(CASES):
             report = {
                 "orderId": str(number),
                 "role": "r",
@@ -55,6 +62,7 @@ async def measure(process):
         short = [(await timed(task))[0] for task in TASKS[:100]]
         long = [(await timed(" ".join(TASKS[n : n + 10])))[0] for n in range(20)]
         burst = await asyncio.gather(*map(timed, TASKS[-BURST:]))
+        memory = psutil.Process(process.pid).memory_info().rss
         await asyncio.sleep(65)
         rested, _ = await timed(TASKS[100])
     await tasks.cancel([serving])
@@ -66,7 +74,7 @@ async def measure(process):
         f"  the last of {BURST} sent at once": max(seconds for seconds, _ in burst),
         "Taking in the lessons": studying,
     }
-    return times, sum(told > 0 for _, told in burst)
+    return times, sum(told > 0 for _, told in burst), memory
 
 
 def main():
@@ -75,9 +83,13 @@ def main():
     for setting in ("true", "false"):
         with fleet(f"[lessons]\nembeddings = {setting}\n") as up:
             results.append(asyncio.run(measure(up.process)))
-    (ours, briefed), (by_words, _) = results
+    (ours, briefed, memory), (by_words, _, less) = results
     for what, seconds in ours.items():
         show(what, f"{1000 * seconds:.0f} ms, {seconds / by_words[what]:.1f}x by words alone")
+    show(
+        "Memory of `reknit up` while it ranks",
+        f"{memory / 1e6:.0f} MB, and {less / 1e6:.0f} MB by words alone",
+    )
     show("Orders of the burst that came with lessons", f"{briefed} of {BURST}")
 
 

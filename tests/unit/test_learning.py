@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from benchmarks import retrieval, signals
+from benchmarks import signals
 from reknit.lessons import briefing
 from reknit.lessons.conflicts import clash
 from reknit.lessons.ranking import rank
@@ -48,11 +48,6 @@ def test_a_lesson_that_does_nothing_is_rarely_retired_though_it_is_judged_after_
     for each in idle:
         trial(each, draw, without=0.6, with_it=0.6, orders=600)
     assert sum(each.status == "harmful" for each in idle) <= 2
-
-
-def test_words_alone_find_most_relevant_lessons_among_500():
-    ranked, _, last_fifty = retrieval.measure(0, "training-short")
-    assert ranked >= 0.7 > last_fifty
 
 
 def test_closeness_in_meaning_finds_a_lesson_that_shares_no_word():

@@ -11,9 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from reknit.embedding.model_files import fetch
-from reknit.embedding.onnx_model import Model
 from reknit.util import paths
-from support.embeddings import tiny_modernbert
 from support.waiting import eventually
 
 MODEL = "some/model"
@@ -114,40 +112,11 @@ def test_a_mistyped_folder_is_not_sought_on_the_hub(hub):
 
 
 @pytest.mark.parametrize("explains", [True, False], ids=["hub", "mirror"])
-def test_a_model_without_onnx_is_converted_and_mended_without_harm_to_its_readers(hub, explains):
-    hub.files, hub.explains = tiny_modernbert(), explains
-    weights, _ = files = fetch(MODEL)
-    reader = Model(*files)
-    hotel = reader.embed("a hotel")
-    assert hotel != reader.embed("a kernel")
-    assert not list(paths.cache().rglob("*.safetensors"))
-
-    with weights.with_suffix(".onnx_data").open("ab", buffering=0) as data:
-        data.write(b"damage")
-        assert Model(*fetch(MODEL)).embed("a hotel") == reader.embed("a hotel") == hotel
-        assert os.fstat(data.fileno()).st_nlink == 0
-
-
-def test_a_folder_is_converted_elsewhere_and_again_when_it_changes(hub, tmp_path):
-    folder = tmp_path / "mine"
-    (folder / "1_Pooling").mkdir(parents=True)
-    for name, data in tiny_modernbert().items():
-        (folder / name).write_bytes(data)
-    before, first = set(folder.rglob("*")), fetch(str(folder))
-    assert Model(*first).embed("a hotel").whole and fetch(str(folder)) == first
-    assert set(folder.rglob("*")) == before and hub.asked == 0
-
-    (folder / "model.safetensors").write_bytes(b"cut short")
-    with pytest.raises(OSError, match="its conversion failed"):
-        fetch(str(folder))
-
-
-@pytest.mark.parametrize("change", [{"model_type": "bert"}, {"mlp_bias": True}])
-def test_a_model_that_cannot_be_converted_is_refused(hub, change):
-    hub.files = tiny_modernbert(**change)
-    with pytest.raises(OSError, match="only a standard ModernBERT"):
+def test_a_model_without_onnx_is_refused_before_its_weights_are_sent(hub, explains):
+    hub.files, hub.explains = {"tokenizer.json": b"{}", "model.safetensors": b"weights"}, explains
+    with pytest.raises(OSError, match="found no onnx/model_quantized"):
         fetch(MODEL)
-    assert hub.sent == len(hub.files) - 1  # all but the weights
+    assert hub.sent == 1
 
 
 async def test_a_download_that_is_killed_counts_as_failed(hub, monkeypatch):

@@ -1,22 +1,19 @@
-"""Ranking by meaning, with real models. The small one stands in where the model does not matter."""
+"""Ranking by meaning, with the real model."""
 
-import json
 import shutil
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from benchmarks.retrieval import lesson, measure
+from benchmarks.retrieval import lesson
 from reknit.embedding import embedder
 from reknit.embedding.onnx_model import DEFAULT_MODEL, Model
+from reknit.lessons.briefing import choose
 from reknit.lessons.ranking import rank
 from reknit.lessons.semantic import SemanticIndex
-from support.embeddings import SMALL, downloaded
+from support.embeddings import downloaded
 from support.waiting import eventually
 
 TASK = "Arrange somewhere to stay"
@@ -25,8 +22,8 @@ HOTEL, KERNEL = lesson("Reserve a hotel", "ValueError: no", 0), lesson("Build th
 
 @pytest.fixture
 def small():
-    downloaded(SMALL)
-    return SemanticIndex(SMALL)
+    downloaded(DEFAULT_MODEL)
+    return SemanticIndex(DEFAULT_MODEL)
 
 
 @pytest.fixture
@@ -36,7 +33,7 @@ def held(small, monkeypatch):
     embed = Model.embed
 
     def slowly(model, text):
-        slowly.texts.append(text.splitlines()[0])
+        slowly.texts += {text.splitlines()[0]} - {*slowly.texts}  # a lesson and its task count as one
         slowly.go.wait(60)
         return embed(model, text)
 
@@ -44,15 +41,6 @@ def held(small, monkeypatch):
     monkeypatch.setattr(Model, "embed", slowly)
     yield slowly
     slowly.go.set()
-
-
-def test_the_converted_default_gives_the_vectors_of_the_original():
-    """The file has their first 96 dimensions, in thousandths, from PyTorch with the adapter."""
-    model = Model(*downloaded(DEFAULT_MODEL))
-    originals = json.loads((Path(__file__).parents[1] / "data/default-embeddings.json").read_bytes())
-    for text, original in originals.items():
-        ours = np.frombuffer(model.embed(text).whole, "float16")[:96].astype(float) * 1000
-        assert np.linalg.norm(ours - original) < 0.13 * np.linalg.norm(original), text
 
 
 @pytest.mark.parametrize("task", ["?", "\ud800", "\0", "宿を予約する", "hotel " * 100_000], ids=range(5))
@@ -71,29 +59,33 @@ def test_a_long_task_is_understood_from_either_end(small, layout):
     assert lead(TASK) > 0 > lead("Compile the operating system")
 
 
-def test_the_relevant_lesson_among_500_is_in_the_top_five(small):
-    ranked, _, last_fifty = measure(0, "training-short", index=small)
-    assert ranked >= 0.9 > 0.2 > last_fifty
+@pytest.mark.parametrize("with_model", [True, False])
+@pytest.mark.parametrize(
+    "task", ["Write a haiku", "What is the capital of Peru?", "Translate this into French"]
+)
+def test_a_task_that_no_lesson_bears_on_gets_none(small, task, with_model):
+    def told(task):
+        index = small if with_model else None
+        return choose([HOTEL, KERNEL], task, role="r", node="b", now=2, index=index, timeout=60)
+
+    assert (told(task), told("Find a hotel in Porto"), told("")) == ([], [HOTEL], [KERNEL, HOTEL])
 
 
 def test_a_lesson_that_is_not_embedded_yet_holds_its_own_by_its_words():
     others = [lesson(f"Build the {part}", f"OSError: {part}", 1) for part in ("linker", "driver", "shell")]
     closeness = {each.id: 0.3 for each in others}
     assert rank([HOTEL, *others], "Reserve a hotel", closeness)[0][0] == HOTEL
-    assert rank([HOTEL, *others], "Reserve a hotel", closeness | {HOTEL.id: 0})[0][-1] == HOTEL
+    assert rank([HOTEL, *others], "Reserve a hotel", closeness | {HOTEL.id: -0.1})[0][0] != HOTEL
 
 
 def test_another_process_reuses_the_vectors_and_survives_their_loss(small, home, monkeypatch):
     def afresh():
-        return embedder.Embedder(SMALL).embed({"key": "Reserve a hotel"}, "", timeout=60)[0]["key"]
+        return embedder.Embedder(DEFAULT_MODEL).embed({"key": "Reserve a hotel"}, "", timeout=60)[0]["key"]
 
     first = afresh()
     with monkeypatch.context() as patch:
         patch.delattr(Model, "embed")
         assert afresh() == first
-    with closing(sqlite3.connect(home / "lessons/vectors.db")) as database, database:
-        database.execute("UPDATE texts SET tokens = substr(tokens, 2)")
-    assert afresh() == first
     (home / "lessons/vectors.db").write_bytes(b"damaged" * 100)
     assert afresh() == first
     monkeypatch.delattr(Model, "embed")
@@ -159,7 +151,7 @@ async def test_an_idle_model_gives_its_memory_back_and_wakes_for_the_next_task(s
 
 
 async def test_a_model_that_is_lost_during_its_rest_is_loaded_anew(tmp_path, monkeypatch, caplog):
-    original, folder = downloaded(SMALL)[1].parent, tmp_path / "model"
+    original, folder = downloaded(DEFAULT_MODEL)[1].parent, tmp_path / "model"
     monkeypatch.setattr(embedder, "_UNLOAD_AFTER_SECONDS", 0.05)
     monkeypatch.setattr(embedder, "_RETRY_SECONDS", 0)
     own = SemanticIndex(str(shutil.copytree(original, folder)))

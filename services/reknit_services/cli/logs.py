@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 
-import orjson
+import msgspec
 import structlog
 from structlog.typing import Processor
 
@@ -30,4 +30,4 @@ def configure() -> None:
 
 
 def _as_json(_logger: object, _level: str, fields: object) -> str:
-    return orjson.dumps(fields, default=str).decode()
+    return msgspec.json.encode(fields, enc_hook=str).decode()

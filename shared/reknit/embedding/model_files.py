@@ -2,12 +2,10 @@
 
 A process of its own does the download. A short-lived agent would otherwise start it afresh on every run,
 never finish it, and have the hub client's retries on its stderr.
-That process also converts a model that has no ONNX file.
 """
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,14 +15,11 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from reknit.embedding.onnx_model import ADAPTER, DEFAULT_MODEL, DEFAULT_REVISION, TOKENS, file_version
-from reknit.model.lessons import identity
+from reknit.embedding.onnx_model import DEFAULT_MODEL, DEFAULT_REVISION
 from reknit.util import files, paths, times
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
 _TOKENIZER = "tokenizer.json"
-_CONFIGS, _ORIGINAL = ("config.json", "1_Pooling/config.json"), "model.safetensors"
-_CONVERTER, _CONVERTER_VERSION = "reknit.embedding.modernbert", 1
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _DOWNLOAD_SECONDS = 1800
 _RETRY_SECONDS = 300
@@ -39,12 +34,10 @@ def fetch(model: str, *, retry: bool = True) -> Files:
     Without `retry`, a download that has failed before is not waited for, and only now and then tried again.
     """
     if (folder := Path(model)).is_dir():
-        if _weights_in(folder) or not (original := folder / _ORIGINAL).is_file():
-            return _files_in(folder)
-        name = f".converted/{file_version(original.resolve())}"
-    elif not _REPOSITORY.fullmatch(name := model):
+        return _files_in(folder)
+    if not _REPOSITORY.fullmatch(model):
         raise FileNotFoundError("it is neither a folder nor the name of a repository")
-    download = _Download(model, paths.cache() / "models" / name / _format_id())
+    download = _Download(model, paths.cache() / "models" / model / (_revision(model) or "main"))
     if found := download.result():
         return found
     if retry or not download.failed_at():
@@ -56,9 +49,8 @@ def fetch(model: str, *, retry: bool = True) -> Files:
     raise OSError(download.failure())
 
 
-def _format_id() -> str:
-    """Return a folder name that differs between releases that store a model differently."""
-    return identity(_CONVERTER_VERSION, TOKENS, DEFAULT_REVISION, files.sha256(ADAPTER))
+def _revision(model: str) -> str | None:
+    return DEFAULT_REVISION if model == DEFAULT_MODEL else None
 
 
 def _weights_in(folder: Path) -> Path | None:
@@ -67,21 +59,19 @@ def _weights_in(folder: Path) -> Path | None:
 
 def _files_in(folder: Path) -> Files:
     if not (weights := _weights_in(folder)):
-        raise FileNotFoundError(f"found no {', '.join(_WEIGHTS)} or {_ORIGINAL}")
+        raise FileNotFoundError(f"found no {' or '.join(_WEIGHTS)}")
     if not (folder / _TOKENIZER).is_file():
         raise FileNotFoundError(f"found no {_TOKENIZER}")
     return weights, folder / _TOKENIZER
 
 
 def _checksums(folder: Path) -> bytes:
-    parts = [*_files_in(folder), *folder.glob("onnx/*.onnx_data")]
-    return "\n".join(map(files.sha256, parts)).encode()
+    return "\n".join(map(files.sha256, _files_in(folder))).encode()
 
 
 class _Download:
     def __init__(self, model: str, folder: Path) -> None:
         self._model, self._folder = model, folder
-        self._stage = "download"
         self._lock = folder / "download.lock"
         self._done, self._failed = folder / "download.done", folder / "download.failed"
 
@@ -140,38 +130,24 @@ class _Download:
                 for abandoned in self._folder.rglob("*.incomplete"):
                     abandoned.unlink()
                 self._done.unlink(missing_ok=True)
-                self._obtain()
+                if self._get(_TOKENIZER):
+                    any(map(self._get, _WEIGHTS))
                 files.write_atomically(self._done, _checksums(self._folder))
                 self._failed.unlink(missing_ok=True)
             except Exception as error:  # the library raises plain exceptions
                 why = error.__cause__ or error
-                said = f"its {self._stage} failed: {str(why) or repr(why)}"
+                said = f"its download failed: {str(why) or repr(why)}"
                 files.write_atomically(self._failed, said.encode(errors="replace"))
-
-    def _obtain(self) -> None:
-        if (given := Path(self._model)).is_dir():
-            self._convert(given)
-            shutil.copyfile(given / _TOKENIZER, self._folder / _TOKENIZER)
-        elif self._get(_TOKENIZER) and not any(map(self._get, _WEIGHTS)) and all(map(self._get, _CONFIGS)):
-            self._stage = "conversion"
-            import_module(_CONVERTER).configs(self._folder)  # refuses before the weights are sent
-            self._stage = "download"
-            try:
-                if self._get(_ORIGINAL):
-                    self._convert(self._folder)
-            finally:
-                (self._folder / _ORIGINAL).unlink(missing_ok=True)
-
-    def _convert(self, source: Path) -> None:
-        self._stage = "conversion"
-        import_module(_CONVERTER).convert(source, self._folder / _WEIGHTS[0])
 
     def _get(self, name: str) -> bool:
         hub, errors = map(import_module, ("huggingface_hub", "huggingface_hub.errors"))
         (self._folder / name).unlink(missing_ok=True)  # or the library would keep a damaged one
-        revision = DEFAULT_REVISION if self._model == DEFAULT_MODEL else None
         try:
-            return bool(hub.hf_hub_download(self._model, name, revision=revision, local_dir=self._folder))
+            return bool(
+                hub.hf_hub_download(
+                    self._model, name, revision=_revision(self._model), local_dir=self._folder
+                )
+            )
         except errors.RemoteEntryNotFoundError:
             return False
         except errors.LocalEntryNotFoundError as error:  # also a mirror's 404, if it does not say of what

@@ -1,18 +1,16 @@
 """A sentence-embedding model that runs on this machine. Its libraries are an extra, loaded when needed."""
 
-import math
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from reknit.model.lessons import identity
 
-DEFAULT_MODEL = "ibm-granite/granite-embedding-english-r2"
-DEFAULT_REVISION = "47ea694b257b703fee9253d75c2b1f2985180498"
-ADAPTER = Path(__file__).with_name("adapter.safetensors")
-"""Small changes to the default's weights, which bring a task closer to the failures that it may repeat."""
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 
 INSTALL_HINT = "Run `pip install '.[embeddings]'` in reknit's folder."
 
@@ -22,28 +20,20 @@ CHARACTERS, TOKENS = 2000, 128
 POOLED = "sentence_embedding"
 """The output by which a model stands for a whole text. Without it, the mean of the tokens does."""
 
-
-class Embedding(NamedTuple):
-    whole: bytes  # a vector of length one, in half precision
-    tokens: bytes  # a bit for each dimension of each token: its sign
-
-    @property
-    def token_size(self) -> int:
-        return math.ceil(len(self.whole) / 2 / 8)
-
-    @property
-    def is_well_formed(self) -> bool:
-        return (
-            bool(self.whole and self.tokens)
-            and len(self.whole) % 2 == len(self.tokens) % self.token_size == 0
-        )
+Embedding = bytes
+"""A vector of length one, in half precision."""
 
 
 @cache
 def is_installed() -> bool:
-    return all(
-        map(find_spec, ("huggingface_hub", "numpy", "onnx", "onnxruntime", "safetensors", "tokenizers"))
-    )
+    return all(map(find_spec, ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")))
+
+
+def cosines(task: Embedding, texts: Sequence[Embedding]) -> list[float]:
+    """Return how close each text is to a task. A matrix product would wake threads in somebody's agent."""
+    numpy = import_module("numpy")
+    rows = numpy.frombuffer(b"".join([task, *texts]), "float16").reshape(len(texts) + 1, -1).astype("float32")
+    return list(map(float, numpy.einsum("ij,j->i", rows[1:], rows[0])))
 
 
 def file_version(weights: Path) -> str:
@@ -75,11 +65,7 @@ class Model:
         names = [it.name for it in self._session.get_outputs()]
         outputs = [batch[0] for batch in self._session.run(None, inputs)]
         whole = outputs[names.index(POOLED)] if POOLED in names else outputs[0].mean(axis=0)
-        states = outputs[0][1:-1] if len(outputs[0]) > 2 else outputs[0]  # without the marks at its ends
-        return Embedding(
-            (whole / numpy.linalg.norm(whole)).astype("float16").tobytes(),
-            numpy.packbits(states > 0, axis=1).tobytes(),
-        )
+        return Embedding((whole / numpy.linalg.norm(whole)).astype("float16").tobytes())
 
     def unload(self) -> None:
         """Give the weights' memory back until the next text."""

@@ -20,18 +20,19 @@ class VectorCache:
         found = {}
         with suppress(OSError, sqlite3.Error), _database() as database:
             for text in texts:
-                for row in database.execute(
-                    "SELECT whole, tokens FROM texts WHERE key = ?", [self._key(text)]
+                for [vector] in database.execute(
+                    "SELECT vector FROM vectors WHERE key = ?", [self._key(text)]
                 ):
-                    if (embedded := Embedding(*row)).is_well_formed:
-                        found[text] = embedded
+                    found[text] = vector
         return found
 
     def save(self, embedded: Mapping[str, Embedding]) -> None:
-        rows = [(self._key(text), *each) for text, each in embedded.items()]
+        rows = [(self._key(text), each) for text, each in embedded.items()]
         with suppress(OSError, sqlite3.Error), _database() as database:
-            database.executemany("INSERT OR REPLACE INTO texts VALUES (?, ?, ?)", rows)
-            database.execute("DELETE FROM texts WHERE rowid <= (SELECT max(rowid) FROM texts) - ?", [_KEPT])
+            database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+            database.execute(
+                "DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM vectors) - ?", [_KEPT]
+            )
 
     def _key(self, text: str) -> str:
         return identity(self._model, text)
@@ -42,7 +43,7 @@ def _database() -> Iterator[sqlite3.Connection]:
     path = paths.private("lessons") / "vectors.db"
     try:
         with closing(sqlite3.connect(path, timeout=1)) as database, database:
-            database.execute("CREATE TABLE IF NOT EXISTS texts (key TEXT PRIMARY KEY, whole, tokens)")
+            database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector)")
             yield database
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):

@@ -7,7 +7,6 @@ Until then, or if it fails, nothing is close, and ranking goes by words alone.
 import os
 from collections.abc import Collection
 from functools import cache
-from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 
@@ -22,22 +21,6 @@ EMBED_TIMEOUT = 0.25
 
 _END = 280  # characters from each end of a long task, which together about fill `onnx_model.TOKENS`
 
-# Closeness is measured against what all lessons have in common. A fleet with only a few cannot show that.
-_BASELINE_TEXTS = (
-    "Finish the assignment\nError: it did not work",
-    "Water the plants in the greenhouse\nRuntimeError: the valve is stuck",
-    "Tune the piano before the recital\nValueError: the pitch is out of range",
-    "Bake a loaf of rye bread\nKeyError: 'flour'",
-    "Chart the orbit of a comet\nTypeError: unsupported operand",
-    "Knit a winter scarf\nHTTP 500: something went wrong",
-    "Referee the chess match\nThe request was denied",
-    "Paint the garden fence\nexit status 1",
-    "Could you catalogue the fossils for us, please?",
-    "I need someone to look after the horses on Tuesday.",
-    "Write a short poem about the sea.",
-    "Find out why the old clock runs slow, and fix it",
-)
-
 
 class SemanticIndex:
     """Measures how close lessons are to a task in meaning. Any thread may use it."""
@@ -47,21 +30,27 @@ class SemanticIndex:
 
     def add(self, lessons: Collection[Lesson], timeout: float = 0) -> set[str]:
         """Queue new lessons for embedding. Return the ids of those that are embedded within `timeout`."""
-        return self._embed(lessons, "", timeout)[0].keys() - _BASELINE_TEXTS
+        return set(self._embed(lessons, "", timeout)[0])
 
     def closeness(self, lessons: Collection[Lesson], task: str, timeout: float = EMBED_TIMEOUT) -> Closeness:
+        """Return for each embedded lesson the mean of two cosines: with all of it, and with its own task."""
         task = _ends(task.strip())
         known, sought = self._embed(lessons, task, timeout if task else 0)
-        if not sought or len(known) <= len(_BASELINE_TEXTS):
+        if not sought:
             return {}
-        scores = import_module("reknit.embedding.similarity").closeness(sought, list(known.values()))
-        return {key: score for key, score in zip(known, scores, strict=True) if key not in _BASELINE_TEXTS}
+        found = onnx_model.cosines(sought, [vector for pair in known.values() for vector in pair])
+        return {id: (whole + own) / 2 for id, whole, own in zip(known, found[::2], found[1::2], strict=True)}
 
     def _embed(
         self, lessons: Collection[Lesson], task: str, timeout: float
-    ) -> tuple[dict[str, Embedding], Embedding | None]:
-        texts = {lesson.id: searchable_text(lesson) for lesson in sorted(lessons, key=attrgetter("ts"))}
-        return self.embedder.embed(texts | {text: text for text in _BASELINE_TEXTS}, task, timeout)
+    ) -> tuple[dict[str, tuple[Embedding, Embedding]], Embedding | None]:
+        texts = {}
+        for lesson in sorted(lessons, key=attrgetter("ts")):
+            texts[lesson.id] = whole = searchable_text(lesson)
+            texts[f"task of {lesson.id}"] = lesson.tasks[-1] if lesson.tasks else whole
+        done, sought = self.embedder.embed(texts, task, timeout)
+        pairs = ((it.id, done.get(it.id), done.get(f"task of {it.id}")) for it in lessons)
+        return {id: (whole, own) for id, whole, own in pairs if whole and own}, sought
 
 
 def _ends(task: str) -> str:

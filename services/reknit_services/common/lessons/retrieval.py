@@ -24,9 +24,9 @@ def model(ctx: Context) -> SemanticIndex | None:
 
 
 def prepare(ctx: Context, lessons: Collection[Lesson]) -> None:
-    """Embed new lessons before a task needs them. With only a few, all are used and no model is loaded."""
+    """Embed new lessons before a task needs them."""
     active = [lesson for lesson in lessons if lesson.status == "active"]
-    if len(active) > briefing.AT_LEAST and (index := model(ctx)):
+    if active and (index := model(ctx)):
         index.add(active)
 
 
