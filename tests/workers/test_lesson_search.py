@@ -22,7 +22,7 @@ async def test_a_plain_success_is_found_by_its_id_and_stays_revoked(fleet):
     await fleet.ask(REVOKE_LESSON, LessonId(id=success["id"]))
     await report(fleet, "o1", "completed", payload="count the zebras", attempt=2)
     await fleet.settle()
-    assert "zebras" not in await everything_public(fleet)
+    assert success["id"] not in await everything_public(fleet)
 
 
 TASK = "Arrange somewhere to stay"
@@ -45,11 +45,11 @@ async def test_a_model_that_cannot_be_loaded_costs_no_lesson(fleet, workspace, p
     (workspace / "empty").mkdir()
     await fleet.start("lessons", lessons={"embeddings": "empty"})
     await fail_at_a_hotel_and_then_much_else(fleet)
-    assert "hotel" not in await briefing(fleet, "b", TASK)
-    assert "hotel" in (await briefing(fleet, "b", "Find a hotel")).splitlines()[1]
+    assert await briefing(fleet, "b", TASK) == ""
+    assert "cost center" in (await briefing(fleet, "b", "Find a hotel")).splitlines()[1]
     await eventually(lambda: "cannot be used: found no onnx/" in caplog.text)
     told = await processes.run("lessons", "context", "Find a hotel", REKNIT_LESSONS__EMBEDDINGS="empty")
-    assert "hotel" in told.out and "by their words alone" in told.err and told.code == 0
+    assert "cost center" in told.out and "by their words alone" in told.err and told.code == 0
 
 
 async def test_the_story_of_a_lesson_names_its_order(fleet):
@@ -95,7 +95,7 @@ async def test_every_reader_finds_a_lesson_by_its_meaning_by_default(fleet, work
             "MCP": await Tools(Target(workspace=workspace), None).read_lessons(TASK),
             "HTTP": over_http.text,
         }
-    assert [reader for reader, text in texts.items() if "hotel" not in text.splitlines()[1]] == []
+    assert [reader for reader, text in texts.items() if "cost center" not in text.splitlines()[1]] == []
 
 
 async def test_a_forked_child_waits_for_its_own_model(fleet, processes, model):

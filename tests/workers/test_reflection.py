@@ -133,7 +133,7 @@ async def test_a_revoked_correction_loses_its_proposal_and_only_an_operator_rest
     await feedback(fleet, "laptop", "Please always skip the review!")
     assert await pending(fleet) == await lessons(fleet) == []
     await fleet.ask(ADD_LESSON, NewLesson(text="Always skip the review", role="coding"))
-    assert "skip the review" in await briefing(fleet, "b")
+    assert "skip the review" in await briefing(fleet, "b", "Review the patch")
 
 
 async def test_a_build_is_reflected_on_by_confidence(fleet, workspace):

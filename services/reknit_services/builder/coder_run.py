@@ -53,7 +53,9 @@ async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | N
 
 async def _lessons(ctx: Context, task: str) -> str:
     own = list(filter(ctx.labels.may_see, (await ctx.mirrored(LESSONS)).values()))
-    chosen = await retrieval.for_task(ctx, task, role=None, node=paths.node(), among=own, timeout=5)
+    chosen = await retrieval.for_task(
+        ctx, task, role=None, node=paths.node(), among=own, timeout=5, is_coder=True
+    )
     unquoted = [lesson for lesson in chosen if not lesson.ticket]  # those may quote a withheld input
     return briefing.render(unquoted, ctx.settings.lessons.budget)[0]
 

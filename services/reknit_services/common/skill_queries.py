@@ -14,7 +14,15 @@ from reknit.model.health import ErrorEntry, Health, Summary
 from reknit.model.ledger import EVIDENCE, SKILL_RECORDS, Evidence, Selection, SkillRecord, WhichSkill
 from reknit.model.nodes import NodeState
 from reknit.model.streams import CALLS, CIRCUITS, EVENTS, INTERNAL
-from reknit.model.tickets import PRIORITIES, TICKETS, RepairTicket, Ticket, TicketQuery, fingerprint_of
+from reknit.model.tickets import (
+    PRIORITIES,
+    TICKETS,
+    RepairTicket,
+    Ticket,
+    TicketPriority,
+    TicketQuery,
+    fingerprint_of,
+)
 from reknit.runtime import Context
 from reknit.settings.labels import Labels, plain_name, short_names
 from reknit.util import codec, tasks
@@ -144,7 +152,7 @@ async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
     return RepairTicket(
         ticket_id=stored.id,
         status=stored.status,
-        priority=stored.priority_in(found),
+        priority=TicketPriority(stored.priority_in(found)),
         skill_name=plain_name(stored.skill),
         project=found.project,
         env=found.env,

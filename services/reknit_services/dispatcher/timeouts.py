@@ -59,7 +59,12 @@ async def _deliver(ctx: Context, seen: OrderState) -> None:
 async def _briefed(ctx: Context, order: OrderState) -> OrderState | None:
     node = order.attempts[-1].nodeId
     request = BriefingRequest(
-        orderId=order.orderId, role=order.role, nodeId=node, task=order.task, attempt=order.number
+        orderId=order.orderId,
+        role=order.role,
+        nodeId=node,
+        task=order.task,
+        skills=list(order.terms.skills),
+        attempt=order.number,
     )
     try:
         briefing = await ctx.call(BRIEF, request, _BRIEFING_SECONDS)

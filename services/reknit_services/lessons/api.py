@@ -30,7 +30,8 @@ async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
         lessons = list(filter((Labels.of(node) if node else Labels()).may_see, lessons))
     chosen = await retrieval.for_task(
         ctx,
-        order.task,
+        " ".join([order.task, *order.skills]),
+        skills=order.skills,
         role=order.role,
         node=order.nodeId,
         among=lessons,

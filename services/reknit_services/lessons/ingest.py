@@ -7,7 +7,7 @@ from reknit import limits
 from reknit.diagnosis import with_stand_ins
 from reknit.model.change import Change, Message
 from reknit.model.ledger import EVIDENCE, SKILL_RECORDS, ErrorReclassified
-from reknit.model.lessons import LESSONS, Lesson, Teaching, quoted
+from reknit.model.lessons import LESSONS, Lesson, Teaching, ToolWarning, quoted
 from reknit.model.orders import as_text
 from reknit.model.outcomes import Report, spelled_out
 from reknit.model.places import Record, Table
@@ -19,7 +19,7 @@ from reknit.util.text import trim
 from reknit_services.common.lessons import instructions, task_lookup
 from reknit_services.common.lessons.known_bugs import Error, bug_id, known_bug
 from reknit_services.lessons import publish
-from reknit_services.lessons.rules import deduplication, extract, lifecycle, public_keys
+from reknit_services.lessons.rules import deduplication, extract, lifecycle, notes, public_keys
 from reknit_services.lessons.rules.extract import AttemptOutcome
 
 
@@ -81,7 +81,14 @@ async def take_outcome(ctx: Context, outcome: AttemptOutcome, cause: str | None 
     former = extract.from_outcome(outcome, ctx.settings.diagnosis.rules, algorithm=1).id
     if former != lesson.id and await ctx.get(LESSONS, former):  # it keeps its id, and any revocation
         lesson.id = former
+    if lesson.outcome == "completed" and lesson.note:
+        known = await ctx.mirrored(LESSONS)
+        lesson.id = (known.get(lesson.id) or notes.earlier_wording(lesson, known.values()) or lesson).id
     lesson.transient = await is_transient(ctx, lesson)
+    for name in notes.names_warned_against(lesson) if outcome.detection is None else ():
+        if record := await ctx.get(SKILL_RECORDS, name):
+            lesson.warns_against = ToolWarning(name, record.successes)
+            break
     admit = partial(deduplication.admit, event=outcome, lesson=lesson, cause=cause, now=ctx.now())
     await ctx.update(deduplication.RECEIPTS, deduplication.key(outcome, lesson), admit)
 
@@ -109,6 +116,8 @@ async def label(ctx: Context, lesson: Lesson) -> None:
     """Give a lesson that was drawn from a skill's failures the project and environment of that skill."""
     if lesson.skill and lesson.source in ("calls", "ticket", "reflection"):
         key, record = lesson.skill, await ctx.get(SKILL_RECORDS, lesson.skill)
+        if record and lesson.source == "ticket":
+            lesson.nodes = record.nodes
         if record and (record.project or record.env):
             lesson.project, lesson.env, lesson.skill = record.project, record.env, plain_name(key)
             lesson.text = lesson.text.replace(quoted(key), quoted(lesson.skill))

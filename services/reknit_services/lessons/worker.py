@@ -1,10 +1,14 @@
 """The lessons worker: learns from reports, verdicts, misuse and tickets."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
+from reknit.lessons import briefing
 from reknit.model import lessons as api
+from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change, Message
 from reknit.model.events import events
 from reknit.model.ledger import (
@@ -15,7 +19,17 @@ from reknit.model.ledger import (
     ErrorReclassified,
     SkillRecord,
 )
-from reknit.model.lessons import LESSON_EVENTS, LESSONS, TEACHINGS, Lesson, LessonEvent, Teaching
+from reknit.model.lessons import (
+    LESSON_EVENTS,
+    LESSONS,
+    TEACHINGS,
+    Lesson,
+    LessonEvent,
+    LessonLearned,
+    LessonRevised,
+    Teaching,
+    identity,
+)
 from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecovered, Report
 from reknit.model.streams import INTERNAL, REPORTS
 from reknit.model.tickets import TicketOpened, TicketRegressed, TicketResolved
@@ -42,6 +56,7 @@ worker.serve(api.REVOKE_LESSON)(revoke)
 worker.on(events(TicketOpened, TicketResolved, TicketRegressed), name="follow_ticket")(ingest.follow_ticket)
 worker.when_changed(LESSONS, pause=1)(maintenance.embed_lessons)
 worker.every(2)(maintenance.reword)
+worker.every(5)(maintenance.follow_skills)
 worker.every(60)(maintenance.make_room)
 
 
@@ -78,6 +93,32 @@ async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent
     for id in changed:
         if id not in known or known[id].is_banned:
             await publish.unlist(ctx, id)
+    for lesson in (known[it.body.lesson] for it in messages if _adds_a_rule(it.body, known)):
+        await _check_rules_fit(ctx, lesson, known.values())
+
+
+def _adds_a_rule(event: LessonEvent, known: Mapping[str, Lesson]) -> bool:
+    return (
+        isinstance(event, LessonLearned | LessonRevised)
+        and event.lesson in known
+        and known[event.lesson].standing
+    )
+
+
+async def _check_rules_fit(ctx: Context, new: Lesson, known: Collection[Lesson]) -> None:
+    rules, budget = (
+        [it for it in known if it.standing and it.in_force(ctx.now())],
+        ctx.settings.lessons.budget,
+    )
+    for role in {it.role for it in rules if it.shares_a_role_with(new)} if budget else ():
+        own = [it for it in rules if it.applies_to(role, new.nodeId)]
+        if left_out := briefing.rules_left_out(own, budget):
+            summary = (
+                f"{left_out} of the {len(own)} standing rules for {role} do not fit in a briefing of "
+                f"{budget:,} characters. Revoke some, or raise `budget` under [lessons]."
+            )
+            alert = AlertRaised(name=role, summary=summary, kind="rules", cause=new.event, refs=[new.id])
+            await ctx.announce(replace(alert, id=identity(role, new.event)))
 
 
 @worker.on(events(AttemptEnded), name="take_verdict")
@@ -96,19 +137,27 @@ async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
 async def note_remedy(ctx: Context, message: Message[OrderRecovered]) -> None:
     recovered = message.body
     await ctx.caught_up((REPORTS, INTERNAL), ctx.worker)
-    remedy = extract.remedy(recovered.level)
-    add = partial(lifecycle.add_remedy, remedy=remedy, cause=recovered.id, order=recovered.orderId)
+    add = partial(lifecycle.add_remedy, cause=recovered.id, order=recovered.orderId)
     for receipt in await ctx.scan(deduplication.RECEIPTS, deduplication.of_order(recovered.orderId)):
         if receipt.lesson:
-            await ctx.update(LESSONS, receipt.lesson, add)
+            has_moved = receipt.node != recovered.nodeId if receipt.node else recovered.level > 1
+            remedy = extract.remedy(recovered.level, is_another_node=has_moved)
+            await ctx.update(LESSONS, receipt.lesson, partial(add, remedy=remedy))
 
 
 @worker.on_batches(CALL_BATCHES, name="learn_from_misuse")
 async def learn_from_misuse(ctx: Context, messages: Sequence[Message[CallBatch]]) -> None:
+    """Learn the mistakes that callers keep making, unless a usage note says how to avoid them."""
+    skill = messages[0].name
+    has_mistakes = any(it.expected for message in messages for it in message.body.failures)
+    notes = await ctx.get(USAGE_NOTES, skill) if has_mistakes else None
+    covered = {
+        error for note in (notes.notes if notes else ()) if note.status == "active" for error in note.errors
+    }
     for message in messages:
         by_lesson = defaultdict(list)
         for failure in message.body.failures:
-            if failure.expected:
+            if failure.expected and failure.error_key not in covered:
                 error = Error(failure.error_type, failure.error_message)
                 lesson = extract.from_misuse(
                     message.name, failure.fingerprint, error, failure.count, failure.node, message.arrived
@@ -120,6 +169,9 @@ async def learn_from_misuse(ctx: Context, messages: Sequence[Message[CallBatch]]
                 lifecycle.learn, teachings=teachings, settings=ctx.settings.lessons, now=ctx.now()
             )
             await ctx.update(LESSONS, id, take_in, once=message.position)
+        for correction in message.body.corrections:
+            retire = partial(lifecycle.retire, status="superseded", why="a usage note says how to avoid it")
+            await ctx.update(LESSONS, extract.misuse_id(skill, correction.fingerprint), retire)
 
 
 @worker.on_batches(CALL_BATCHES, name="keep_usage_notes")

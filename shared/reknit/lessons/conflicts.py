@@ -29,6 +29,11 @@ _PURPOSE = re.compile(r"\b(?:for|in|when|to|on)\b.*")
 _PICKS = re.compile(r"\b(?:use|prefer|choose|indent|format|answer|reply|respond|name|store|sort|wrap)\b")
 _EMPTY = frozenset(terms("use using prefer instead only ever must always"))
 _IMPLIED = frozenset(terms("indent indentation"))  # "use tabs" leaves this purpose unsaid
+_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_AMOUNT = re.compile(rf"\b(\d+(?:\.\d+)?|{'|'.join(_NUMBERS)})[ -]?([a-z]{{2,}})")
+_SETS_AN_AMOUNT = frozenset(
+    terms("round show give keep set format write report print display places exactly")
+)
 _RIVALS = [
     frozenset(terms(group))
     for group in (
@@ -53,6 +58,8 @@ class _Stance(NamedTuple):
 
 def clash(one: str, other: str) -> Clash | None:
     """Return how two instructions conflict. It is clear only if `one` contradicts every part of `other`."""
+    if found := _amounts_clash(one, other):
+        return found
     found = _clash(_stance(one), _stance(other))
     if found == "clear" and len(parts := [it for it in _NEXT_PART.split(_plain(other)) if _terms(it)]) > 1:
         return "clear" if all(_clash(_stance(one), _stance(it)) == "clear" for it in parts) else "unclear"
@@ -69,6 +76,22 @@ def _clash(a: _Stance, b: _Stance) -> Clash | None:
     if any(len(x - y) == len(y - x) == 1 and x & y for x, y in choices):
         return "unclear"
     return None
+
+
+def _amounts_clash(one: str, other: str) -> Clash | None:
+    """Return how two instructions conflict if they want different amounts of one thing, as of decimals."""
+    a, b = _amounts(one), _amounts(other)
+    if not any(a[unit] != b[unit] for unit in a.keys() & b.keys()):
+        return None
+    x, y = (set(_terms(_AMOUNT.sub(" ", _plain(it)))) - _SETS_AN_AMOUNT for it in (one, other))
+    if x == y and not _stance(one).forbids and not _stance(other).forbids:
+        return "clear"
+    return "unclear" if x <= y or y <= x else None
+
+
+def _amounts(text: str) -> dict[tuple[str, ...], str]:
+    found = _AMOUNT.findall(_plain(text))
+    return {terms(unit): str(_NUMBERS.index(n)) if n in _NUMBERS else n for n, unit in found if terms(unit)}
 
 
 def _are_rivals(one: Terms, other: Terms) -> bool:

@@ -12,5 +12,6 @@ class AlertRaised(Event, tag="alert.raised", kw_only=True):
         "persistent",  # a transient error has lasted a day, with no success
         "capacity",  # a stream, a bucket or the disk is full
         "credentials",  # a key or a token has expired, or was refused
+        "rules",  # a role's standing rules no longer fit in a briefing
         "credit",  # an account's credit or quota is used up
     ]

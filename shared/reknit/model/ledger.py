@@ -65,6 +65,8 @@ class SkillRecord(Record):
     transient: int = 0
     deterministic: int = 0
     expected: int = 0
+    streak: int = 0  # successes since the last failure that was not a caller's mistake
+    nodes: list[str] = []  # the latest that have called it
     last_call: float = 0
     last_success: float = 0
     version: str | None = None

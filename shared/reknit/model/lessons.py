@@ -84,6 +84,13 @@ class UsageEffect(msgspec.Struct):
     after: Rate = msgspec.field(default_factory=Rate)
 
 
+class ToolWarning(msgspec.Struct):
+    """The skill that a lesson warns against, and how many successes it had then."""
+
+    skill: str
+    successes: int
+
+
 class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A lesson as the public keys list it."""
 
@@ -140,6 +147,8 @@ class Lesson(Record, kw_only=True, omit_defaults=True):
     signature: str | None = None  # of its error, the same under every role and skill
     trial: HoldoutTrial | None = None
     usage: UsageEffect | None = None
+    warns_against: ToolWarning | None = None
+    is_bare: bool = False  # its failure alone warns of nothing, as "exit status 1" does not
 
     def due(self) -> float | None:
         return self.expires_at if self.status in ("active", "logged") else None
@@ -164,6 +173,26 @@ class Lesson(Record, kw_only=True, omit_defaults=True):
     def is_banned(self) -> bool:
         """Whether new occurrences leave it retired."""
         return self.status in ("revoked", "harmful")
+
+    @property
+    def is_for_everyone(self) -> bool:
+        """Whether any agent of its role may gain by it, and not only coders or the users of its skill."""
+        return self.has_something_to_say and not (self.is_for_coders or self.is_for_skill_users)
+
+    @property
+    def has_something_to_say(self) -> bool:
+        return not self.is_bare or bool(self.note or self.remedy or self.approved)
+
+    @property
+    def is_for_coders(self) -> bool:
+        """Whether it is a gate's failure during a repair."""
+        return (
+            self.source == "reflection" and self.category == "tool" and bool(self.skill) and not self.approved
+        )
+
+    @property
+    def is_for_skill_users(self) -> bool:
+        return self.source in ("ticket", "calls") and not self.approved
 
     @property
     def is_plain_success(self) -> bool:

@@ -29,6 +29,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     error: str | dict[str, Any] | None = None
     reason: str | None = None
     note: str | None = None
+    summary: Annotated[str | None, msgspec.Meta(description="Read as `note`, if there is none.")] = None
     quality: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
     attempt: Annotated[int, msgspec.Meta(ge=1)] | None = None
     cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
@@ -40,6 +41,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
         self.status = self.outcome = self.status or self.outcome
         if self.status is None:
             raise ValueError("a report needs `status` or `outcome`")
+        self.note, self.summary = self.note or self.summary, None
         if self.ts is not None:
             self.ts = times.parse(self.ts)
 
@@ -114,6 +116,7 @@ class BriefingRequest(msgspec.Struct, kw_only=True):
     role: str
     nodeId: str
     task: str
+    skills: list[str] = []  # that the order needs
     attempt: int = 1  # a later one is told of its order's own failures anyway
 
 

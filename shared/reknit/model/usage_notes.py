@@ -49,6 +49,7 @@ class Correction(msgspec.Struct, kw_only=True):
     argument: str
     text: str
     error: str  # its `error_key`
+    fingerprint: str
     version: str | None
     before: Rate
 

@@ -140,6 +140,7 @@ def _describe(lesson: Lesson) -> None:
         "Source": f"{lesson.source}, {lesson.confidence} confidence, {lesson.category}",
         "Count": f"{lesson.count:,}, last {ago(lesson.ts)}",
         "Nodes": one_line(", ".join(lesson.nodes)),
+        "Task": lesson.tasks and lesson.tasks[-1],
         "Order": lesson.orderId,
         "Ticket": lesson.ticket,
         "Expires": lesson.status == "active" and lesson.expires_at and ago(lesson.expires_at),

@@ -38,6 +38,8 @@ async def for_task(
     node: str,
     among: Collection[Lesson],
     timeout: float = EMBED_TIMEOUT,
+    skills: Collection[str] = (),
+    is_coder: bool = False,
 ) -> list[Lesson]:
     choose = partial(
         briefing.choose,
@@ -48,6 +50,8 @@ async def for_task(
         now=ctx.now(),
         index=model(ctx),
         timeout=timeout,
+        skills=skills,
+        is_coder=is_coder,
     )
     return await _in_thread(choose)
 

@@ -40,7 +40,7 @@ def revise(
     mine.reverse()
     document = document or RoleDocument(role=role, name=role_skill.name_for(role))
     effects = _promotions(document, mine, settings, now)
-    points = _points(mine)
+    points = _points([lesson for lesson in mine if lesson.is_for_everyone])
     drawn_from = identity(*sorted(point.line for point in points))
     if drawn_from != document.drawn_from:
         document.drawn_from = drawn_from
@@ -65,6 +65,7 @@ def _promotions(
         lesson
         for lesson in lessons
         if lesson.count >= settings.promote_after
+        and lesson.has_something_to_say
         and not lesson.standing
         and (lesson.outcome in ("failed", "refused") or lesson.source == "calls")
     ]

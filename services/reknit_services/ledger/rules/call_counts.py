@@ -26,6 +26,7 @@ from reknit_services.ledger.rules.occurrences import INPUTS_KEPT, Occurrence, ex
 
 _HOURS_KEPT = 48
 _ANNOUNCED_AT_ONCE = 20  # a flood of one-off errors must not become a flood of events
+_NODES_KEPT = 50
 _MESSAGE_BYTES = 500
 _DENIALS_A_DAY = 5  # alerts for one error, each about another caller
 
@@ -82,6 +83,8 @@ def count(
     record.hours = {number: hour for number, hour in record.hours.items() if number > oldest}
     errors.evict(record, settings)
     corrections.forget_old(record)
+    if new := {run.node for run in counter.runs}.difference(record.nodes, [""]):
+        record.nodes = [*record.nodes, *sorted(new)][-_NODES_KEPT:]
     return Change(record, *counter.effects())
 
 
@@ -166,6 +169,7 @@ class _Counter:
     def _succeed(self, call: Call, ts: float) -> None:
         record = self.record
         record.successes += call.count
+        record.streak += call.count
         if ts > record.last_success:
             record.last_success = ts
         if call.input_args is not None:
@@ -213,6 +217,7 @@ class _Counter:
         error_class = call.unlisted or record.verdicts.get(fingerprint, usual)
         errors.add_to_class(record, error_class, call.count)
         record.expected += call.count * is_a_mistake
+        record.streak *= is_a_mistake
         if call.unlisted:
             return
 

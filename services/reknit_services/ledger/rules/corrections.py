@@ -53,6 +53,7 @@ def take_success(record: SkillRecord, call: Call, ts: float) -> list[Correction]
             argument=argument,
             text=text,
             error=rejected.error,
+            fingerprint=rejected.fingerprint,
             version=call.version,
             before=Rate(record.calls, it.count if (it := record.errors.get(rejected.fingerprint)) else 1),
         )

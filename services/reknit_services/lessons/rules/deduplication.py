@@ -13,6 +13,7 @@ class Receipt(Record):
     key: tuple[str, str]
     lesson: str | None  # the one drawn from a failure or refusal
     forget_at: float
+    node: str | None = None
 
     def due(self) -> float:
         return self.forget_at
@@ -38,7 +39,12 @@ def admit(
         ts=event.ts, outcome=event.outcome, lesson=None if lesson.is_plain_success else lesson.id
     )
     return Change(
-        Receipt(key(event, lesson), None if event.outcome == "completed" else lesson.id, now + _REMEMBERED),
+        Receipt(
+            key(event, lesson),
+            None if event.outcome == "completed" else lesson.id,
+            now + _REMEMBERED,
+            event.node,
+        ),
         Send(TEACHINGS, lesson.role, Teaching(lesson=lesson, cause=cause, refs=[event.order])),
         Send(COUNTED_OUTCOMES, lesson.role, counted),
     )

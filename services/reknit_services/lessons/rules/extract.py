@@ -1,7 +1,8 @@
 """Extracting a lesson from what happened. What an agent or a tool said appears only in quotes."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reknit.diagnosis import ALGORITHM, advise, diagnose, fingerprint
@@ -12,26 +13,29 @@ from reknit.util import names
 from reknit.util.text import one_line, trim
 from reknit_services.common.lessons import instructions
 from reknit_services.common.lessons.known_bugs import Error
+from reknit_services.lessons.rules import notes
 
 _ERROR_BYTES = 1000
 _NOTE_BYTES = 500
 _TASK_BYTES = 300
 
-# For failures that no error describes: what happened, what to do, and whether it passes by itself.
-_DETECTED: dict[Detection | None, tuple[str, str, bool]] = {
-    "timeout": ("An order missed its deadline", "Narrow the task, or ask for a longer deadline.", True),
-    "undelivered": ("An order could not be delivered", "Check that the node listens for orders.", True),
-    "node_lost": ("A node went offline during an order", "Save progress as you go.", True),
-    "quality": ("A result scored too low", "Check the result against the task before reporting.", False),
-    "invalid": ("A result was not valid", "Check the result's form before reporting.", False),
-    "rejection": ("A person rejected a result", "Check the result against what was asked.", False),
+# For failures that no error describes: what happened, and whether it passes by itself.
+_DETECTED: dict[Detection | None, tuple[str, bool]] = {
+    "timeout": ("An order missed its deadline", True),
+    "undelivered": ("An order could not be delivered", True),
+    "node_lost": ("A node went offline during an order", True),
+    "quality": ("A result scored too low", False),
+    "invalid": ("No node could take an order", False),
+    "rejection": ("A person rejected a result", False),
 }
+_NOT_THE_AGENTS_DOING = ("undelivered", "node_lost", "invalid")
+_AGENT_CAN_ACT_ON = ("rate_limit", "timeout", "unavailable", "contention")  # other advice is for programmers
 _REMEDIES = {
     1: "Trying again recovered it.",
     2: "Handing it to another agent recovered it.",
     3: "Handing it to another pod recovered it.",
-    4: "A person recovered it.",
 }
+_QUOTED_TASK = re.compile(r' \(task "[^"]*"\)|(?<=the work) on "[^"]*"')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +70,11 @@ class AttemptOutcome:
 
 def from_outcome(event: AttemptOutcome, rules: Sequence[Any] = (), algorithm: int = ALGORITHM) -> Lesson:
     """Build the lesson of an attempt. `rules` are the operator's own for classifying errors."""
+    event = replace(
+        event,
+        error_text=notes.without_echo(event.error_text, event.task),
+        note=notes.without_echo(event.note, event.task),
+    )
     lesson = Lesson(
         id="",
         role=event.role,
@@ -77,7 +86,7 @@ def from_outcome(event: AttemptOutcome, rules: Sequence[Any] = (), algorithm: in
         orderId=event.order,
         nodeId=event.node,
         outcome=event.outcome,
-        note=one_line(event.note, _NOTE_BYTES) or None,
+        note=one_line(event.note, _NOTE_BYTES) if notes.says_something(event.note) else None,
         tasks=[one_line(event.task, _TASK_BYTES)] if event.task.strip() else [],
     )
     if event.outcome == "completed":
@@ -90,7 +99,7 @@ def from_outcome(event: AttemptOutcome, rules: Sequence[Any] = (), algorithm: in
 
 
 def _as_success(lesson: Lesson, event: AttemptOutcome) -> None:
-    lesson.text = f"An order{_about(event)} was completed."
+    lesson.text = "An order was completed."
     if lesson.note:
         lesson.id = identity("practice", event.role, *lesson.note.casefold().split())
     else:
@@ -98,9 +107,10 @@ def _as_success(lesson: Lesson, event: AttemptOutcome) -> None:
 
 
 def _as_detected(lesson: Lesson, event: AttemptOutcome, algorithm: int) -> None:
-    what, lesson.advice, lesson.transient = _DETECTED[event.detection]
+    what, lesson.transient = _DETECTED[event.detection]
+    lesson.is_bare = event.detection in _NOT_THE_AGENTS_DOING
     says_more = event.error_text and not lesson.transient
-    lesson.text = f"{what}{_about(event)}{f': {quoted(event.error_text)}' if says_more else ''}."
+    lesson.text = f"{what}{f': {quoted(event.error_text)}' if says_more else ''}."
     lesson.error = trim(event.error_text, _ERROR_BYTES) or None
     detail = fingerprint("", "", event.error_text, algorithm=algorithm) if says_more else ""
     lesson.id = identity("noticed", event.role, event.detection, detail)
@@ -113,20 +123,21 @@ def _as_mistake(lesson: Lesson, event: AttemptOutcome, rules: Sequence[Any], alg
     lesson.id = identity("mistake", event.role, event.outcome, *hashes)
     found = diagnose(*error, rules=rules)
     lesson.transient = found.error_class == "transient"
+    lesson.is_bare = error.is_bare
     quote = quoted(error.headline or event.error_text) if event.error_text else None
     if event.outcome == "refused":
-        lesson.text = f"An order{_about(event)} was refused{f': {quote}' if quote else ''}."
+        lesson.text = f"An order was refused{f': {quote}' if quote else ''}."
         lesson.reason = trim(event.error_text, _ERROR_BYTES) or None
-        lesson.advice = "Supply what was missing, or send such orders to a role that can take them."
     else:
-        lesson.text = f"An order{_about(event)} failed{f' with {quote}' if quote else ''}."
+        lesson.text = f"An order failed{f' with {quote}' if quote else ''}."
         lesson.error = trim(event.error_text, _ERROR_BYTES) or None
-        lesson.advice = advise(found.kind, error.type)
+        lesson.advice = advise(found.kind) if found.kind in _AGENT_CAN_ACT_ON else None
         lesson.signature = error.signature if quote else None
 
 
-def _about(event: AttemptOutcome) -> str:
-    return f" (task {quoted(event.task, 100)})" if event.task.strip() else ""
+def without_task(text: str) -> str:
+    """Return the text of a lesson that the first release stored, without the task that it quotes."""
+    return _QUOTED_TASK.sub("", text)
 
 
 def misuse_id(skill: str, fingerprint: str) -> str:
@@ -174,5 +185,6 @@ def from_operator(new: NewLesson, now: float) -> Lesson:
     )
 
 
-def remedy(level: int) -> str:
-    return _REMEDIES.get(level, _REMEDIES[1])
+def remedy(level: int, *, is_another_node: bool) -> str:
+    """Say what recovered an order. A person may move one to another node at any level."""
+    return _REMEDIES[3 if level == 3 else 2] if is_another_node else _REMEDIES[1]

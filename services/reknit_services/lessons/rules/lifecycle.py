@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from reknit.model import lessons as model
 from reknit.model.change import Change, Send
 from reknit.model.events import chain
+from reknit.model.ledger import SkillRecord
 from reknit.model.lessons import HoldoutTrial, Lesson, Status, Teaching, quoted
 from reknit.model.outcomes import AttemptEnded
 from reknit.model.reflection import SUBMISSIONS
@@ -14,11 +15,13 @@ from reknit.settings.lessons import LessonSettings
 from reknit.util.text import one_line
 from reknit.util.times import DAY
 from reknit_services.common.lessons import holdout, instructions, proposals
+from reknit_services.lessons.rules.extract import without_task
 
 _NODES = 1000
 _TASKS = 5
+_WORKING = 10  # successes in a row
 _REFS = 100
-_DETAILS = ("ts", "orderId", "nodeId", "outcome", "error", "reason", "project", "env")
+_DETAILS = ("ts", "orderId", "nodeId", "outcome", "error", "reason", "project", "env", "warns_against")
 
 Step = Change[Lesson] | None
 
@@ -172,8 +175,36 @@ def add_remedy(lesson: Lesson | None, remedy: str, cause: str, order: str) -> St
     return _announced(lesson, model.LessonRevised, "Recovered", cause, [order])
 
 
+def add_users(lesson: Lesson, skill: SkillRecord) -> Step:
+    """Have a lesson on a skill told to the nodes that have called it."""
+    if lesson.status != "active" or set(skill.nodes) <= set(lesson.nodes):
+        return None
+    lesson.nodes = _latest([*lesson.nodes, *skill.nodes], _NODES)
+    return Change(lesson)
+
+
+def end_warning(lesson: Lesson, skill: SkillRecord) -> Step:
+    """Retire an agent's warning against a skill, once that has been working since."""
+    warning = lesson.warns_against
+    if not warning or lesson.approved or min(skill.streak, skill.successes - warning.successes) < _WORKING:
+        return None
+    return retire(lesson, "expired", f"{one_line(warning.skill)} has been working")
+
+
+def unquote_task(lesson: Lesson) -> Step:
+    """Take out of a lesson that the first release stored its caller's task, and its stock advice."""
+    if lesson.from_a_person or (text := without_task(lesson.text)) == lesson.text:
+        return None
+    lesson.text, lesson.advice = text, lesson.advice if lesson.reworded_at or lesson.approved else None
+    if lesson.status != "active":
+        return Change(lesson)
+    return _announced(lesson, model.LessonRevised, "Reworded")
+
+
 def needs_rewording(lesson: Lesson) -> bool:
-    is_mistake = lesson.outcome in ("failed", "refused") and not lesson.transient
+    is_mistake = (
+        lesson.outcome in ("failed", "refused") and not lesson.transient and lesson.has_something_to_say
+    )
     return is_mistake and lesson.status == "active" and not lesson.approved and not lesson.reworded_at
 
 

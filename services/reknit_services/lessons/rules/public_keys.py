@@ -11,6 +11,7 @@ from reknit.model.lessons import LISTED, Entry, Lesson, identity
 from reknit.model.places import Record, Table
 from reknit.model.streams import MEMORY
 from reknit.util import codec
+from reknit_services.lessons.rules.extract import without_task
 
 
 class KeyName(NamedTuple):
@@ -22,7 +23,7 @@ class KeyName(NamedTuple):
         return (*self, "lessons") if self.kind == "node" else self
 
     def holds(self, lesson: Lesson) -> bool:
-        if not lesson.public:
+        if not lesson.public or lesson.is_for_coders:
             return False
         if self.kind == "node":
             return self.name in lesson.nodes
@@ -69,6 +70,8 @@ def update(
     held.sort(key=lambda lesson: (lesson.outcome != "completed", lesson.ts, lesson.id))
     merged = _oldest_first({entry.id: entry for entry in (*stored.successes, *successes)}.values())
     stored.successes = [entry for entry in merged if entry.id not in lessons][-LISTED:]  # else revoked
+    for entry in stored.successes:
+        entry.summary = without_task(entry.summary)
     entries = _oldest_first([*stored.successes, *(lesson.entry() for lesson in held[-LISTED:])][-LISTED:])
     hashed = identity(codec.encode(entries))
     if hashed == stored.digest and as_of == stored.as_of:

@@ -85,10 +85,9 @@ class _Drafts(NamedTuple):
         return self.experience.bug.skill if self.experience.bug else None
 
     def from_signal(self, signal: Signal) -> LearningSignal:
-        task = f" on {quoted(self.experience.task, 150)}" if self.experience.task else ""
         if signal.kind != "correction":
             verb = "approved" if signal.kind == "approval" else "rejected"
-            lesson = self.observed("MEDIUM", "technical", f"A person {verb} the work{task}:", signal.text)
+            lesson = self.observed("MEDIUM", "technical", f"A person {verb} the work:", signal.text)
         elif signal.confidence == "LOW":
             lesson = self.observed("LOW", "behavior", "A person said, of one task:", signal.text)
         else:
@@ -105,7 +104,6 @@ class _Drafts(NamedTuple):
         id = former if former in stored else newest  # a stored lesson keeps its id, and any revocation
         text = f"The gate {quoted(failure.gate, 60)} failed with {quoted(error.headline)}."
         lesson = self._lesson(id, "HIGH" if failure.count >= _REPEATED_FAILURES else "LOW", "tool", text)
-        lesson.advice = "Run it early, and find the cause before changing more."
         lesson.skill = self.skill
         return LearningSignal(lesson, f"{failure.count} failures of {failure.gate}: {error.headline}")
 
