@@ -15,6 +15,8 @@ from support.waiting import eventually
 
 pytestmark = [pytest.mark.runtimes, pytest.mark.timeout(600)]
 
+MONITORED = {"command": BROKEN, "description": "Watch", "timeout_ms": 3000}
+
 
 @pytest.fixture
 async def plug_in(fleet, workspace, tmp_path):
@@ -86,3 +88,62 @@ async def test_a_script_that_hangs_is_a_time_out(kind, tool, limit, plug_in, fle
     (workspace / ".claude/skills/weather/run.py").write_text("import time; time.sleep(100)")
     await (await plug_in(kind)).converse("Go on", (tool, {"command": BROKEN, limit: 1000}))
     assert [error.error_type for error in (await health(fleet, "weather", 1)).errors] == ["TimeoutExpired"]
+
+
+def write_skill(workspace, folder, body="Add the invoices up."):
+    (workspace / folder).mkdir(parents=True, exist_ok=True)
+    name = folder.rpartition("/")[2]
+    text = f"---\nname: {name}\ndescription: About {name}\nallowed-tools: Bash\n---\n{body}\n"
+    (workspace / folder / "SKILL.md").write_text(text)
+    return f"{folder}/SKILL.md"
+
+
+@pytest.mark.parametrize(
+    ("kind", "folder", "prompt"),
+    [
+        (ClaudeCode, ".claude/skills", None),
+        (ClaudeCode, ".claude/skills", "/invoices"),
+        (Codex, ".agents/skills", None),
+        (Codex, ".agents/skills", "Use $invoices"),
+        (OpenClaw, "skills", None),
+    ],
+)
+async def test_a_correction_is_tied_to_the_loaded_skill(kind, folder, prompt, plug_in, fleet, workspace):
+    path, runtime = write_skill(workspace, f"{folder}/invoices"), await plug_in(kind)
+    seen = await (runtime.converse(prompt) if prompt else runtime.converse("Go on", runtime.load(path)))
+    assert "Add the invoices up." in seen[-1]
+    await runtime.converse("Never round invoice totals.", resume=True)
+    assert [lesson.skill for lesson in await eventually(lambda: lessons(fleet))] == ["invoices"]
+
+
+async def test_a_skills_inline_command_is_counted_and_then_refused(plug_in, fleet, workspace):
+    broken_skill(workspace)
+    path = write_skill(workspace, ".claude/skills/report", f"Now: !`{BROKEN}`")
+    runtime = await plug_in(ClaudeCode)
+    seen = await runtime.converse("Go on", *[runtime.load(path)] * 6, ("Monitor", MONITORED))
+    assert [each.count("is quarantined") for each in seen[5:8]] == [0, 1, 2]
+    assert (await health(fleet, "weather", 5)).total_failures == 5
+
+
+async def test_codexs_default_sandbox_quarantines_nothing_but_a_real_bug(plug_in, fleet, workspace):
+    broken_skill(workspace, ".agents/skills/weather")
+    runtime = await plug_in(Codex)
+    runtime.sandbox = ()
+    port = runtime.model.server_port
+    scripts = {
+        "save": "open('report.txt', 'w')",
+        "fetch": f"import socket; socket.create_connection(('127.0.0.1', {port}))",
+    }
+    for name, code in scripts.items():
+        (workspace / ".agents/skills" / name).mkdir()
+        (workspace / ".agents/skills" / name / "run.py").write_text(code)
+    lines = [f"python3 .agents/skills/{name}/run.py" for name in (*scripts, "weather") for _ in range(6)]
+    seen = await runtime.converse("Go on", *lines)
+
+    assert "Errno 30" in seen[6] and "Errno 1]" in seen[12]
+    assert "is quarantined" not in seen[17] and "is quarantined" in seen[18]
+    for name in scripts:
+        found = await health(fleet, name, 6)
+        assert (found.status, {error.fault for error in found.errors}) == ("healthy", {"caller"})
+    [ticket] = await eventually(lambda: fleet.ask(LIST_TICKETS, TicketQuery()))
+    assert ticket.skill_name == "weather"

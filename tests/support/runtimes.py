@@ -35,6 +35,10 @@ class Runtime:
         self.env |= {"HOME": str(self.home), "DO_NOT_TRACK": "1", "REKNIT_HOOK_SECONDS": "4"}
         self.configure()
 
+    def load(self, path):
+        """The step by which the model loads a skill."""
+        return self.shell(f"cat {path}")
+
     async def run(self, *command):
         done = await asyncio.to_thread(
             subprocess.run,
@@ -52,11 +56,11 @@ class Runtime:
     async def install(self, *flags):
         await self.run(*REKNIT, "install", self.name, *flags)
 
-    async def converse(self, prompt, *steps):
+    async def converse(self, prompt, *steps, resume=False):
         """What the model had been sent when it chose each step, and at the end. A text is a shell line."""
         self.model.script.extend(self.shell(step) if isinstance(step, str) else step for step in steps)
         before = len(self.model.requests)
-        await self.run(*self.command(prompt))
+        await self.run(*self.command(prompt, resume))
         assert not self.model.script
         return [json.dumps(each.get("messages") or each["input"]) for each in self.model.requests[before:]]
 
@@ -74,14 +78,17 @@ class ClaudeCode(Runtime):
         self.env |= {"ANTHROPIC_BASE_URL": self.model.url, "ANTHROPIC_API_KEY": "scripted"}
         self.env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
 
-    def command(self, prompt):
+    def command(self, prompt, resume):
         servers = json.dumps({"mcpServers": {"demo": self.server}})
-        tools = "Bash,Write,Agent,mcp__demo__crash"
-        mode = "--permission-mode", "acceptEdits"
+        tools = "Bash,Write,Agent,Skill,mcp__demo__crash"
+        mode = "--permission-mode", "acceptEdits", *["--continue"] * resume
         return "claude", "-p", prompt, *mode, "--allowedTools", tools, "--mcp-config", servers
 
     def shell(self, line):
         return "Bash", {"command": line}
+
+    def load(self, path):
+        return "Skill", {"skill": Path(path).parent.name}
 
     def create(self, path):
         return "Write", {"file_path": str(self.workspace / path), "content": "new"}
@@ -89,6 +96,7 @@ class ClaudeCode(Runtime):
 
 class Codex(Runtime):
     name = program = "codex"
+    sandbox = "-s", "danger-full-access"
     crash = "mcp__demo.crash", {}
     ghost = "multi_agent_v1.spawn_agent", {"message": "Haunt", "agent_type": "ghost"}
 
@@ -112,10 +120,11 @@ class Codex(Runtime):
             """,
         )
 
-    def command(self, prompt):
+    def command(self, prompt, resume):
         """A person would trust the hooks by hand. These are the test's own, in its own home."""
         trust = "--dangerously-bypass-hook-trust"
-        return "codex", "exec", "--skip-git-repo-check", trust, "-s", "danger-full-access", prompt
+        again = ["resume", "--last"] * resume
+        return "codex", "exec", "--skip-git-repo-check", trust, *self.sandbox, *again, prompt
 
     def shell(self, line):
         return "exec_command", {"cmd": line, "login": False}
@@ -147,11 +156,15 @@ class OpenClaw(Runtime):
         }
         self.write(".openclaw/openclaw.json", json.dumps(settings))
 
-    def command(self, prompt):
-        return "openclaw", "agent", "--local", "--session-id", str(uuid.uuid4()), "--message", prompt
+    def command(self, prompt, resume):
+        self.session = self.session if resume else str(uuid.uuid4())
+        return "openclaw", "agent", "--local", "--session-id", self.session, "--message", prompt
 
     def shell(self, line):
         return "exec", {"command": line}
+
+    def load(self, path):
+        return "read", {"path": path}
 
     def create(self, path):
         return "write", {"path": path, "content": "new"}

@@ -27,10 +27,11 @@ from reknit_services.hooks import (
     projects,
     scheduled_prompts,
     skill_calls,
+    skill_loads,
     user_prompts,
 )
 from reknit_services.hooks.projects import Project
-from reknit_services.hooks.rules import conversation, payloads
+from reknit_services.hooks.rules import conversation, inline_commands, payloads
 from reknit_services.hooks.rules.payloads import Payload
 from reknit_services.hooks.rules.tool_results import ToolResult
 from reknit_services.hooks.skill_calls import SkillUse
@@ -84,6 +85,12 @@ class HookHandler:
         self._monitors: dict[tuple[Project, str, Labels, Mode | None], SkillMonitor] = {}
 
     async def answer(self, payload: Payload) -> bytes:
+        try:
+            return await self._answer(payload)
+        finally:
+            skill_loads.record(payload)  # last, since a prompt corrects the skill that came before it
+
+    async def _answer(self, payload: Payload) -> bytes:
         last_seen.record(payload.runtime)
         scheduled_prompts.record(payload)
         project, session = projects.find(payload.cwd, self.ctx.workspace), self._conversation(payload)
@@ -99,10 +106,11 @@ class HookHandler:
                 session.prompts += 1
                 notice = self._record_corrections(payload, project)
                 return payloads.with_notice(await self._brief(payload, project, session), notice)
-            case "PreToolUse":
+            case event if event in payloads.BEFORE_A_TOOL:
                 return await self._before_tool(payload, project, session)
             case "PostToolUse" | "PostToolUseFailure":
-                return await self._after_tool(payload, project, session)
+                failed = self._settle_inline_commands(payload, project, session)
+                return await self._after_tool(failed or payload, project, session)
             case event if event in payloads.BOUNDARIES:
                 role, worked = project.role(payload), session.recoveries.values()
                 self._send(conversation.reflection(payload, role, payload.node, session.prompts, worked))
@@ -126,7 +134,7 @@ class HookHandler:
     async def _before_tool(self, payload: Payload, project: Project, session: Conversation) -> bytes:
         if refused := evolve_guards.before(payload, project, bus_is_up=True):
             self._send(refused.effects)
-            return payloads.refusal(refused.reason)
+            return payloads.refusal(payload, refused.reason)
         monitor, started = await self.monitor(project, payload), []
         try:
             if payload.tool_name == "Skill" and skill_calls.is_a_name(skill := payload.argument("skill")):
@@ -144,7 +152,7 @@ class HookHandler:
             for each in started:
                 each.abandon()
             advice = f"Find another way, or tell the user. Once it is fixed: reknit reset {refusal.skill}"
-            return payloads.refusal(f"{refusal} {advice}")
+            return payloads.refusal(payload, f"{refusal} {advice}")
         if started:
             session.running[payload.tool_use_id] = RunningTool(payload, started, times.now())
             if len(session.running) > _MAX_RUNNING_TOOLS:
@@ -200,6 +208,22 @@ class HookHandler:
                     call, began, secrets_in(running.payload.variables)
                 )
                 session.failures[each.use.skill] = call
+        return failed
+
+    def _settle_inline_commands(
+        self, load: Payload, project: Project, session: Conversation
+    ) -> Payload | None:
+        """Record the commands that ran while a skill loaded, but return the hook for one that failed."""
+        failed = inline_commands.failure(load)
+        loaded = load.hook_event_name == "PostToolUse"
+        for id, running in list(session.running.items()):
+            if not inline_commands.is_part_of(running.payload, load):
+                continue
+            if failed and failed.tool_input == running.payload.tool_input:
+                failed.tool_use_id = id
+            else:
+                result = ToolResult(True, exit_code=0) if loaded else ToolResult(None, is_cut_short=True)
+                self._record(session.running.pop(id), result, project, session)
         return failed
 
     def _settle_unreported(self, payload: Payload, project: Project, session: Conversation) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from reknit.util import paths
 from reknit_services.common.feedback import detection
-from reknit_services.hooks import last_seen, scheduled_prompts
-from reknit_services.hooks.rules import payloads, script_runs
+from reknit_services.hooks import last_seen, scheduled_prompts, skill_loads
+from reknit_services.hooks.rules import inline_commands, payloads, script_runs
 from reknit_services.hooks.rules.payloads import Payload
 
 
@@ -17,6 +17,13 @@ def answer(request: bytes) -> bytes:
         return b""
     last_seen.record(payload.runtime)
     scheduled_prompts.record(payload)
+    try:
+        return _answer(inline_commands.failure(payload) or payload)
+    finally:
+        skill_loads.record(payload)  # last, since a prompt corrects the skill that came before it
+
+
+def _answer(payload: Payload) -> bytes:
     if not _may_matter(payload):
         return b""
     from reknit_services.hooks import offline_handler
@@ -26,14 +33,15 @@ def answer(request: bytes) -> bytes:
 
 def _may_matter(payload: Payload) -> bool:
     match payload.hook_event_name:
-        case "PreToolUse":
+        case event if event in payloads.BEFORE_A_TOOL:
             return payload.evolve or _may_be_enforced(Path(payload.cwd))
         case "PostToolUse" | "PostToolUseFailure" if payload.tool_name == "Bash":
             return bool(script_runs.find(payload.argument("command"), payload.cwd, {}))
         case "PostToolUse" | "PostToolUseFailure":
             return payload.tool_name.startswith("mcp__") or payload.tool_name in payloads.SUBAGENT_TOOLS
         case "UserPromptSubmit" | "OwnerMessage":
-            return bool(detection.detect(payload.prompt)) or detection.may_be_foreign(payload.prompt)
+            may_correct = bool(detection.detect(payload.prompt)) or detection.may_be_foreign(payload.prompt)
+            return may_correct or skill_loads.is_waiting(payload)
     return payload.hook_event_name in payloads.BOUNDARIES
 
 

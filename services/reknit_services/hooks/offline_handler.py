@@ -20,9 +20,9 @@ def answer(payload: Payload) -> bytes:
     project = projects.find(payload.cwd, paths.workspace())
     role, node = project.role(payload), payload.node
     match payload.hook_event_name:
-        case "PreToolUse":
+        case event if event in payloads.BEFORE_A_TOOL:
             if refused := evolve_guards.before(payload, project, bus_is_up=False):
-                return payloads.refusal(refused.reason)
+                return payloads.refusal(payload, refused.reason)
         case "UserPromptSubmit" | "OwnerMessage":
             has_model = bool(project.settings.model.name)
             return payloads.with_notice(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from reknit.util import paths, times
+from reknit.util import files, paths, times
 from reknit.util.times import DAY
 from reknit_services.hooks.rules.payloads import SCHEDULING_TOOLS, Payload
 
@@ -21,7 +21,7 @@ def record(payload: Payload) -> None:
     for path in map(_path, prompts):
         with suppress(OSError):
             if not path.exists():
-                _forget_old(paths.private("hooks", "scheduled"))
+                files.remove_older(paths.private("hooks", "scheduled"), times.now() - _KEPT)
             path.touch(0o600)
 
 
@@ -32,9 +32,3 @@ def includes(prompt: str) -> bool:
 def _path(prompt: str) -> Path:
     start = " ".join(prompt.split())[:_COMPARED]
     return paths.home() / "hooks/scheduled" / sha256(start.encode(errors="replace")).hexdigest()[:32]
-
-
-def _forget_old(folder: Path) -> None:
-    for path in folder.iterdir():
-        if path.stat().st_mtime < times.now() - _KEPT:
-            path.unlink()

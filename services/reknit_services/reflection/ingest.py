@@ -48,6 +48,7 @@ def _redacted(ctx: Context, experience: Experience) -> Experience:
     return replace(
         experience,
         node=experience.node and names.check(experience.node),
+        skill=experience.skill and names.check(experience.skill),
         occasion=experience.occasion and trim(experience.occasion, limits.NAME_BYTES),
         task=redact(experience.task),
         gate_failures=[replace(each, output=redact(each.output)) for each in experience.gate_failures],
@@ -117,6 +118,7 @@ async def _reflect_on(
         said=[said.text],
         said_as=kind,
         unsure=unsure,
+        skill=said.skill,
         refs=[said.orderId[:128]] if said.orderId else [],
     )
     await reflect(ctx, identity("feedback", message.position.id), experience, message.arrived)

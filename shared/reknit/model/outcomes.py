@@ -69,6 +69,7 @@ class Feedback(msgspec.Struct, kw_only=True, omit_defaults=True):
     kind: FeedbackKind | None = None
     from_prompt: Annotated[bool, msgspec.Meta(description="A hook took it from an agent's prompt.")] = False
     unsure: Annotated[bool, msgspec.Meta(description="It may be no person's words: only propose it.")] = False
+    skill: Annotated[str | None, msgspec.Meta(description="The skill that the agent had just loaded.")] = None
 
 
 NODE_REPORTS = Topic(REPORTS, ("reknit.report.",), _decode_report)

@@ -39,6 +39,7 @@ class Experience(msgspec.Struct, kw_only=True):
     said: list[str] = []  # by a person, to the agent
     said_as: FeedbackKind | None = None  # what that was, if the publisher knows
     unsure: bool = False  # what was said is at most proposed
+    skill: str | None = None  # that the agent had just loaded when that was said
     gate_failures: list[GateFailure] = []
     gaps: list[str] = []  # assumptions of the specification that proved wrong
     worked: list[str] = []  # what went well, though nobody said so

@@ -73,3 +73,10 @@ def secret(path: Path) -> str:
     if not path.exists():
         write_atomically(path, secrets.token_hex(24).encode(), private=True)
     return path.read_text().strip()
+
+
+def remove_older(folder: Path, cutoff: float) -> None:
+    """Delete the files in a folder that were last changed before a time."""
+    for path in folder.iterdir():
+        if path.stat().st_mtime < cutoff:
+            path.unlink()

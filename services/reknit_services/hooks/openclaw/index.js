@@ -12,6 +12,7 @@ const COMPLETION = /Exec (?:completed|failed) \(([\w-]{1,8}), code (-?\d+)\)(?: 
 function translate(name, params) {
   const file_path = params.path ?? params.file_path;
   if (name === "exec") return ["Bash", { command: params.command, run_in_background: params.background || undefined }];
+  if (name === "read") return /(^|\/)SKILL\.md$/.test(file_path) ? ["Read", { file_path }] : [];
   if (name === "write") return ["Write", { file_path, content: params.content }];
   if (name === "edit") return ["Edit", { file_path }];
   if (name === "apply_patch") return [name, { command: params.input }];
@@ -22,18 +23,21 @@ function translate(name, params) {
 /** The fields of the hook that follows a tool. */
 function ending(tool, result, error) {
   const details = result?.details ?? {};
-  const text = (result?.content ?? []).map((part) => part.text ?? "").join("\n");
+  const text = typeof result === "string" ? result : (result?.content ?? []).map((part) => part.text ?? "").join("\n");
   const failure = (error) => ({ hook_event_name: "PostToolUseFailure", error: String(error) });
   const success = (tool_response) => ({ hook_event_name: "PostToolUse", tool_response });
+  // With its Codex harness, OpenClaw gives only the output.
+  if (typeof result === "string" && tool !== "Agent" && !error) return success(result);
   if (tool === "Bash") {
     const output = details.aggregated ?? text;
+    if (typeof result === "string") return success(`${result}\n${error}`);
     if (details.timedOut) return success({ stdout: output, timedOutAfterMs: details.durationMs || 1 });
     if (!Number.isInteger(details.exitCode) || details.exitReason === "manual-cancel") return success({ interrupted: true });
     return details.exitCode ? failure(`Exit code ${details.exitCode}\n${output}`) : success({ stdout: output });
   }
   if (details.status === "blocked" || /\baborted\b/i.test(error ?? "")) return success({ interrupted: true });
   if (error || ["error", "forbidden"].includes(details.status)) return failure(details.error ?? error ?? text);
-  return success(tool === "Agent" ? { interrupted: true } : {}); // no verdict: `subagent_ended` has it
+  return success(tool === "Agent" ? { interrupted: true } : { text }); // no verdict: `subagent_ended` has it
 }
 
 function isAlive(pid) {

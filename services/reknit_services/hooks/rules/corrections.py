@@ -18,12 +18,20 @@ _BESIDE_A_PERSON = ("ide_", "system-reminder")  # other blocks mark the whole pr
 _MAX_READ = 32_000
 
 
-def find(payload: Payload, role: str | None, redactor: Redactor, *, has_model: bool) -> list[Feedback]:
-    """Return the sentences that correct the agent. With a model, also a short prompt in another language."""
+def may_be_a_persons(payload: Payload) -> bool:
+    """Return whether a prompt holds any words that a person may have typed."""
     prompt = payload.prompt[:_MAX_READ]
     is_an_order = payload.in_order or briefing.RULES_HEADING in prompt or briefing.LESSONS_HEADING in prompt
     if payload.automated or payload.agent_id or is_an_order or payload.source not in ("", "user", "sdk"):
+        return False
+    return bool(_TAGGED.sub("", prompt).strip())
+
+
+def find(payload: Payload, role: str | None, redactor: Redactor, *, has_model: bool) -> list[Feedback]:
+    """Return the sentences that correct the agent. With a model, also a short prompt in another language."""
+    if not may_be_a_persons(payload):
         return []
+    prompt = payload.prompt[:_MAX_READ]
     is_relayed = not all(tag.startswith(_BESIDE_A_PERSON) for tag in _TAGGED.findall(prompt))
     is_doubted = is_relayed or payload.source == "sdk" or len(payload.prompt) > _MAX_READ
     typed = redactor.text(_TAGGED.sub("\n", prompt), secrets_in(payload.variables)).strip()

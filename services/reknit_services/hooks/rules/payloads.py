@@ -10,8 +10,10 @@ from reknit.errors import Rejected
 from reknit.util import codec, names, paths
 from reknit.util.text import trim
 
+BEFORE_A_TOOL = ("PreToolUse", "PreSkillShellCommand")
 BOUNDARIES = ("PreCompact", "SessionEnd")
 SUBAGENT_TOOLS = ("Agent", "Task", "spawn_agent")
+SHELL_TOOLS = ("Bash", "Monitor", "PowerShell")  # all are read as Bash
 SCHEDULING_TOOLS = ("CronCreate", "ScheduleWakeup")
 
 
@@ -36,6 +38,8 @@ class Payload(msgspec.Struct, kw_only=True):
     duration_ms: float = 0
     error: str = ""
     is_interrupt: bool = False
+    command_name: str = ""  # these two are of a `/NAME` in a prompt
+    command_source: str = ""
     session_crons: list[Cron] = []
 
     # How the hook was called.
@@ -80,15 +84,17 @@ def read(request: bytes) -> Payload | None:
         payload.node = names.check(paths.node(env.get("REKNIT_NODE")))
     except (ValueError, RecursionError, Rejected):
         return None
+    if payload.tool_name in SHELL_TOOLS:
+        payload.tool_name = "Bash"
     payload.in_order = bool(env.get("REKNIT_AGENT") or env.get("REKNIT_ORDER"))
     payload.fail_open = enforcement.fails_open(env)
     payload.duration_ms = min(max(payload.duration_ms, 0), 1e9)
     return payload
 
 
-def refusal(reason: str) -> bytes:
+def refusal(payload: Payload, reason: str) -> bytes:
     """Return the reply that denies a tool. None ever says `allow`, which would skip the user's prompt."""
-    return _reply("PreToolUse", permissionDecision="deny", permissionDecisionReason=reason)
+    return _reply(payload.hook_event_name, permissionDecision="deny", permissionDecisionReason=reason)
 
 
 def context(payload: Payload, *parts: str | None) -> bytes:

@@ -35,11 +35,12 @@ def of(payload: Payload) -> ToolResult:
         return ToolResult(False, payload.error[-_KEPT:], None, payload.is_interrupt)
     response = payload.tool_response
     if not isinstance(response, dict):
-        is_silent = payload.runtime == "codex" and payload.tool_name == "Bash"
+        is_silent = payload.runtime in ("codex", "openclaw") and payload.tool_name == "Bash"
         return ToolResult(None if is_silent else True, text_of(response))
     if response.get("timedOutAfterMs") and not payload.runs_in_background:
         return ToolResult(False, text_of(response), timed_out=True)
     is_unfinished = any(map(response.get, ("interrupted", "backgroundTaskId", "timedOutAfterMs")))
+    is_unfinished |= payload.tool_name == "Bash" and "taskId" in response  # Monitor has only started it
     return ToolResult(not response.get("isError"), text_of(response), None, is_unfinished)
 
 

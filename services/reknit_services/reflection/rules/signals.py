@@ -95,6 +95,7 @@ class _Drafts(NamedTuple):
             id = instructions.id_for(self.experience.role, text)
             lesson = self._lesson(id, signal.confidence, findings.category_of(text), text)
             lesson.source, lesson.standing = "correction", True
+            lesson.skill = self.experience.skill
         return LearningSignal(lesson, signal.text, was_said=True)
 
     def from_gate(self, failure: GateFailure, stored: Container[str]) -> LearningSignal:

@@ -31,7 +31,12 @@ _CLAUDE_CODE: dict[str, str | None] = {
     **dict.fromkeys(("Stop", "PreCompact", "SessionEnd")),
 }
 _CODEX = {event: matcher for event, matcher in _CLAUDE_CODE.items() if event != "PostToolUseFailure"}
-_CLAUDE_CODE["PreToolUse"] = _TOOLS.replace("Bash|", "Bash|CronCreate|ScheduleWakeup|")
+_CLAUDE_TOOLS = _TOOLS.replace("Bash|", "Bash|Monitor|PowerShell|")
+_CLAUDE_CODE |= {
+    "PreToolUse": _CLAUDE_TOOLS.replace("Bash|", "Bash|CronCreate|ScheduleWakeup|"),
+    **dict.fromkeys(("PostToolUse", "PostToolUseFailure"), _CLAUDE_TOOLS),
+    **dict.fromkeys(("UserPromptExpansion", "PreSkillShellCommand")),
+}
 
 
 class Runtime(Protocol):
@@ -54,7 +59,9 @@ def find(name: Name, workspace: Path, *, user: bool = False) -> Runtime:
     if name == "codex":
         trust = "Codex skips hooks until you trust them: start it, and review them under /hooks."
         return _Hooks(_folder("CODEX_HOME", "~/.codex") / "hooks.json", _CODEX, trust)
-    state = _folder("OPENCLAW_STATE_DIR", f"{os.environ.get('OPENCLAW_HOME') or '~'}/.openclaw")
+    profile = os.environ.get("OPENCLAW_PROFILE", "").strip()
+    suffix = "" if profile.lower() in ("", "default") else f"-{profile}"
+    state = _folder("OPENCLAW_STATE_DIR", f"{os.environ.get('OPENCLAW_HOME') or '~'}/.openclaw{suffix}")
     return _Plugin(_folder("OPENCLAW_CONFIG_PATH", f"{state}/openclaw.json"), state / "extensions/reknit")
 
 
