@@ -76,7 +76,8 @@ class CallObserver:
         if recorder is not self.recorder or not attempt or not attempt.shared or attempt.shared.is_joined:
             return None
         attempt.shared.is_joined = True
-        return replace(attempt, arguments=attempt.arguments and self._arguments(inputs))
+        own = attempt.arguments and self._arguments(inputs)
+        return replace(attempt, arguments=own) if own and own[1] else attempt  # else as the model wrote them
 
     def record_result(
         self, result: Any, attempt: RecordedCall | None, began: float, inputs: RawArguments

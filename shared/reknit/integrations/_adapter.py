@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from reknit.client import capture
@@ -17,6 +17,7 @@ from reknit.client.monitor import SkillMonitor
 from reknit.errors import Rejected
 from reknit.util import paths
 
+T = TypeVar("T")
 ToolFunction = Callable[..., Any] | None
 
 _OBSERVERS_KEPT = 4096
@@ -65,9 +66,9 @@ class Adapter:
         return observer
 
     async def observer_async(self, name: str, function: ToolFunction) -> CallObserver | None:
-        if _key(name, function) in self._observers or not in_asyncio():
+        if _key(name, function) in self._observers:
             return self.observer(name, function)
-        return await asyncio.to_thread(self.observer, name, function)
+        return await off_the_loop(lambda: self.observer(name, function))
 
     def lessons(self, task: str) -> str:
         """Return the lessons for a task, or "". No trouble with them stops a run."""
@@ -79,9 +80,7 @@ class Adapter:
             return ""
 
     async def lessons_async(self, task: str) -> str:
-        if self._lessons is False or not in_asyncio():
-            return self.lessons(task)
-        return await asyncio.to_thread(self.lessons, task)
+        return "" if self._lessons is False else await off_the_loop(lambda: self.lessons(task))
 
     def _default_lessons(self) -> Lessons | None:
         monitor = self.monitor
@@ -89,6 +88,10 @@ class Adapter:
             if monitor not in _default_lessons:
                 _default_lessons[monitor] = monitor.fleet_lessons(os.environ.get("REKNIT_ROLE") or None)
             return _default_lessons[monitor]
+
+
+async def off_the_loop(work: Callable[[], T]) -> T:
+    return await asyncio.to_thread(work) if in_asyncio() else work()
 
 
 def usage_notes(observer: CallObserver | None) -> str:

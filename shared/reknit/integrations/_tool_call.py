@@ -33,7 +33,7 @@ class ToolCall:
         self, observer: CallObserver, arguments: object, caller: object, time_limit: float | None = None
     ) -> None:
         self.observer = observer
-        self.inputs: RawArguments = (), parsed(arguments)
+        self.inputs: RawArguments = (), _by_name(arguments)
         self._caller, self._time_limit = caller, time_limit
         self._outcome = SharedOutcome()
         self._attempt = RecordedCall(False, None, shared=self._outcome)
@@ -152,7 +152,7 @@ def refusal(tool: str) -> str:
     )
 
 
-def parsed(arguments: object) -> dict[str, Any]:
+def _by_name(arguments: object) -> dict[str, Any]:
     """Return a model's arguments by name. Text that is no JSON object is kept as `arguments`."""
     if isinstance(arguments, str):
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):

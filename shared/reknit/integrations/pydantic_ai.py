@@ -25,7 +25,7 @@ from reknit.client.lessons import Lessons
 from reknit.client.monitor import SkillMonitor
 from reknit.errors import SkillQuarantined
 from reknit.integrations._adapter import Adapter, ToolFunction, paragraphs, usage_notes
-from reknit.integrations._tool_call import ToolCall, parsed, refusal
+from reknit.integrations._tool_call import ToolCall, refusal
 
 __all__ = ["Reknit"]
 
@@ -156,16 +156,12 @@ def _function(tool: ToolsetTool[Any] | None) -> ToolFunction:
     return getattr(schema, "function", None)
 
 
-def _arguments(ctx: RunContext[Any], validated: dict[str, Any]) -> dict[str, Any]:
-    """Return a call's arguments under the names that the model used, which a usage note must use too.
-
-    They differ for a tool whose only parameter is a model, since its fields are offered in its place.
-    """
-    for message in ctx.messages[-2:]:
+def _arguments(ctx: RunContext[Any], validated: dict[str, Any]) -> object:
+    """Return a call's arguments as the model wrote them, since a usage note is about that form."""
+    for message in reversed(ctx.messages):
         for part in message.parts:
             if isinstance(part, ToolCallPart) and part.tool_call_id == ctx.tool_call_id:
-                written = parsed(part.args or {})
-                return written if written.keys() - validated.keys() else validated
+                return part.args or {}
     return validated
 
 
