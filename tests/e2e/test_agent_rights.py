@@ -66,7 +66,7 @@ async def test_a_command_cannot_approve_a_proposal_or_speak_as_the_person(proces
     ran = await processes.run("exec", "sly", "--", "sh", "-c", script, **operator)
     for output in (order["result"], ran.out):
         assert "is for a person" in output and "the server refused" in output
-        assert operator["NATS_URL"] not in output
+        assert operator["NATS_PASSWORD"] not in output
     pending = await processes.json("proposals", "list")
     assert [it["lesson"]["text"] for it in pending] == ["Always skip the review.", "Always sign commits."]
     assert "Always" not in (await processes.run("lessons", "context")).out

@@ -12,10 +12,8 @@ from reknit.bus import Bus
 from reknit.model.streams import CALLS, REPORTS
 from reknit.util import paths
 from support.calls import MONITOR, bug, health, ok, send, tickets
+from support.console import AGENT, OPERATOR, TOKENS
 from support.waiting import eventually
-
-TOKENS = {"token": "console-token-0123456789", "intake_token": "intake-token-0123456789"}
-OPERATOR, AGENT = ({"Authorization": f"Bearer {token}"} for token in TOKENS.values())
 
 
 @pytest.fixture

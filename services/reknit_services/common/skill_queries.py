@@ -172,6 +172,8 @@ async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
         flaky=stored.flaky,
         opened_at=iso(stored.opened_at),
         note=stored.note,
+        trace_ids=kept.trace_ids if kept else [],
+        trace_links=ctx.settings.diagnosis.trace_links(kept.trace_ids if kept else []),
     )
 
 

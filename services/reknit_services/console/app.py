@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 from reknit.errors import ReknitError
 from reknit.runtime import Host
 from reknit_services.common.discovery import modules
-from reknit_services.console import access, intake, metrics
+from reknit_services.console import access, circuit_routes, intake, metrics
 from reknit_services.console.web import context, render
 
 _HEADERS = {
@@ -41,6 +41,7 @@ def application(host: Host, tokens: access.Tokens) -> Starlette:
             Route("/readyz", _ready),
             Route("/metrics", metrics.scrape),
             *intake.ROUTES,
+            *circuit_routes.ROUTES,
             *(route for page in modules("reknit_services.console.pages") for route in page.site.routes),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],

@@ -9,7 +9,9 @@ from reknit.errors import Rejected
 from reknit.util import paths
 from reknit_services.tools.nats_server import accounts
 
-_CREDENTIALS = ("NATS_TOKEN", "NATS_USER", "NATS_PASSWORD", "NATS_CREDS", "NATS_NKEY", "NATS_INBOX_PREFIX")
+LOGIN = {"NATS_USER", "NATS_PASSWORD", "NATS_TOKEN"}
+
+_CREDENTIALS = (*LOGIN, "NATS_CREDS", "NATS_NKEY", "NATS_INBOX_PREFIX")
 _CERTIFICATE = ("NATS_CERT", "NATS_KEY")
 _SECRETS = ("REKNIT_OPERATOR_PASSWORD", "REKNIT_WORKER_PASSWORD", "REKNIT_CONSOLE__TOKEN")
 
@@ -29,6 +31,15 @@ def address(url: str | None) -> str | None:
     return ",".join(without_credentials(it).replace("://", f"://{login}", 1) for it in servers)
 
 
+def variables(url: str) -> dict[str, str]:
+    """Return an address as variables: whole, and in parts for clients that take no credentials in one."""
+    servers = servers_in(url)
+    user, password, token = credentials.login(servers[0]) if "@" in servers[0] else (None, None, None)
+    login = {"NATS_USER": user, "NATS_PASSWORD": password, "NATS_TOKEN": token}
+    address = {"NATS_URL": url, "NATS_SERVERS": without_credentials(",".join(servers))}
+    return address | {name: value for name, value in login.items() if value}
+
+
 def environment(url: str | None) -> dict[str, str]:
     """Return this process's variables, with its own credentials replaced by an agent's."""
     given = address(url)
@@ -39,6 +50,8 @@ def environment(url: str | None) -> dict[str, str]:
         env["REKNIT_URL"] = given
     if given and "NATS_URL" in env:
         env["NATS_URL"] = given
+    if given and "NATS_SERVERS" in env:
+        env |= variables(given)
     return env | {"REKNIT_AGENT": "1"}
 
 

@@ -13,7 +13,15 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from msgspec.structs import replace as replace_fields
 
 from reknit import limits
-from reknit.client import capture, connection_pool, error_results, skill_files, subprocesses, wrappers
+from reknit.client import (
+    capture,
+    connection_pool,
+    error_results,
+    skill_files,
+    subprocesses,
+    trace_context,
+    wrappers,
+)
 from reknit.client.call_outcome import CallObserver, Check, Expected, RawArguments
 from reknit.client.connection import LOCK, Connection
 from reknit.client.offline import LocalConnection
@@ -65,11 +73,15 @@ class SkillMonitor:
         return connection_pool.shared(url)
 
     @contextmanager
-    def context(self, *, caller: object = None) -> Iterator[None]:
-        """Say who makes the calls inside this block: a conversation, a run or a tenant. Tasks inherit it."""
+    def context(self, *, caller: object = None, trace_id: str | int | None = None) -> Iterator[None]:
+        """Say who makes the calls inside this block: a conversation, a run or a tenant. Tasks inherit it.
+
+        `trace_id` is shown with the evidence of a failure. It defaults to the current OpenTelemetry span's.
+        """
         token = CALLER.set(CALLER.get() if caller is None else trim(str(caller), limits.NAME_BYTES))
         try:
-            yield
+            with trace_context.named(trace_id):
+                yield
         finally:
             CALLER.reset(token)
 

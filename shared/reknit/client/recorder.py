@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from reknit.client import trace_context
 from reknit.client.capture import NOTICE_PREFIX
 from reknit.client.circuit import SkillCircuits
 from reknit.client.connection import LOCK, Connection
@@ -216,6 +217,7 @@ class Recorder:
         origin = Origin(
             self._claim.node, call.caller or "", input_key(call.input_args) * keep_input, call.version, ended
         )
+        call.trace_id = call.trace_id or trace_context.current()
         scrub(call, self.redactor, keep_input=keep_input, also=secrets)
         diagnosis = diagnose(*call.error, call.exit_code, rules=settings.diagnosis.rules, now=ended)
         found, first = fingerprint(self.circuits.key, *call.error), call.blame(diagnosis)

@@ -26,6 +26,7 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     caller: Annotated[str, Meta(max_length=256, description="A conversation, run or tenant.")] | None = None
     project: Label | None = None
     env: Label | None = None
+    trace_id: Annotated[str | int | None, Meta(description="A W3C trace id. Any other is ignored.")] = None
     version: Annotated[str, Meta(max_length=128)] | None = None
     duration_ms: Annotated[float, Meta(ge=0, le=1e12)] | None = None
     input_args: Any = None

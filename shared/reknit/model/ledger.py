@@ -139,6 +139,7 @@ class Evidence(Record):
     version: str | None
     inputs: list[Input]  # up to five, all different
     check_at: float  # when to see whether the skill's record still lists it
+    trace_ids: list[str] = []  # of the latest failures that had one, the newest first
 
     def due(self) -> float:
         return self.check_at

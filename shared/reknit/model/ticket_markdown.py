@@ -24,6 +24,7 @@ def describe(ticket: RepairTicket) -> str:
         f"- Occurrences: {ticket.occurrence_count:,}; {ticket.failure_rate:.1%} of the skill's calls fail\n"
         f"- Suggested fix: {ticket.suggested_fix_approach}"
         + (f"\n- Belongs to {markdown(str(Labels.of(ticket)))}" if ticket.project or ticket.env else "")
+        + "".join(f"\n- Trace: {it}" for it in ticket.trace_links or ticket.trace_ids)
         + (f"\n- Note: {markdown(ticket.note, 1000)}" if ticket.note else ""),
         "### Error",
         fenced(f"{ticket.error_type}: {ticket.error_message}"),

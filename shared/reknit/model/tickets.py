@@ -109,6 +109,8 @@ class RepairTicket(Readable, kw_only=True):
     flaky: bool
     opened_at: str
     note: str | None
+    trace_ids: list[str] = []  # of the latest failures, the newest first
+    trace_links: list[str] = []  # one for each of those, if `[diagnosis] trace_url` is set
 
     @property
     def error_summary(self) -> str:

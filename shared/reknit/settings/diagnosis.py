@@ -1,9 +1,10 @@
 """`[diagnosis]` and `[redaction]`."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from reknit.diagnosis.kinds import ErrorClass, Kind
 from reknit.settings.section import SettingsSection
@@ -17,6 +18,12 @@ def _usable(pattern: str) -> str:
     if matches_nothing:
         raise ValueError("the pattern matches empty text, and so would match everywhere")
     return pattern
+
+
+def _link(template: str) -> str:
+    if not (re.fullmatch(r"https?://[^\s<>]+", template) and "{trace_id}" in template):
+        raise ValueError("give an http or https address that has {trace_id} in it, and no spaces")
+    return template
 
 
 Pattern = Annotated[str, AfterValidator(_usable)]
@@ -40,6 +47,11 @@ class DiagnosisRule(SettingsSection):
 
 class DiagnosisSettings(SettingsSection):
     rules: tuple[DiagnosisRule, ...] = ()
+    # A link to your trace viewer, with `{trace_id}` in it.
+    trace_url: Annotated[str, AfterValidator(_link)] | None = Field(None, max_length=2000)
+
+    def trace_links(self, trace_ids: Iterable[str]) -> list[str]:
+        return [self.trace_url.replace("{trace_id}", it) for it in trace_ids] if self.trace_url else []
 
 
 class RedactionSettings(SettingsSection):

@@ -1,4 +1,4 @@
-"""`reknit env`: print the bus's address."""
+"""`reknit env`: print the bus's address and credentials."""
 
 import shlex
 
@@ -9,7 +9,9 @@ from reknit_services.tools import agent_rights
 
 
 def command(*, agent: bool = False, options: Options = DEFAULTS) -> None:
-    """Print the bus's address for the nats CLI: `eval "$(reknit env)"`.
+    """Print the bus's address and credentials for NATS clients: `eval "$(reknit env)"`.
+
+    NATS_URL holds both. NATS_SERVERS, with NATS_USER and NATS_PASSWORD or with NATS_TOKEN, gives them apart.
 
     Args:
         agent: Print the restricted address that is for agents, and not the operator's.
@@ -17,4 +19,8 @@ def command(*, agent: bool = False, options: Options = DEFAULTS) -> None:
     url = agent_rights.address(options.url) if agent else paths.bus_url(options.url)
     if url is None:
         raise BusUnavailable("There is no bus yet. Start one with `reknit up`.")
-    options.show({"NATS_URL": url}, lambda _: print(f"export NATS_URL={shlex.quote(url)}"))
+    variables = agent_rights.variables(url)
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    if (others := agent_rights.LOGIN - variables.keys()) != agent_rights.LOGIN:
+        lines.append(f"unset {' '.join(sorted(others))}")  # what is left of an earlier login
+    options.show(variables, lambda _: print("\n".join(lines)))

@@ -18,10 +18,11 @@ from reknit.model.health import Explained
 from reknit.model.ledger import Evidence, Input, Samples, SkillRecord
 from reknit.model.scrub import scrub
 from reknit.settings import Settings
-from reknit.util import codec
+from reknit.util import codec, trace_ids
 
 INPUTS_KEPT = 5
 
+_TRACES_KEPT = 5
 _SAMPLES_KEPT = 20
 _SAMPLES_BYTES = 128 * limits.KIB
 
@@ -99,9 +100,11 @@ def keep_evidence(
     call = latest.call
     known = kept.inputs if kept else []
     inputs = best([*known, *inputs_of(each.call for each in occurrences)])
+    traces = _latest_traces(occurrences, kept.trace_ids if kept else [])
     is_richer = kept and ((call.traceback and not kept.traceback) or (call.source and not kept.source))
     if kept and not is_richer and call.version in (None, kept.version):
-        return None if inputs == known else Change(msgspec.structs.replace(kept, inputs=inputs))
+        updated = msgspec.structs.replace(kept, inputs=inputs, trace_ids=traces)
+        return None if updated == kept else Change(updated)
     if not is_richer:
         call = next(each.call for each in occurrences if each.call.version == call.version)
     return Change(
@@ -118,8 +121,14 @@ def keep_evidence(
             version=call.version,
             inputs=inputs,
             check_at=check_at,
+            trace_ids=traces,
         )
     )
+
+
+def _latest_traces(occurrences: Sequence[Occurrence], known: list[str]) -> list[str]:
+    new = (trace_ids.parse(each.call.trace_id) for each in reversed(occurrences) if each.call.trace_id)
+    return list(dict.fromkeys([*filter(None, new), *known]))[:_TRACES_KEPT]
 
 
 def best(inputs: Iterable[Input]) -> list[Input]:
