@@ -25,6 +25,7 @@ from reknit_services.hooks import (
     evolve_guards,
     last_seen,
     projects,
+    proxied_calls,
     scheduled_prompts,
     skill_calls,
     skill_loads,
@@ -142,6 +143,10 @@ class HookHandler:
                 circuits.check(payload.caller)  # loading is no probe
             for use in skill_calls.find(payload, project):
                 observer = monitor.observer(use.skill, use.path)
+                if proxied_calls.is_running(use.skill):  # the proxy must be the one to claim a probe
+                    observer.recorder.circuits.check(payload.caller)
+                    started.append(StartedCall(use, observer))
+                    continue
                 with monitor.context(caller=payload.caller):
                     attempt = await observer.begin_async(((), use.arguments))
                 if not use.is_replayable:  # so it is no sample of an input that works
@@ -191,11 +196,14 @@ class HookHandler:
         if gaps := conversation.gaps(running.payload, error, self._redactor(project)):
             self._send(gaps)
             return {}
-        began, failed = times.now() - duration_ms / 1000 if duration_ms else running.began, {}
+        began = times.now() - duration_ms / 1000 if duration_ms else running.began
+        failed: dict[str, str | None] = {}
         for each in running.uses:
             call = skill_calls.call(each.use, result, running.payload, self._redactor(project))
-            if call is None:
+            is_proxied = proxied_calls.take_receipt(each.use.skill, each.use.arguments, began)
+            if call is None or is_proxied:
                 each.abandon()
+                failed |= {each.use.skill: None} if call and not call.ok else {}
             elif call.ok:
                 each.observer.record_success(each.attempt, began)
                 session.succeeded(each)

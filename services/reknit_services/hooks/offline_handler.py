@@ -8,6 +8,7 @@ from reknit_services.hooks import (
     event_spool,
     evolve_guards,
     projects,
+    proxied_calls,
     skill_calls,
     user_prompts,
 )
@@ -43,6 +44,8 @@ def _calls(payload: Payload, project: Project) -> list[spool.Line]:
     lines = []
     for use in skill_calls.find(payload, project):
         if (payload.mode or project.settings.for_skill(use.skill).mode) == "off":
+            continue
+        if proxied_calls.take_receipt(use.skill, use.arguments, times.now() - payload.duration_ms / 1000):
             continue
         if call := skill_calls.call(use, codex_transcripts.result(payload), payload, project.redactor):
             call.ts, call.duration_ms, call.node = times.now(), payload.duration_ms, payload.node

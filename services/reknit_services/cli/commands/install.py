@@ -1,12 +1,22 @@
-"""`reknit install`: add reknit's hooks to an agent runtime."""
+"""`reknit install`: add reknit's hooks to an agent runtime, or its proxy to an MCP client."""
 
+from pathlib import Path
+
+from cyclopts import App
+
+from reknit.settings.loader import FILE_NAME
 from reknit_services.cli.display import say
+from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.tools.hook_install import plans, runtimes
 from reknit_services.tools.hook_install.plans import InstallPlan
+from reknit_services.tools.mcp_proxy import client_config
+
+command = App(name="install", help="Plug an agent runtime, or an MCP client's servers, into the fleet.")
 
 
-def command(
+@command.default
+def hooks(
     runtime: runtimes.Name,
     /,
     *,
@@ -32,13 +42,52 @@ def command(
     )
 
 
-def apply_plan(plan: InstallPlan, *, dry_run: bool, unchanged: str, next_step: str, options: Options) -> None:
-    diff = plan.diff()
+@command.command
+def mcp(file: Path, /, *, dry_run: bool = False, remote: bool = False, options: Options = DEFAULTS) -> None:
+    """Put `reknit mcp proxy` in front of the servers in a client's `mcpServers` file.
+
+    Args:
+        dry_run: Show what would change, and change nothing.
+        remote: Also wrap remote servers that have no headers. Use it only if they need no sign-in.
+    """
+    if options.url:
+        raise UsageError("a bus's address holds a password, so set REKNIT_URL under each server's \"env\"")
+    is_a_workspace = options.workspace or (options.folder / FILE_NAME).exists()
+    workspace = ["--workspace", str(options.folder)] if is_a_workspace else []
+    done = client_config.install(
+        file, runtimes.program("reknit"), [*workspace, *runtimes.home_option()], remote=remote
+    )
+    for name, reason in done.left_alone.items() if not options.json else ():
+        say(f"Left {name} alone: {reason}.")
+    apply_plan(
+        done.plan,
+        dry_run=dry_run,
+        unchanged="Nothing was changed.",
+        next_step=f"Wrapped {', '.join(done.wrapped)}. Start the client again, and keep `reknit up` running.",
+        options=options,
+        diff=client_config.without_secrets(done.plan.diff(), file),
+        wrapped=done.wrapped,
+        left_alone=done.left_alone,
+    )
+
+
+def apply_plan(
+    plan: InstallPlan,
+    *,
+    dry_run: bool,
+    unchanged: str,
+    next_step: str,
+    options: Options,
+    diff: str | None = None,
+    **details: object,
+) -> None:
+    """Carry out a plan, and say what it did. `details` are further fields for `--json`."""
+    diff = plan.diff() if diff is None else diff
     if not dry_run:
         plan.apply()
     done = [f"{'Removed' if data is None else 'Wrote'} {path}" for path, data in plan.changes.items()]
     text = f"{diff}\nNothing was changed." if dry_run else "\n".join([*done, next_step]).strip()
     options.show(
-        {"files": list(map(str, plan.changes)), "diff": diff, "dry_run": dry_run},
+        {"files": list(map(str, plan.changes)), "diff": diff, "dry_run": dry_run, **details},
         lambda _: say(text if plan.changes else unchanged),
     )

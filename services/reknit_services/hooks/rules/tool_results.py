@@ -12,7 +12,8 @@ _FRAME = re.compile(r'^\s*(?:File "(.+)", line \d+|at .*?([^\s(]+):\d+:\d+\)?$)'
 _NEVER_STARTED = re.compile(r"^(?:\S+: ){0,2}(?:line \d+: |\d+: ?)?(?:cd|source):", re.MULTILINE)
 _MISUSE = re.compile(r"\Ausage:|^\S+: error: (?:unrecognized|argument|the following)", re.MULTILINE | re.I)
 _BAD_ARGUMENTS = re.compile(
-    r"InputValidationError|-32602|Input validation error|validation errors? for \w+Arguments"
+    r"InputValidationError|Input validation error|validation errors? for \w+Arguments|Unknown tool: "
+    r"|-32602(?!: (?:MCP error -32602: )?(?:Output validation error|Invalid tools/call result))"
 )
 _KEPT = 64_000
 

@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -58,15 +59,15 @@ def install(runtime: Runtime, command: list[str]) -> InstallPlan:
         runtime.add(after := deepcopy(before), command)
         is_first = runtime.command(before) is None
     if after != before:
-        plan.put(runtime.file, _in_the_style_of(runtime.file, after))
+        plan.put(runtime.file, in_the_style_of(runtime.file, after))
         if is_first:
-            plan.originals[_original(runtime)] = _bytes(runtime.file)
+            plan.originals[original_of(runtime.file)] = _bytes(runtime.file)
     return plan
 
 
 def uninstall(runtime: Runtime) -> InstallPlan:
     """Plan an uninstall. If nothing else has changed, the settings file is put back byte for byte."""
-    plan, before, original = InstallPlan(), read(runtime.file), _original(runtime)
+    plan, before, original = InstallPlan(), read(runtime.file), original_of(runtime.file)
     with _rejecting_unknown_shapes(runtime):
         runtime.remove(after := deepcopy(before))
         if after != before:
@@ -74,9 +75,7 @@ def uninstall(runtime: Runtime) -> InstallPlan:
             runtime.remove(round_trip)
             is_ours_alone = not original.exists() and not runtime.file.is_symlink()
             is_as_it_was = after == round_trip and (original.exists() or is_ours_alone)
-            plan.put(
-                runtime.file, _bytes(original) if is_as_it_was else _in_the_style_of(runtime.file, after)
-            )
+            plan.put(runtime.file, _bytes(original) if is_as_it_was else in_the_style_of(runtime.file, after))
             plan.originals[original] = None
     for path in runtime.shipped():
         plan.put(path, None)
@@ -97,10 +96,21 @@ def read(path: Path) -> Json:
     try:
         settings = json.loads(text) if text.strip() else {}
     except UNPARSABLE as error:
-        raise Rejected(f"{path} is not plain JSON ({error}), so it was left alone") from None
+        raise Rejected(f"{path} is not plain JSON ({_cause(error)}), so it was left alone") from None
     if not isinstance(settings, dict):
         raise Rejected(f"{path} does not hold a JSON object, so it was left alone")
     return settings
+
+
+def _cause(error: Exception) -> str:
+    """Return why text is not JSON, naming the two things that editors allow in it."""
+    if isinstance(error, json.JSONDecodeError):
+        before, rest = error.doc[: error.pos], error.doc[error.pos :]
+        if rest.startswith(("//", "/*")):
+            return f"it has a comment on line {error.lineno}"
+        if before.rstrip().endswith(",") and rest.startswith(("}", "]")):
+            return f"it has a trailing comma before the {rest[0]} on line {error.lineno}"
+    return str(error)
 
 
 @contextmanager
@@ -113,15 +123,18 @@ def _rejecting_unknown_shapes(runtime: Runtime) -> Iterator[None]:
         ) from None
 
 
-def _original(runtime: Runtime) -> Path:
-    return paths.home() / "hooks/originals" / f"{identity(runtime.file)}.json"
+def original_of(file: Path) -> Path:
+    """Return where a file is kept as it was before reknit changed it."""
+    return paths.home() / "hooks/originals" / f"{identity(file)}.json"
 
 
-def _in_the_style_of(path: Path, settings: Json) -> bytes:
+def in_the_style_of(path: Path, settings: Json) -> bytes:
+    """Return settings as JSON, with a file's indentation, line ends and byte order mark."""
     old = files.read_text(path) if path.exists() else ""
     indent = re.search(r'^([ \t]+)"', old, re.MULTILINE)
     text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-    return text.replace("\n", "\r\n" if "\r\n" in old else "\n").encode(errors="backslashreplace")
+    encoding = "utf-8-sig" if (_bytes(path) or b"").startswith(BOM_UTF8) else "utf-8"
+    return text.replace("\n", "\r\n" if "\r\n" in old else "\n").encode(encoding, "backslashreplace")
 
 
 def _bytes(path: Path) -> bytes | None:

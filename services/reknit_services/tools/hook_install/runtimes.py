@@ -67,12 +67,21 @@ def find(name: Name, workspace: Path, *, user: bool = False) -> Runtime:
 
 def hook_command(name: Name, *, evolve: bool) -> list[str]:
     """Return the hook's command line, which relies on nothing in the runtime's PATH or environment."""
+    return [program("reknit-hook"), name, *["--evolve"] * evolve, *home_option()]
+
+
+def program(name: str) -> str:
+    """Return the whole path of one of reknit's programs."""
     folders = [str(Path(sys.argv[0]).parent), str(Path(sys.executable).parent), *os.get_exec_path()]
-    if not (program := shutil.which("reknit-hook", path=os.pathsep.join(folders))):
-        raise ReknitError("reknit-hook is neither beside reknit nor on the PATH; install reknit again")
+    if not (found := shutil.which(name, path=os.pathsep.join(folders))):
+        raise ReknitError(f"{name} is neither beside Python nor on the PATH; install reknit again")
+    return str(Path(found).absolute())
+
+
+def home_option() -> list[str]:
+    """Return the option that names reknit's home, if the environment has moved it."""
     is_moved = os.environ.get("REKNIT_HOME") or os.environ.get("XDG_STATE_HOME")
-    home = ["--home", str(paths.home())] if is_moved else []
-    return [str(Path(program).absolute()), name, *["--evolve"] * evolve, *home]
+    return ["--home", str(paths.home())] if is_moved else []
 
 
 def _folder(variable: str, default: str) -> Path:
