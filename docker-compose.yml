@@ -52,6 +52,7 @@ services:
   analyst: {<<: *worker, command: [run, analyst, --ready-file, /tmp/ready]}
   breaker: {<<: *worker, command: [run, breaker, --ready-file, /tmp/ready]}
   builder: {<<: *worker, command: [run, builder, --ready-file, /tmp/ready]}
+  costs: {<<: *worker, command: [run, costs, --ready-file, /tmp/ready]}
   digest: {<<: *worker, command: [run, digest, --ready-file, /tmp/ready]}
   dispatcher: {<<: *worker, command: [run, dispatcher, --ready-file, /tmp/ready]}
   evolve: {<<: *worker, command: [run, evolve, --ready-file, /tmp/ready]}

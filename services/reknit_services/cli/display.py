@@ -1,7 +1,8 @@
 """Output for people. Whatever came from an agent is shown as text, never as markup or escapes."""
 
+import shlex
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -25,6 +26,14 @@ _COLOURS = {
 
 def say(text: str = "", style: str = "") -> None:
     _console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def exports(variables: Mapping[str, str], unset: Iterable[str] = ()) -> None:
+    """Print variables for a shell to `eval`."""
+    for name, value in variables.items():
+        print(f"export {name}={shlex.quote(value)}")
+    for name in sorted(unset):
+        print(f"unset {name}")
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "") -> None:

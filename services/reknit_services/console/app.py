@@ -15,6 +15,7 @@ from reknit.errors import ReknitError
 from reknit.runtime import Host
 from reknit_services.common.discovery import modules
 from reknit_services.console import access, circuit_routes, intake, metrics
+from reknit_services.console.traces import route as traces
 from reknit_services.console.web import context, render
 
 _HEADERS = {
@@ -42,6 +43,7 @@ def application(host: Host, tokens: access.Tokens) -> Starlette:
             Route("/metrics", metrics.scrape),
             *intake.ROUTES,
             *circuit_routes.ROUTES,
+            Route(traces.PATH, traces.TraceIntake().export, methods=["POST"]),
             *(route for page in modules("reknit_services.console.pages") for route in page.site.routes),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
@@ -71,6 +73,8 @@ async def _error_response(request: Request, error: Exception) -> Response:
 
 
 def _plain_error(request: Request, refusal: HTTPException) -> Response:
+    if request.scope["path"] == traces.PATH:
+        return traces.refusal(request, refusal.status_code, refusal.detail, refusal.headers)
     if request.scope["path"].startswith("/v1/"):
         return JSONResponse({"error": refusal.detail}, refusal.status_code, refusal.headers)
     return PlainTextResponse(f"{refusal.detail}\n", refusal.status_code, refusal.headers)

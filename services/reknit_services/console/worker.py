@@ -14,10 +14,12 @@ from reknit.util import files, paths
 from reknit_services.common.network import address_of, listen
 from reknit_services.console.access import Tokens
 from reknit_services.console.app import application
+from reknit_services.console.traces.receipts import RECEIPTS
 
 DEFAULT_PORT = 8420
 
-worker = Worker("console", "Serves the web console, the HTTP intake and metrics.")
+worker = Worker("console", "Serves the web console, the HTTP intake and metrics.", owns=[RECEIPTS])
+worker.forgets(RECEIPTS)
 
 
 @worker.beside

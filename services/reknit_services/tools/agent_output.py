@@ -1,4 +1,4 @@
-"""Telling an agent program's answer from the error that it prints, and exits with 0, when its API fails."""
+"""Reading an agent program's output: what it spent, and whether it is only an error of its API."""
 
 import re
 from contextlib import suppress
@@ -31,6 +31,7 @@ _EXPLANATION = re.compile(
     re.IGNORECASE,
 )
 _NOISE = re.compile(r"\W*(?:retrying|reconnecting|warning:|request[ _-]?id:)", re.IGNORECASE)
+_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _ENVELOPE = {"type", "error", "message", "code", "status", "request_id", "is_error"}
 
 
@@ -43,6 +44,21 @@ def failure_in(finished: Finished) -> str | None:
         return _failure_of(objects[-1], is_alone=len(objects) == 1)
     lines = [line.strip() for line in output.splitlines() if line.strip() and not _NOISE.match(line)]
     return output if len(output) <= _LONGEST_ERROR and _is_only_an_error(lines) else None
+
+
+def spent(finished: Finished) -> dict[str, Any]:
+    """Return the cost and tokens in the JSON that Claude Code or Codex ends with, as a report's fields."""
+    last = (_objects(finished.stdout.lstrip("\ufeff").strip()) or [{}])[-1]
+    if last.get("type") not in ("result", "turn.completed"):
+        return {}
+    usage, cost = last.get("usage"), last.get("total_cost_usd")
+    counts = usage.items() if isinstance(usage, dict) else ()
+    tokens = {name: it for name, it in counts if type(it) is int and 0 <= it < 10**11}
+    return {
+        "cost": cost if isinstance(cost, int | float) and 0 <= cost < 10**11 else None,
+        "input_tokens": sum(tokens.get(it, 0) for it in _INPUT_TOKENS) or None,
+        "output_tokens": tokens.get("output_tokens"),
+    }
 
 
 def _objects(output: str) -> list[dict[str, Any]]:

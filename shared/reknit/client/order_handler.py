@@ -43,12 +43,14 @@ class Order(Delivery, kw_only=True):
 
 @dataclass(frozen=True)
 class Result:
-    """Return this in place of a bare value to add a score from 0 to 100, a cost, or a note."""
+    """Return this in place of a bare value to add a score from 0 to 100, a cost, tokens, or a note."""
 
     value: Any = None
     _: KW_ONLY
     quality: float | None = None
     cost: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
     note: str | None = None
 
 
@@ -59,9 +61,18 @@ class Refused(Exception):
 class Failed(Exception):
     """Raise this to report a failure in your own words, with no traceback, and what it cost."""
 
-    def __init__(self, error: str, *, cost: float | None = None, note: str | None = None) -> None:
+    def __init__(
+        self,
+        error: str,
+        *,
+        cost: float | None = None,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        note: str | None = None,
+    ) -> None:
         super().__init__(error)
         self.cost = cost
+        self.input_tokens, self.output_tokens = input_tokens, output_tokens
         self.note = note
 
 
@@ -83,10 +94,14 @@ async def _answer(handler: Handler, order: Order) -> dict[str, Any]:
     except Refused as refusal:
         return {"status": "refused", "reason": str(refusal)}
     except Failed as failure:
-        return {"status": "failed", "error": str(failure), "cost": failure.cost, "note": failure.note}
+        return {"status": "failed", "error": str(failure), **_extras(failure)}
     result = answer if isinstance(answer, Result) else Result(answer)
-    extras = {"quality": result.quality, "cost": result.cost, "note": result.note}
+    extras = {"quality": result.quality, **_extras(result)}
     return {"status": "completed", "result": msgspec.Raw(codec.encode(result.value)), **extras}
+
+
+def _extras(answer: Result | Failed) -> dict[str, Any]:
+    return {name: getattr(answer, name) for name in ("cost", "input_tokens", "output_tokens", "note")}
 
 
 def _report(order: Order, **fields: Any) -> Report:

@@ -71,7 +71,10 @@ class Attempt(msgspec.Struct, kw_only=True):
     error: str | None = None
     quality: float | None = None
     cost: float = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
     lessons: list[str] = []
+    lesson_chars: int = 0  # what they added to the prompt
     withheld: list[str] = []
 
 

@@ -12,6 +12,7 @@ from reknit.util import codec, times
 
 Outcome = Literal["completed", "failed", "refused"]
 FeedbackKind = Literal["correction", "approval", "rejection"]
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 BlobName = Annotated[str, msgspec.Meta(pattern="^[A-Za-z0-9_-]{1,128}$")]
 
 
@@ -33,6 +34,9 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     quality: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
     attempt: Annotated[int, msgspec.Meta(ge=1)] | None = None
     cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    lesson_chars: Count | None = None  # for an order that reknit did not issue
     ts: float | str | None = None
 
     def __post_init__(self) -> None:
@@ -100,6 +104,7 @@ class AttemptEnded(Event, tag="attempt.ended", kw_only=True):
     level: int = 0
     started: float = 0
     cost: float = 0
+    lesson_chars: int = 0
 
 
 class OrderRecovered(Event, tag="order.recovered", kw_only=True):

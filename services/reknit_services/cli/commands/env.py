@@ -1,9 +1,8 @@
 """`reknit env`: print the bus's address and credentials."""
 
-import shlex
-
 from reknit.errors import BusUnavailable
 from reknit.util import paths
+from reknit_services.cli.display import exports
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.tools import agent_rights
 
@@ -20,7 +19,5 @@ def command(*, agent: bool = False, options: Options = DEFAULTS) -> None:
     if url is None:
         raise BusUnavailable("There is no bus yet. Start one with `reknit up`.")
     variables = agent_rights.variables(url)
-    lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
-    if (others := agent_rights.LOGIN - variables.keys()) != agent_rights.LOGIN:
-        lines.append(f"unset {' '.join(sorted(others))}")  # what is left of an earlier login
-    options.show(variables, lambda _: print("\n".join(lines)))
+    left_over = agent_rights.LOGIN - variables.keys() if agent_rights.LOGIN & variables.keys() else ()
+    options.show(variables, lambda _: exports(variables, unset=left_over))

@@ -13,6 +13,7 @@ from reknit.bus.connection import START_HINT, NoResponders
 from reknit.client import spool
 from reknit.diagnosis import Redactor
 from reknit.errors import BusUnavailable, Rejected
+from reknit.model.costs import Usage
 from reknit.model.ledger import Selection
 from reknit.model.reliability import REPORT
 from reknit.model.scrub import scrub
@@ -20,14 +21,16 @@ from reknit.util import files, paths
 from reknit.util.text import plural, printable
 from reknit_services.cli.display import say
 from reknit_services.cli.options import DEFAULTS, Options
-from reknit_services.tools.importer import call_files, history
+from reknit_services.tools.importer import call_files, history, usage
 
 _AT_ONCE = 2000
 _PROBLEMS_SHOWN = 20
 
 
 async def command(file: Path, /, *, force: bool = False, options: Options = DEFAULTS) -> None:
-    """Add history from a JSON Lines file of calls, or from a ledger. What was imported before is left out.
+    """Add history from a JSON Lines file of calls, OTLP JSON, or a ledger.
+
+    What was imported before is left out.
 
     Args:
         force: Import a ledger that reknit wrote, as when moving to another bus.
@@ -40,6 +43,7 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
         )
     local, calls = settings.load(options.folder), parsed.calls
     labels = options.labels
+    model_spans = [it for it in parsed.spans.values() if isinstance(it.body, Usage)]
     redactor = Redactor(local.redaction.patterns)
     async with await options.connect() as bus:
         plan = await _plan(bus, parsed, f"{paths.node()}:{file.resolve()}", local.server.replicas)
@@ -59,6 +63,7 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
                 )
             await history.remember(bus, (mark for _, mark in batch))
         await history.remember(bus, plan.marks, plan.totals)
+        await usage.send(bus, model_spans)
         with suppress(NoResponders):
             await api.call(bus, REPORT, Selection(), timeout=60)  # answered once they are counted
 
@@ -73,7 +78,11 @@ async def command(file: Path, /, *, force: bool = False, options: Options = DEFA
     counted = ", ".join(plural(totals[f"{noun}s"], noun) for noun in ("skill", "call", "failure"))
     new = sum(call.count for call, _ in plan.calls)
     text = f"Read {counted}. {new:,} had not been imported before." if new < totals["calls"] else ""
-    options.show(totals, lambda _: say(text or f"Imported {counted}."))
+    text = text or f"Imported {counted}."
+    if model_spans:
+        totals["model_requests"] = len(model_spans)
+        text += f" `reknit costs` has the tokens of {plural(len(model_spans), 'model request')}."
+    options.show(totals, lambda _: say(text))
     if parsed.problems:
         advice = ". The rest is counted, so import the corrected parts from a file of their own"
         unread = f"{plural(len(parsed.problems), 'part')} of {file} could not be read"

@@ -2,17 +2,20 @@
 
 import shutil
 from typing import Annotated
+from urllib.parse import quote
 
 from cyclopts import Parameter
 
 from reknit.client.node import Node
-from reknit.client.order_handler import Failed, Order, Refused
+from reknit.client.order_handler import Failed, Order, Refused, Result
 from reknit.errors import Rejected
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS
 from reknit_services.common import run_command
 from reknit_services.tools import agent_output, agent_rights
 from reknit_services.tools.target import Target
+
+_SPAN_LABELS = "OTEL_RESOURCE_ATTRIBUTES"
 
 
 async def command(
@@ -46,20 +49,26 @@ async def command(
     if not shutil.which(folder / program[0] if "/" in program[0] else program[0]):
         raise Rejected(f"{program[0]} is not a command that can be run")
 
-    async def handle(order: Order) -> str:
+    async def handle(order: Order) -> Result:
         env = {"REKNIT_NODE": this.id, "REKNIT_ORDER": order.orderId, "REKNIT_ATTEMPT": str(order.attempt)}
         env = agent_rights.environment(where.url) | env
+        labels = {"node": this.id, "role": order.role, "order": order.orderId}
+        pairs = [env.get(_SPAN_LABELS), *(f"reknit.{key}={quote(it, safe='')}" for key, it in labels.items())]
+        env[_SPAN_LABELS] = ",".join(filter(None, pairs))
         try:
             finished = await run_command.run(
                 program, f"{order.prompt}\n".encode(), cwd=folder, env=env, inherit=False
             )
         except (OSError, Rejected) as error:
             raise Failed(str(error)) from None
+        if finished.code and finished.code == refuse_code:
+            raise Refused(finished.error_text)
+        spent = agent_output.spent(finished)
         if finished.code:
-            raise (Refused if finished.code == refuse_code else Failed)(finished.error_text)
+            raise Failed(finished.error_text, **spent)
         if failure := agent_output.failure_in(finished):
-            raise Failed(failure)
-        return finished.stdout.rstrip("\r\n")
+            raise Failed(failure, **spent)
+        return Result(finished.stdout.rstrip("\r\n"), **spent)
 
     this = Node(
         handle,

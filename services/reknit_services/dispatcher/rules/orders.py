@@ -85,6 +85,7 @@ def brief(order: OrderState, briefing: Briefing) -> Change[OrderState] | None:
     order.briefing = briefing
     order.attempts[-1].lessons = [str(lesson["id"]) for lesson in briefing.lessons if "id" in lesson]
     order.attempts[-1].withheld = briefing.withheld
+    order.attempts[-1].lesson_chars = len(briefing.text.strip())
     return Change(order)
 
 

@@ -24,6 +24,7 @@ def take_report(
     """Apply a node's report to its order. `error` is what the report says went wrong, redacted."""
     attempt = order.attempts[-1]
     attempt.ended, attempt.quality, attempt.cost = now, report.quality, report.cost or 0
+    attempt.input_tokens, attempt.output_tokens = report.input_tokens or 0, report.output_tokens or 0
     if report.status == "refused":
         return orders.fail(order, "refusal", error or "no reason was given", now, as_reported=True)
     if report.status == "failed":

@@ -1,4 +1,4 @@
-"""Reading calls from a file: JSON Lines, a JSON array, or a ledger of totals by skill."""
+"""Reading calls from a file: JSON Lines, a JSON array, OTLP's JSON, or a ledger of totals by skill."""
 
 import json
 import re
@@ -14,10 +14,12 @@ import msgspec
 from reknit.errors import Rejected
 from reknit.model.calls import Call, named_call
 from reknit.util import codec, names, times
+from reknit_services.common.otlp import reader, spans
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
 _INTEGERS = re.compile(r"count|exit_code|seq|total_\w+|transient_errors")
+_OTLP = {"resourceSpans", "resource_spans", "resourceMetrics", "resourceLogs"}  # one file may hold them all
 _DIGITS = re.compile(r"-?[0-9]{1,18}")
 
 
@@ -45,6 +47,7 @@ class _SkillTotals(msgspec.Struct):
 class CallFile:
     calls: list[Call] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    spans: dict[bytes, reader.Reading] = field(default_factory=dict)  # by id; tools' are in `calls` too
     is_totals: bool = False  # a ledger, whose calls each stand for all of their kind so far
     is_reknits_own: bool = False
 
@@ -60,12 +63,12 @@ def read(text: str) -> CallFile:
             _add(file, f"skill {skill[:128]!r}", _from_totals(file, skill, entry))
     elif isinstance(whole, list | dict):
         for number, element in enumerate(whole if isinstance(whole, list) else [whole], start=1):
-            _add(file, f"element {number}", _from_element(element))
+            _add(file, f"element {number}", _from_element(file, element))
     else:
         for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), start=1):
             if line := line.lstrip("\ufeff").strip():
-                _add(file, f"line {number}", _from_line(line))
-        if not file.calls and (error := _syntax_error(text)):
+                _add(file, f"line {number}", _from_line(file, line))
+        if not (file.calls or file.spans) and (error := _syntax_error(text)):
             file.problems = [error]
     _number(file.calls)
     return file
@@ -98,14 +101,21 @@ def _add(file: CallFile, where: str, calls: Iterator[Call]) -> None:
         file.problems.append(f"{where}: {problem}")
 
 
-def _from_line(line: str) -> Iterator[Call]:
+def _from_line(file: CallFile, line: str) -> Iterator[Call]:
     parsed = codec.loads(line)
     for element in parsed if isinstance(parsed, list) else [parsed]:
-        yield from _from_element(element)
+        yield from _from_element(file, element)
 
 
-def _from_element(element: Any) -> Iterator[Call]:
-    yield named_call(_with_integers(element))[1]
+def _from_element(file: CallFile, element: Any) -> Iterator[Call]:
+    if not isinstance(element, dict) or _OTLP.isdisjoint(element):
+        yield named_call(_with_integers(element))[1]
+        return
+    readings = reader.read(spans.from_parsed(element))
+    file.problems += readings.problems
+    for reading in readings.found:
+        if file.spans.setdefault(reading.id, reading) is reading and isinstance(reading.body, Call):
+            yield msgspec.structs.replace(reading.body, skill=reading.name)
 
 
 def _from_totals(file: CallFile, skill: str, totals: Any) -> Iterator[Call]:
@@ -145,7 +155,7 @@ def _from_totals(file: CallFile, skill: str, totals: Any) -> Iterator[Call]:
 def _number(calls: list[Call]) -> None:
     content = sha256()
     for call in calls:
-        content.update(codec.canonical(call))
+        content.update(codec.canonical(msgspec.structs.replace(call, trace_id=None)))
     seen: Counter[str | None] = Counter()
     for call in calls:
         call.imported = True

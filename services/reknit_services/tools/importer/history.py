@@ -45,18 +45,22 @@ class ImportPlan:
     totals: list[Totals] = field(default_factory=list)
 
 
-async def plan(bus: Bus, file: CallFile, origin: str) -> ImportPlan:
+async def marks(bus: Bus) -> set[str]:
     stored = (await buckets.scan(bus, IMPORTS, "marks")).values()
-    known = {mark for data in stored for mark in msgspec.json.decode(data, type=list[str])}
+    return {mark for data in stored for mark in msgspec.json.decode(data, type=list[str])}
+
+
+async def plan(bus: Bus, file: CallFile, origin: str) -> ImportPlan:
+    known = await marks(bus)
     if not file.is_totals:
         return _new_calls(file.calls, known)
     earlier = [codec.decode(data, Totals) for data in (await buckets.scan(bus, IMPORTS, "totals")).values()]
     return _increase(file.calls, known, earlier, _mark(origin))
 
 
-async def remember(bus: Bus, marks: Iterable[str | None], totals: Iterable[Totals] = ()) -> None:
+async def remember(bus: Bus, new: Iterable[str | None], totals: Iterable[Totals] = ()) -> None:
     records: dict[Key, object] = {("totals", _mark(it.origin, it.skill)): it for it in totals}
-    if listed := list(filter(None, marks)):
+    if listed := list(filter(None, new)):
         records["marks", _mark(listed)] = listed
     for key, record in records.items():
         await bus.store(IMPORTS.subject(key), codec.encode(record))
@@ -70,7 +74,8 @@ def _mark(*parts: object) -> str:
 def _content(call: Call) -> str:
     """Return a call's mark, without the number that it was given for being in this file."""
     unnumbered = replace(call, producer=None, seq=None) if _is_numbered_by_us(call) else call
-    return _mark(json.loads(codec.encode(unnumbered), parse_int=float))  # pandas saves 3 as 3.0
+    untraced = replace(unnumbered, trace_id=None)  # which the first release did not read
+    return _mark(json.loads(codec.encode(untraced), parse_int=float))  # pandas saves 3 as 3.0
 
 
 def _is_numbered_by_us(call: Call) -> bool:

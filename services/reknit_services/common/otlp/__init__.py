@@ -1,0 +1,1 @@
+"""Reading OpenTelemetry spans as calls of tools and as usage of models."""

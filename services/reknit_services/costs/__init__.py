@@ -1,0 +1,1 @@
+"""Keeps tokens and cost by agent, role and order."""
