@@ -132,3 +132,13 @@ async def test_a_client_starts_what_the_command_installed(fleet, processes, file
 
     assert (await processes.run("uninstall", "mcp", file)).code == 0
     assert file.read_text() == saved
+
+
+@pytest.mark.parametrize("url", ["", f"nats://agent:{KEY}@127.0.0.1:1"])
+async def test_a_bus_that_only_the_shell_names_is_pointed_out_and_not_written(
+    file, processes, monkeypatch, url
+):
+    monkeypatch.setenv("REKNIT_URL", url)
+    done = await processes.run("install", "mcp", file)
+    assert (done.code, "set REKNIT_URL" in " ".join(done.out.split())) == (0, bool(url))
+    assert "nats://" not in file.read_text() + done.out

@@ -1,5 +1,8 @@
 """Opt-in: `tests/run -m runtimes`, with `claude`, `codex` and `openclaw` on the PATH."""
 
+import json
+import os
+
 import pytest
 
 from reknit.errors import NotFound
@@ -7,8 +10,10 @@ from reknit.model.health import HEALTH
 from reknit.model.ledger import OfSkill
 from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
+from reknit.util import paths
 from support.hooks import BROKEN, LEARNING, MONITOR, broken_skill, health
 from support.lessons import lessons
+from support.processes import REKNIT
 from support.runtimes import ClaudeCode, Codex, OpenClaw
 from support.scripted_model import ScriptedModel
 from support.waiting import eventually
@@ -147,3 +152,18 @@ async def test_codexs_default_sandbox_quarantines_nothing_but_a_real_bug(plug_in
         assert (found.status, {error.fault for error in found.errors}) == ("healthy", {"caller"})
     [ticket] = await eventually(lambda: fleet.ask(LIST_TICKETS, TicketQuery()))
     assert ticket.skill_name == "weather"
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex])
+async def test_a_call_that_both_the_proxy_and_the_hooks_see_counts_once(kind, plug_in, fleet, workspace):
+    runtime, file = await plug_in(kind), workspace / "servers.json"
+    file.write_text(json.dumps({"mcpServers": {"demo": runtime.server}}))
+    await runtime.run(*REKNIT, "install", "mcp", file)
+    runtime.server = json.loads(file.read_text())["mcpServers"]["demo"]
+    runtime.configure()
+    paths.address_file().write_text(os.environ["REKNIT_URL"])  # as `reknit up` does
+    seen = await runtime.converse("Go on", *[runtime.crash] * 6)
+    assert "is quarantined" not in seen[5] and "is quarantined" in seen[6]
+    await fleet.settle()
+    found = await health(fleet, "mcp__demo__crash", 5)
+    assert found.total_calls == 5 and found.version  # only the proxy knows the tool's schema

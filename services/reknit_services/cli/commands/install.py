@@ -5,6 +5,7 @@ from pathlib import Path
 from cyclopts import App
 
 from reknit.settings.loader import FILE_NAME
+from reknit.util import paths
 from reknit_services.cli.display import say
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
@@ -59,11 +60,17 @@ def mcp(file: Path, /, *, dry_run: bool = False, remote: bool = False, options: 
     )
     for name, reason in done.left_alone.items() if not options.json else ():
         say(f"Left {name} alone: {reason}.")
+    step = "Start the client again, and keep `reknit up` running."
+    if not paths.is_own(paths.given_url(None)):
+        step = (
+            'A client may not pass your environment on, so set REKNIT_URL under each server\'s "env", '
+            "or its calls will not reach your bus. Then start the client again."
+        )
     apply_plan(
         done.plan,
         dry_run=dry_run,
         unchanged="Nothing was changed.",
-        next_step=f"Wrapped {', '.join(done.wrapped)}. Start the client again, and keep `reknit up` running.",
+        next_step=f"Wrapped {', '.join(done.wrapped)}. {step}",
         options=options,
         diff=client_config.without_secrets(done.plan.diff(), file),
         wrapped=done.wrapped,
