@@ -95,3 +95,23 @@ async def test_a_raw_publishers_correction_is_told_through_hooks(fleet, workspac
 
     claude = Agent(workspace)
     await eventually(told, every=0.5)
+
+
+async def test_a_correction_that_hooks_see_is_told_to_another_conversation(fleet, workspace, monkeypatch):
+    monkeypatch.setenv("REKNIT_HOOK_SECONDS", "60")
+    await fleet.start(*MONITOR, "lessons", "hooks")
+
+    async def book(session, day, error=""):
+        claude = Agent(workspace, session=session)
+        _, call = await claude.begin("mcp__rooms__book", day=day)
+        return await claude.send("PostToolUseFailure" if error else "PostToolUse", **call, error=error)
+
+    assert NOTE not in await book("first", "3 March", "day '3 March' is not a valid date")
+    await book("first", "2027-03-03")
+
+    async def told():
+        return NOTE in await book("second", "soon", "day 'soon' is not a valid date")
+
+    await eventually(lambda: fleet.value(MEMORY, ("usage_notes", "mcp__rooms__book")))
+    await eventually(told, every=0.5)
+    assert NOTE not in await book("second", "2027-03-04", "There is no free room")
