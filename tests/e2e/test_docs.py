@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text()
     for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]
+    if "node_modules" not in path.parts
 }
 RUN = """
     import ast, asyncio, sys
