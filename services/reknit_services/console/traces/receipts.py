@@ -4,9 +4,11 @@ A record lists the spans that ended in one second. Their ids are added to it in 
 their calls and usage in its outbox, so an intake that is killed loses nothing and repeats nothing.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -39,12 +41,16 @@ class Receipts(Record):
 
 RECEIPTS = Table("span-receipts", Receipts)  # by Unix second
 
+# Two requests at one record would conflict, and each would publish the other's outbox again.
+_writing = WeakValueDictionary[str, asyncio.Lock]()
+
 
 async def pass_on_new(ctx: Context, readings: Sequence[Reading]) -> None:
     """Send the ledger and the costs worker what they have not had, in order."""
     for portion in _portions(readings):
         second = str(int(portion[0][0].ended))
-        await ctx.update(RECEIPTS, second, partial(_receive, portion=portion, now=ctx.now()))
+        async with _writing.setdefault(second, asyncio.Lock()):
+            await ctx.update(RECEIPTS, second, partial(_receive, portion=portion, now=ctx.now()))
 
 
 def _portions(readings: Sequence[Reading]) -> Iterator[Portion]:

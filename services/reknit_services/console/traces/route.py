@@ -3,6 +3,7 @@
 import asyncio
 import zlib
 from collections.abc import Mapping
+from functools import partial
 from gzip import GzipFile
 from io import BytesIO
 
@@ -22,6 +23,7 @@ PATH = "/v1/traces"
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _BYTES_IN_HAND = 4 * limits.TRACES_BYTES  # of all the requests that are being read or waiting
+_BYTES_READ_INLINE = 2 * limits.MIB  # a busy thread would hold up each round trip to the bus
 _TOO_LARGE = (
     f"The body is over the limit of {limits.TRACES_BYTES:,} bytes, uncompressed. Send smaller batches."
 )
@@ -52,7 +54,11 @@ class TraceIntake:
                     raise HTTPException(429, "Too many spans are waiting.", {"Retry-After": "2"})
             ctx = context(request)
             async with self._decoding:
-                readings = await asyncio.to_thread(self._read, ctx, chunks, media_type, encoding)
+                data = b"".join(chunks)
+                data = await asyncio.to_thread(_gunzip, data) if encoding == "gzip" else data
+                read = partial(self._read, ctx, data, media_type)
+                readings = read() if len(data) <= _BYTES_READ_INLINE else await asyncio.to_thread(read)
+                del data, read
             await receipts.pass_on_new(ctx, readings.found)
         finally:
             self._in_hand -= size
@@ -60,8 +66,7 @@ class TraceIntake:
             media_type, [ctx.redactor.text(it) for it in readings.problems[:3]], len(readings.problems)
         )
 
-    def _read(self, ctx: Context, chunks: list[bytes], media_type: str, encoding: str) -> reader.Readings:
-        data = _gunzip(b"".join(chunks)) if encoding == "gzip" else b"".join(chunks)
+    def _read(self, ctx: Context, data: bytes, media_type: str) -> reader.Readings:
         if media_type == _JSON:
             readings = reader.read(spans.from_json(data))
         else:
