@@ -189,7 +189,9 @@ def compare(encoding, bodies, calls, rounds):
         return f"{rate[name]:,.0f} spans/s, {rate[name] / rate[other]:.2f}x"
 
     size = sum(map(len, bodies)) / len(bodies) / SPANS
-    show(f"{encoding}, {size:,.0f} bytes a span: a handler that only decodes", f"{rate['parse']:,.0f} spans/s")
+    show(
+        f"{encoding}, {size:,.0f} bytes a span: a handler that only decodes", f"{rate['parse']:,.0f} spans/s"
+    )
     show("  the intake, until stored", against("intake", "parse"), "at least 0.5x")
     if "read" in rate:
         show("    against a handler that also reads the attributes", against("intake", "read"))

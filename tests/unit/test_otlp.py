@@ -15,6 +15,8 @@ from reknit_services.common.otlp import protobuf, reader, spans
 from reknit_services.console.traces.inputs import InputKeeper
 from support.spans import TRACE, as_json, chat, export, span, tool
 
+OPENAI_AGENTS = "Error running tool (non-fatal): {'tool_name': 'total', 'error': %s}"
+
 
 def read(*given, **options):
     request = export(*given, **options)
@@ -78,6 +80,7 @@ def langchain(content, status):
         (tool(more={"ai.toolCall.result": '"KeyError: 5"'}), ("KeyError", "5")),
         (tool(more=langchain('{"error": "db is gone"}', "success")), ("ToolError", "db is gone")),
         (tool(more=langchain("no such thing", "error")), ("ToolError", "no such thing")),
+        (tool(error=OPENAI_AGENTS % "\"'lines'\""), ("ToolError", "'lines'")),
         (tool(error="it broke"), ("ToolError", "it broke")),
         (tool(error="slow", more={"error.type": "TimeoutError"}), ("TimeoutError", "slow")),
         (
@@ -119,6 +122,7 @@ def test_pauses_interruptions_and_other_spans_are_left_out():
         tool(more={"pydantic_ai.tool.deferral.name": "ApprovalRequired"}),
         tool(raised=("asyncio.exceptions.CancelledError", "")),
         span({"mcp.method.name": "tools/list"}),
+        span({"openinference.span.kind": "TOOL"}, "handoff to billing"),
         span({"http.request.method": "GET"}, error="500"),
         span({"openinference.span.kind": "CHAIN", "tool.name": "x"}),
         chat({"gen_ai.operation.name": "invoke_agent"}),

@@ -65,6 +65,28 @@ async def test_secrets_and_other_spans_never_reach_the_disk(post, fleet):
     assert b"is wrong" in stored and b"hunter2" not in stored
 
 
+@pytest.mark.parametrize(
+    "opaque",
+    [
+        {"error": "", "more": {"error.type": "tool_error"}},
+        {
+            "error": "Error running tool (non-fatal): {'tool_name': 'total', 'error': 'Tool execution failed. "
+            "Error details are redacted.'}",
+            "more": {"output.value": "An error occurred while running the tool."},
+        },
+    ],
+    ids=["MCP", "OpenAI Agents"],
+)
+async def test_a_failure_with_no_details_is_the_skills_only_if_nothing_else_works(post, fleet, opaque):
+    def failures(name, count):
+        return [tool(name, {"n": it}, **opaque) for it in range(count)]
+
+    await post(export(tool("read"), *failures("read", 6), tool("read"), *failures("read", 6)))
+    await post(export(tool("broke"), *failures("broke", 8), *failures("never", 5)))
+    assert (await health(fleet, "read")).status == "healthy"
+    assert sorted(it.skill_name for it in await tickets(fleet)) == ["broke", "never"]
+
+
 async def test_bad_spans_are_a_partial_success(post, fleet):
     request = export(tool(), tool("x" * 200), tool(span_id=b""))
     partial = ExportTraceServiceResponse.FromString((await post(request)).content).partial_success

@@ -1,9 +1,11 @@
 """What a tool's span says of its call: the name, arguments and caller, and how it ended."""
 
+import re
 from typing import Any
 
 from reknit import limits
 from reknit.client import error_results
+from reknit.diagnosis.fault import UNEXPLAINED
 from reknit.errors import Rejected
 from reknit.model.calls import Call
 from reknit.util import codec
@@ -19,6 +21,9 @@ _CALLER = (
 )
 _INTERRUPTIONS = ("CancelledError", "KeyboardInterrupt", "GeneratorExit", "AbortError")
 _INVALID_PARAMS = "-32602"  # of JSON-RPC
+_OPENAI_AGENTS_STATUS = re.compile(
+    r"Error running tool[^{]*: \{'tool_name': '[^']*', 'error': .(.*).\}", re.S
+)
 _LANGCHAINS_SCHEMA_CHECK = ", in _parse_input\n"
 
 
@@ -34,8 +39,10 @@ def name(span: Span, attributes: Attributes) -> str:
 
 
 def call(span: Span, attributes: Attributes) -> Call | None:
-    """Return a span's call, or None if the tool was paused or interrupted. The caller must redact it."""
+    """Return a span's call, or None if it was paused, interrupted or a handoff. The caller must redact it."""
     if "pydantic_ai.tool.deferral.name" in attributes:
+        return None
+    if span.name.startswith("handoff to ") and "tool.name" not in attributes:
         return None
     result = _result(attributes)
     if span.status.code == STATUS_ERROR or "error.type" in attributes:
@@ -64,16 +71,12 @@ def _failure(span: Span, attributes: Attributes, result: Any) -> Call:
             traceback=text(events[-1], "exception.stacktrace") or None,
         )
     else:
-        said = error_results.failure_in(result) or error_results.failure_in(
-            {"isError": True, "message": span.status.message, "content": result}
-        )
-        made = said or Call(ok=False)
-        if made.error_type == "ToolError" and declared not in ("", "tool_error", "_OTHER"):
-            made.error_type = declared
+        made = _without_exception(declared, span.status.message, result)
     if text(attributes, "pydantic_ai.tool.retry.cause") == "model_retry":
         made.error_type = "ModelRetry"  # as the tool raised it, before the framework wrapped it
     made.expected = (
         declared == _INVALID_PARAMS
+        or (made.error_message or "").startswith("Invalid JSON input for tool")
         or text(attributes, "pydantic_ai.tool.failure_stage") == "validation"
         or (made.error_type or "").endswith("SkillQuarantined")
         or (
@@ -81,6 +84,20 @@ def _failure(span: Span, attributes: Attributes, result: Any) -> Call:
             and _LANGCHAINS_SCHEMA_CHECK in (made.traceback or "")
         )
     )
+    return made
+
+
+def _without_exception(declared: str, status: str, result: Any) -> Call:
+    """Describe a failure by its `error.type`, its status and its result."""
+    declared = "" if declared in ("tool_error", "_OTHER") else declared
+    if wrapped := _OPENAI_AGENTS_STATUS.fullmatch(status):  # its result is then only a stock phrase
+        status, result = "" if "details are redacted" in wrapped[1] else wrapped[1], None
+    if not (declared or status or result):
+        return Call(ok=False, error_type=UNEXPLAINED, error_message="the span has no details of the error")
+    marked = {"isError": True, "message": status, "content": result}
+    made = error_results.failure_in(result) or error_results.failure_in(marked) or Call(ok=False)
+    if declared and made.error_type == "ToolError":
+        made.error_type = declared
     return made
 
 

@@ -48,6 +48,9 @@ CONTROL_FLOW = words("""
 CHECK_FAILED = "CheckFailed"
 """The type of the failure that is recorded when a skill's `check` does not accept its result."""
 
+UNEXPLAINED = "UnexplainedError"
+"""The type of a failure whose span says only that it failed."""
+
 
 def is_control_flow(error_type: str) -> bool:
     """Return whether an error is a framework's way to pause or redirect a run, and so no failure."""
@@ -70,6 +73,8 @@ def blame(
     name, said = error_type.rpartition(".")[2], "\n".join(link.message[:READ] for link in found[0])
     if name == CHECK_FAILED:
         return Blame("skill", "its result did not pass its check", "bug")
+    if name == UNEXPLAINED:
+        return Blame("skill", "its instrumentation gave no details of the error", "doubtful")
     if name == "ModelRetry":
         return Blame("caller", "the skill asked the model to change its call", "rejection")
     given = InputWords.of(input_args)
