@@ -108,7 +108,9 @@ def _scripts(payload: Payload, project: Project) -> list[SkillUse]:
 def _configured(script: Path, project: Project) -> tuple[str, Path] | None:
     real = script.resolve()
     paths = {
-        name: (project.root / own.path).resolve() for name, own in project.settings.skills.items() if own.path
+        name: (project.root / own.paths[0]).resolve()
+        for name, own in project.settings.skills.items()
+        if own.paths
     }
     owners = [
         (name, path)

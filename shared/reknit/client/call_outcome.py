@@ -12,7 +12,7 @@ from types import UnionType
 from typing import Any
 
 from reknit import limits
-from reknit.client import background, capture, error_results
+from reknit.client import background, capture, error_results, http_recording
 from reknit.client.connection import BUS_TIMEOUT
 from reknit.client.recorder import CALLER, Arguments, Meter, RecordedCall, Recorder
 from reknit.diagnosis.fault import CHECK_FAILED, CONTROL_FLOW
@@ -20,7 +20,7 @@ from reknit.errors import SkillQuarantined
 from reknit.model.calls import Call
 from reknit.model.scrub import shortener
 from reknit.util import times
-from reknit.util.bounded_json import snapshot
+from reknit.util.bounded_json import arguments as snapshot
 
 Function = Callable[..., Any]
 RawArguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -51,6 +51,8 @@ class CallObserver:
             raise TypeError(f"check= takes a function of the result, not {check!r}")
 
     def begin(self, inputs: RawArguments) -> RecordedCall:
+        if self.recorder.records_http:
+            http_recording.install(_enclosing_recording)
         if joined := self._join(inputs):
             return joined
         circuits, caller = self.recorder.circuits, CALLER.get()
@@ -62,6 +64,8 @@ class CallObserver:
     async def begin_async(self, inputs: RawArguments) -> RecordedCall:
         if not in_asyncio():
             return self.begin(inputs)
+        if self.recorder.records_http:
+            http_recording.install(_enclosing_recording)
         if joined := self._join(inputs):
             return joined
         circuits, caller = self.recorder.circuits, CALLER.get()
@@ -205,10 +209,10 @@ class CallObserver:
         shared = attempt.shared if attempt else None
         if shared and not shared.claim():
             return shared.notice
-        call.input_args, call.replayable = (attempt and attempt.arguments) or self._arguments(inputs)
+        ((attempt and attempt.arguments) or self._arguments(inputs)).put_in(call)
         call.version, call.probe = self.meter.version, bool(attempt and attempt.probe)
         call.caller = (attempt.caller if attempt else CALLER.get()) or None
-        notice = self.recorder.failed(call, began, attempt.secrets if attempt else ())
+        notice = self.recorder.failed(call, began, attempt.attach_exchanges(call) if attempt else ())
         if shared:
             shared.notice = notice
         return notice
@@ -233,10 +237,19 @@ class CallObserver:
     def _arguments(self, inputs: RawArguments) -> Arguments:
         try:
             arguments, all_named = capture.named(self._signature, *inputs)
-            copy, whole = snapshot(arguments, limits.INPUT_BYTES, shortener(self.recorder.redactor))
+            copy, whole, objects = snapshot(arguments, limits.INPUT_BYTES, shortener(self.recorder.redactor))
         except Exception:  # another thread changed it meanwhile
-            return None, False
-        return copy, whole and all_named
+            return Arguments(None, False)
+        whole &= all_named and len(objects) <= 32
+        return Arguments(copy, whole and not objects, tuple(objects) * whole, self._entry)
+
+    @cached_property
+    def _entry(self) -> str | None:
+        return capture.entry_of(self.function)
+
+
+def _enclosing_recording() -> http_recording.Recording | None:
+    return enclosing[1].http if (enclosing := ENCLOSING.get()) else None
 
 
 def _signature_of(function: Function) -> inspect.Signature:

@@ -166,6 +166,17 @@ def code_of(function: Callable[..., object]) -> CodeType | None:
     return None
 
 
+def entry_of(function: Callable[..., object]) -> str | None:
+    """Return a function's name as `module:name`, or None if it cannot be imported by one."""
+    with suppress(Exception):
+        if code := code_of(function):
+            found = unwrapped(function)
+            module = Path(code.co_filename).stem if found.__module__ == "__main__" else found.__module__
+            entry = f"{module}:{found.__qualname__}"
+            return entry if "<" not in entry and len(entry) <= 256 else None
+    return None
+
+
 @lru_cache(maxsize=1024)
 def source_of(code: CodeType | None) -> str | None:
     with suppress(Exception):

@@ -293,8 +293,15 @@ class _Skills:
 
     def meter_at(self, skill: str, module: Path | None) -> Meter:
         own = self._local.skills.get(skill)
-        path = self._workspace / own.path if own and own.path else module
-        return self.recorder(skill).meter(skill_files.version(path) if path else None)
+        files = (
+            [self._workspace / path for path in own.paths]
+            if own and own.paths
+            else [module]
+            if module
+            else []
+        )
+        named = os.environ.get("REKNIT_VERSION", "").strip()[:128]
+        return self.recorder(skill).meter(named or skill_files.version(*files))
 
     def circuit_changed(self, key: str) -> None:
         for skill in {key, plain_name(key)} & self._recorders.keys():

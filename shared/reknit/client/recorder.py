@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from reknit.client import trace_context
 from reknit.client.capture import NOTICE_PREFIX
 from reknit.client.circuit import SkillCircuits
 from reknit.client.connection import LOCK, Connection
+from reknit.client.http_recording import Recording
 from reknit.diagnosis import ALGORITHMS, Redactor, diagnose, fingerprint
 from reknit.model.calls import Call
 from reknit.model.circuits import Culprit, ProbeRequest
@@ -36,8 +37,17 @@ _HUNG_WITH_NO_SUCCESS = 1.0
 _HUNG_AT_LEAST = 0.1
 _TIMER_SLACK = 0.9  # a time limit starts just before the call does
 
-Arguments = tuple[Any, bool]
-"""A call's input as JSON, and whether that is all of it."""
+
+class Arguments(NamedTuple):
+    """A call's input."""
+
+    values: Any  # as JSON
+    is_whole: bool
+    objects: tuple[str, ...] = ()  # the live objects among them, if nothing else is missing
+    entry: str | None = None  # the function that took them
+
+    def put_in(self, call: Call) -> None:
+        call.input_args, call.replayable, call.objects, call.entry = self
 
 
 @dataclass
@@ -63,6 +73,12 @@ class RecordedCall:
     caller: str = ""
     secrets: Sequence[str] = ()  # known to the call, though not among its arguments
     shared: SharedOutcome | None = None
+    http: Recording | None = None
+
+    def attach_exchanges(self, call: Call) -> list[str]:
+        """Put the HTTP exchanges in a call, and return all the secrets that it may now hold."""
+        call.http = tuple(self.http.exchanges()) if self.http else ()
+        return [*self.secrets, *(self.http.secrets() if self.http else ())]
 
 
 class Meter:
@@ -110,6 +126,8 @@ class Recorder:
         self._owner = owner  # which hears from the connection only while something holds it
         self.inspects_calls = False  # whether the next call needs a `RecordedCall`
         self._is_adapted = False
+        self.records_http = False
+        self._uses_http = False  # so every call is recorded, since any may fail
         self.check_returns_values = False  # its check has returned a value, so None from it is a no
         self.circuits = SkillCircuits(claim, labels, connection, settings, self._update_inspection)
         self.redactor: Redactor
@@ -140,7 +158,8 @@ class Recorder:
 
     def configure(self, settings: Settings, redactor: Redactor) -> None:
         self.circuits.settings, self.redactor = settings, redactor
-        mode = settings.monitor.mode
+        mode, own = settings.monitor.mode, settings.skill(self._claim.skill)
+        self.records_http = bool(own and own.replay) and settings.monitor.capture_inputs and mode != "off"
         self._config = self._explicit | ({} if mode == "enforce" else {"mode": mode}) or None
         self._update_inspection()
 
@@ -158,7 +177,8 @@ class Recorder:
         return self.meters.get(version) or self.meters.setdefault(version, Meter(self, version))
 
     def begin(self, arguments: Callable[[], Arguments], caller: str, *, probe: bool) -> RecordedCall:
-        return RecordedCall(probe, arguments() if self._wants_inputs() or probe else None, caller)
+        given = arguments() if self._wants_inputs() or probe else None
+        return RecordedCall(probe, given, caller, http=Recording() if self.records_http else None)
 
     def has_hung(self, seconds: float) -> bool:
         """Return whether a call that was cancelled after this long had run far longer than successes do."""
@@ -180,13 +200,14 @@ class Recorder:
             is_awaited = _discard(self._awaited, attempt.caller)
             was_failing = arguments is not None and _discard(self._failing, arguments[0])
             is_sample = arguments is not None and (self._to_sample > 0 or was_failing or is_awaited)
+            self._uses_http |= bool(attempt.http)
             self._to_sample -= self._to_sample > 0
             self._to_remember -= self._to_remember > 0
             self._to_watch = self._to_watch - 1 if (self._failing or self._awaited) and self._to_watch else 0
             self._update_inspection()
         if arguments and is_sample:
-            call.input_args, call.replayable = arguments
-            scrub(call, self.redactor, keep_input=True, also=attempt.secrets)
+            arguments.put_in(call)
+            scrub(call, self.redactor, keep_input=True, also=attempt.attach_exchanges(call))
         if is_sample or is_awaited or attempt.probe:
             with LOCK:
                 self.record_successes(call, ended, ended - began, slowest=ended - began)
@@ -229,6 +250,7 @@ class Recorder:
         with LOCK:
             for meter in list(self.meters.values()):  # what succeeded before it goes before it
                 meter.drain()
+            self._uses_http |= bool(call.http)
             call.worked_before = self._history.has_worked_on(origin.input)
             window = settings.monitor.window_seconds
             judgement = self._history.judge(
@@ -283,6 +305,7 @@ class Recorder:
 
     def _update_inspection(self) -> None:
         is_special = self.circuits.refuses_anyone or self.is_off or self.connection.wants_every_call
+        is_special |= self.records_http and self._uses_http
         self.inspects_calls = is_special or self._is_adapted or bool(self._to_watch) or self._wants_inputs()
 
 

@@ -12,7 +12,7 @@ from reknit.util.files import sha256 as file_sha256
 from reknit.util.text import trim
 
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules")
-_CODE = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".go", ".rs", ".rb", ".java", ".pl"}
+CODE_SUFFIXES = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".go", ".rs", ".rb", ".java", ".pl"}
 
 
 def files(path: Path) -> list[tuple[str, Path]]:
@@ -28,10 +28,11 @@ def _walk(root: Path) -> Iterator[tuple[str, Path]]:
                 yield file.relative_to(root).as_posix(), file
 
 
-def version(path: Path) -> str | None:
+def version(*paths: Path) -> str | None:
     """Return the first 16 hex digits of the SHA-256 of the listing that `sha256sum` prints for `files`."""
     try:
-        listing = "".join(f"{_digest(file, _stamp(file))}  {name}\n" for name, file in files(path))
+        found = (each for path in paths for each in files(path))
+        listing = "".join(f"{_digest(file, _stamp(file))}  {name}\n" for name, file in found)
     except OSError:
         return None
     return sha256(os.fsencode(listing)).hexdigest()[:16] if listing else None
@@ -47,11 +48,11 @@ def _digest(file: Path, _stamp: tuple[int, ...]) -> str:
     return file_sha256(file)
 
 
-def text(path: Path) -> str | None:
-    """Return the code at a path, within the limit on captured source. Not redacted."""
+def text(*paths: Path) -> str | None:
+    """Return the code at some paths, within the limit on captured source. Not redacted."""
     parts: list[str] = []
-    for name, file in files(path):
-        is_code = file == path or (file.suffix in _CODE and not file.is_symlink())
+    for name, file in (each for path in paths for each in files(path)):
+        is_code = file in paths or (file.suffix in CODE_SUFFIXES and not file.is_symlink())
         if is_code and sum(map(len, parts)) < limits.SOURCE_BYTES:
             with suppress(OSError), file.open(errors="replace") as content:
                 parts.append(f"==> {name} <==\n{content.read(limits.SOURCE_BYTES)}")

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import CoroutineType
 from typing import Any
 
-from reknit.client import error_results
+from reknit.client import error_results, http_recording
 from reknit.client.call_outcome import CallObserver, Function, RawArguments
 from reknit.client.recorder import RecordedCall
 from reknit.util import times
@@ -31,26 +31,46 @@ def _plain(observer: CallObserver) -> Function:
     readers, is_checked = error_results.READERS, observer.check is not None
 
     def monitored(*args: Any, **kwargs: Any) -> Any:
-        attempt = observer.begin((args, kwargs)) if recorder.inspects_calls else None
+        if recorder.inspects_calls:
+            return _inspected(observer, (args, kwargs))
         began = times.now()
         try:
             result = function(*args, **kwargs)
         except BaseException as error:
-            observer.record_exception(error, attempt, began, (args, kwargs))
+            observer.record_exception(error, None, began, (args, kwargs))
             raise
         if (kind := type(result)) is CoroutineType:  # an async function behind a plain decorator
-            return _finish(observer, lambda: result, attempt, (args, kwargs))
+            return _finish(observer, lambda: result, None, (args, kwargs))
         try:
-            is_plain = attempt is None and not is_checked and not ((read := readers[kind]) and read(result))
+            is_plain = not is_checked and not ((read := readers[kind]) and read(result))
         except Exception:
             is_plain = False
         if is_plain:
             add(began, times.now())
         else:
-            observer.record_result(result, attempt, began, (args, kwargs))
+            observer.record_result(result, None, began, (args, kwargs))
         return result
 
     return monitored
+
+
+def _inspected(observer: CallObserver, inputs: RawArguments) -> Any:
+    """Make a call that is recorded singly."""
+    attempt = observer.begin(inputs)
+    began = times.now()
+    try:
+        if attempt.http is None:
+            result = observer.function(*inputs[0], **inputs[1])
+        else:
+            with http_recording.into(attempt.http):
+                result = observer.function(*inputs[0], **inputs[1])
+    except BaseException as error:
+        observer.record_exception(error, attempt, began, inputs)
+        raise
+    if type(result) is CoroutineType:
+        return _finish(observer, lambda: result, attempt, inputs)
+    observer.record_result(result, attempt, began, inputs)
+    return result
 
 
 def _coroutine(observer: CallObserver) -> Function:
@@ -69,7 +89,11 @@ async def _finish(
 ) -> Any:
     began = times.now()
     try:
-        result = await start()
+        if attempt is None or attempt.http is None:
+            result = await start()
+        else:
+            with http_recording.into(attempt.http):
+                result = await start()
     except BaseException as error:
         observer.record_exception(error, attempt, began, inputs)
         raise

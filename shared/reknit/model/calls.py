@@ -16,6 +16,21 @@ from reknit.settings.monitor import process_settings
 from reknit.util import codec, names, times
 
 
+class Exchange(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """An HTTP request that a call made, and its reply. The request's headers are never kept."""
+
+    method: Annotated[str, Meta(max_length=32)]
+    url: Annotated[str, Meta(description="With its percent escapes decoded.")]
+    request: Annotated[str, Meta(description="The request's body.")] = ""
+    status: Annotated[int, Meta(ge=100, le=999)]
+    headers: dict[str, str] = {}
+    body: str = ""
+    whole: Annotated[bool, Meta(description="False if a body was cut short, or was not text.")] = True
+    read: Annotated[bool, Meta(description="False if the skill streamed the reply, or left it unread.")] = (
+        True
+    )
+
+
 class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """Once decoded, `ts` is Unix seconds or absent."""
 
@@ -47,6 +62,12 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     retry_after: Annotated[float, Meta(ge=0, le=1e9, description="Seconds, from the header.")] | None = None
     worked_before: Annotated[bool, Meta(description="The failing input has succeeded before.")] = False
     replayable: Annotated[bool, Meta(description="False if `input_args` is not the whole input.")] = True
+    objects: Annotated[
+        tuple[Annotated[str, Meta(max_length=256)], ...],
+        Meta(max_length=32, description="Arguments that are live objects, if nothing else is missing."),
+    ] = ()
+    http: Annotated[tuple[Exchange, ...], Meta(description="Its exchanges, if `replay = true`.")] = ()
+    entry: Annotated[str, Meta(max_length=256, description="The function, as `module:name`.")] | None = None
     probe: Annotated[bool, Meta(description="This call tested a quarantined skill.")] = False
     imported: Annotated[bool, Meta(description="History, which never moves a breaker.")] = False
     first_ts: Annotated[float, Meta(ge=0, lt=1e11, description="When the first of `count` was.")] | None = (

@@ -6,7 +6,7 @@ import msgspec
 
 from reknit import limits
 from reknit.diagnosis import Basis, Blame, ErrorClass, Fault, Kind
-from reknit.model.calls import Call
+from reknit.model.calls import Call, Exchange
 from reknit.model.events import Event
 from reknit.model.failure_window import Failures
 from reknit.model.faults import CallHistory, Judgement
@@ -122,6 +122,14 @@ class Input(msgspec.Struct):
     args: Any
     replayable: bool
     version: str | None = None
+    objects: tuple[str, ...] = ()  # the arguments that a factory must supply; nothing else is missing
+    http: tuple[Exchange, ...] = ()
+    entry: str | None = None  # the function that was called: a hint for people, and never run
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether it can be replayed, with a factory if need be."""
+        return self.replayable or bool(self.objects)
 
 
 class Evidence(Record):

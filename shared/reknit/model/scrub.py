@@ -1,13 +1,16 @@
 """Making a call fit to leave a process or be stored: redacted, and within the limits."""
 
+import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import msgspec
 
 from reknit import limits
 from reknit.diagnosis import REDACTED, Redactor, secrets_in, with_stand_ins
-from reknit.model.calls import Call
+from reknit.errors import UNPARSABLE
+from reknit.model.calls import Call, Exchange
 from reknit.util.bounded_json import snapshot
 from reknit.util.text import trim
 
@@ -41,7 +44,9 @@ def scrub(call: Call, redactor: Redactor, *, keep_input: bool, also: Sequence[st
 
     if call.input_args is not None:
         call.input_args, whole = clean(call.input_args, limits.INPUT_BYTES)
-        call.replayable &= whole and not _holds(call.input_args, REDACTED)
+        if not whole or _holds(call.input_args, REDACTED):
+            call.replayable, call.objects = False, ()
+    exchanges = _exchanges(call.http, redactor, secrets) if call.http else []
     if call.environment is not None:
         call.environment, _ = clean(call.environment, _ENVIRONMENT_BYTES)
     texts = {
@@ -49,12 +54,53 @@ def scrub(call: Call, redactor: Redactor, *, keep_input: bool, also: Sequence[st
         for field, limit in _TEXTS.items()
         if (text := getattr(call, field))
     }
-    call.input_args, texts = with_stand_ins((call.input_args, texts))
+    call.input_args, texts, exchanges = with_stand_ins((call.input_args, texts, exchanges))
+    call.http = _within_limit(exchanges) if exchanges else ()
     for field, text in texts.items():
         setattr(call, field, trim(text, _TEXTS[field]))
     if not keep_input:
         call.input_args, call.replayable = None, True
+        call.objects = call.http = ()
     return call
+
+
+def _exchanges(http: Sequence[Exchange], redactor: Redactor, secrets: list[str]) -> list[dict[str, Any]]:
+    """Return redacted exchanges, whose JSON bodies are parsed so that they stay valid. Adds to `secrets`."""
+    found = [msgspec.structs.asdict(it) for it in http[: limits.EXCHANGES]]
+    room = 2 * limits.HTTP_BYTES
+    for each in found:
+        each["url"], each["headers"] = (
+            trim(each["url"], 4 * limits.KIB),
+            snapshot(each["headers"], limits.KIB)[0],
+        )
+        for part in ("request", "body"):
+            text = each[part]
+            each[part] = trim(text, max(room, limits.KIB))
+            each["whole"] &= each[part] == text
+            room -= len(each[part])
+            with suppress(*UNPARSABLE):
+                if isinstance(parsed := json.loads(each[part]), dict | list):
+                    each[part] = parsed
+    secrets.extend(secrets_in(found))
+    return list(redactor.value(found, secrets))
+
+
+def _within_limit(exchanges: list[dict[str, Any]]) -> tuple[Exchange, ...]:
+    room, kept = limits.HTTP_BYTES, []
+    for each in exchanges:
+        room -= len(each["url"]) + len(repr(each["headers"]))
+        if room < 0:
+            break
+        for part in ("request", "body"):
+            text = each[part]
+            if not isinstance(text, str):
+                text = json.dumps(text, ensure_ascii=False, separators=(",", ":"))
+            text = text.encode(errors="replace").decode()
+            each[part] = trim(text, max(room, limits.KIB // 4))
+            each["whole"] &= each[part] == text
+            room -= len(each[part].encode())
+        kept.append(Exchange(**each))
+    return tuple(kept)
 
 
 def redacted(redactor: Redactor, value: T) -> T:

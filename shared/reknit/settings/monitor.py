@@ -1,14 +1,15 @@
 """`[monitor]` and `[skills.NAME]`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from reknit.errors import Rejected
 from reknit.settings.section import LOCAL, SettingsSection
 from reknit.util.times import DAY
 
 Mode = Literal["enforce", "observe", "off"]
+FUNCTION = r"^[\w.]+:[\w.]+$"
 
 
 class MonitorConfig(SettingsSection):
@@ -29,10 +30,25 @@ class MonitorConfig(SettingsSection):
 
 
 class SkillSettings(MonitorConfig):
-    path: Annotated[str | None, LOCAL] = None  # The skill's source, and the only place that a fix may change.
+    # The skill's source, and the only place that a fix may change. In a list, the skill's own comes first.
+    path: Annotated[str | list[str] | None, LOCAL] = None
     entry: Annotated[str | None, LOCAL] = None  # The Python function to replay, as `module:function`.
     command: Annotated[list[str] | None, LOCAL] = Field(None, min_length=1)  # The command to replay.
     replay: Annotated[bool, LOCAL] = False  # Whether it is safe to run captured inputs again.
+    # The function that makes `self` and context arguments for `entry`, as `module:function`.
+    factory: Annotated[str | None, LOCAL] = Field(None, pattern=FUNCTION)
+    # The function that judges the results of `entry`. The default is its decorator's `check`.
+    check: Annotated[str | None, LOCAL] = Field(None, pattern=FUNCTION)
+
+    @property
+    def paths(self) -> list[str]:
+        return [it for it in (self.path if isinstance(self.path, list) else [self.path]) if it]
+
+    @model_validator(mode="after")
+    def _needs_an_entry(self) -> Self:
+        if (self.factory or self.check) and not self.entry:
+            raise ValueError("`factory` and `check` need an `entry`")
+        return self
 
 
 def process_settings(values: dict[str, Any]) -> dict[str, Any]:

@@ -132,7 +132,7 @@ def _latest_traces(occurrences: Sequence[Occurrence], known: list[str]) -> list[
 
 
 def best(inputs: Iterable[Input]) -> list[Input]:
-    return sorted(_distinct(inputs), key=lambda each: not each.replayable)[:INPUTS_KEPT]
+    return sorted(_distinct(inputs), key=lambda each: not each.is_usable)[:INPUTS_KEPT]
 
 
 def explained(record: SkillRecord, evidence: Evidence, settings: Settings) -> Explained:
@@ -164,7 +164,7 @@ def explained(record: SkillRecord, evidence: Evidence, settings: Settings) -> Ex
 
 def keep_samples(kept: Samples | None, calls: Iterable[Call]) -> Change[Samples] | None:
     known = kept.inputs if kept else []
-    inputs = _distinct([*known, *(each for each in inputs_of(calls) if each.replayable)])[-_SAMPLES_KEPT:]
+    inputs = _distinct([*known, *(each for each in inputs_of(calls) if each.is_usable)])[-_SAMPLES_KEPT:]
     while len(codec.encode(inputs)) > _SAMPLES_BYTES:
         del inputs[0]
     return None if inputs == known else Change(Samples(inputs))
@@ -172,12 +172,14 @@ def keep_samples(kept: Samples | None, calls: Iterable[Call]) -> Change[Samples]
 
 def inputs_of(calls: Iterable[Call]) -> list[Input]:
     return [
-        Input(call.input_args, call.replayable, call.version) for call in calls if call.input_args is not None
+        Input(it.input_args, it.replayable, it.version, it.objects, it.http, it.entry)
+        for it in calls
+        if it.input_args is not None
     ]
 
 
 def _distinct(inputs: Iterable[Input]) -> list[Input]:
     distinct: dict[bytes, Input] = {}
     for each in inputs:
-        distinct.setdefault(codec.canonical(each.args), each)
+        distinct.setdefault(codec.canonical([each.args, *(it.body for it in each.http)]), each)
     return list(distinct.values())
