@@ -36,5 +36,5 @@ def _show(findings: list[Checkup]) -> None:
     width = max(len(finding.check) for finding in findings)
     for finding in findings:
         say(f"{finding.status:<8} {finding.check:<{width}}  {finding.detail}", _STYLES[finding.status])
-        if finding.remedy:
-            say(f"{'':<{width + 11}}{finding.remedy}")
+        for line in (finding.remedy or "").splitlines():
+            say(f"{'':<{width + 11}}{line}")

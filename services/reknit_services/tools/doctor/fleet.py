@@ -20,7 +20,7 @@ from reknit.util.text import plural
 from reknit_services.notifier import delivery
 from reknit_services.notifier.rules import PENDING, PendingNotices
 from reknit_services.tools import workers
-from reknit_services.tools.doctor import Checkup
+from reknit_services.tools.doctor import Checkup, skills
 
 OLDEST_SERVER = (2, 9, 10)
 
@@ -42,6 +42,7 @@ async def examine(url: str | None, workspace: Path, settings: Settings | None) -
             else:
                 found += await _workers(bus, paths.workspace_id(workspace))
                 found += await notifications(bus, settings.notify.urls if settings else ())
+                found += await skills.proposals(bus, workspace, settings) if settings else []
             return found + (await _fleet_settings(bus, settings) if settings else [])
     except OldCluster as error:
         return [Checkup("server", "failed", str(error))]

@@ -32,9 +32,9 @@ def settings_file(workspace: Path, settings: Settings) -> Iterator[Checkup]:
         "settings", "ok", f"{file} is valid" if file.exists() else f"No {FILE_NAME}: defaults apply"
     )
     for name, skill in settings.skills.items():
-        if skill.path and not (workspace / skill.path).exists():
+        for path in (it for it in skill.paths if not (workspace / it).exists()):
             remedy = f"Correct `path` under [skills.{name}]."
-            yield Checkup(f"skill {name}", "failed", f"{workspace / skill.path} does not exist", remedy)
+            yield Checkup(f"skill {name}", "failed", f"{workspace / path} does not exist", remedy)
 
 
 def gates(workspace: Path, settings: Settings) -> Iterator[Checkup]:
