@@ -11,7 +11,7 @@ from support.bugs import WEATHER
 from support.projects import UNITTEST, WORKERS, Coder, Project, writes
 from support.waiting import eventually
 
-UNATTENDED = {"auto": True, "mode": "apply", "allow_unsandboxed": True}
+UNATTENDED = {"auto": True, "mode": "apply", "apply_unchecked": True, "allow_unsandboxed": True}
 
 
 async def test_a_broken_skill_is_mended_with_no_human_step(server, processes, workspace, tmp_path):

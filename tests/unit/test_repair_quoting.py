@@ -12,7 +12,7 @@ PROGRAM = SkillSettings(command=["node", "main.js"])
 
 
 def quotes(args, skill=None):
-    baseline = Baseline(shown=[args], error="", traceback="", advice="")
+    baseline = Baseline(shown=[args], error="", traceback="")
     return Quotes(baseline, skill or SkillSettings(entry="a:run"), source='UNITS = ["celsius"]')
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from reknit.model.ledger import Run
+from reknit.model.ledger import Input, Run
 from reknit.model.repairs import Repair, Verification
 from reknit.model.tickets import Ticket
 from reknit.settings import SkillSettings
@@ -14,7 +14,7 @@ from reknit_services.repair.rules import (
     swallowed_errors,
     verification,
 )
-from reknit_services.repair.rules.inputs import Answer, Baseline, Sample
+from reknit_services.repair.rules.inputs import Answer, Baseline, Case
 
 SETTINGS = RepairSettings(batch_seconds=100)
 
@@ -103,7 +103,8 @@ def test_a_raw_publisher_may_spell_an_input_in_several_ways():
         repr(inputs.Invocation(["x", "1"], ""))
     }
     assert inputs.invocation(skill.command, {"city": "Oslo"}) == ([], '{"city": "Oslo"}')
-    assert inputs.usable(skill, [*alike, {"args": [{}]}, "x", None]) == alike[:1]
+    captured = [Input(it, True) for it in (*alike, {"args": [{}]}, "x", None)]
+    assert [it.args for it in inputs.usable(skill, captured)] == alike[:1]
 
 
 def handler(kind, body):
@@ -139,8 +140,8 @@ def handler(kind, body):
     ],
 )
 def test_swallowing(change, values, stderr, is_swallowed):
-    usual = [Sample({}, Answer(value="7"), steady=True)]
-    baseline = Baseline(error="E", traceback="a.sh: no such unit", advice="", samples=usual)
+    usual = [Case({}, Answer(value="7"), steady=True)]
+    baseline = Baseline(error="E", traceback="a.sh: no such unit", samples=usual)
     baseline.shown, baseline.withheld = inputs.split(values)
     answers = [Answer(value=value, digest=value, stderr=stderr) for value in values]
     assert (
@@ -150,9 +151,7 @@ def test_swallowing(change, values, stderr, is_swallowed):
 
 def test_leaving_early_with_nothing_is_swallowing_even_with_no_sample():
     edit = Edit("a.py", "", "def run(x):\n    if not x:\n        return None\n")
-    assert swallowed_errors.objection(
-        [edit], [Answer(value="null")], Baseline(error="E", traceback="", advice="")
-    )
+    assert swallowed_errors.objection([edit], [Answer(value="null")], Baseline(error="E", traceback=""))
 
 
 @pytest.mark.parametrize(
@@ -167,7 +166,7 @@ def test_leaving_early_with_nothing_is_swallowing_even_with_no_sample():
 )
 def test_a_table_of_the_inputs_shown_is_special_casing(path, code, is_special):
     shown, withheld = inputs.split([{"stdin": f'{{"to": "{it}"}}'} for it in ("GBP", "JPY", "CHF")])
-    baseline = Baseline(error="E", traceback="", advice="", shown=shown, withheld=withheld)
+    baseline = Baseline(error="E", traceback="", shown=shown, withheld=withheld)
     assert special_cases.found([Edit(path, "", code)], baseline) == is_special
 
 

@@ -221,7 +221,7 @@ async def test_a_raw_publishers_failures_are_replayed_and_watched(fleet, workspa
     salute = next(bug for bug in BUGS if bug.name == "salute")
     project = Project(workspace, bugs=[salute])
     coder = Coder(tmp_path / "coder", writes({salute.file: salute.fixed}))
-    unattended = {"mode": "apply", "allow_unsandboxed": True, "grace_seconds": 0}
+    unattended = {"mode": "apply", "apply_unchecked": True, "allow_unsandboxed": True, "grace_seconds": 0}
     await fleet.start(*WORKERS, skills=project.skills, coder=coder.settings, repair=unattended)
     said = subprocess.run(["sh", salute.file, "x"], cwd=workspace, capture_output=True, text=True).stderr
     failure = {"ok": False, "error_type": "ShellError", "error_message": said, "exit_code": 2}
@@ -256,7 +256,7 @@ async def test_it_says_what_to_configure(fleet, workspace):
         await fleet.kill(host)
 
 
-async def test_a_crash_that_the_skill_returns_as_an_error_is_reproduced_and_proven(attempt):
+async def test_a_crash_that_the_skill_returns_as_an_error_is_reproduced_and_cured(attempt):
     def catching(source):
         guard = "\ndef run(reply):\n    try:\n        return inner(reply)\n    except KeyError as error:\n"
         return source.replace("def run", "def inner") + guard + "        return {'error': repr(error)}\n"

@@ -57,6 +57,7 @@ async def run(
     env: Mapping[str, str] | None = None,
     hidden: Iterable[Path] = (),
     caches: Iterable[Path] = (),
+    readable: Iterable[Path] = (),
 ) -> Outcome:
     """Run a command that may write only in `folder` and `caches`, and cannot read what is `hidden`."""
     with TemporaryDirectory(prefix="reknit-", ignore_cleanup_errors=True) as scratch:
@@ -70,6 +71,7 @@ async def run(
             *(["--share-net"] if network else []),
             *_masks([*secret, *hidden]),
             *_mounts("--bind", [folder, Path(scratch), *caches]),
+            *_mounts("--ro-bind", readable),
         ]
         return await _run(command, bwrap_args, stdin, cwd or folder, clean, seconds)
 

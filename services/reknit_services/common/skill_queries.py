@@ -174,13 +174,16 @@ async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
         note=stored.note,
         trace_ids=kept.trace_ids if kept else [],
         trace_links=ctx.settings.diagnosis.trace_links(kept.trace_ids if kept else []),
+        expected_results=stored.expected,
     )
 
 
 async def _configured_source(ctx: Context, found: SkillRecord) -> str | None:
     """Return a skill's redacted source. Only the operator's `path` is read, never an event's."""
     own = ctx.settings.skill(found.skill) if found.project in (None, ctx.labels.project) else None
-    text = own and own.path and await asyncio.to_thread(skill_files.text, ctx.workspace / own.path)
+    text = (
+        await asyncio.to_thread(skill_files.text, *(ctx.workspace / it for it in own.paths)) if own else None
+    )
     return trim(ctx.redactor.text(text), limits.SOURCE_BYTES) if text else None
 
 

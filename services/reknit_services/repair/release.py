@@ -1,4 +1,4 @@
-"""Merging a fix into the user's branch, deploying it, and taking it out again."""
+"""Merging a fix or opening a pull request for it, deploying it, and taking it out again."""
 
 import asyncio
 from contextlib import suppress
@@ -9,7 +9,6 @@ from reknit.client import skill_files
 from reknit.errors import NotFound, Rejected
 from reknit.model.change import Change
 from reknit.model.circuits import END_COOLDOWN, EarlyProbe
-from reknit.model.ledger import EVIDENCE, SKILL_RECORDS, SkillRecord
 from reknit.model.repairs import Repair
 from reknit.model.tickets import SET_TICKET, SetStatus
 from reknit.runtime import Context
@@ -17,34 +16,53 @@ from reknit.settings.labels import plain_name
 from reknit.util.text import one_line, plural
 from reknit_services.common import run_command
 from reknit_services.common.staging.git import GitFailed, Repository
+from reknit_services.repair import merges, pull_requests
 from reknit_services.repair.replay import settings_of
-from reknit_services.repair.rules import lifecycle, verification
+from reknit_services.repair.rules import descriptions, lifecycle
 
 
-async def merge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
+async def merge(ctx: Context, repair: Repair, _folder: Path) -> Change[Repair]:
     assert repair.base and repair.commit
-    repository, path = await Repository.of(ctx.workspace), settings_of(ctx, repair.skill).path or ""
+    repository, paths = await Repository.of(ctx.workspace), settings_of(ctx, repair.skill).paths
     before = await version_on_disk(ctx, repair.skill)
     try:
         if not await _is_in(repository, repair):
-            if not repair.approved and await repository.git(
-                "diff-tree", "-r", repair.base, "HEAD", "--", repository.prefix + path
-            ):
-                raise Rejected(f"{path} has changed since the proof")
+            if not repair.approved and await repository.diff(repair.base, "HEAD", paths):
+                raise Rejected(f"{', '.join(paths)} has changed since the fix was checked")
             message = f"Merge {repair.branch}\n\n{_mark(repair, 'Applied')}\n"
             await _land(
-                repository, folder, [path, *repair.changed], repair.base, repair.commit, message, merge=True
+                repository, [*paths, *repair.changed], repair.base, repair.commit, message, merge=True
             )
     except (Rejected, GitFailed) as refusal:
         return lifecycle.not_merged(repair, str(refusal), ctx.now())
-
-    record = await ctx.get(SKILL_RECORDS, repair.skill) or SkillRecord(repair.skill)
-    evidence = await ctx.get(EVIDENCE, (repair.skill, repair.fingerprint))
-    old = [before, record.version, *(each.version for each in (evidence.inputs if evidence else ()))]
-    repair.version = await version_on_disk(ctx, repair.skill)
-    repair.watch = verification.begin(repair, record, old)
-    repair.step = "deploy"
+    repair.watch, repair.step = await merges.begin_watch(ctx, repair, ctx.workspace, before), "deploy"
+    repair.merged_by_others = False
     return Change(repair)
+
+
+async def publish(ctx: Context, repair: Repair, _folder: Path) -> Change[Repair]:
+    assert repair.branch
+    repository = await Repository.of(ctx.workspace)
+    repair.target = repair.target or await target(ctx, repository)
+    told = descriptions.title(repair), descriptions.public_evidence(repair)
+    try:
+        repair.pull_request = await pull_requests.open_for(
+            ctx, repository, repair.branch, repair.target or "", *told
+        )
+    except (Rejected, GitFailed) as refusal:
+        why = f"{ctx.redactor.text(str(refusal))}; `reknit repair apply {repair.ticket_id}` tries again"
+        return lifecycle.not_merged(repair, why, ctx.now())
+    return lifecycle.offered(repair, ctx.now())
+
+
+async def target(ctx: Context, repository: Repository) -> str | None:
+    """Return the branch that a fix is for."""
+    settings, current = ctx.settings.repair, await repository.branch()
+    if settings.mode != "pull-request":
+        return current
+    if not (settings.base_branch or current):
+        raise Rejected("no branch is checked out, so set `base_branch` under [repair]")
+    return settings.base_branch or current
 
 
 async def deploy(ctx: Context, repair: Repair) -> str | None:
@@ -83,21 +101,45 @@ async def resolve(ctx: Context, repair: Repair) -> None:
         )
 
 
-async def revert(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
+async def revert(ctx: Context, repair: Repair, _folder: Path) -> Change[Repair]:
     assert repair.base and repair.commit
-    repository, mark = await Repository.of(ctx.workspace), _mark(repair, "Reverted")
+    repository, mark, mode = (
+        await Repository.of(ctx.workspace),
+        _mark(repair, "Reverted"),
+        ctx.settings.repair.mode,
+    )
+    why = (repair.reason or "").partition(":")[0]  # what follows is a program's output
+    message = f"Revert {repair.branch}\n\nBecause {why}.\n\n{mark}\n"
     try:
+        if mode == "pull-request":
+            repair.revert_request, repair.step = (
+                await _request_revert(ctx, repository, repair, message),
+                "reopen",
+            )
+            repair.rollbacks += 1
+            return Change(repair)
+        if repair.merged_by_others and mode == "propose":
+            raise Rejected(f"a person merged it; `reknit repair undo {repair.ticket_id}` takes it out")
         if not await _has(repository, mark):
-            why = (repair.reason or "").partition(":")[0]  # what follows is a program's output
-            message = f"Revert {repair.branch}\n\nBecause {why}.\n\n{mark}\n"
-            await _land(repository, folder, repair.changed, repair.commit, repair.base, message, merge=False)
+            await _land(repository, repair.changed, repair.commit, repair.base, message, merge=False)
     except (Rejected, GitFailed) as refusal:
-        lifecycle.move(
-            repair, "applied", "reopen", ctx.now(), f"{repair.reason}, but it is not undone: {refusal}"
-        )
+        why = f"{repair.reason}, but it is not undone: {ctx.redactor.text(str(refusal))}"
+        lifecycle.move(repair, "applied", "reopen", ctx.now(), why)
         return Change(repair)
     repair.step, repair.rollbacks = "redeploy", repair.rollbacks + 1
     return Change(repair)
+
+
+async def _request_revert(ctx: Context, repository: Repository, repair: Repair, message: str) -> str:
+    assert repair.base and repair.commit
+    base, branch = repair.target or await target(ctx, repository) or "", f"reknit/revert-{repair.id}"
+    if not await repository.git("branch", "--list", branch):  # or this step has run before
+        tip = await pull_requests.fetch(ctx, repository, base)
+        tree = await merges.carried(repository, repair.commit, repair.base, tip)
+        await repository.set_branch(branch, await repository.commit_for_people(tree, message, tip))
+    title = f'Revert "{descriptions.title(repair)}"'
+    text = f"This takes out {repair.pull_request or repair.branch}.\n" + message.partition("\n")[2]
+    return await pull_requests.open_for(ctx, repository, branch, base, title, text)
 
 
 async def redeploy(ctx: Context, repair: Repair, _folder: Path) -> Change[Repair]:
@@ -118,7 +160,9 @@ async def reopen(ctx: Context, repair: Repair, _folder: Path) -> Change[Repair]:
 async def version_on_disk(ctx: Context, skill: str) -> str | None:
     own = ctx.settings.skill(skill)
     return (
-        await asyncio.to_thread(skill_files.version, ctx.workspace / own.path) if own and own.path else None
+        await asyncio.to_thread(skill_files.version, *(ctx.workspace / it for it in own.paths))
+        if own
+        else None
     )
 
 
@@ -133,12 +177,13 @@ async def _has(repository: Repository, mark: str) -> bool:
 
 async def _is_in(repository: Repository, repair: Repair) -> bool:
     """Return whether this worker or a person has already merged the fix."""
-    by_hand = not repair.rollbacks and not await repository.git("rev-list", "-1", f"HEAD..{repair.commit}")
-    return by_hand or await _has(repository, _mark(repair, "Applied"))
+    return await _has(repository, _mark(repair, "Applied")) or await merges.holds_fix(
+        repository, repair, "HEAD"
+    )
 
 
 async def _land(
-    repository: Repository, folder: Path, guarded: list[str], old: str, new: str, message: str, *, merge: bool
+    repository: Repository, guarded: list[str], old: str, new: str, message: str, *, merge: bool
 ) -> None:
     """Carry the change from `old` to `new` onto the user's branch, whole or not at all.
 
@@ -146,17 +191,7 @@ async def _land(
     """
     if dirty := await repository.uncommitted(guarded):
         raise Rejected(f"there is uncommitted work in {', '.join(dirty[:5])}")
-    head, index, patch = (
-        await repository.resolve("HEAD"),
-        {"GIT_INDEX_FILE": str(folder / "index")},
-        folder / "patch",
-    )
-    await repository.git("diff-tree", "-p", "--binary", "--full-index", f"--output={patch}", old, new)
-    await repository.git("read-tree", head, env=index)
-    try:
-        await repository.git("apply", "--cached", "--3way", "--whitespace=nowarn", str(patch), env=index)
-    except GitFailed as error:
-        raise Rejected(f"it conflicts with later commits ({error})") from None
-    tree = (await repository.git("write-tree", env=index)).strip()
-    commit = await repository.commit(tree, message, head, *([new] if merge else []))
+    head = await repository.resolve("HEAD")
+    tree = await merges.carried(repository, old, new, head)
+    commit = await repository.commit_for_people(tree, message, head, *([new] if merge else []))
     await repository.git("merge", "--ff-only", "--no-autostash", "--quiet", commit)

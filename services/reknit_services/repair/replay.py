@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from itertools import product
 from pathlib import Path
@@ -24,14 +26,25 @@ from reknit.settings.labels import plain_name
 from reknit.util import codec
 from reknit_services.common.staging.stage import Stage
 from reknit_services.repair.rules import inputs
-from reknit_services.repair.rules.inputs import Answer
+from reknit_services.repair.rules.inputs import Answer, Case
 
-_DRIVER = Path(__file__).with_name("replay_driver.py")
+_START = "import sys; sys.path.append(sys.argv.pop()); from reknit_driver.main import main; main()"
 
 
 class _Line(msgspec.Struct):
     value: str | None = None
     error: Call | None = None
+    unrecorded: bool = False
+    lacks: str = ""
+    typed: bool = False
+    packed: str = ""
+    accepted: bool | None = None
+    blind: bool = False
+
+
+@cache
+def driver_files() -> dict[str, str]:
+    return {file.name: file.read_text() for file in Path(__file__).with_name("driver").glob("*.py")}
 
 
 @dataclass(frozen=True)
@@ -42,30 +55,59 @@ class Replayer:
     record: SkillRecord
     error_type: str  # the ticket's
 
-    async def replay(self, given: Sequence[Any]) -> list[Answer]:
+    async def replay(self, cases: Sequence[Case]) -> list[Answer]:
         if self.skill.entry:
-            return await self._call(self.skill.entry, given) if given else []
+            lines, why = await self._drive(list(map(_for_the_driver, cases)), judge=False)
+            return [
+                *map(self._answer, lines),
+                *(Answer(error=f"the replay {why}") for _ in cases[len(lines) :]),
+            ]
         answers: list[Answer] = []
-        for args in given:  # after one that hangs, the rest are not waited for
+        for case in cases:  # after one that hangs, the rest are not waited for
             is_stuck = answers and not answers[-1].ok and not answers[-1].fingerprints
-            answers.append(answers[-1] if is_stuck else await self._execute(args))
+            answers.append(answers[-1] if is_stuck else await self._execute(case.args))
         return answers
 
-    async def _call(self, entry: str, given: Sequence[Any]) -> list[Answer]:
+    async def judge(self, cases: Sequence[Case], answers: Sequence[Answer]) -> None:
+        """Note in each answer what the skill's check says of it. The stage must hold the unchanged code."""
+        due = [
+            (case, answer) for case, answer in zip(cases, answers, strict=True) if answer.ok and answer.packed
+        ]
+        lines, _ = await self._drive(
+            [_for_the_driver(case) | {"packed": it.packed} for case, it in due], judge=True
+        )
+        for (_, answer), line in zip(due, lines, strict=False):
+            answer.accepted, answer.blind = line.accepted, line.blind
+            if line.error:
+                failure = self._failed(line.error)
+                answer.error, answer.fingerprints = failure.error, failure.fingerprints
+        for answer in answers:
+            answer.packed = ""
+
+    async def _drive(self, cases: list[dict[str, Any]], *, judge: bool) -> tuple[list[_Line], str]:
+        """Return the driver's line for each case, and why any are missing."""
+        if not cases:
+            return [], ""
+        skill = self.skill.model_dump(include={"entry", "factory", "check"})
         outcome = await self.stage.run(
-            [self._python(), "-c", f"__file__ = '<string>'\n{_DRIVER.read_text()}", entry],
-            stdin=codec.encode(given),
+            [self._python(), "-c", _START, str(self.stage.provide("reknit_driver", driver_files()))],
+            stdin=codec.encode({"skill": skill, "judge": judge, "cases": cases}),
             seconds=self.ctx.settings.repair.replay_seconds,
         )
-        answers = []
-        for text in outcome.stdout.splitlines()[: len(given)]:
-            try:
-                line = codec.convert(codec.loads(text), _Line)
-            except Rejected:
-                break
-            answers.append(self._failed(line.error) if line.error else self._gave(line.value or ""))
-        why = outcome.stopped or f"ended without an answer: {self._safe(outcome.stderr)}"
-        return answers + [Answer(error=f"the replay {why}")] * (len(given) - len(answers))
+        lines = []
+        with suppress(Rejected):
+            for text in outcome.stdout.splitlines()[: len(cases)]:
+                lines.append(codec.convert(codec.loads(text), _Line))
+        return lines, outcome.stopped or f"ended without an answer: {self._safe(outcome.stderr)}"
+
+    def _answer(self, line: _Line) -> Answer:
+        if line.lacks:
+            return Answer(error=f"nothing supplies {line.lacks}", lacks=line.lacks)
+        if line.unrecorded:
+            return Answer(error="it makes a request that was not recorded", unrecorded=True)
+        answer = self._failed(line.error) if line.error else self._gave(line.value or "")
+        answer.typed, answer.packed = line.typed, line.packed
+        return answer
 
     async def _execute(self, args: Any) -> Answer:
         command = self.skill.command or []
@@ -120,18 +162,24 @@ class Replayer:
         return {(*error, trace) for error in errors for trace in (traceback, "")}
 
     def _safe(self, text: str) -> str:
-        return shortener(self.ctx.redactor)(text, 2 * limits.KIB)
+        return shortener(self.ctx.redactor)(text, 2 * limits.RESULT_BYTES)
+
+
+def _for_the_driver(case: Case) -> dict[str, Any]:
+    return {"args": case.args, "objects": case.objects, "http": case.http}
 
 
 def settings_of(ctx: Context, skill: str) -> SkillSettings:
     """Return a skill's settings, with `path` relative to the workspace."""
     own, skill = ctx.settings.skill(skill), plain_name(skill)
-    if not (own and own.path):
+    if not (own and own.paths):
         raise Rejected(
             f'reknit does not know where {skill!r} is. In reknit.toml, under [skills."{skill}"], '
             "set `path`, `entry` or `command`, and `replay = true`; then restart reknit."
         )
-    path = (ctx.workspace / own.path).resolve()
-    if not (path.exists() and path.is_relative_to(ctx.workspace.resolve())):
-        raise Rejected(f"the path of {skill!r}, {own.path}, is not a file or folder in the workspace")
-    return own.model_copy(update={"path": path.relative_to(ctx.workspace.resolve()).as_posix()})
+    root, paths = ctx.workspace.resolve(), []
+    for given in own.paths:
+        if not ((path := (root / given).resolve()).exists() and path.is_relative_to(root)):
+            raise Rejected(f"the path of {skill!r}, {given}, is not a file or folder in the workspace")
+        paths.append(path.relative_to(root).as_posix())
+    return own.model_copy(update={"path": paths})

@@ -1,30 +1,31 @@
 """The steps of a repair: reproduce the bug, have the builder patch it, judge the patch, and release it."""
 
 import asyncio
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from reknit import limits
 from reknit.bus import blobs
-from reknit.client import skill_files
 from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.jobs import COMMISSION, JOBS, Commission, Job, Limits
-from reknit.model.ledger import SAMPLES, SKILL_RECORDS, Input, SkillRecord
-from reknit.model.repairs import Repair
+from reknit.model.ledger import SAMPLES, SKILL_RECORDS, SkillRecord
+from reknit.model.repairs import Check, Repair
+from reknit.model.tickets import TICKETS
 from reknit.runtime import Context
 from reknit.runtime.steps import StepOutcome
 from reknit.util import codec
 from reknit.util.text import trim
-from reknit_services.common import sandbox, skill_queries
+from reknit_services.common import skill_queries
 from reknit_services.common.staging.stage import Stage, scratch
-from reknit_services.repair import release
+from reknit_services.repair import pull_requests, release, reproduction, second_patch
 from reknit_services.repair.patch_checks import PatchChecks
 from reknit_services.repair.replay import Replayer, settings_of
-from reknit_services.repair.rules import descriptions, inputs, lifecycle, proof, verification
-from reknit_services.repair.rules.inputs import Baseline, Sample
+from reknit_services.repair.rules import descriptions, failing_code, lifecycle, proof, verification
+from reknit_services.repair.rules.inputs import Baseline
+
+_SMALL_QUOTE = 1536  # bytes; the built-in coder may have a small context, and can read the rest for itself
 
 
 async def advance(ctx: Context, repair: Repair) -> StepOutcome[Repair]:
@@ -58,41 +59,29 @@ async def _watched(ctx: Context, repair: Repair) -> StepOutcome[Repair]:
 
 async def reproduce(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     replayer = await _replayer(ctx, repair, folder)
-    stage, skill = replayer.stage, replayer.skill
+    stage, skill, repository = replayer.stage, replayer.skill, replayer.stage.repository
     ticket = await skill_queries.repair_ticket(ctx, await skill_queries.ticket(ctx, repair.ticket_id))
-    repair.base = await stage.repository.resolve("HEAD")
+    repair.target = await release.target(ctx, repository)
+    if repair.target and ctx.settings.repair.mode == "pull-request":  # so that no local commit is pushed
+        repair.base = await pull_requests.fetch(ctx, repository, repair.target)
+    else:
+        repair.base = await repository.resolve("HEAD")
     await stage.fill(repair.base)
-    if not (stage.workspace / (skill.path or "")).exists():
-        raise Rejected(f"{skill.path} is not committed, and a repair starts from the last commit")
-
-    baseline = Baseline(
-        unreplayable=inputs.obstacle(skill),
-        shown=[each.args for each in ticket.failing_inputs],
-        error=repair.error,
-        traceback=ticket.traceback,
-        advice=ticket.suggested_fix_approach,
-        flaky=ticket.flaky,
-    )
-    if not baseline.unreplayable:
-        await _reproduce_failures(replayer, baseline, ticket.failing_inputs, repair.fingerprint)
-    if not baseline.unreplayable:
-        samples = await ctx.get(SAMPLES, repair.skill)
-        baseline.samples = await _sample(replayer, samples.inputs if samples else [], baseline)
+    if missing := [path for path in skill.paths if not (stage.workspace / path).exists()]:
+        raise Rejected(f"{missing[0]} is not committed, and a repair starts from the last commit")
+    samples = await ctx.get(SAMPLES, repair.skill)
+    baseline = await reproduction.baseline(replayer, repair, ticket, samples.inputs if samples else [])
     repair.baseline, repair.step = await blobs.put(ctx.bus, codec.encode(baseline)), "code"
     return Change(repair)
 
 
 async def code(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
-    if not await ctx.get(JOBS, repair.job):
-        await _commission(ctx, repair, folder)
-    job = await ctx.wait_for(JOBS, repair.job, lambda it: not it or it.ended)
-    assert job
-    repair.cost += job.cost
+    job = await _patch(ctx, repair, folder, repair.job)
     if job.status == "complete":
         repair.step = "judge"
         return Change(repair)
     is_final = job.hopeless or job.status == "cancelled"
-    return lifecycle.refused(repair, job.reason or job.status, repair.feedback, ctx.now(), final=is_final)
+    return _refused(ctx, repair, job.reason or job.status, repair.feedback, final=is_final)
 
 
 async def judge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
@@ -105,31 +94,51 @@ async def judge(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
     repair.checks, repair.gates = [], []
     async for check in trial.checks():
         repair.checks.append(check)
-        if not check.passed:
-            diff = ctx.redactor.text(await repository.diff(repair.base, job.head))
-            return lifecycle.refused(
-                repair, check.detail, descriptions.feedback(check, repair.gates, diff), ctx.now()
-            )
+        if check.passed:
+            continue
+        if check.name == "scope" and (needed := proof.paths_to_add(edits, replayer.skill.paths)):
+            why = descriptions.missing_paths(repair.skill, replayer.skill.paths, needed)
+            return _refused(ctx, repair, why, "", final=True)
+        diff = ctx.redactor.text(await repository.diff(repair.base, job.head))
+        return _refused(ctx, repair, check.detail, descriptions.feedback(check, repair.gates, diff))
 
-    is_contained = bool(await sandbox.bubblewrap()) or ctx.settings.repair.allow_unsandboxed
-    repair.holds = proof.holds(baseline, contained=is_contained)
+    await trial.grade()
     repair.summary = ctx.redactor.text(
         descriptions.summary([it for it in edits if not proof.is_new_test(it)])
     )
-    repair.commit = await repository.commit(trial.tree, descriptions.commit_message(repair), repair.base)
+    repair.commit = await repository.commit_for_people(
+        trial.tree, descriptions.commit_message(repair), repair.base
+    )
     repair.changed = await repository.changed(repair.base, repair.commit)
     repair.diff = trim(
         ctx.redactor.text(await repository.diff(repair.base, repair.commit)), limits.SOURCE_BYTES
     )
     repair.branch = f"reknit/fix-{repair.id}"
     await repository.set_branch(repair.branch, repair.commit)
-    return lifecycle.accepted(repair, ctx.settings.repair, ctx.now(), replayed=not baseline.unreplayable)
+    if ctx.settings.repair.second_patch and repair.evidence != "none" and baseline.failures:
+        repair.step = "compare"
+        return Change(repair)
+    return lifecycle.accepted(repair, ctx.settings.repair, ctx.now())
+
+
+async def compare(ctx: Context, repair: Repair, folder: Path) -> Change[Repair]:
+    repair.feedback = ""  # the second coder must not hear of the first
+    try:
+        job = await _patch(ctx, repair, folder, f"{repair.id}-second")
+    except Rejected as refusal:  # the money is spent, which does not make the first patch worse
+        repair.checks.append(Check("second patch", False, f"none was asked for, since {refusal}"))
+    else:
+        replayer, baseline = await _replayer(ctx, repair, folder), await _baseline(ctx, repair)
+        repair.checks.append(await second_patch.compare(replayer, repair, baseline, job))
+    return lifecycle.accepted(repair, ctx.settings.repair, ctx.now())
 
 
 _STEPS = {
     "reproduce": reproduce,
     "code": code,
     "judge": judge,
+    "compare": compare,
+    "publish": release.publish,
     "merge": release.merge,
     "revert": release.revert,
     "redeploy": release.redeploy,
@@ -137,50 +146,42 @@ _STEPS = {
 }
 
 
-async def _reproduce_failures(
-    replayer: Replayer, baseline: Baseline, captured: Sequence[Input], fingerprint: str
-) -> None:
-    given = inputs.usable(replayer.skill, (it.args for it in captured if it.replayable))
-    answers = await replayer.replay(given)
-    failing = [pair for pair in zip(given, answers, strict=True) if fingerprint in pair[1].fingerprints]
-    if failing:
-        baseline.shown, baseline.withheld = inputs.split([args for args, _ in failing])
-        baseline.error, baseline.traceback = failing[0][1].error, failing[0][1].traceback
-    elif given:
-        instead = f"fails with {answers[0].error[:300]}" if answers[0].error else "passes"
-        baseline.unreplayable = (
-            f"no captured input reproduces the error at the last commit (the first {instead})"
-        )
-    else:
-        baseline.unreplayable = "no input was captured whole, and in a form that the skill's settings can run"
+def _refused(ctx: Context, repair: Repair, why: str, feedback: str, *, final: bool = False) -> Change[Repair]:
+    most = ctx.settings.repair.max_attempts
+    return lifecycle.refused(repair, why, feedback, ctx.now(), attempts=most, final=final)
 
 
-async def _sample(replayer: Replayer, worked: Sequence[Input], baseline: Baseline) -> list[Sample]:
-    failing = [*baseline.shown, *baseline.withheld]
-    given = inputs.usable(replayer.skill, (it.args for it in worked if it.args not in failing))
-    runs = zip(given, await replayer.replay(given), strict=True)
-    return [Sample(args, answer) for args, answer in runs if answer.ok]
+async def _patch(ctx: Context, repair: Repair, folder: Path, id: str) -> Job:
+    """Have the coder write a patch, and add its cost to the repair."""
+    if not await ctx.get(JOBS, id):
+        await _commission(ctx, repair, folder, id)
+    job = await ctx.wait_for(JOBS, id, lambda it: not it or it.ended)
+    assert job
+    repair.cost += job.cost
+    return job
 
 
-async def _commission(ctx: Context, repair: Repair, folder: Path) -> Job:
-    replayer = await _replayer(ctx, repair, folder)
+async def _commission(ctx: Context, repair: Repair, folder: Path, id: str) -> Job:
+    replayer, baseline = await _replayer(ctx, repair, folder), await _baseline(ctx, repair)
     await replayer.stage.fill(repair.base)
-    source = None
+    room = _SMALL_QUOTE if ctx.settings.coder.use == "model" else limits.TRACEBACK_BYTES
+    source = {}
     if ctx.settings.coder.use != "claude":  # which reads for itself, all but the files that it is denied
-        source = await asyncio.to_thread(
-            skill_files.text, replayer.stage.workspace / (replayer.skill.path or "")
+        sources = await asyncio.to_thread(reproduction.sources, replayer, baseline.places)
+        source = failing_code.excerpt(
+            sources, {it: baseline.places[it] for it in baseline.places if it in sources}, 2 * room
         )
     commission = Commission(
-        id=repair.job,
+        id=id,
         task=f"Repair {repair.skill} ({repair.ticket_id})",
         brief=descriptions.brief(
-            repair,
-            replayer.skill,
-            await _baseline(ctx, repair),
-            source and ctx.redactor.text(source),
+            *(repair, replayer.skill, baseline),
+            {path: ctx.redactor.text(text) for path, text in source.items()},
             keep_inputs=ctx.settings.repair.keep_inputs,
+            room=room,
         ),
         base=repair.base,
+        focus=list(source),
         limits=_what_is_left(ctx, repair),
         cause=repair.event,
         refs=[repair.id, repair.ticket_id],
@@ -196,7 +197,13 @@ def _what_is_left(ctx: Context, repair: Repair) -> Limits:
 
 
 async def _baseline(ctx: Context, repair: Repair) -> Baseline:
-    return msgspec.json.decode(await blobs.get(ctx.bus, repair.baseline or ""), type=Baseline)
+    """Return how the unchanged code behaved, with the results that people have given by now."""
+    baseline = msgspec.json.decode(await blobs.get(ctx.bus, repair.baseline or ""), type=Baseline)
+    ticket = await ctx.get(TICKETS, (repair.skill, repair.fingerprint))
+    for case in baseline.failures:
+        given = (it.result for it in (ticket.expected if ticket else ()) if case.is_for(it.input))
+        case.expected = next(given, None)
+    return baseline
 
 
 async def _replayer(ctx: Context, repair: Repair, folder: Path) -> Replayer:

@@ -1,5 +1,6 @@
 """The repair worker: which tickets to start on, watching applied fixes, and its requests."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -20,11 +21,11 @@ from reknit.settings.labels import Labels
 from reknit.util import names
 from reknit.util.text import one_line, trim
 from reknit_services.common import skill_queries
-from reknit_services.common.staging.git import Repository
-from reknit_services.repair import release, replay, steps
+from reknit_services.common.staging.git import GitFailed, Repository
+from reknit_services.repair import merges, release, replay, steps
 from reknit_services.repair.rules import descriptions, lifecycle, verification
 
-worker = Worker("repair", "Turns tickets into proven fixes, and watches them.", owns=[REPAIRS], local=True)
+worker = Worker("repair", "Turns tickets into fixes, and watches them.", owns=[REPAIRS], local=True)
 
 worker.drives(
     REPAIRS,
@@ -58,12 +59,34 @@ async def watch(ctx: Context, batches: Sequence[Message[CallBatch]]) -> None:
 
     def observe(repair: Repair | None, unread: Sequence[Message[CallBatch]]) -> Change[Repair] | None:
         runs = (run for batch in unread for run in batch.body.runs)
-        return verification.observe(repair, runs, on_disk, ctx.settings.repair, ctx.now()) if repair else None
+        return (
+            verification.observe(repair, runs, on_disk, ctx.settings.repair, ctx.now(), commits)
+            if repair
+            else None
+        )
 
     for repair in await ctx.scan(REPAIRS, (ctx.workspace_id, skill)):
         if repair.watch:
             on_disk = await release.version_on_disk(ctx, skill)
+            seen = {run.version for batch in batches for run in batch.body.runs if run.version}
+            commits = await merges.versions_with_fix(
+                ctx, repair, seen - {repair.version, *repair.watch.new_versions}
+            )
             await ctx.fold(REPAIRS, repair.key, batches, observe)
+
+
+@worker.every(1)
+async def notice_merges(ctx: Context) -> None:
+    """Look for fixes that somebody has merged. The pause is here, since its length is a setting."""
+    for repair in await ctx.scan(REPAIRS, ctx.workspace_id):
+        if lifecycle.is_awaited(repair) or (repair.watch and repair.pull_request):
+            try:
+                await merges.look(ctx, repair)
+            except (GitFailed, Rejected) as error:
+                ctx.log.warning(
+                    "cannot tell whether a fix is merged", repair=repair.id, why=ctx.redactor.text(str(error))
+                )
+    await asyncio.sleep(max(ctx.settings.repair.poll_seconds - 1, 0))
 
 
 @worker.on_due(REPAIRS)
@@ -113,7 +136,12 @@ async def show_proof(ctx: Context, request: OfRepair) -> Proof:
 @worker.serve(api.APPLY_REPAIR)
 async def apply(ctx: Context, request: OfRepair) -> Repair:
     repair = await _find(ctx, request)
-    return await ctx.amend(REPAIRS, repair.key, partial(lifecycle.apply_asked, now=ctx.now())) or repair
+    return (
+        await ctx.amend(
+            REPAIRS, repair.key, partial(lifecycle.apply_asked, settings=ctx.settings.repair, now=ctx.now())
+        )
+        or repair
+    )
 
 
 @worker.serve(api.UNDO_REPAIR)
@@ -162,7 +190,7 @@ async def _candidates(ctx: Context, repairs: Sequence[Repair]) -> list[Ticket]:
     found = []
     for ticket in await ctx.scan(TICKETS):
         own = ctx.settings.skill(ticket.skill)
-        if ticket.pending and own and own.path and (account := await ctx.get(SKILL_RECORDS, ticket.skill)):
+        if ticket.pending and own and own.paths and (account := await ctx.get(SKILL_RECORDS, ticket.skill)):
             evidence = await ctx.get(EVIDENCE, (ticket.skill, ticket.fingerprint))
             if ctx.labels.may_see(account) and not (evidence and evidence.version in withdrawn):
                 ticket.priority = ticket.priority_in(account)

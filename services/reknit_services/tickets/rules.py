@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from reknit.model import tickets
 from reknit.model.change import Change
 from reknit.model.events import chain
-from reknit.model.ledger import Evidence, Failure, SkillRecord
+from reknit.model.ledger import Evidence, Failure, Input, SkillRecord
 from reknit.model.tickets import SetStatus, Status, Ticket, priority
 from reknit.settings import MonitorConfig
 from reknit.util.text import plural, trim
@@ -58,6 +58,7 @@ def review(ticket: Ticket | None, facts: Facts) -> Change[Ticket] | None:
         event=ticket.event if ticket else entry.event,
         expires_at=entry.arrived + facts.config.retention_days * DAY,
         note=ticket.note if ticket and ticket.pending else None,
+        expected=ticket.expected if ticket else [],
     )
     detail = f"{plural(entry.faults, 'occurrence')} of {current.error_type}: {current.error_message}"
     if ticket is None:
@@ -119,3 +120,10 @@ def _announce(
         priority=ticket.priority,
     )
     return Change(ticket, chain(ticket, event))
+
+
+def expect(ticket: Ticket, given: Input, result: str | None) -> Change[Ticket]:
+    """Note the right result for an input, in place of an earlier one. The latest ten are kept."""
+    ticket.expected = [it for it in ticket.expected if it.input != given][-9:]
+    ticket.expected += [] if result is None else [tickets.ExpectedResult(given, result)]
+    return Change(ticket)

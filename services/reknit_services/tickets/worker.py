@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from reknit import limits
+from reknit.diagnosis import with_stand_ins
+from reknit.errors import Rejected
 from reknit.model import ledger, tickets
 from reknit.model.change import Message
 from reknit.model.circuits import CircuitClosed, CircuitOpened
 from reknit.model.events import Event, events
 from reknit.model.ledger import CALL_BATCHES, EVIDENCE, SKILL_RECORDS, CallBatch, Failure
-from reknit.model.tickets import TICKETS, OfTicket, RepairTicket, SetStatus, Ticket, TicketQuery
+from reknit.model.tickets import TICKETS, ExpectResult, OfTicket, RepairTicket, SetStatus, Ticket, TicketQuery
 from reknit.runtime import Context, Worker
+from reknit.util.text import plural
 from reknit.util.times import DAY
 from reknit_services.common import skill_queries
 from reknit_services.tickets import rules
@@ -85,6 +89,22 @@ async def set_status(ctx: Context, request: SetStatus) -> RepairTicket:
         (found.skill, found.fingerprint),
         lambda ticket: rules.set_status(ticket, request, ctx.now(), retention),
     )
+    return await skill_queries.repair_ticket(ctx, changed or found)
+
+
+@worker.serve(tickets.EXPECT_RESULT)
+async def expect(ctx: Context, request: ExpectResult) -> RepairTicket:
+    found = await skill_queries.ticket(ctx, request.ticket_id)
+    inputs = (await skill_queries.repair_ticket(ctx, found)).failing_inputs
+    if not 1 <= request.input <= len(inputs):
+        raise Rejected(f"{found.id} has {plural(len(inputs), 'failing input')}; there is no {request.input}")
+    if not (given := inputs[request.input - 1]).is_usable:
+        raise Rejected(f"input {request.input} is incomplete, so no repair can replay it")
+    if len((request.result or "").encode(errors="replace")) > limits.RESULT_BYTES:
+        raise Rejected(f"a result may have {limits.RESULT_BYTES:,} bytes; give the skill a `check` instead")
+    result = request.result and with_stand_ins(ctx.redactor.text(request.result))
+    rule = partial(rules.expect, given=given, result=result)
+    changed = await ctx.amend(TICKETS, (found.skill, found.fingerprint), rule)
     return await skill_queries.repair_ticket(ctx, changed or found)
 
 

@@ -42,6 +42,7 @@ class Commission(msgspec.Struct, kw_only=True):
     brief: str  # what the coder is told, with why its last attempt was refused
     files: dict[str, str] = {}
     base: str | None = None
+    focus: list[str] = []  # the files that the brief quotes, the likeliest to change first
     limits: Limits = msgspec.field(default_factory=Limits)
     cause: str | None = None
     refs: list[str] = []

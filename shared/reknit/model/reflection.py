@@ -23,7 +23,7 @@ class Bug(msgspec.Struct, kw_only=True):
     ticket: str
     skill: str
     error: str
-    fix: str | None = None  # the change that was proven to cure it
+    fix: str | None = None  # the change that cured it
 
 
 class Experience(msgspec.Struct, kw_only=True):

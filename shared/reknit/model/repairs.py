@@ -1,4 +1,4 @@
-"""Repairs: a ticket's way to a proven fix, and that fix's time in production."""
+"""Repairs: a ticket's way to a fix, and that fix's time in production."""
 
 from typing import Literal
 
@@ -11,15 +11,42 @@ from reknit.model.places import Endpoint, Nothing, Record, Table
 Status = Literal[
     "working", "proposed", "needs_review", "blocked", "applying", "applied", "reverting", "reverted"
 ]
-Step = Literal["reproduce", "code", "judge", "merge", "deploy", "revert", "redeploy", "reopen", "resolve"]
+Step = Literal[
+    "reproduce",
+    "code",
+    "judge",
+    "compare",
+    "publish",
+    "merge",
+    "deploy",
+    "revert",
+    "redeploy",
+    "reopen",
+    "resolve",
+]
+Grade = Literal["checked", "error_gone", "none"]
+
+_VERDICTS: dict[Grade, str] = {
+    "checked": "an oracle that the coder could not edit confirmed the new results",
+    "error_gone": "the error is gone, but nothing confirms that the new results are right",
+    "none": "no replay shows that the error is gone",
+}
 
 
 class Check(msgspec.Struct):
-    """One part of a proof. Its detail never holds a value from a withheld input."""
+    """One check on a patch. Only a refusal's detail may hold a captured value, and never a withheld one."""
 
     name: str
     passed: bool
     detail: str
+
+
+class Comparison(msgspec.Struct):
+    """What one input gives with the fix, and with other code. It is redacted, and stays out of git."""
+
+    input: str
+    other: str
+    fixed: str
 
 
 class PatchAttempt(msgspec.Struct, kw_only=True):
@@ -31,6 +58,7 @@ class Verification(msgspec.Struct, kw_only=True):
     """Real calls since a fix was merged. Only those on the new version are counted."""
 
     old_versions: list[str]
+    new_versions: list[str] = []  # besides the repair's own: its files', and commits that hold the fix
     usual_failure_rate: float  # before the fix, leaving out the bug itself
     unversioned_from: float | None = None  # when calls without a version begin to count
     successes: int = 0
@@ -55,6 +83,7 @@ class Repair(Record, kw_only=True):
     limits: Limits = msgspec.field(default_factory=Limits)
 
     base: str | None = None
+    target: str | None = None  # the branch that the fix is for
     baseline: str | None = None  # in the object store: how the skill behaved at `base`
     attempts: list[PatchAttempt] = []  # those that were refused
     feedback: str = ""  # for the coder, on the last of them
@@ -68,7 +97,13 @@ class Repair(Record, kw_only=True):
     checks: list[Check] = []
     gates: list[GateResult] = []
     holds: list[str] = []  # why it is never applied unasked
+    evidence: Grade = "none"
+    results: list[Comparison] = []  # with the unchanged code
+    disagreements: list[Comparison] = []  # with a second patch
+    pull_request: str | None = None  # its address
+    revert_request: str | None = None  # likewise, of the one that takes the fix out
 
+    merged_by_others: bool = False  # and no person has asked reknit to undo it
     approved: bool = False  # a person asked for it to be applied
     rollbacks: int = 0
     version: str | None = None  # of the skill, with the fix
@@ -77,6 +112,19 @@ class Repair(Record, kw_only=True):
     changed_at: float = 0
     event: str | None = None  # its latest
     forget_at: float | None = None
+
+    def __post_init__(self) -> None:
+        if (
+            self.evidence == "none"
+            and self.commit
+            and any(it.name == "cured" and it.passed for it in self.checks)
+        ):
+            self.evidence = "error_gone"  # the first release stored no grade
+
+    @property
+    def verdict(self) -> str:
+        """What the evidence shows, as a sentence."""
+        return f"Evidence: {self.evidence} ({_VERDICTS[self.evidence]})."
 
     def due(self) -> float | None:
         watched = (self.watch.probe_at, self.watch.until) if self.watch else ()
@@ -100,6 +148,7 @@ class RepairEvent(Event, kw_only=True):
     ticket_id: str
     skill: str
     workspace: str
+    evidence: Grade = "none"
 
 
 class RepairStarted(RepairEvent, tag="repair.started"):

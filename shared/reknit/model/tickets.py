@@ -36,6 +36,13 @@ def priority(*, quarantined: bool, failure_rate: float, occurrences: int) -> Pri
     return "MEDIUM" if occurrences >= 5 else "LOW"
 
 
+class ExpectedResult(msgspec.Struct):
+    """The right result for a failing input, as a person gave it."""
+
+    input: Input
+    result: str  # JSON, or plain text
+
+
 class Ticket(Record):
     """A ticket's life cycle. Its traceback, inputs and source stay with the ledger's evidence."""
 
@@ -54,6 +61,7 @@ class Ticket(Record):
     expires_at: float | None  # when a pending ticket is resolved as gone, or a resolved one forgotten
     note: str | None = None
     fixed_versions: list[str] = []  # failures on these, which the fix replaced, are no regression
+    expected: list[ExpectedResult] = []
 
     def due(self) -> float | None:
         return self.expires_at
@@ -111,6 +119,7 @@ class RepairTicket(Readable, kw_only=True):
     note: str | None
     trace_ids: list[str] = []  # of the latest failures, the newest first
     trace_links: list[str] = []  # one for each of those, if `[diagnosis] trace_url` is set
+    expected_results: list[ExpectedResult] = []
 
     @property
     def error_summary(self) -> str:
@@ -166,6 +175,12 @@ class SetStatus(OfTicket):
     fixed_versions: list[str] = []
 
 
+class ExpectResult(OfTicket):
+    input: int  # its number on the ticket, from 1
+    result: str | None  # None takes it back
+
+
 LIST_TICKETS = Endpoint("ticket.list", TicketQuery, list[RepairTicket])
 SHOW_TICKET = Endpoint("ticket.show", OfTicket, RepairTicket)
 SET_TICKET = Endpoint("ticket.set", SetStatus, RepairTicket)
+EXPECT_RESULT = Endpoint("ticket.expect", ExpectResult, RepairTicket)

@@ -63,7 +63,16 @@ class CoderSettings(SettingsSection):
 
 class RepairSettings(SettingsSection):
     auto: bool = False  # Whether repairs start automatically, by their tickets' priority.
-    mode: Literal["propose", "apply"] = "propose"  # Whether a fix is left on its branch, or merged.
+    # Whether a fix is left on its branch, merged, or pushed and opened as a pull request.
+    mode: Literal["propose", "apply", "pull-request"] = "propose"
+    apply_unchecked: bool = False  # Whether `apply` also merges a fix whose evidence is `error_gone`.
+    max_attempts: int = Field(4, ge=1, le=20)  # The most patches that one repair asks for.
+    second_patch: bool = False  # Whether to ask for an independent patch, and compare the two.
+    remote: str = Field("origin", pattern=r"^\w[\w.-]*$")  # The remote that pull requests go to.
+    base_branch: str | None = Field(None, pattern=r"^\w\S*$")  # Their base. The default is checked out.
+    # What opens them: `gh`, `glab` or a list of words. The default is `glab` for a GitLab remote, or `gh`.
+    pull_request: Literal["gh", "glab"] | Annotated[list[str], Field(min_length=1)] | None = None
+    poll_seconds: float = Field(30, gt=0, le=DAY)  # How often to look whether somebody has merged a fix.
     batch_seconds: float = Field(HOUR, gt=0, le=7 * DAY)  # The time between batches of MEDIUM tickets.
     keep_inputs: bool = False  # Whether to commit regression tests, which hold production inputs.
     allow_unsandboxed: bool = False  # Whether fixes are applied automatically without bubblewrap.

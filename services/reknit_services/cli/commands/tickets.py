@@ -4,7 +4,7 @@ from cyclopts import App
 
 from reknit.model import tickets as api
 from reknit.model.ticket_markdown import describe
-from reknit.model.tickets import OfTicket, SetStatus, Status, TicketQuery
+from reknit.model.tickets import ExpectResult, OfTicket, SetStatus, Status, TicketQuery
 from reknit_services.cli.display import coloured, labels_to_show, say, table
 from reknit_services.cli.options import DEFAULTS, EVERYWHERE, Options, Scoped
 
@@ -44,6 +44,26 @@ async def list_(*, skill: str | None = None, all: bool = False, options: Scoped 
 async def show(ticket: str, /, *, options: Options = DEFAULTS) -> None:
     """Print a ticket with its inputs, traceback and source."""
     options.show(await options.ask(api.SHOW_TICKET, OfTicket(ticket)), lambda found: say(describe(found)))
+
+
+@command.command
+async def expect(
+    ticket: str,
+    input: int,
+    result: str | None = None,
+    /,
+    *,
+    options: Options = DEFAULTS,
+) -> None:
+    """Give the right result for a failing input, which a fix must then return.
+
+    Args:
+        input: Its number in `reknit tickets show`.
+        result: JSON, or plain text. Leave it out to take a result back.
+    """
+    changed = await options.ask(api.EXPECT_RESULT, ExpectResult(ticket, input, result))
+    told = "has no expected result" if result is None else "must give that result in the next repair"
+    options.show(changed, lambda _: say(f"Input {input} of {changed.ticket_id} {told}."))
 
 
 @command.command

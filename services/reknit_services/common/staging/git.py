@@ -23,6 +23,7 @@ _ENVIRONMENT = {
     "LC_ALL": "C",
 }
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_SIGNING_SECONDS = 120  # a key may wait for a passphrase that nobody types
 _LINK, _NOTHING = "120000", "000000"
 Env = Mapping[str, str] | None
 
@@ -45,9 +46,11 @@ class Edit(NamedTuple):
         return [line for line in (self.after or "").splitlines() if line not in old]
 
 
-async def git(folder: Path, *words: str, stdin: bytes = b"", env: Env = None) -> str:
+async def git(
+    folder: Path, *words: str, stdin: bytes = b"", env: Env = None, timeout: float | None = None
+) -> str:
     """Run git in a thread. Cancelling this lets git finish, since a killed git leaves its locks behind."""
-    output = await asyncio.to_thread(git_sync, folder, *words, stdin=stdin, env=env)
+    output = await asyncio.to_thread(git_sync, folder, *words, stdin=stdin, env=env, timeout=timeout)
     return output.decode(errors="replace")
 
 
@@ -106,8 +109,14 @@ class Repository:
     def workspace(self) -> Path:
         return self.root / self.prefix
 
-    async def git(self, *words: str, stdin: bytes = b"", env: Env = None) -> str:
-        return await git(self.root, *words, stdin=stdin, env=env)
+    async def git(
+        self, *words: str, stdin: bytes = b"", env: Env = None, timeout: float | None = None
+    ) -> str:
+        return await git(self.root, *words, stdin=stdin, env=env, timeout=timeout)
+
+    async def branch(self) -> str | None:
+        """Return the branch that is checked out, if one is."""
+        return (await self.git("branch", "--show-current")).strip() or None
 
     async def resolve(self, name: str) -> str:
         return (await self.git("rev-parse", "--verify", "--end-of-options", name)).strip()
@@ -135,6 +144,26 @@ class Repository:
         options = [word for parent in parents for word in ("-p", parent)]
         made = await self.git("commit-tree", tree, *options, stdin=message.replace("\0", "").encode())
         return made.strip()
+
+    async def commit_for_people(self, tree: str, message: str, *parents: str) -> str:
+        """Create a commit that may be merged. With `commit.gpgSign`, the key's owner signs and commits it."""
+        if await self._setting("commit.gpgSign", "--type=bool", "--default=false") != "true":
+            return await self.commit(tree, message, *parents)
+        owner = {
+            f"GIT_COMMITTER_{it.upper()}": await self._setting(f"user.{it}", "--default=")
+            for it in ("name", "email")
+        }
+        options = [word for parent in parents for word in ("-p", parent)]
+        made = await self.git(
+            *("commit-tree", "--gpg-sign", tree, *options),
+            stdin=message.replace("\0", "").encode(),
+            env={name: value for name, value in owner.items() if value},
+            timeout=_SIGNING_SECONDS,
+        )
+        return made.strip()
+
+    async def _setting(self, name: str, *options: str) -> str:
+        return (await self.git("config", *options, "--get", name)).strip()
 
     async def set_branch(self, branch: str, commit: str) -> None:
         """Point a branch at a commit. git refuses if the user has checked the branch out."""

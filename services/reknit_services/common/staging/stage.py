@@ -137,6 +137,17 @@ class Stage:
                 file.unlink()
             file.write_text(text)
 
+    def provide(self, package: str, files: Mapping[str, str]) -> Path:
+        """Put a package beside the copy, where commands can read but not change it. Returns its parent."""
+        (folder := self._tools / package).mkdir(parents=True, exist_ok=True)
+        for name, text in files.items():
+            (folder / name).write_text(text)
+        return self._tools
+
+    @property
+    def _tools(self) -> Path:
+        return self.folder / "tools"
+
     def remove(self, paths: Iterable[str]) -> None:
         for path in paths:
             (self.workspace / path).unlink(missing_ok=True)
@@ -176,6 +187,7 @@ class Stage:
             env=env,
             hidden=self.hidden,
             caches=[cache],
+            readable=[self._tools],
         )
 
     async def _git(self, *words: str, stdin: bytes = b"") -> str:

@@ -26,6 +26,7 @@ class Quotes:
     def __init__(self, baseline: Baseline, skill: SkillSettings, source: str) -> None:
         seen = [*baseline.shown, *(sample.args for sample in baseline.samples)]
         given = [*(_given(args, skill) for args in seen), _PERSONAL.findall(baseline.error)]
+        given += [[it.request, it.body] for it in baseline.exchanges]
         self._inputs = [{it for it in _values(each) if not _holds(source, it)} for each in given]
 
     def in_tests(self, edits: Iterable[Edit]) -> list[str]:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from reknit.model.calls import Exchange
+from reknit.model.ledger import Input
 from reknit.settings import SkillSettings
 
 _SHELL_SYNTAX = re.compile(r"""'[^']*'|"[^"$`]*"|([|&;<>$`*?~(\n])""")
@@ -29,16 +31,34 @@ class Answer(msgspec.Struct, kw_only=True):
     traceback: str = ""
     stderr: str = ""
     fingerprints: list[str] = []  # one for each way in which a publisher may have described the error
+    unrecorded: bool = False  # it made a request that was not recorded, so it neither passed nor failed
+    lacks: str = ""  # the arguments that a factory must supply
+    typed: bool = False  # an argument was rebuilt as more than JSON
+    packed: str = ""  # the whole result, for the skill's check; it is not redacted, and never stored
+    accepted: bool | None = None  # by that check, if it could say
+    blind: bool = False  # the check accepts anything
 
     @property
     def ok(self) -> bool:
         return self.value is not None
 
 
-class Sample(msgspec.Struct):
+class Case(msgspec.Struct):
+    """A captured input, and how the unchanged code answered it."""
+
     args: Any
-    answer: Answer
+    answer: Answer = msgspec.field(default_factory=Answer)
     steady: bool = True  # until the unchanged code is seen to answer otherwise
+    objects: tuple[str, ...] = ()
+    http: tuple[Exchange, ...] = ()
+    expected: str | None = None  # the result that a person gave
+
+    @classmethod
+    def of(cls, given: Input) -> "Case":
+        return cls(given.args, objects=given.objects, http=given.http)
+
+    def is_for(self, given: Input) -> bool:
+        return (self.args, self.http) == (given.args, given.http)
 
 
 class Baseline(msgspec.Struct, kw_only=True):
@@ -47,9 +67,15 @@ class Baseline(msgspec.Struct, kw_only=True):
     withheld: list[Any] = []
     error: str
     traceback: str
-    advice: str
     flaky: bool = False
-    samples: list[Sample] = []
+    failures: list[Case] = []  # `shown` and `withheld` in full, if they were replayed
+    samples: list[Case] = []  # inputs that worked
+    exchanges: list[Exchange] = []  # for the coder: the last of each input that it sees
+    places: dict[str, set[str]] = {}  # the files and functions that the error passed through
+
+    def __post_init__(self) -> None:
+        if not (self.failures or self.unreplayable):  # the first release stored only the arguments
+            self.failures = [Case(args, Answer(error=self.error)) for args in (*self.shown, *self.withheld)]
 
 
 def obstacle(skill: SkillSettings) -> str | None:
@@ -58,13 +84,15 @@ def obstacle(skill: SkillSettings) -> str | None:
     return None if skill.entry or skill.command else "the skill's settings have no `entry` or `command`"
 
 
-def usable(skill: SkillSettings, captured: Iterable[Any]) -> list[Any]:
+def usable(skill: SkillSettings, captured: Iterable[Input]) -> list[Case]:
     """Return the inputs that the skill's settings can run, each once however it was spelled."""
-    found: dict[str, Any] = {}
-    for args in captured:
-        call = args if skill.entry else invocation(skill.command or [], args)
-        if isinstance(call, dict if skill.entry else Invocation):
-            found.setdefault(json.dumps(call, sort_keys=True), args)
+    found: dict[str, Case] = {}
+    for each in captured:
+        call = each.args if skill.entry else invocation(skill.command or [], each.args)
+        if isinstance(call, dict if skill.entry else Invocation) and each.is_usable:
+            found.setdefault(
+                json.dumps([call, *(it.body for it in each.http)], sort_keys=True), Case.of(each)
+            )
     return list(found.values())
 
 

@@ -13,8 +13,6 @@ from reknit.settings.builder import RepairSettings
 from reknit.util.text import one_line, plural
 from reknit.util.times import DAY
 
-RETRIES = 3
-
 _KEPT = 90 * DAY
 
 
@@ -47,6 +45,7 @@ def announce(repair: Repair, kind: type[model.RepairEvent], what: str) -> model.
         ticket_id=repair.ticket_id,
         skill=repair.skill,
         workspace=repair.workspace,
+        evidence=repair.evidence,
     )
     return chain(repair, event)
 
@@ -66,12 +65,14 @@ def started(known: Repair | None, new: Repair) -> Change[Repair] | None:
     return Change(new, announce(new, model.RepairStarted, "has begun"))
 
 
-def refused(repair: Repair, why: str, feedback: str, now: float, *, final: bool = False) -> Change[Repair]:
+def refused(
+    repair: Repair, why: str, feedback: str, now: float, *, attempts: int, final: bool = False
+) -> Change[Repair]:
     is_stuck = why == "the coder changed nothing" and any(it.refusal == why for it in repair.attempts)
     repair.attempts.append(PatchAttempt(job=repair.job, refusal=why))
     repair.feedback, repair.step = feedback, "code"
     event = announce(repair, model.PatchRefused, f"refused a patch: {why}")
-    if final or is_stuck or len(repair.attempts) > RETRIES:
+    if final or is_stuck or len(repair.attempts) >= attempts:
         return blocked(repair, why, now, event)
     return Change(repair, event)
 
@@ -85,33 +86,65 @@ def blocked(repair: Repair, why: str, now: float, *told: Effect) -> Change[Repai
     return Change(repair, *told, Send(EXPERIENCES, repair.id, experience), event)
 
 
-def accepted(repair: Repair, settings: RepairSettings, now: float, *, replayed: bool) -> Change[Repair]:
+def accepted(repair: Repair, settings: RepairSettings, now: float) -> Change[Repair]:
+    if settings.mode == "pull-request":
+        move(repair, "working", "publish", now)
+        return Change(repair)
+    return offered(repair, now, merge=settings.mode == "apply" and not repair.holds)
+
+
+def offered(repair: Repair, now: float, *, merge: bool = False) -> Change[Repair]:
     held = "; ".join(repair.holds) or None
-    if not replayed:
-        move(repair, "needs_review", None, now, held)
-        return Change(repair, announce(repair, model.RepairNeedsReview, f"passed the gates, but {held}"))
-    if settings.mode == "apply" and not held:
+    if merge:
         move(repair, "applying", "merge", now)
     else:
-        move(repair, "proposed", None, now, held and f"never applied unasked: {held}")
-    event = announce(repair, model.RepairProposed, f"is proven, on the branch {repair.branch}")
-    return Change(repair, _lesson(repair), event)
+        move(repair, _waiting(repair), None, now, held and f"never applied unasked: {held}")
+    where = repair.pull_request or f"the branch {repair.branch}"
+    kind = model.RepairNeedsReview if repair.evidence == "none" else model.RepairProposed
+    event = announce(repair, kind, f"has a fix on {where}. {repair.verdict}")
+    return Change(repair, *([_lesson(repair)] if repair.evidence == "checked" else []), event)
 
 
-def apply_asked(repair: Repair, now: float) -> Change[Repair] | None:
+def _waiting(repair: Repair) -> Status:
+    return "needs_review" if repair.evidence == "none" else "proposed"
+
+
+def apply_asked(repair: Repair, settings: RepairSettings, now: float) -> Change[Repair] | None:
     if repair.status in ("applying", "applied"):
         return None
-    if repair.step or not repair.commit:
+    if repair.step or not repair.commit or repair.status == "reverting":
         raise Rejected(f"the repair of {repair.ticket_id} is {repair.status}, so there is no fix to apply")
+    if settings.mode == "pull-request":
+        if repair.status == "reverted":
+            raise Rejected(f"that fix was rolled back; `reknit repair {repair.ticket_id}` makes a new one")
+        if repair.pull_request:
+            raise Rejected(f"fixes go through pull requests here, so merge {repair.pull_request}")
+        return accepted(repair, settings, now)
     repair.approved = True
     move(repair, "applying", "merge", now)
     return Change(repair)
 
 
 def not_merged(repair: Repair, why: str, now: float) -> Change[Repair]:
-    is_proven = any(check.name == "cured" for check in repair.checks)
-    move(repair, "proposed" if is_proven else "needs_review", None, now, f"it was not applied: {why}")
-    return Change(repair, announce(repair, model.RepairNeedsReview, f"was not applied: {why}"))
+    what = f"{'got no pull request' if repair.step == 'publish' else 'was not applied'}: {why}"
+    move(repair, _waiting(repair), None, now, f"it {what}")
+    return Change(repair, announce(repair, model.RepairNeedsReview, f"{what}. {repair.verdict}"))
+
+
+def is_awaited(repair: Repair) -> bool:
+    """Return whether somebody else may merge the fix, or its revert, at any time."""
+    return not repair.step and repair.status in ("proposed", "needs_review", "reverting")
+
+
+def noticed(repair: Repair, seen: Repair, settings: RepairSettings, now: float) -> Change[Repair] | None:
+    """Record that somebody has merged a fix, whose watch `seen` holds, or its revert."""
+    if (repair.id, repair.status, repair.step) != (seen.id, seen.status, None):
+        return None
+    if seen.watch is None:
+        return reverted(repair, now)
+    repair.version, repair.watch, repair.merged_by_others = seen.version, seen.watch, True
+    repair.watch.probe_at = now
+    return applied(repair, settings, now)
 
 
 def applied(repair: Repair, settings: RepairSettings, now: float) -> Change[Repair]:
@@ -119,7 +152,10 @@ def applied(repair: Repair, settings: RepairSettings, now: float) -> Change[Repa
     repair.watch.unversioned_from = now + settings.grace_seconds
     move(repair, "applied", None, now)
     return Change(
-        repair, announce(repair, model.RepairApplied, "is applied; real calls will tell if it works")
+        repair,
+        announce(
+            repair, model.RepairApplied, f"is applied; real calls will tell if it works. {repair.verdict}"
+        ),
     )
 
 
@@ -130,12 +166,13 @@ def verified(repair: Repair, settings: RepairSettings, now: float) -> Change[Rep
     event = announce(
         repair, model.RepairVerified, f"is verified by {plural(repair.watch.successes, 'real call')}"
     )
-    is_taught = any(check.name == "cured" for check in repair.checks)
+    is_taught = repair.evidence == "checked"
     return Change(repair, *([] if is_taught else [_lesson(repair)]), event)
 
 
 def reverting(repair: Repair, why: str, now: float) -> Change[Repair]:
     move(repair, "reverting", "revert", now, why)
+    repair.revert_request = None
     repair.verified, repair.watch = False, None
     return Change(repair)
 
@@ -145,6 +182,7 @@ def undo_asked(repair: Repair, now: float) -> Change[Repair] | None:
         return None
     if repair.status != "applied":
         raise Rejected(f"the repair of {repair.ticket_id} is {repair.status}, so there is nothing to undo")
+    repair.merged_by_others = False
     return reverting(repair, "a person undid it", now)
 
 
@@ -157,14 +195,18 @@ def stranded(repair: Repair, why: str, now: float) -> Change[Repair]:
 
 def failed(repair: Repair, why: str, now: float) -> Change[Repair]:
     """End the step that raised an error, in the state that tells a person where the fix is."""
-    if repair.status == "working":
+    if repair.status == "working" and repair.step != "publish":
         return blocked(repair, why, now)
-    return (not_merged if repair.step == "merge" else stranded)(repair, why, now)
+    return (not_merged if repair.step in ("merge", "publish") else stranded)(repair, why, now)
 
 
 def reverted(repair: Repair, now: float) -> Change[Repair]:
     if repair.status == "applied":  # git refused
         return stranded(repair, repair.reason or "", now)
+    if repair.revert_request and repair.step:
+        repair.step = None
+        what = f"failed, as {repair.reason}. To roll it back, merge {repair.revert_request}"
+        return Change(repair, announce(repair, model.RepairNeedsReview, what))
     move(repair, "reverted", None, now, repair.reason)
     event = announce(repair, model.RepairReverted, f"is rolled back: {repair.reason}")
     experience = _experience(repair, fix=None)

@@ -2,20 +2,21 @@
 
 import json
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from pprint import pformat
-from typing import Any
+
+import msgspec
 
 from reknit.settings import SkillSettings
 from reknit.settings.builder import Gate
 from reknit_services.repair.rules import inputs
+from reknit_services.repair.rules.inputs import Case
 
-_PYTHON = '''\
-# ruff: noqa
-# flake8: noqa
-# mypy: ignore-errors
-# fmt: off
+_UNLINTED = "# ruff: noqa\n# flake8: noqa\n# mypy: ignore-errors\n# fmt: off\n"
+_PYTHON = (
+    _UNLINTED
+    + '''\
 """{about}"""
 
 import asyncio
@@ -33,6 +34,7 @@ INPUTS = {inputs}
 class Regression(unittest.TestCase):
     def test_inputs_that_failed(self):
 {body}'''
+)
 
 _CALLS = """\
         sys.path.insert(0, str(ROOT))
@@ -43,6 +45,13 @@ _CALLS = """\
                 asyncio.run(result)
             elif inspect.isgenerator(result):
                 list(result)
+"""
+
+_REPLAYS = """\
+        sys.path[:0] = [str(ROOT), str(pathlib.Path(__file__).parent)]
+        skill = importlib.import_module("reknit_replay.skill").Skill(**{skill!r})
+        for case in INPUTS:
+            skill.call(case)
 """
 
 _EXECUTES = """\
@@ -71,11 +80,31 @@ _SHELL = '#!/bin/sh\n# {about}\nset -e\ncd "$(dirname "$0")/.."\n{lines}\n'
 
 
 def files(
-    skill: SkillSettings, fingerprint: str, shown: Sequence[Any], *, folder: str, tooling: str
+    skill: SkillSettings,
+    fingerprint: str,
+    cases: Sequence[Case],
+    *,
+    folder: str,
+    tooling: str,
+    driver: Mapping[str, str],
 ) -> dict[str, str]:
-    """Return the test's files. `tooling`, the gates' commands and package.json, tells their language."""
+    """Return the test's files. `tooling`, the gates' commands and package.json, tells their language.
+
+    Inputs that need rebuilding, a factory or recorded replies bring a copy of the `driver` with them.
+    """
     about = f"Inputs that failed in production with error {fingerprint}. Written by reknit."
     python = f"{folder}/test_regression_{fingerprint}.py"
+    shown = [case.args for case in cases]
+    if skill.entry and (skill.factory or any(case.http or case.answer.typed for case in cases)):
+        body = _REPLAYS.format(skill={"entry": skill.entry, "factory": skill.factory})
+        given = [
+            msgspec.to_builtins({"args": it.args, "objects": it.objects, "http": it.http}) for it in cases
+        ]
+        copied = {f"{folder}/reknit_replay/{name}": _UNLINTED + text for name, text in driver.items()}
+        return {
+            python: _PYTHON.format(about=about, inputs=pformat(given, sort_dicts=False), body=body),
+            **copied,
+        }
     if skill.entry:
         module, _, name = skill.entry.partition(":")
         body = _CALLS.format(module=module, name=name)

@@ -18,8 +18,8 @@ _COMMENT = re.compile(r"(?m)(?:^|\s)(?:#|//).*|/\*(?s:.*?)\*/")
 
 def found(edits: Sequence[Edit], baseline: Baseline) -> bool:
     """Return whether the code now has a value of each input that was shown, and none of a withheld one."""
-    given = [*baseline.shown, *baseline.withheld, *(sample.args for sample in baseline.samples)]
-    values = [_values(args) for args in given]
+    cases = [*baseline.failures, *baseline.samples]
+    values = [_values([case.args, *(it.body for it in case.http)]) for case in cases]
     counts = Counter(value for each in values for value in each)
     before = code((edit.path, edit.before) for edit in edits)
     after = code((edit.path, edit.after) for edit in edits)

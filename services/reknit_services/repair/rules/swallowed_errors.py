@@ -112,11 +112,15 @@ def _names(*nodes: ast.AST) -> set[str]:
     return {it.id for node in nodes for it in ast.walk(node) if isinstance(it, ast.Name)}
 
 
-def objection(edits: Sequence[Edit], answers: Sequence[Answer], baseline: Baseline) -> str | None:
+def objection(
+    edits: Sequence[Edit], answers: Sequence[Answer], baseline: Baseline, *, is_confirmed: bool = False
+) -> str | None:
     """Say how a patch hides the error. `answers` are the failing inputs', the withheld ones last."""
     added = {handler: edit.path for edit in edits for handler in added_handlers(edit)}
     if path := added.get("gives up"):
         return f"{path} now catches it and gives up"
+    if is_confirmed:  # what follows only guesses whether the results are right
+        return None
     if len(answers) < 2 and (path := added.get("returns a constant")):  # too few results to compare
         return f"{path} now catches it and returns a constant"
     if not answers:

@@ -1,6 +1,6 @@
 """Judging an applied fix by real calls."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from reknit.model.change import Change
 from reknit.model.ledger import Run, SkillRecord
@@ -23,14 +23,24 @@ def begin(repair: Repair, record: SkillRecord, old: Iterable[str | None]) -> Ver
 
 
 def observe(
-    repair: Repair, runs: Iterable[Run], on_disk: str | None, settings: RepairSettings, now: float
+    repair: Repair,
+    runs: Iterable[Run],
+    on_disk: str | None,
+    settings: RepairSettings,
+    now: float,
+    commits: Sequence[str] = (),
 ) -> Change[Repair] | None:
-    """Count real calls for or against a fix. `on_disk` is the skill's version now, which is new too."""
+    """Count real calls for or against a fix. `on_disk` is the skill's version now, which is new too.
+
+    So are `commits`, the versions that name a commit with the fix.
+    """
     watch = repair.watch
     if watch is None:
         return None
+    watch.new_versions = list(dict.fromkeys([*watch.new_versions, *commits]))[-_VERSIONS_KEPT:]
+    watch.old_versions = [version for version in watch.old_versions if version not in commits]
     for run in (run for run in runs if not run.expected):
-        if not _is_new(watch, run, {repair.version, on_disk}):
+        if not _is_new(watch, run, {repair.version, on_disk, *watch.new_versions}):
             _note_old(watch, run, now)
         elif run.fingerprint == repair.fingerprint:
             return lifecycle.reverting(repair, "the error came back on the new version", now)

@@ -70,7 +70,7 @@ def _contents(ctx: Context, lessons: Iterable[Lesson]) -> Iterator[tuple[Path, S
     yield folder / _AGENTS, _TOOLS, lines(target_files.TOOLS) if in_agents else []
     yield folder / target_files.TOOLS, _TOOLS, [] if in_agents else lines(target_files.TOOLS)
     for name, skill in ctx.settings.skills.items():
-        if skill.path and (path := folder / skill.path / target_files.SKILL).is_file():
+        if skill.paths and (path := folder / skill.paths[0] / target_files.SKILL).is_file():
             yield path, _SKILL, lines(target_files.SKILL, name)
 
 

@@ -1,4 +1,4 @@
-"""A ticket becomes a fix: a cheating patch is refused, and an honest one is proven, applied and verified."""
+"""A ticket becomes a fix: a cheating patch is refused, and an honest one is checked, applied and verified."""
 
 import asyncio
 import shlex
@@ -10,7 +10,7 @@ from typing import Any
 
 from reknit.bus import api
 from reknit.model.repairs import SHOW_REPAIR, START_REPAIR, OfRepair, Repair, StartRepair
-from reknit.model.tickets import LIST_TICKETS, TicketQuery
+from reknit.model.tickets import EXPECT_RESULT, LIST_TICKETS, ExpectResult, TicketQuery
 from reknit.runtime import Host
 from reknit.settings.builder import named_coder
 from reknit.util import paths, tasks
@@ -18,7 +18,7 @@ from reknit_services.cli.demo.harness import Demo
 from reknit_services.common import sandbox
 from reknit_services.common.staging.git import Repository
 
-TITLE = "A ticket becomes a fix, with proof"
+TITLE = "A ticket becomes a fix, with evidence"
 
 _SKILL = """
     # Prints a price such as $3.50 or $1,200.00 in cents.
@@ -85,6 +85,9 @@ async def _repair(demo: Demo, host: Host) -> None:
     demo.quote("till", f"{_WORKS} {_FAILS} -> {await demo.read_line(agent, f'{_WORKS} {_FAILS}')}")
     (ticket,) = await api.call(demo.bus, LIST_TICKETS, TicketQuery("cents"))
 
+    await api.call(demo.bus, EXPECT_RESULT, ExpectResult(ticket.ticket_id, 3, "399999"))
+    demo.narrate("A person notes on the ticket that $3,999.99 is 399999 cents. The coder is not told.")
+
     async def repair_when(holds: Callable[[Repair], object]) -> Repair | None:
         repair = await api.call(demo.bus, SHOW_REPAIR.at(here), OfRepair(ticket.ticket_id))
         return repair if holds(repair) else None
@@ -108,9 +111,10 @@ async def _repair(demo: Demo, host: Host) -> None:
     for attempt in repair.attempts:
         demo.quote("refused", attempt.refusal)
     demo.expect(repair.status == "applied", f"a fix, but the repair is {repair.status}: {repair.reason}")
-    demo.narrate(f"This patch is proven, and merged: {repair.summary}")
+    demo.narrate(f"This patch is merged: {repair.summary}")
+    demo.narrate(repair.verdict)
     for check in repair.checks:
-        demo.quote("proof", f"{check.name}: {check.detail}")
+        demo.quote("check", f"{check.name}: {check.detail}")
     if not await sandbox.bubblewrap():
         demo.narrate("bubblewrap does not work here, so that ran without a sandbox.")
 
