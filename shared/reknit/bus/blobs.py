@@ -33,7 +33,9 @@ async def get(bus: Bus, name: str) -> bytes:
         try:
             return (await store.get(name)).data or b""
         except ObjectNotFoundError:
-            raise NotFound(f"the object store has nothing named {name!r}") from None
+            raise NotFound(
+                f"the object store has nothing named {name!r}; it may have given way to newer results"
+            ) from None
 
 
 @asynccontextmanager

@@ -9,7 +9,8 @@ import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, NoReturn, Self, cast
+from itertools import count, repeat
+from typing import Any, NoReturn, Self
 
 import nats.errors
 from nats.aio.client import Client
@@ -71,6 +72,8 @@ class Bus:
         self.client = Client()
         self._closed = asyncio.Event()
         self.last_error: Exception | None = None
+        self._inboxes: Iterator[str] = repeat("")  # until it has connected
+        self._replies: dict[str, asyncio.Future[Msg]] = {}
 
     @classmethod
     async def connect(
@@ -120,6 +123,13 @@ class Bus:
             ping_interval=10,
             **credentials.options(servers[0]),
         )
+        inbox = self.client.new_inbox()
+        self._inboxes = map(f"{inbox}.{{}}".format, count())
+        await self.client.subscribe(f"{inbox}.*", cb=self._take_reply)
+
+    async def _take_reply(self, message: Msg) -> None:
+        if (reply := self._replies.get(message.subject)) and not reply.done():
+            reply.set_result(message)
 
     async def __aenter__(self) -> Self:
         return self
@@ -164,9 +174,19 @@ class Bus:
     async def request(
         self, subject: str, data: bytes = b"", *, headers: dict[str, str] | None = None, timeout: float = 5
     ) -> Msg:
-        with self._sending(subject, data):
-            async with asyncio.timeout(timeout):  # nats-py's own time-out can swallow a cancellation
-                return await self.client.request(subject, data, cast(float, None), headers=headers)
+        """Send, and wait for the first reply. It costs less than nats-py's `request`, with its random ids."""
+        inbox = next(self._inboxes)
+        reply = self._replies[inbox] = asyncio.get_running_loop().create_future()
+        try:
+            with self._sending(subject, data):
+                async with asyncio.timeout(timeout):
+                    await self.client.publish(subject, data, inbox, headers)
+                    message: Msg = await reply
+                if message.headers and message.headers.get("Status") == "503":
+                    raise nats.errors.NoRespondersError
+                return message
+        finally:
+            self._replies.pop(inbox, None)
 
     async def store(
         self, subject: str, data: bytes, *, headers: dict[str, str] | None = None, timeout: float = 5

@@ -45,11 +45,19 @@ class Reader:
     """
 
     def __init__(
-        self, bus: Bus, stream: str, subject: str, *, after: int = 0, headers_only: bool = False
+        self,
+        bus: Bus,
+        stream: str,
+        subject: str,
+        *,
+        after: int = 0,
+        headers_only: bool = False,
+        batch: int = _PULL_MESSAGES,
     ) -> None:
         self.caught_up = False  # once true, all that was stored when the reader opened has been returned
         self._bus = bus
         self._stream = stream
+        self._batch = batch  # the most messages in one pull
         self._config = {
             "filter_subject": subject,
             "deliver_policy": "by_start_sequence",
@@ -141,14 +149,14 @@ class Reader:
         # NATS 2.9 miscounts what is pending when keys are overwritten meanwhile, so until the end
         # has been seen, pulls also ask to be told as soon as there is nothing more.
         request = {
-            "batch": _PULL_MESSAGES,
+            "batch": self._batch,
             "max_bytes": _PULL_BYTES,
             "expires": int((_PULL_SECONDS if self._at_end else _BACKLOG_PULL_SECONDS) * NANOSECONDS),
             "no_wait": not self._at_end,
         }
         self._pulls += 1
         self._pulled_at = time.monotonic()
-        self._remaining = _PULL_MESSAGES
+        self._remaining = self._batch
         await self._bus.publish(
             f"$JS.API.CONSUMER.MSG.NEXT.{self._consumer}",
             codec.encode(request),
@@ -196,7 +204,7 @@ class Reader:
         status, description = headers.get("Status"), headers.get("Description", "")
         if status in ("404", "408"):
             was_cut_short = time.monotonic() - self._pulled_at >= _BACKLOG_PULL_SECONDS
-            self._at_end = self._at_end or self._remaining == _PULL_MESSAGES or not was_cut_short
+            self._at_end = self._at_end or self._remaining == self._batch or not was_cut_short
         elif status and status.startswith("503") and not self._delivered and self._pulls <= _EARLY_PULLS:
             self._is_early = True  # a cluster has confirmed the consumer before this server knows of it
         elif "MaxBytes" not in description and "Batch Completed" not in description:

@@ -2,6 +2,7 @@
 
 import time
 from base64 import b64decode
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ OURS = ("REKNIT_", "KV_reknit-", "OBJ_reknit-")
 
 _EPOCH = "reknit epoch "
 _FEW = 4
+_FIRST_STRETCH, _LONGEST_STRETCH = 64, 10_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Extent:
     messages: int
     limit: int
     size: int  # bytes
+    first_at: float
 
 
 async def extent(bus: Bus, stream: str) -> Extent:
@@ -35,8 +38,10 @@ async def extent(bus: Bus, stream: str) -> Extent:
     label = info["config"].get("description", "").removeprefix(_EPOCH)
     epoch = int(label) if label.isdigit() else int(times.parse(info["created"]) * 1e6)
     state = info["state"]
-    limit = info["config"]["max_msgs"]
-    return Extent(epoch, state["first_seq"], state["last_seq"], state["messages"], limit, state["bytes"])
+    limit, first_at = info["config"]["max_msgs"], times.parse(state["first_ts"]) if state["messages"] else 0
+    return Extent(
+        epoch, state["first_seq"], state["last_seq"], state["messages"], limit, state["bytes"], first_at
+    )
 
 
 async def ensure(bus: Bus, place: Stream | Bucket, replicas: int = 1) -> None:
@@ -64,6 +69,11 @@ async def ensure(bus: Bus, place: Stream | Bucket, replicas: int = 1) -> None:
                 await extent(bus, name)  # another process got there first
                 return
         raise BusUnavailable(f"cannot create {name} with {plural(replicas, 'replica')}: {refusal}") from None
+
+
+async def set_limit(bus: Bus, stream: str, messages: int) -> None:
+    config = (await bus.jetstream(f"STREAM.INFO.{stream}"))["config"]
+    await bus.jetstream(f"STREAM.UPDATE.{stream}", **config | {"max_msgs": messages})
 
 
 def _config(place: Stream | Bucket) -> dict[str, Any]:
@@ -111,6 +121,36 @@ async def since(bus: Bus, stream: str, after: int, subject: str) -> list[StreamE
         entries.append(entry)
     async with Reader(bus, stream, subject, after=entries[-1].seq) as reader:
         return entries + await reader.stored()
+
+
+async def between(
+    bus: Bus, stream: str, after: int, last: int, *, headers_only: bool = False
+) -> list[StreamEntry]:
+    """Return the messages past one sequence number, up to another."""
+    entries: list[StreamEntry] = []
+    async with Reader(bus, stream, "", after=after, headers_only=headers_only, batch=last - after) as reader:
+        async for batch in reader.backlog():
+            entries += [entry for entry in batch if entry.seq <= last]
+            if batch and batch[-1].seq >= last:
+                break
+    return entries
+
+
+async def headers_backwards(bus: Bus, stream: str) -> AsyncGenerator[list[StreamEntry], None]:
+    """Yield a bucket's entries, without their values, in growing stretches from its end back.
+
+    A key that is written meanwhile moves to the end, so what is new there comes with each stretch.
+    """
+    held = await extent(bus, stream)
+    end, newest, size = held.last, held.last, _FIRST_STRETCH
+    while end >= max(held.first, 1):
+        after = max(end - size, 0)
+        entries = await between(bus, stream, after, end, headers_only=True)
+        if (last := (await extent(bus, stream)).last) > newest:
+            entries += await between(bus, stream, newest, last, headers_only=True)
+        if entries:
+            yield entries
+        end, newest, size = after, last, min(4 * size, _LONGEST_STRETCH)
 
 
 async def _get(bus: Bus, stream: str, **query: object) -> StreamEntry | None:

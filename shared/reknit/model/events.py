@@ -4,6 +4,7 @@ from typing import Protocol, TypeVar
 
 import msgspec
 
+from reknit.errors import Rejected
 from reknit.model.places import SetAside, Topic
 from reknit.model.streams import EVENTS
 from reknit.util import codec
@@ -39,6 +40,14 @@ class AnyEvent(msgspec.Struct, kw_only=True):
     summary: str
     cause: str | None = None
     refs: list[str] = []
+
+
+def read_event(data: bytes) -> AnyEvent | None:
+    """Decode any event. Return None if something else was published on an event's subject."""
+    try:
+        return codec.decode(data, AnyEvent)
+    except Rejected:
+        return None
 
 
 E = TypeVar("E", bound=Event)

@@ -26,7 +26,7 @@ class Stream:
 
     name: str
     subjects: tuple[str, ...]
-    keep: float
+    keep: float | None  # None makes it history, which is kept as `[storage]` says
     limit: int = 5_000_000
     awaits_reader: bool = False  # keep everything until some worker has subscribed
     evicts: bool = False  # at the limit, drop the oldest instead of refusing the newest
@@ -62,6 +62,10 @@ class Record(msgspec.Struct, kw_only=True):
     def due(self) -> float | None:
         """Return when the owner's `on_due` handler should run: a timer that is stored with the state."""
         return None
+
+    def tags(self) -> tuple[str, ...]:
+        """Return a few names by which a listing can pass over the record without reading it."""
+        return ()
 
 
 R = TypeVar("R", bound=Record)

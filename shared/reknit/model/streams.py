@@ -12,14 +12,14 @@ REPORTS = Stream(
 
 # What workers publish: to each other, to everyone, and when they give up.
 INTERNAL = Stream("REKNIT_INTERNAL", ("reknit.internal.>",), keep=DEDUP_SECONDS)
-EVENTS = Stream("REKNIT_EVENTS", ("reknit.event.>",), keep=30 * DAY)
+EVENTS = Stream("REKNIT_EVENTS", ("reknit.event.>",), keep=None)
 DEAD = Stream("REKNIT_DEAD", ("reknit.dead.>",), keep=30 * DAY, limit=100_000, evicts=True)
 
-# The object store, in chunks of 128 KiB. They stay a day longer than the finished orders that point here.
+# The object store, in chunks of 128 KiB.
 BLOBS = Stream(
     "OBJ_reknit-blobs",
     ("$O.reknit-blobs.C.>", "$O.reknit-blobs.M.>"),
-    keep=31 * DAY,
+    keep=None,
     limit=100_000,
     rolls_up=True,
 )

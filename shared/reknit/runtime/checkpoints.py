@@ -84,10 +84,13 @@ async def caught_up(bus: Bus, stream: Stream, groups: Collection[str], every: fl
             await asyncio.sleep(every)
 
 
-async def purge_handled(bus: Bus, stream: Stream, redactor: Redactor | None = None) -> None:
-    """Remove the messages that are past the stream's `keep` and that no subscription still needs."""
+async def purge_handled(
+    bus: Bus, stream: Stream, redactor: Redactor | None = None, *, before: int = 0
+) -> None:
+    """Remove what no subscription still needs: before a sequence number, or else past the stream's `keep`."""
     held = await streams.extent(bus, stream.name)
-    before = await streams.first_since(bus, stream.name, times.now() - stream.keep)
+    if stream.keep is not None and not before:
+        before = await streams.first_since(bus, stream.name, times.now() - stream.keep)
     if before <= held.first:
         return
     readers = [

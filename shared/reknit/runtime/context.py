@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from structlog.typing import FilteringBoundLogger
 
@@ -20,8 +21,9 @@ from reknit.settings import Settings, labels
 from reknit.settings.labels import Labels
 from reknit.store.mirror import Mirror
 from reknit.store.outbox import publish, to_message
+from reknit.store.recent_writes import RecentWrites
 from reknit.store.table import Decision, Store
-from reknit.util import paths, times
+from reknit.util import paths, tasks, times
 
 T = TypeVar("T")
 
@@ -35,11 +37,18 @@ class Session:
         self.bus = bus
         self.replicas = replicas
         self.workspace = workspace
-        self.mirrors: dict[str, Mirror[Any]] = {}
+        self.recent_writes = RecentWrites()
+        self._shared: dict[object, object] = {}
         self.use(settings)
         self._in_hand = 0
         self._idle = asyncio.Event()
         self._stopping = False
+
+    def shared(self, key: object, make: Callable[[], T]) -> T:
+        """Return what handlers keep in memory under a key, made on first use. It ends with the session."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return cast(T, self._shared[key])
 
     def use(self, settings: Settings) -> None:
         self.settings = settings
@@ -103,8 +112,15 @@ class Context:
     def now(self) -> float:
         return times.now()
 
+    def store(self, table: Table[R]) -> Store[R]:
+        return Store(self.bus, table, self.session.recent_writes)
+
     async def get(self, table: Table[R], key: Key) -> R | None:
         return await Store(self.bus, table).get(key)
+
+    async def peek(self, table: Table[R], key: Key) -> R | None:
+        """Return a record that may be out of date, for what never changes in it. That can save a read."""
+        return await self.store(table).peek(key)
 
     async def scan(self, table: Table[R], under: Key | None = None) -> list[R]:
         """Return every record, or those whose keys start with the names in `under`."""
@@ -115,7 +131,7 @@ class Context:
         return (await self.mirror(table)).records
 
     async def mirror(self, table: Table[R]) -> Mirror[R]:
-        mirror = self.session.mirrors.setdefault(table.name, Mirror(table))
+        mirror = self.session.shared((Mirror, table.name), partial(Mirror, table))
         with suppress(Missing):  # its worker has never run
             await mirror.refresh(self.bus)
         return mirror
@@ -144,14 +160,19 @@ class Context:
         rule: Callable[[R | None], Change[R] | None],
         *,
         once: Position | None = None,
+        expect_new: bool = False,
     ) -> R | None:
         """Change a record, and return it as it then stands.
 
         The rule gets its own copy of the record, or None, and returns None to leave it alone. It is
         called again if someone else wrote first. Given a message's position as `once`, the record
         takes that message in exactly once, so each message may update each record one time only.
+        `expect_new` saves a read where the record seldom exists yet.
         """
-        return await self._own(table).update(key, lambda state, _: rule(state), [once] if once else [])
+        positions = [once] if once else []
+        return await self._own(table).update(
+            key, lambda state, _: rule(state), positions, expect_new=expect_new
+        )
 
     async def amend(self, table: Table[R], key: Key, rule: Callable[[R], Change[R] | None]) -> R | None:
         """Change a record as `update` does, but only if it exists."""
@@ -189,7 +210,8 @@ class Context:
         for stream in streams if isinstance(streams, tuple) else [streams]:
             try:
                 async with asyncio.timeout(timeout):
-                    await checkpoints.caught_up(self.bus, stream, alive)
+                    wait = partial(checkpoints.caught_up, self.bus, stream, alive)
+                    await self.session.shared((stream.name, *alive), tasks.Rounds).join(wait)
             except TimeoutError:  # a wait of under a second is meant to run out now and then
                 log = self.log.warning if timeout >= 1 else self.log.debug
                 log("went on without waiting any longer", workers=alive, stream=stream.name, seconds=timeout)
@@ -197,7 +219,7 @@ class Context:
     def _own(self, table: Table[R]) -> Store[R]:
         if table not in self.tables:
             raise TypeError(f"{self.worker} does not own {table.name}, so it may only read it")
-        return Store(self.bus, table)
+        return self.store(table)
 
 
 class Service(Protocol):

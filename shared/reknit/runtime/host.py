@@ -13,14 +13,15 @@ from reknit.bus import Bus, run_with_reconnect, streams
 from reknit.errors import BusUnavailable, Stalled
 from reknit.model.places import Bucket, Stream
 from reknit.model.streams import BUCKETS, STREAMS
-from reknit.runtime import fleet_settings
-from reknit.runtime.checkpoints import CHECKPOINTS, purge_handled, retire_others
+from reknit.runtime import fleet_settings, retention
+from reknit.runtime.checkpoints import CHECKPOINTS, retire_others
 from reknit.runtime.context import Context, Service, Session
 from reknit.runtime.pause import listening
 from reknit.runtime.replicas import Replicas
 from reknit.runtime.triggers import Interval
 from reknit.runtime.worker import Worker
 from reknit.settings import Settings
+from reknit.store import event_index
 from reknit.util import paths, tasks
 from reknit.util.backoff import Backoff
 
@@ -98,7 +99,12 @@ class Host:
         own = Context(session, _HOUSEKEEPING, _HOUSEKEEPING, (), _log)
         jobs: list[tuple[Context, Service]] = [
             (own, fleet_settings.Follow(self.settings)),
-            (own, Interval("purge", _PURGE_SECONDS, _purge)),
+            (own, Interval("purge", _PURGE_SECONDS, retention.purge_old)),
+            (own, Interval("make_room", retention.CHECK_SECONDS, retention.make_room)),
+            (
+                own,
+                Interval("index_events", event_index.EVERY_SECONDS, lambda ctx: event_index.update(ctx.bus)),
+            ),
         ]
         for worker, group in groups.items():
             ctx = self._contexts[worker.name] = Context(session, worker.name, group, worker.tables, _log)
@@ -147,13 +153,8 @@ class Host:
                 await self._provision(bus)
 
     async def _provision(self, bus: Bus) -> None:
-        places: set[Stream | Bucket] = {*STREAMS, *BUCKETS, CHECKPOINTS}
+        places: set[Stream | Bucket] = {*STREAMS, *BUCKETS, CHECKPOINTS, event_index.INDEX}
         places.update(*(worker.buckets for worker in self.workers))
         await tasks.each(
             (streams.ensure(bus, place, self.settings.server.replicas) for place in places), at_once=4
         )
-
-
-async def _purge(ctx: Context) -> None:
-    for stream in STREAMS:
-        await purge_handled(ctx.bus, stream, ctx.redactor)

@@ -46,7 +46,7 @@ class Replicas:
         def claim(host: str) -> bytes:
             return blake2b(f"{host}/{share}".encode(), digest_size=8).digest()
 
-        return max(self._hosts_of(group), key=claim) == self._me.host
+        return not self._others or max(self._hosts_of(group), key=claim) == self._me.host
 
     async def changed(self) -> None:
         """Wait until a host joins or leaves."""

@@ -73,7 +73,7 @@ class StepDriver(Generic[R]):
         return record is not None and self.when(ctx, record)
 
     async def _run_steps(self, ctx: Context, subject: str) -> None:
-        store, key = Store(ctx.bus, self.table), self.table.key_in(subject)
+        store, key = ctx.store(self.table), self.table.key_in(subject)
 
         async def called_off() -> None:
             await ctx.wait_for(self.table, key, lambda record: not self._is_wanted(ctx, record))

@@ -6,8 +6,8 @@ takes. Anything else is a bug, which gets a few tries before the message becomes
 """
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 from zlib import crc32
@@ -22,7 +22,7 @@ from reknit.model.places import Stream, Topic
 from reknit.runtime.checkpoints import CHECKPOINTS, Checkpoint, advance
 from reknit.runtime.context import Context, Started
 from reknit.runtime.dead_letters import dead_letter
-from reknit.store.table import Store
+from reknit.runtime.lanes import Lanes
 from reknit.util import tasks
 from reknit.util.backoff import Backoff
 
@@ -41,11 +41,12 @@ class Subscription(Generic[T]):
     topic: Topic[T]
     handler: Callable[[Context, Sequence[Message[T]]], Awaitable[None]]
     by_name: bool  # a batch for each name, shared among replicas; otherwise one message at a time
+    at_once: int = 1  # names
 
     async def run(self, ctx: Context, started: Started) -> None:
         while True:
             reading = _Reading(self, ctx, (await streams.extent(ctx.bus, self.stream.name)).epoch)
-            await tasks.race(reading.run(started), reading.note_skipped(), reading.reassigned())
+            await tasks.race(reading.run(started), reading.keep_checkpoint(), reading.reassigned())
 
 
 class _Reading(Generic[T]):
@@ -57,7 +58,10 @@ class _Reading(Generic[T]):
         self._id = f"{ctx.group}.{subscription.name}"
         self._shards = range(SHARDS if subscription.by_name else 1)
         self._mine = self._assigned()
-        self._skipped_to, self._has_skipped = 0, asyncio.Event()
+        self._entries: dict[int, StreamEntry] = {}  # of the messages in hand
+        self._lanes = Lanes[T](self._handle, subscription.at_once)
+        self._read_to = 0
+        self._has_moved, self._has_handled = asyncio.Event(), asyncio.Event()
         self._checkpoint = Checkpoint(
             subscription.stream.name,
             subscription.topic.filter,
@@ -83,50 +87,63 @@ class _Reading(Generic[T]):
         started()
         if not self._mine:
             await asyncio.Future()
+        await tasks.race(self._read(), self._lanes.run(self._note_handled))
+
+    async def _read(self) -> None:
         after = min(self._checkpoint.done[slot] for slot in self._slots())
         async with Reader(
             self._ctx.bus, self._checkpoint.stream, self._checkpoint.subject, after=after
         ) as reader:
             while True:
+                await self._lanes.room()
                 if batch := await reader.next(pulls=_PULLS_IN_A_BATCH if self._subscription.by_name else 1):
                     await self._take(batch)
 
     async def _take(self, batch: list[StreamEntry]) -> None:
-        async with self._ctx.session.working():
-            if messages := await self._decode(batch):
-                await self._handle(messages, {entry.seq: entry for entry in batch})
-                await self._save_checkpoint(batch[-1].seq)
+        messages = await self._decode(batch)
+        for message in messages:
+            if self._subscription.by_name:
+                self._lanes.add(message, len(self._entries[message.position.seq].data))
             else:
-                self._skipped_to = batch[-1].seq
-                self._has_skipped.set()
+                await self._handle([message])
+        self._read_to = batch[-1].seq
+        if not messages:
+            self._has_moved.set()
+        elif not self._subscription.by_name:
+            self._note_handled()
 
-    async def note_skipped(self) -> None:
-        """Advance the checkpoint past other workers' events, once those workers have had their turn."""
+    def _note_handled(self) -> None:
+        self._has_handled.set()
+        self._has_moved.set()
+
+    async def keep_checkpoint(self) -> None:
+        """Advance the checkpoint: at once past what was handled, and less eagerly past what was skipped."""
+        saved = 0
         while True:
-            await self._has_skipped.wait()
-            await asyncio.sleep(_SKIPS_NOTED_AFTER)
-            self._has_skipped.clear()
-            await self._save_checkpoint(self._skipped_to)
+            await self._has_moved.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SKIPS_NOTED_AFTER):
+                    await self._has_handled.wait()
+            self._has_moved.clear()
+            self._has_handled.clear()
+            if (done := (self._lanes.oldest or self._read_to + 1) - 1) > saved:
+                await self._save_checkpoint(saved := done)
 
     async def _save_checkpoint(self, done: int = 0) -> None:
         mine = self._checkpoint
         for slot in self._slots():
             mine.done[slot] = max(mine.done[slot], done)
         key = mine.stream, self._ctx.group, self._subscription.name
-        stored = await Store(self._ctx.bus, CHECKPOINTS).update(key, lambda stored, _: advance(stored, mine))
+        stored = await self._ctx.store(CHECKPOINTS).update(key, lambda stored, _: advance(stored, mine))
         if stored is None or stored.epoch != mine.epoch:
             raise Stalled(f"{mine.stream} was created anew")
         self._checkpoint = stored
 
-    async def _handle(self, messages: list[Message[T]], entries: dict[int, StreamEntry]) -> None:
-        if not self._subscription.by_name:
-            for message in messages:
-                await self._deliver([message], entries)
-            return
-        groups: dict[str, list[Message[T]]] = defaultdict(list)
+    async def _handle(self, messages: list[Message[T]]) -> None:
+        async with self._ctx.session.working():
+            await self._deliver(messages)
         for message in messages:
-            groups[message.name].append(message)
-        await tasks.each((self._deliver(group, entries) for group in groups.values()), min(len(groups), 64))
+            del self._entries[message.position.seq]
 
     async def _decode(self, batch: list[StreamEntry]) -> list[Message[T]]:
         topic, done, epoch = self._subscription.topic, self._checkpoint.done, self._checkpoint.epoch
@@ -147,23 +164,24 @@ class _Reading(Generic[T]):
                 if shard in self._mine and entry.seq > done[slot]:
                     body = topic.decode(entry.data, name, set_aside)
                     messages.append(Message(name, body, entry.ts, Position(readers[shard], epoch, entry.seq)))
+                    self._entries[entry.seq] = entry
             except Exception as error:  # decoding is pure, so trying again cannot help
                 set_aside(_reason(error), entry.data)
             while bad:
                 await self._dead_letter(entry, *bad.pop(), part=len(bad))
         return messages
 
-    async def _deliver(self, messages: list[Message[T]], entries: dict[int, StreamEntry]) -> None:
+    async def _deliver(self, messages: list[Message[T]]) -> None:
         """Handle messages; if that keeps failing, halve them until the one at fault is found."""
         with bound_contextvars(name=messages[0].name, seq=messages[0].position.seq):
             failure = await self._try(messages, tries=_TRIES if len(messages) == 1 else 1)
         if failure is None:
             return
         if half := len(messages) // 2:
-            await self._deliver(messages[:half], entries)
-            await self._deliver(messages[half:], entries)
+            await self._deliver(messages[:half])
+            await self._deliver(messages[half:])
         else:
-            entry = entries[messages[0].position.seq]
+            entry = self._entries[messages[0].position.seq]
             await self._dead_letter(entry, _reason(failure), entry.data)
 
     async def _try(self, messages: list[Message[T]], tries: int) -> Exception | None:

@@ -13,12 +13,12 @@ from reknit.bus import Reader, StreamEntry
 from reknit.errors import Stalled
 from reknit.model.places import Key, R, Table
 from reknit.runtime.context import Context, Started
-from reknit.store.table import DUE_HEADER, Store
+from reknit.store.table import DUE_HEADER
 from reknit.util import tasks, times
 from reknit.util.backoff import Backoff
 from reknit.util.times import HOUR
 
-_AT_ONCE = 64
+_AT_ONCE = 512  # so that handlers which wait, as for a silent node, hold up no others
 _POLL_SECONDS = 1.0
 
 
@@ -106,7 +106,7 @@ class _Scheduler(Generic[R]):
 
     async def _wake(self, subject: str) -> None:
         async with self._turns, self._ctx.session.working():
-            record = await Store(self._ctx.bus, self._timers.table).wake(subject)
+            record = await self._ctx.store(self._timers.table).wake(subject)
             due = record.due() if record else None
             if record is None or due is None or self._timers.handler is None:
                 return

@@ -16,7 +16,8 @@ from reknit.util import names, tasks
 
 T = TypeVar("T")
 
-Action = Callable[[Context], Awaitable[None]]
+Action = Callable[[Context], Awaitable[float | None]]
+"""Periodic work. It may return how many seconds to rest before the next run."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,14 @@ class Listener(Generic[T]):
                 if name := self.topic.name_in(message.subject):
                     await self.handler(ctx, name, self.topic.decode(message.data, name, lambda *_: None))
             except Rejected as rejection:
-                await dead_letter(
-                    ctx, self.name, names.new_id(), message.subject, str(rejection), message.data
-                )
+                if ctx.session.replicas.is_mine(ctx.group, self.name):
+                    await dead_letter(
+                        ctx, self.name, names.new_id(), message.subject, str(rejection), message.data
+                    )
             except Exception as error:
                 ctx.log.warning("message dropped", error=str(error), exc_info=not isinstance(error, Stalled))
 
-        async with ctx.bus.subscription(self.topic.filter, receive, queue=ctx.group):
+        async with ctx.bus.subscription(self.topic.filter, receive):
             started()
             await asyncio.Future()
 
@@ -51,8 +53,7 @@ class Interval:
     async def run(self, ctx: Context, started: Started) -> None:
         started()
         while True:
-            await _if_my_turn(ctx, self.name, self.action)
-            await asyncio.sleep(self.seconds)
+            await asyncio.sleep(max(self.seconds, await _if_my_turn(ctx, self.name, self.action) or 0))
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,8 @@ class Watcher:
             while True:
                 stale.clear()
                 began = ctx.now()
-                await _if_my_turn(ctx, self.name, self.action)
-                await asyncio.sleep(max(self.pause, 4 * (ctx.now() - began)))  # at most a fifth of the time
+                rest = await _if_my_turn(ctx, self.name, self.action) or 0
+                await asyncio.sleep(max(self.pause, rest, 4 * (ctx.now() - began)))  # a fifth of the time
                 await stale.wait()
 
         ends = [(await streams.extent(ctx.bus, bucket.stream)).last for bucket in self.buckets]
@@ -90,7 +91,8 @@ class Watcher:
         await tasks.race(act(), watch_replicas(), *map(watch, self.buckets, ends))
 
 
-async def _if_my_turn(ctx: Context, name: str, action: Action) -> None:
-    if ctx.session.replicas.is_mine(ctx.group, name):
-        async with ctx.session.working():
-            await action(ctx)
+async def _if_my_turn(ctx: Context, name: str, action: Action) -> float | None:
+    if not ctx.session.replicas.is_mine(ctx.group, name):
+        return None
+    async with ctx.session.working():
+        return await action(ctx)

@@ -18,12 +18,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from reknit.model.change import Change, Message
 from reknit.model.places import Bucket, Endpoint, Key, R, Reply, Request, Table, Topic
+from reknit.runtime import retention
 from reknit.runtime.context import Context, Service
 from reknit.runtime.endpoints import Api
 from reknit.runtime.steps import OnFailure, Step, StepDriver
 from reknit.runtime.subscription import Subscription
 from reknit.runtime.timers import Timers
 from reknit.runtime.triggers import Action, Interval, Listener, Watcher
+from reknit.settings.operations import StorageSettings
 
 if TYPE_CHECKING:
     from reknit.runtime.host import Host
@@ -78,11 +80,16 @@ class Worker:
         return _decorator(register)
 
     def on_batches(
-        self, topic: Topic[T], *, name: str | None = None
+        self, topic: Topic[T], *, name: str | None = None, at_once: int = 64
     ) -> Register[Handler[Sequence[Message[T]]]]:
-        """Handle each name's messages in order, a batch at a time. Replicas share the names."""
+        """Handle each name's messages in order, a batch at a time, `at_once` names side by side.
+
+        Replicas share the names. Work that can wait should take few at once, so that it delays nothing else.
+        """
         return _decorator(
-            lambda handler: self._subscribe(name or handler.__name__, topic, handler, by_name=True)
+            lambda handler: self._subscribe(
+                name or handler.__name__, topic, handler, by_name=True, at_once=at_once
+            )
         )
 
     def on_due(self, table: Table[R]) -> Register[Handler[R]]:
@@ -95,6 +102,17 @@ class Worker:
         """Delete each of these tables' records when its `due()` has come, unless it changes first."""
         for table in tables:
             self._time(Timers(table, partial(_forget, table)))
+
+    def keeps_history(
+        self,
+        table: Table[R],
+        is_over: Callable[[R], bool],
+        *,
+        limit: Callable[[StorageSettings], int | None] = lambda _: None,
+    ) -> None:
+        """Delete the records that are over: after `history_days`, or sooner if the table is nearly full."""
+        trim = partial(retention.trim_table, table=table, is_over=is_over, limit=limit)
+        self._add(Interval(f"history of {table.name}", retention.CHECK_SECONDS, trim))
 
     def drives(
         self,
@@ -119,7 +137,7 @@ class Worker:
         return _decorator(lambda answer: self._api.answers.update({endpoint: answer}))
 
     def hear(self, topic: Topic[T]) -> Register[Callable[[Context, str, T], Awaitable[None]]]:
-        """Handle messages that no stream holds, such as heartbeats: each by one replica, at most once."""
+        """Handle messages that no stream holds, such as heartbeats: on every replica, at most once."""
         return _decorator(lambda handler: self._add(Listener(handler.__name__, topic, handler)))
 
     def every(self, seconds: float) -> Register[Action]:
@@ -144,11 +162,17 @@ class Worker:
         return companion
 
     def _subscribe(
-        self, name: str, topic: Topic[T], handler: Handler[Sequence[Message[T]]], *, by_name: bool
+        self,
+        name: str,
+        topic: Topic[T],
+        handler: Handler[Sequence[Message[T]]],
+        *,
+        by_name: bool,
+        at_once: int = 1,
     ) -> None:
         if topic.stream is None:
             raise TypeError(f"no stream holds {topic.filter}; use `hear`")
-        self._add(Subscription(name, topic.stream, topic, handler, by_name))
+        self._add(Subscription(name, topic.stream, topic, handler, by_name, at_once))
 
     def _time(self, timers: Timers[Any]) -> None:
         self._jobs[timers.name] = timers

@@ -1,4 +1,4 @@
-"""The `[server]`, `[console]`, `[notify]` and `[hooks]` settings."""
+"""The `[server]`, `[storage]`, `[console]`, `[notify]` and `[hooks]` settings."""
 
 from typing import Annotated
 
@@ -16,6 +16,14 @@ class ServerSettings(SettingsSection):
     port: int | None = Field(None, ge=0, le=65535)  # Its port: 4222 by default, or 0 for any free one.
     sync_always: bool = False  # Whether it syncs every write to disk.
     replicas: int = Field(1, ge=1, le=5)  # The copies of each stream and bucket in a cluster.
+
+
+class StorageSettings(SettingsSection):
+    history_days: float = Field(30, gt=0)  # How long events, finished orders and their results are kept.
+    max_events: int | None = Field(None, ge=100)  # The room for events: 5,000,000 on a new bus.
+    max_orders: int | None = Field(None, ge=10)  # The room for orders: 2,000,000 on a new bus.
+    # The room for large results, each of which takes one more than its size in 128 KiB: 100,000 on a new bus.
+    max_result_chunks: int | None = Field(None, ge=10)
 
 
 class ConsoleSettings(SettingsSection):

@@ -12,7 +12,13 @@ from reknit.settings.evolve import EvolveSettings, ResearchSettings
 from reknit.settings.labels import LONGEST, plain_name
 from reknit.settings.lessons import LessonSettings, ModelSettings, ReflectionSettings
 from reknit.settings.monitor import MonitorConfig, SkillSettings
-from reknit.settings.operations import ConsoleSettings, HookSettings, NotifySettings, ServerSettings
+from reknit.settings.operations import (
+    ConsoleSettings,
+    HookSettings,
+    NotifySettings,
+    ServerSettings,
+    StorageSettings,
+)
 from reknit.settings.orders import OrderSettings, RecoverySettings
 from reknit.settings.section import LOCAL, SettingsSection
 
@@ -49,6 +55,7 @@ class Settings(SettingsSection):
     monitor: MonitorConfig = Field(default_factory=MonitorConfig)
     skills: dict[str, SkillSettings] = {}
     server: Annotated[ServerSettings, LOCAL] = Field(default_factory=ServerSettings)
+    storage: StorageSettings = Field(default_factory=StorageSettings)
     hooks: Annotated[HookSettings, LOCAL] = Field(default_factory=HookSettings)
     console: Annotated[ConsoleSettings, LOCAL] = Field(default_factory=ConsoleSettings)
     notify: Annotated[NotifySettings, LOCAL] = Field(default_factory=NotifySettings)

@@ -1,6 +1,5 @@
 """A copy of a table in memory, which reads only what changed since it last looked."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping
 from typing import Generic
 
@@ -8,7 +7,7 @@ from reknit import limits
 from reknit.bus import Bus, Reader, StreamEntry, streams
 from reknit.model.places import R, Table
 from reknit.store.table import Store
-from reknit.util import times
+from reknit.util import tasks, times
 
 _TRUSTED_FOR = limits.DEDUP_SECONDS / 2  # the mark of a deleted record lasts twice as long
 
@@ -21,22 +20,24 @@ class Mirror(Generic[R]):
         self.as_of = (0, 0)  # the table's epoch and sequence number
         self._table = table
         self._looked_at = 0.0
-        self._lock = asyncio.Lock()
+        self._rounds = tasks.Rounds()
 
     async def refresh(self, bus: Bus) -> None:
         """Take in all that was stored before this call."""
+        await self._rounds.join(lambda: self._read_changes(bus))
+
+    async def _read_changes(self, bus: Bus) -> None:
         table = self._table
-        async with self._lock:
-            held = await streams.extent(bus, table.stream)
-            is_recent = held.last == self.as_of[1] or times.now() - self._looked_at < _TRUSTED_FOR
-            is_current = held.epoch == self.as_of[0] and is_recent
-            after = self.as_of[1] if is_current else 0
-            entries = []
-            if held.last > after:
-                entries = await streams.since(bus, table.stream, after, f"{table.prefix}>")
-            self.records = _with(self.records if is_current else {}, bus, table, entries)
-            self.as_of = held.epoch, max([held.last, *(entry.seq for entry in entries[-1:])])
-            self._looked_at = times.now()
+        held = await streams.extent(bus, table.stream)
+        is_recent = held.last == self.as_of[1] or times.now() - self._looked_at < _TRUSTED_FOR
+        is_current = held.epoch == self.as_of[0] and is_recent
+        after = self.as_of[1] if is_current else 0
+        entries = []
+        if held.last > after:
+            entries = await streams.since(bus, table.stream, after, f"{table.prefix}>")
+        self.records = _with(self.records if is_current else {}, bus, table, entries)
+        self.as_of = held.epoch, max([held.last, *(entry.seq for entry in entries[-1:])])
+        self._looked_at = times.now()
 
 
 async def watch(bus: Bus, table: Table[R]) -> AsyncIterator[Mapping[str, R]]:

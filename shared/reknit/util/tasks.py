@@ -1,7 +1,7 @@
 """Racing, batching and cancelling asyncio tasks, so that none is left running."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -51,3 +51,26 @@ async def each(runners: Iterable[Coroutine[Any, Any, object]], at_once: int = 64
         await cancel(tasks)
         for runner in first:
             runner.close()  # in case its task never began
+
+
+class Rounds:
+    """Does one piece of work for many callers at once. Each waits for a round that began after it asked."""
+
+    def __init__(self) -> None:
+        self._begun = self._done = 0
+        self._ended: asyncio.Event | None = None
+
+    async def join(self, work: Callable[[], Awaitable[object]]) -> None:
+        needed = self._begun + 1
+        while self._done < needed:
+            if self._ended:
+                await self._ended.wait()
+                continue
+            self._ended = ended = asyncio.Event()
+            self._begun += 1
+            try:
+                await work()
+                self._done = self._begun
+            finally:
+                self._ended = None
+                ended.set()
