@@ -75,6 +75,8 @@ async def test_a_process_is_killed_with_orders_in_every_phase(fleet, mesh, proce
         await kill(child)
         child = await start(victim)
         ids += batch
+        for order_id in batch if victim == "node" else ():  # one that saw two deaths would go to a person
+            await mesh.wait(order_id)
 
     assert {(await mesh.wait(order_id)).status for order_id in ids} == {"completed"}
     await eventually(partial(each_ended_once, fleet, ids))
@@ -84,7 +86,7 @@ async def test_a_process_is_killed_with_orders_in_every_phase(fleet, mesh, proce
 
 
 async def test_the_workers_die_after_every_single_write(fleet, mesh, monkeypatch):
-    ours = ("orders", "nodes", "queue", "incidents", "patterns", "agents", "retry-budget")
+    ours = ("orders", "nodes", "incidents", "patterns", "agents", "retry-budget")
     watched = ("reknit.event.", "reknit.internal.", *(f"$KV.reknit-{name}." for name in ours))
     written, runs, doomed, request = set(), [], asyncio.Event(), Bus.request
 
@@ -132,7 +134,7 @@ async def test_the_workers_die_after_every_single_write(fleet, mesh, monkeypatch
     await fleet.close()
     await start()
 
-    assert len(written) > 30
+    assert len(written) > 25
     assert (runs, path(await mesh.wait("o"))) == ([1, 2], [("a", 0, "failed"), ("a", 1, "completed")])
     (agent,), (pattern, *_) = (
         await fleet.ask(LIST_AGENTS, Nothing()),

@@ -54,7 +54,7 @@ class Simulation:
             self.now = max(self.now, order.turn.start_at)
             chosen = self.nodes[order.turn.nodes[0]]
             orders.assign(order, chosen, self.now)
-            orders.acknowledge(order)
+            orders.acknowledge(order, [chosen.nodeId], self.now)
             self.take(order, self._attempt(order, behave(chosen, order)))
         return order
 
@@ -103,7 +103,9 @@ class Simulation:
             return orders.fail(order, "node_lost", "the node went offline while it held the order", self.now)
         report = Report(orderId=order.orderId, **outcome)
         error = report.error or report.reason or ""
-        return verdicts.take_report(order, report, error, self.settings.recovery, self.now)
+        return verdicts.take_report(
+            order, order.attempts[-1].nodeId, report, error, self.settings.recovery, self.now
+        )
 
     def _situation(self):
         return FleetState(

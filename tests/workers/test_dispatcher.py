@@ -1,15 +1,20 @@
 import asyncio
 import json
 import sys
+from collections import Counter
 
 import pytest
 
 from reknit import Failed, Refused, Result
+from reknit.bus import streams
 from reknit.errors import NotFound, Rejected
-from reknit.model.nodes import NODES
+from reknit.model.nodes import LIST_NODES, NODES, NodeQuery
 from reknit.model.orders import LIST_ORDERS, OrderQuery
 from reknit.model.outcomes import BRIEF, Briefing
 from reknit.runtime import Worker
+from reknit_services.dispatcher import scheduler
+from reknit_services.dispatcher.fleet_view import BOOKMARKS
+from reknit_services.dispatcher.rules import node_health
 from support.nodes import Mesh, path
 from support.waiting import eventually
 
@@ -216,3 +221,127 @@ async def test_lessons_reach_the_prompt_but_never_hold_an_order_up(fleet, mesh, 
     done = await mesh.run("task")
     assert done.result == ("task" if hangs else "Lesson for coding\n\n## Task\n\ntask")
     assert (await ended(fleet))[0]["lessons"] == ([] if hangs else ["l1"])
+
+
+async def test_an_unchanged_heartbeat_costs_no_write(fleet, mesh):
+    async def heard():
+        return (await fleet.ask(LIST_NODES, NodeQuery()))[0].seen
+
+    await fleet.start("dispatcher")
+    await mesh.plain_node("raw")
+    await eventually(lambda: fleet.events("node.online"))
+    bus, first = await fleet.bus(), await eventually(heard)
+    written = (await streams.extent(bus, NODES.stream)).last
+    for _ in range(20):
+        await bus.publish("reknit.heartbeat.raw", b'{"roles": ["coding"]}')
+    assert await heard() > first
+    assert (await streams.extent(bus, NODES.stream)).last <= written + 1  # the first write's outbox
+
+
+async def test_a_plain_subscriber_sees_each_event_once(fleet, mesh):
+    heard = Counter()
+
+    async def hear(message):
+        heard[message.subject] += 1
+
+    for _ in range(2):
+        await fleet.start("dispatcher")
+    await mesh.node("a", lambda order: "done", capacity=4)
+    async with (await fleet.bus()).subscription("reknit.event.order.>", hear):
+        await asyncio.gather(*(mesh.run() for _ in range(10)))
+        await eventually(lambda: len(heard) == 30)
+    assert set(heard.values()) == {1}
+
+
+@pytest.mark.parametrize("judged", [False, True])
+@pytest.mark.parametrize("quality", [90, 10])
+async def test_the_first_good_result_wins_a_race(fleet, mesh, quality, judged):
+    began, answered, recalled = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    async def quick(order):
+        await began.wait()
+        answered.set()
+        return Result(quality, quality=quality)
+
+    async def slow(order):
+        began.set()
+        try:
+            await (asyncio.Future() if quality == 90 else answered.wait())
+        except asyncio.CancelledError:
+            recalled.set()
+            raise
+        await eventually(lambda: len(reports) == 1)
+        return Result(80, quality=80)
+
+    async def note(message):
+        reports.append(message)
+
+    reports, judge = [], [sys.executable, "-c", "import json, sys; print(json.load(sys.stdin)['result'])"]
+    await fleet.start("dispatcher", "recovery", recovery={"judge": judge} if judged else {})
+    await mesh.node("quick", quick)
+    await mesh.node("slow", slow)
+    async with (await fleet.bus()).subscription("reknit.report.>", note):
+        done = await mesh.run(race=True)
+    if quality == 90:
+        assert (done.result, path(done)) == (90, [("slow", 0, "cancelled"), ("quick", 0, "completed")])
+        await recalled.wait()
+    else:
+        assert (done.result, path(done)) == (80, [("quick", 0, "failed"), ("slow", 0, "completed")])
+    assert done.incident is None
+
+
+async def test_a_race_that_both_lose_is_recovered_once(fleet, mesh):
+    def work(order):
+        if order.attempt == 1:
+            raise ValueError("not yet")
+
+    await fleet.start("dispatcher", "recovery", recovery={"retry_delay_seconds": 0})
+    for name in "ab":
+        await mesh.node(name, work)
+    done = await mesh.run(race=True)
+    assert [it.outcome for it in done.attempts] == ["failed", "failed", "completed"]
+    with pytest.raises(Rejected, match="cannot be raced"):
+        await mesh.run(race=True, retry=False)
+
+
+async def test_a_node_with_a_broken_connection_is_ejected_and_restored(fleet, mesh, monkeypatch):
+    def sick(order):
+        if not cured:
+            raise ConnectionRefusedError("[Errno 111] Connection refused")
+
+    async def run_until(kind):
+        while not await fleet.events(kind):
+            assert (await mesh.run()).status == "completed"
+
+    cured = False
+    monkeypatch.setattr(node_health, "_LONGEST_REST_SECONDS", 0)
+    monkeypatch.setattr(node_health, "_LONGEST_REST_ORDERS", 3)
+    await fleet.start("dispatcher", "recovery", recovery={"retry_delay_seconds": 0})
+    await mesh.node("sick", sick)
+    await mesh.node("well", lambda order: "done")
+    await run_until("node.ejected")
+    assert [it.status for it in await fleet.ask(LIST_NODES, NodeQuery())] == ["ejected", "online"]
+    cured = True
+    await run_until("node.restored")
+
+
+async def test_a_restarted_dispatcher_knows_what_each_node_holds(fleet, mesh, monkeypatch):
+    monkeypatch.setattr(scheduler, "_BOOKMARK_SECONDS", 0)
+    host = await fleet.start("dispatcher", orders={"offline_seconds": 600})
+    received = await mesh.plain_node("raw")
+    for id in ("finished", "running", "waiting"):
+        await mesh.orders.submit("task", role="coding", order_id=id)
+    await received.get()
+    await fleet.publish("reknit.report.raw", {"orderId": "finished", "status": "completed"})
+    await received.get()
+
+    async def has_moved_on():
+        return getattr(await fleet.record(BOOKMARKS, "orders"), "after", 0)
+
+    await eventually(has_moved_on)
+    await fleet.kill(host)
+    await fleet.start("dispatcher", orders={"offline_seconds": 600})
+    assert [list(it.holding) for it in await fleet.ask(LIST_NODES, NodeQuery(busy=True))] == [["running"]]
+    await fleet.publish("reknit.report.raw", {"orderId": "running", "status": "completed"})
+    while (await received.get())["orderId"] != "waiting":
+        pass

@@ -70,8 +70,8 @@ async def test_secrets_and_other_spans_never_reach_the_disk(post, fleet):
     [
         {"error": "", "more": {"error.type": "tool_error"}},
         {
-            "error": "Error running tool (non-fatal): {'tool_name': 'total', 'error': 'Tool execution failed. "
-            "Error details are redacted.'}",
+            "error": "Error running tool (non-fatal): {'tool_name': 'total', "
+            "'error': 'Tool execution failed. Error details are redacted.'}",
             "more": {"output.value": "An error occurred while running the tool."},
         },
     ],

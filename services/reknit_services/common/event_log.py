@@ -1,11 +1,13 @@
 """Reading past events, and following the links between them."""
 
+from operator import itemgetter
+
 from reknit.bus import Bus, Reader, StreamEntry, streams
-from reknit.errors import NotFound, Rejected
-from reknit.model.events import AnyEvent
+from reknit.errors import NotFound
+from reknit.model.events import AnyEvent, read_event
 from reknit.model.streams import EVENTS
 from reknit.model.tickets import fingerprint_of
-from reknit.util import codec
+from reknit.store import event_index
 
 _SEARCHED = 100_000  # how far back to look for the latest events of one kind
 
@@ -13,32 +15,29 @@ _SEARCHED = 100_000  # how far back to look for the latest events of one kind
 async def causal_chain(bus: Bus, of: str) -> list[AnyEvent]:
     """Return the events about an id, with all that led to them and all that followed, oldest first."""
     wanted = {of, fingerprint_of(of)}
-    seqs: dict[str, int] = {}
-    linked: dict[str, AnyEvent] = {}
-    async with Reader(bus, EVENTS.name, "reknit.event.>") as reader:
-        async for batch in reader.backlog():
-            for entry in batch:
-                if event := read(entry.data):
-                    seqs[event.id] = entry.seq
-                    if event.id == of or event.cause in linked or not wanted.isdisjoint(event.refs):
-                        linked[event.id] = event
+    stretches = await event_index.stretches(bus)
+    linked: dict[str, tuple[int, AnyEvent]] = {}
+    for stretch in stretches:
+        if stretch.may_mention([*wanted, *linked]):
+            for seq, event in await event_index.events_in(bus, stretch.after):
+                if event.id == of or event.cause in linked or not wanted.isdisjoint(event.refs):
+                    linked[event.id] = seq, event
     if not linked:
-        raise NotFound(f"no event of the last {EVENTS.keep / 86400:g} days has or mentions the id {of!r}")
+        raise NotFound(f"no stored event has or mentions the id {of!r}")
 
-    causes = [event.cause for event in linked.values()]
-    while causes:
-        cause = causes.pop()
-        if cause in seqs and cause not in linked:
-            stored = await streams.following(bus, EVENTS.name, seqs[cause] - 1)
-            if stored and (event := read(stored.data)):
-                linked[cause] = event
-                causes.append(event.cause)
-    return sorted(linked.values(), key=lambda event: seqs[event.id])
+    causes = {event.cause for _, event in linked.values() if event.cause} - linked.keys()
+    for stretch in reversed(stretches):
+        if causes and stretch.may_mention(causes):
+            for seq, event in reversed(await event_index.events_in(bus, stretch.after)):
+                if event.id in causes:
+                    linked[event.id] = seq, event
+                    causes = {*causes, event.cause or event.id} - linked.keys()
+    return [event for _, event in sorted(linked.values(), key=itemgetter(0))]
 
 
 async def recent(bus: Bus, kind: str, count: int) -> list[AnyEvent]:
     """Return the latest events, of one noun or type if `kind` names it, oldest first."""
-    return [event for entry in await latest(bus, kind, count) if (event := read(entry.data))]
+    return [event for entry in await latest(bus, kind, count) if (event := read_event(entry.data))]
 
 
 async def latest(bus: Bus, kind: str, count: int) -> list[StreamEntry]:
@@ -51,11 +50,3 @@ async def latest(bus: Bus, kind: str, count: int) -> list[StreamEntry]:
 
 def subject_of(kind: str) -> str:
     return f"reknit.event.{kind}.>" if kind else "reknit.event.>"
-
-
-def read(data: bytes) -> AnyEvent | None:
-    """Decode an event. Return None if something else was published on an event's subject."""
-    try:
-        return codec.decode(data, AnyEvent)
-    except Rejected:
-        return None

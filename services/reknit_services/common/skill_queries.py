@@ -188,13 +188,19 @@ async def _configured_source(ctx: Context, found: SkillRecord) -> str | None:
 
 
 async def unquarantined(ctx: Context, nodes: Iterable[NodeState], skills: Iterable[str]) -> list[NodeState]:
-    able, now = list(nodes), ctx.now()
-    for skill in (it for it in skills if ctx.settings.for_skill(it).mode == "enforce"):
+    """Return the nodes that may call all of these skills."""
+    able = list(nodes)
+    for skill in skills:
         keys = {skill, *(Labels.of(node).apart(skill) for node in able if node.project or node.env)}
         stored = {key: await buckets.get(ctx.bus, CIRCUITS, key) for key in keys}
         circuits = {key: codec.decode(data, CircuitView) for key, data in stored.items() if data}
-        governing = [circuits.get(key_for(skill, Labels.of(node), circuits)) for node in able]
-        able = [
-            node for node, it in zip(able, governing, strict=True) if not (it and it.blocks(node.nodeId, now))
-        ]
+        able = [node for node in able if not is_blocked(ctx, skill, node, circuits)]
     return able
+
+
+def is_blocked(ctx: Context, skill: str, node: NodeState, circuits: Mapping[str, CircuitView]) -> bool:
+    """Return whether a node's call of a skill would be refused."""
+    circuit = circuits.get(key_for(skill, Labels.of(node), circuits))
+    if circuit is None or not circuit.blocks(node.nodeId, ctx.now()):
+        return False
+    return ctx.settings.for_skill(skill).mode == "enforce"

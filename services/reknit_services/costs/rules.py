@@ -24,9 +24,6 @@ class AttemptCost(Record, kw_only=True):
     lesson_chars: int = 0
     withheld: bool = False  # a lesson that applied was left out, to see whether it helps
 
-    def due(self) -> float:
-        return self.ts + KEEP_DAYS * DAY
-
 
 class ModelUsage(Record):
     agent: str
@@ -46,6 +43,10 @@ def attempt_reported(message: Message[Report], attempts: Sequence[Attempt]) -> A
     if message.body.attempt:
         return next((it for it in own if it.attempt == message.body.attempt), None)
     return next((it for it in reversed(own) if it.started <= message.arrived), None)
+
+
+def has_figures(report: Report) -> bool:
+    return bool(report.input_tokens or report.output_tokens or report.cost or report.lesson_chars)
 
 
 def take_report(

@@ -21,14 +21,22 @@ from reknit_services.costs import rules
 from reknit_services.costs.rules import ATTEMPT_COSTS, MODEL_USAGE
 
 worker = Worker("costs", "Keeps tokens and cost by agent, role and order.", owns=[ATTEMPT_COSTS, MODEL_USAGE])
-worker.forgets(ATTEMPT_COSTS, MODEL_USAGE)
+worker.forgets(MODEL_USAGE)
+worker.keeps_history(ATTEMPT_COSTS, lambda _: True)
 
 
-@worker.on(NODE_REPORTS, name="take_report")
-async def take_report(ctx: Context, message: Message[Report]) -> None:
+@worker.on_batches(NODE_REPORTS, name="take_report", at_once=4)
+async def take_reports(ctx: Context, messages: Sequence[Message[Report]]) -> None:
+    for message in messages:
+        await _take_report(ctx, message)
+
+
+async def _take_report(ctx: Context, message: Message[Report]) -> None:
     report, order_id = message.body, trim(message.body.orderId, limits.NAME_BYTES)
     order = node = None
     with suppress(Missing):  # no dispatcher has ever run
+        if not rules.has_figures(report) and await ctx.peek(ORDERS, order_id):
+            return  # the dispatcher's verdict says all that there is to say
         order = await ctx.get(ORDERS, order_id)
         node = await ctx.get(NODES, message.name)
     attempt = rules.attempt_reported(message, order.attempts if order else [])
@@ -36,14 +44,15 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
     role = order.role if order else trim(report.role or "", limits.NAME_BYTES)
     number = attempt.attempt if attempt else report.attempt or message.position.id
     rule = partial(rules.take_report, message=message, agent=agent, role=role)
-    await ctx.update(ATTEMPT_COSTS, (order_id, message.name, str(number)[:40]), rule)
+    await ctx.update(ATTEMPT_COSTS, (order_id, message.name, str(number)[:40]), rule, expect_new=True)
 
 
-@worker.on(events(AttemptEnded), name="take_verdict")
-async def take_verdict(ctx: Context, message: Message[AttemptEnded]) -> None:
-    if (ended := message.body).detection != "undelivered" and ended.agent:
-        key = ended.orderId, ended.nodeId, str(ended.attempt)
-        await ctx.update(ATTEMPT_COSTS, key, partial(rules.take_verdict, ended=ended))
+@worker.on_batches(events(AttemptEnded), name="take_verdict", at_once=16)
+async def take_verdicts(ctx: Context, messages: Sequence[Message[AttemptEnded]]) -> None:
+    for ended in (it.body for it in messages):
+        if ended.detection != "undelivered" and ended.agent:
+            key = ended.orderId, ended.nodeId, str(ended.attempt)
+            await ctx.update(ATTEMPT_COSTS, key, partial(rules.take_verdict, ended=ended), expect_new=True)
 
 
 @worker.on_batches(USAGE, name="add_usage")

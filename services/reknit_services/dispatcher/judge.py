@@ -13,6 +13,8 @@ from reknit.util import codec
 from reknit_services.common import run_command
 from reknit_services.dispatcher.order_updates import redacted
 
+_AT_ONCE = 64
+
 
 class Score(msgspec.Struct):
     quality: Annotated[float, msgspec.Meta(ge=0, le=100)] | None
@@ -23,7 +25,8 @@ async def score(ctx: Context, order: OrderState) -> Score:
     """Return the judge's score. If the judge fails, the report's own score stands."""
     try:
         if command := ctx.settings.recovery.judge:
-            return await _ask(ctx, command, order)
+            async with ctx.session.shared(Score, lambda: asyncio.Semaphore(_AT_ONCE)):
+                return await _ask(ctx, command, order)
     except (OSError, Rejected) as error:
         ctx.log.warning(
             "the judge gave no score", order=order.orderId, why=redacted(ctx, str(error) or "timed out")

@@ -8,6 +8,7 @@ from reknit.model.orders import ORDERS, OrderState
 from reknit.model.streams import REPORTS
 from reknit.runtime import Context
 from reknit.util.text import trim
+from reknit_services.dispatcher.rules import orders
 
 Rule = Callable[[OrderState], Change[OrderState] | None]
 
@@ -24,7 +25,12 @@ async def advance(ctx: Context, seen: OrderState, rule: Rule) -> OrderState | No
 async def give_up(ctx: Context, order_id: str, node: str, attempt: int, rule: Rule) -> None:
     """End an attempt that sent no report, unless one is still waiting to be read."""
     await ctx.caught_up(REPORTS, ctx.worker)
-    await ctx.amend(ORDERS, order_id, lambda order: rule(order) if order.is_with(node, attempt) else None)
+
+    def if_owed(order: OrderState) -> Change[OrderState] | None:
+        is_owed = order.is_with(node, attempt) and order.phase != "judging"
+        return rule(orders.turn_to(order, node)) if is_owed else None
+
+    await ctx.amend(ORDERS, order_id, if_owed)
 
 
 def redacted(ctx: Context, text: str) -> str:

@@ -1,17 +1,20 @@
 """What happens in each phase of an order when its timer is due."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 from reknit.bus import NoResponders
 from reknit.errors import BusUnavailable, ReknitError
-from reknit.model.change import Change
+from reknit.model.nodes import NODES
 from reknit.model.orders import DELIVERIES, OrderState, Phase
 from reknit.model.outcomes import BRIEF, Briefing, BriefingRequest
 from reknit.runtime import Context
 from reknit.util import codec
 from reknit_services.common.skill_queries import unquarantined
-from reknit_services.dispatcher import judge, placement
+from reknit_services.dispatcher import judge
 from reknit_services.dispatcher.order_updates import advance, give_up
 from reknit_services.dispatcher.rules import orders, verdicts
 from reknit_services.dispatcher.rules.nodes import ROLES
@@ -21,12 +24,12 @@ _REPLY_SECONDS = 1.0
 
 
 async def _start(ctx: Context, order: OrderState) -> None:
-    await placement.place(ctx, await advance(ctx, order, partial(orders.enqueue, now=ctx.now())))
+    await advance(ctx, order, partial(orders.enqueue, now=ctx.now()))
 
 
 async def _review_wait(ctx: Context, order: OrderState) -> None:
     if order.turn.nodes:
-        known = await placement.candidates(ctx, order)
+        known = [node for name in order.turn.nodes if (node := await ctx.get(NODES, name))]
         able = await unquarantined(ctx, known, order.terms.skills)
         review = partial(verdicts.review_wait_for_nodes, known=known, able=able)
     else:
@@ -43,17 +46,27 @@ async def _deliver(ctx: Context, seen: OrderState) -> None:
     order = seen if seen.briefing else await _briefed(ctx, seen)
     if order is None or not order.is_with(attempt.nodeId, attempt.attempt):
         return None
-    message = codec.encode(orders.delivery(order, ctx.now()))
-    try:
-        await ctx.bus.request(DELIVERIES.subject(attempt.nodeId), message, timeout=_REPLY_SECONDS)
-    except NoResponders:
-        if ctx.now() - attempt.started > ctx.settings.orders.offline_seconds:
-            await _time_out(ctx, order)
-    except BusUnavailable:
-        ctx.log.debug("no reply from the node yet", order=order.orderId, node=attempt.nodeId)
-    else:
-        await advance(ctx, order, orders.acknowledge)
+    runners = {it.nodeId: instance for it, instance in order.runners}
+    answers = await asyncio.gather(*(_offer(ctx, order, *runner) for runner in runners.items()))
+    if taken := [node for node, answer in zip(runners, answers, strict=True) if answer == "taken"]:
+        await advance(ctx, order, partial(orders.acknowledge, by=taken, now=ctx.now()))
+    elif "silent" not in answers and ctx.now() - attempt.started > ctx.settings.orders.offline_seconds:
+        await _time_out(ctx, order)
     return None
+
+
+async def _offer(
+    ctx: Context, order: OrderState, node: str, instance: str | None
+) -> Literal["taken", "absent", "silent"]:
+    message = codec.encode(orders.delivery(order, instance, ctx.now()))
+    try:
+        await ctx.bus.request(DELIVERIES.subject(node), message, timeout=_REPLY_SECONDS)
+    except NoResponders:
+        return "absent"
+    except BusUnavailable:
+        ctx.log.debug("no reply from the node yet", order=order.orderId, node=node)
+        return "silent"
+    return "taken"
 
 
 async def _briefed(ctx: Context, order: OrderState) -> OrderState | None:
@@ -66,10 +79,11 @@ async def _briefed(ctx: Context, order: OrderState) -> OrderState | None:
         skills=list(order.terms.skills),
         attempt=order.number,
     )
-    try:
+    briefing = Briefing()
+    with suppress(ReknitError):
         briefing = await ctx.call(BRIEF, request, _BRIEFING_SECONDS)
-    except ReknitError:
-        briefing = Briefing()
+    if briefing == Briefing():  # there is nothing to store
+        return order
     return await advance(ctx, order, partial(orders.brief, briefing=briefing))
 
 
@@ -84,15 +98,10 @@ async def _judge(ctx: Context, order: OrderState) -> None:
     await advance(ctx, order, lambda it: verdicts.apply_score(it, score.quality, score.reason, settings, now))
 
 
-async def _forget(ctx: Context, order: OrderState) -> None:
-    await advance(ctx, order, lambda _: Change(None))
-
-
 BY_PHASE: dict[Phase, Callable[[Context, OrderState], Awaitable[None]]] = {
     "delayed": _start,
     "queued": _review_wait,
     "offered": _deliver,
     "running": _time_out,
     "judging": _judge,
-    "settled": _forget,
 }

@@ -1,64 +1,42 @@
 """The dispatcher worker: heartbeats, reports, rulings and requests about orders."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from reknit.bus import blobs
-from reknit.errors import NotFound, Rejected
+from reknit.errors import NotFound, Rejected, Stalled
 from reknit.limits import KIB
 from reknit.model import orders as api
 from reknit.model.change import Change, Message
 from reknit.model.events import Event, events
-from reknit.model.nodes import HEARTBEATS, LIST_NODES, NODES, Heartbeat, NodeOffline, NodeQuery, NodeState
+from reknit.model.nodes import HEARTBEATS, LIST_NODES, NODES, NodeQuery, NodeState
 from reknit.model.orders import ORDERS, RECALLS, RULINGS, NewOrder, OrderRef, OrderState, OrderView, as_text
 from reknit.model.outcomes import FEEDBACK, NODE_REPORTS, AttemptEnded, Feedback, Report, spelled_out
 from reknit.runtime import Context, Worker
-from reknit.runtime.context import Session
-from reknit.util import codec, names
-from reknit.util.times import HOUR
+from reknit.util import codec, tasks
+from reknit_services.common import order_queries
 from reknit_services.common.feedback.detection import kind_of
-from reknit_services.dispatcher import placement, timeouts
+from reknit_services.dispatcher import registry, timeouts
+from reknit_services.dispatcher.fleet_view import BOOKMARKS, FleetView
 from reknit_services.dispatcher.order_updates import redacted
 from reknit_services.dispatcher.rules import nodes, orders, verdicts
 from reknit_services.dispatcher.rules.nodes import ROLES
+from reknit_services.dispatcher.scheduler import Scheduler
 
 _RESULT_BYTES_IN_RECORD = 16 * KIB
 
-worker = Worker("dispatcher", "Registers nodes and sees orders through.", owns=[ORDERS, NODES, ROLES])
-worker.forgets(ROLES)
-worker.buckets.add(orders.QUEUE)
-worker.every(HOUR)(placement.sweep)
-
-_listening_since: WeakKeyDictionary[Session, float] = WeakKeyDictionary()
-
-
-def _listened_for(ctx: Context) -> float:
-    """Return how long this connection has listened. Heartbeats are not stored, so only that counts."""
-    return ctx.now() - _listening_since.setdefault(ctx.session, ctx.now())
-
-
-@worker.hear(HEARTBEATS)
-async def register(ctx: Context, name: str, beat: Heartbeat) -> None:
-    if beat.nodeId not in (None, name):
-        raise Rejected(f"the subject names the node {name!r}, and the body {beat.nodeId!r}")
-    _listened_for(ctx)
-    known = await ctx.get(NODES, name)
-    for role in set(beat.roles).difference(known.roles if known else ()):
-        await ctx.update(ROLES, role, partial(nodes.mark_offered, name=role))
-    timeout = ctx.settings.orders.offline_seconds
-    if node := await ctx.update(
-        NODES, name, lambda state: nodes.apply_heartbeat(state, name, beat, ctx.now(), timeout)
-    ):
-        await placement.audit(ctx, node)
-        await placement.fill(ctx, node)
-
-
-@worker.on_due(NODES)
-async def expire_node(ctx: Context, node: NodeState) -> None:
-    if _listened_for(ctx) >= ctx.settings.orders.offline_seconds:
-        await ctx.update(NODES, node.nodeId, partial(nodes.expire, now=ctx.now()))
+worker = Worker(
+    "dispatcher", "Registers nodes and sees orders through.", owns=[ORDERS, NODES, ROLES, BOOKMARKS]
+)
+worker.forgets(NODES, ROLES)
+worker.keeps_history(ORDERS, lambda order: order.finished is not None, limit=lambda it: it.max_orders)
+worker.hear(HEARTBEATS)(registry.register)
+worker.runs(registry.Registrar())
+worker.runs(Scheduler())
 
 
 @worker.on_due(ORDERS)
@@ -67,42 +45,52 @@ async def run_timer(ctx: Context, order: OrderState) -> None:
 
 
 @worker.on(events(api.OrderSubmitted), name="schedule")
-async def schedule(ctx: Context, message: Message[api.OrderSubmitted]) -> None:
+async def announce_gaps(ctx: Context, message: Message[api.OrderSubmitted]) -> None:
     event = message.body
-    await ctx.update(ROLES, event.role, partial(nodes.announce_if_missing, order=event, now=ctx.now()))
-    await placement.place(ctx, await ctx.get(ORDERS, event.orderId))
+    if not FleetView.of(ctx).placement.pool.online.get(event.role):
+        await ctx.update(ROLES, event.role, partial(nodes.announce_if_missing, order=event, now=ctx.now()))
 
 
-@worker.on(events(AttemptEnded, api.OrderCancelled, NodeOffline), name="free_nodes")
-async def free_nodes(ctx: Context, message: Message[Event]) -> None:
-    """Release the capacity of ended attempts. A burst of orders in `schedule` cannot delay this."""
+@worker.on(events(AttemptEnded, api.AttemptRecalled, api.OrderCancelled), name="free_nodes")
+async def recall(ctx: Context, message: Message[Event]) -> None:
+    """Tell a node to stop work that nobody is waiting for."""
     match event := message.body:
-        case AttemptEnded(nodeId=str(node)) | api.OrderCancelled(nodeId=str(node)):
-            if not (isinstance(event, AttemptEnded) and event.as_reported):
-                await ctx.bus.publish(
-                    RECALLS.subject(node), codec.encode(api.Recall(event.orderId, event.attempt))
-                )
-            await placement.fill(ctx, await placement.release(ctx, node, event.orderId, event.attempt))
-        case NodeOffline():
-            for order_id, attempt in event.holding.items():
-                await placement.fail_lost(ctx, order_id, event.name, attempt, "the node went offline")
+        case (
+            AttemptEnded(nodeId=node, as_reported=False)
+            | api.AttemptRecalled(nodeId=node)
+            | api.OrderCancelled(nodeId=str(node))
+        ):
+            await ctx.bus.publish(
+                RECALLS.subject(node), codec.encode(api.Recall(event.orderId, event.attempt))
+            )
 
 
-@worker.on(NODE_REPORTS, name="take_report")
-async def take_report(ctx: Context, message: Message[Report]) -> None:
-    report = message.body
-    if len(report.orderId.encode()) > 128:
-        return  # not an id that could have been issued here
+@worker.on_batches(NODE_REPORTS, name="take_report")
+async def take_reports(ctx: Context, messages: Sequence[Message[Report]]) -> None:
+    async def take_in_turn(same_order: list[Message[Report]]) -> None:
+        for message in same_order:
+            await _take_report(ctx, message)
+
+    by_order = defaultdict(list)
+    for message in messages:
+        if len(message.body.orderId.encode()) <= 128:  # or else it cannot have been issued here
+            by_order[message.body.orderId].append(message)
+    await tasks.each(map(take_in_turn, by_order.values()), at_once=16)
+
+
+async def _take_report(ctx: Context, message: Message[Report]) -> None:
+    node, report = message.name, message.body
     if len(result := codec.encode(report.result)) > _RESULT_BYTES_IN_RECORD:
-        if not await ctx.get(ORDERS, report.orderId):
+        if not (order := await ctx.get(ORDERS, report.orderId)) or not order.is_with(node, report.attempt):
             return
-        report = replace(report, result=None, resultRef=await blobs.put(ctx.bus, result))
-    error = redacted(ctx, _error_text(report))
+        with suppress(Stalled):  # if the object store is full, the result fits in the record
+            report = replace(report, result=None, resultRef=await blobs.put(ctx.bus, result))
 
     def if_owed(order: OrderState | None) -> Change[OrderState] | None:
-        if order is None or not order.is_with(message.name, report.attempt):
+        if order is None or not order.is_with(node, report.attempt):
             return None
-        return verdicts.take_report(order, report, error, ctx.settings.recovery, ctx.now())
+        error = redacted(ctx, _error_text(report))
+        return verdicts.take_report(order, node, report, error, ctx.settings.recovery, ctx.now())
 
     await ctx.update(ORDERS, report.orderId, if_owed, once=message.position)
 
@@ -121,19 +109,20 @@ async def take_feedback(ctx: Context, message: Message[Feedback]) -> None:
 
 @worker.on(RULINGS, name="obey")
 async def obey(ctx: Context, message: Message[api.Ruling]) -> None:
-    await placement.follow_ruling(ctx, message.name, message.body, message.position)
+    rule = partial(orders.apply_ruling, ruling=message.body, now=ctx.now())
+    await ctx.update(ORDERS, message.name, rule, once=message.position)
 
 
 @worker.serve(api.SUBMIT_ORDER)
 async def submit(ctx: Context, request: NewOrder) -> OrderView:
-    order_id = request.orderId or f"ord-{names.new_id()}"
+    order_id = request.orderId or api.new_order_id()
     task = redacted(ctx, as_text(ctx.redactor.value(request.payload)))
     seconds = ctx.settings.orders.deadline_seconds
 
     def if_new(order: OrderState | None) -> Change[OrderState] | None:
         return None if order else orders.submit(order_id, request, task, seconds, ctx.now())
 
-    return _found(await ctx.update(ORDERS, order_id, if_new), order_id).view()
+    return _found(await ctx.update(ORDERS, order_id, if_new, expect_new=True), order_id).view()
 
 
 @worker.serve(api.SHOW_ORDER)
@@ -143,11 +132,7 @@ async def show(ctx: Context, request: OrderRef) -> OrderView:
 
 @worker.serve(api.LIST_ORDERS)
 async def list_orders(ctx: Context, query: api.OrderQuery) -> list[OrderView]:
-    newest_first = sorted(await ctx.scan(ORDERS), key=lambda order: -order.submitted)
-    chosen = [
-        it for it in newest_first if query.status in (None, it.status) and query.role in (None, it.role)
-    ]
-    return [order.view() for order in chosen[: query.limit]]
+    return await order_queries.newest(ctx, query)
 
 
 @worker.serve(api.CANCEL_ORDER)
@@ -174,9 +159,11 @@ async def reject(ctx: Context, request: api.Rejection) -> OrderView:
 
 @worker.serve(LIST_NODES)
 async def list_nodes(ctx: Context, query: NodeQuery) -> list[NodeState]:
-    if query.nodeId:
-        return [node] if (node := await ctx.get(NODES, query.nodeId)) else []
-    return sorted(await ctx.scan(NODES), key=lambda node: node.nodeId)
+    view = FleetView.of(ctx)
+    await view.loaded.wait()
+    members = view.placement.pool.members
+    chosen = members.keys() & {query.nodeId} if query.nodeId else members.keys()
+    return [view.current(name) for name in sorted(chosen) if members[name].holding or not query.busy]
 
 
 def _found(order: OrderState | None, order_id: str) -> OrderState:

@@ -25,6 +25,8 @@ async def brief(ctx: Context, order: BriefingRequest) -> Briefing:
     # A retry is told of its own failure by the dispatcher, so it need not wait for the lesson.
     is_retry, settings = order.attempt > 1, ctx.settings.lessons
     lessons = await (_known(ctx) if is_retry else _up_to_date(ctx, _BRIEFING_TIMEOUT))
+    if not lessons:
+        return Briefing()
     if any(lesson.project or lesson.env for lesson in lessons):
         node = await ctx.get(NODES, order.nodeId)
         lessons = list(filter((Labels.of(node) if node else Labels()).may_see, lessons))

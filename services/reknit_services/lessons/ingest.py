@@ -78,9 +78,10 @@ async def take_outcome(ctx: Context, outcome: AttemptOutcome, cause: str | None 
     task, error_text = with_stand_ins((outcome.task, outcome.error_text))  # other agents will read them
     outcome = replace(outcome, task=task, error_text=error_text)
     lesson = extract.from_outcome(outcome, ctx.settings.diagnosis.rules)
-    former = extract.from_outcome(outcome, ctx.settings.diagnosis.rules, algorithm=1).id
-    if former != lesson.id and await ctx.get(LESSONS, former):  # it keeps its id, and any revocation
-        lesson.id = former
+    if lesson.outcome != "completed":
+        former = extract.from_outcome(outcome, ctx.settings.diagnosis.rules, algorithm=1).id
+        if former != lesson.id and await ctx.get(LESSONS, former):  # it keeps its id, and any revocation
+            lesson.id = former
     if lesson.outcome == "completed" and lesson.note:
         known = await ctx.mirrored(LESSONS)
         lesson.id = (known.get(lesson.id) or notes.earlier_wording(lesson, known.values()) or lesson).id
@@ -90,7 +91,7 @@ async def take_outcome(ctx: Context, outcome: AttemptOutcome, cause: str | None 
             lesson.warns_against = ToolWarning(name, record.successes)
             break
     admit = partial(deduplication.admit, event=outcome, lesson=lesson, cause=cause, now=ctx.now())
-    await ctx.update(deduplication.RECEIPTS, deduplication.key(outcome, lesson), admit)
+    await ctx.update(deduplication.RECEIPTS, deduplication.key(outcome, lesson), admit, expect_new=True)
 
 
 async def supersede(ctx: Context, teaching: Teaching) -> None:

@@ -47,6 +47,7 @@ worker = Worker(
     owns=[LESSONS, USAGE_NOTES, deduplication.RECEIPTS, public_keys.PUBLIC_KEYS, ingest.ERROR_CLASSES],
 )
 worker.forgets(deduplication.RECEIPTS)
+worker.keeps_history(deduplication.RECEIPTS, lambda _: True)
 
 worker.serve(BRIEF)(brief)
 worker.serve(api.LIST_LESSONS)(find)
@@ -60,7 +61,7 @@ worker.every(5)(maintenance.follow_skills)
 worker.every(60)(maintenance.make_room)
 
 
-@worker.on_batches(NODE_REPORTS, name="take_reports")
+@worker.on_batches(NODE_REPORTS, name="take_reports", at_once=8)
 async def take_reports(ctx: Context, messages: Sequence[Message[Report]]) -> None:
     await tasks.each((ingest.take_report(ctx, message) for message in messages), min(len(messages), 16))
 

@@ -1,5 +1,6 @@
 """Taking in feedback and experiences, and storing one reflection for each."""
 
+from contextlib import aclosing
 from functools import partial
 
 import msgspec
@@ -8,7 +9,6 @@ from reknit import limits
 from reknit.errors import Rejected, SettingsError
 from reknit.model.change import Change, Message
 from reknit.model.lessons import LESSONS, identity
-from reknit.model.orders import ORDERS
 from reknit.model.outcomes import Feedback, FeedbackKind
 from reknit.model.places import Record, Table
 from reknit.model.reflection import REFLECTIONS, Experience, Reflection
@@ -17,7 +17,7 @@ from reknit.runtime import Context
 from reknit.util import names, paths
 from reknit.util.text import fenced, trim
 from reknit.util.times import DAY
-from reknit_services.common import llm
+from reknit_services.common import llm, order_queries
 from reknit_services.common.feedback import detection
 from reknit_services.common.lessons import task_lookup
 from reknit_services.reflection.rules import findings
@@ -129,8 +129,11 @@ async def _is_an_order(ctx: Context, message: Message[Feedback]) -> bool:
     if not message.body.from_prompt:
         return False
     words = _words(message.body.text).removeprefix("no ")
-    recent = (it for it in await ctx.scan(ORDERS) if (it.finished or ctx.now()) > message.arrived - DAY)
-    return any(words in _words(order.task) for order in recent)
+    async with aclosing(order_queries.changed_since(ctx, message.arrived - DAY)) as recent:
+        async for order in recent:
+            if words in _words(order.task):
+                return True
+    return False
 
 
 def _words(text: str) -> str:

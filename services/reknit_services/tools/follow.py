@@ -6,13 +6,12 @@ from typing import NoReturn
 
 from reknit.bus import Bus, Reader, StreamEntry, run_with_reconnect, streams
 from reknit.errors import BusUnavailable, NotFound, Stalled
-from reknit.model.events import AnyEvent
+from reknit.model.events import AnyEvent, read_event
 from reknit.model.places import Key, R, Table
 from reknit.model.streams import EVENTS
 from reknit.runtime.replicas import count_replicas
 from reknit.store.table import Store
 from reknit.util import tasks
-from reknit_services.common import event_log
 from reknit_services.tools.target import Target
 
 _RESTART_SECONDS = 120
@@ -38,7 +37,7 @@ async def follow(
         nonlocal after
         for entry in entries:
             after = entry.seq
-            if event := event_log.read(entry.data):
+            if event := read_event(entry.data):
                 on_event(event)
 
     async def read_events(bus: Bus) -> None:

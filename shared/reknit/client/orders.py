@@ -1,8 +1,8 @@
 """Giving the fleet work, and waiting for what comes of it."""
 
 import asyncio
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
 from nats.aio.msg import Msg
@@ -16,6 +16,7 @@ from reknit.util import codec, names
 from reknit.util.backoff import Backoff
 
 _POLL_SECONDS = 2.0
+_UNDER_WAY = (orders.OrderSubmitted.prefix(), orders.OrderDispatched.prefix())
 
 
 class Orders:
@@ -46,6 +47,7 @@ class Orders:
         skills: Iterable[str] = (),
         deadline_seconds: float | None = None,
         retry: bool = True,
+        race: bool = False,
         max_attempts: int | None = None,
         max_seconds: float | None = None,
         max_cost: float | None = None,
@@ -59,15 +61,24 @@ class Orders:
             "skills": [skills] if isinstance(skills, str) else list(skills),
             "deadline_seconds": deadline_seconds,
             "retry": retry,
+            "race": race,
             "max_attempts": max_attempts,
             "max_seconds": max_seconds,
             "max_cost": max_cost,
         }
         return await self._ask(orders.SUBMIT_ORDER, codec.convert(fields, NewOrder))
 
-    async def run(self, payload: Any, *, role: str, **terms: Any) -> OrderView:
+    async def run(self, payload: Any, *, role: str, order_id: str | None = None, **terms: Any) -> OrderView:
         """Submit an order, and wait for it."""
-        return await self.wait((await self.submit(payload, role=role, **terms)).orderId)
+        order_id = order_id or orders.new_order_id()
+        async with self._listening(order_id) as has_ended:
+            if (order := await self.submit(payload, role=role, order_id=order_id, **terms)).is_settled:
+                return order
+            await has_ended()
+        with suppress(Stalled):
+            if (order := await self._show(order_id)).is_settled:
+                return order
+        return await self.wait(order_id)
 
     async def get(self, order_id: str) -> OrderView:
         return await self._ask(orders.SHOW_ORDER, OrderRef(order_id))
@@ -88,14 +99,32 @@ class Orders:
         return await self._ask(orders.REJECT_ORDER, Rejection(order_id, reason))
 
     async def _watch(self, order_id: str) -> OrderView:
-        news: asyncio.Queue[Msg] = asyncio.Queue()
-        bus = await self._connection()
-        async with bus.subscription(f"reknit.event.order.*.{names.escape(order_id)}", news.put):
-            while not (order := await self._ask(orders.SHOW_ORDER, OrderRef(order_id), timeout=3)).is_settled:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_POLL_SECONDS):
-                        await news.get()
+        async with self._listening(order_id) as has_ended:
+            while not (order := await self._show(order_id)).is_settled:
+                await has_ended()
         return order
+
+    async def _show(self, order_id: str) -> OrderView:
+        return await self._ask(orders.SHOW_ORDER, OrderRef(order_id), timeout=3)
+
+    @asynccontextmanager
+    async def _listening(self, order_id: str) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        """Yield a function that waits for news of an order's end, or until it is time to ask again."""
+        news = asyncio.Event()
+
+        async def hear(event: Msg) -> None:
+            if not event.subject.startswith(_UNDER_WAY):
+                news.set()
+
+        async def has_ended() -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await news.wait()
+                    news.clear()
+
+        bus = await self._connection()
+        async with bus.subscription(f"reknit.event.order.*.{names.escape(order_id)}", hear):
+            yield has_ended
 
     async def _ask(
         self, endpoint: Endpoint[Request, OrderView], request: Request, timeout: float = 15

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from reknit.model.events import Event
-from reknit.model.orders import KEEP_SECONDS, Terms
+from reknit.model.orders import Terms
 from reknit.model.outcomes import Detection, Outcome
 from reknit.model.places import Endpoint, Record, Table
 
@@ -115,9 +115,6 @@ class Incident(Record, kw_only=True):
     def unaided(self) -> list[Step]:
         """The attempts at recovery that agents made before any person was called."""
         return [it for it in self.steps[1:] if it.agent and it.ended <= (self.escalated or it.ended)]
-
-    def due(self) -> float | None:
-        return None if self.is_open else self.updated + KEEP_SECONDS
 
 
 class IncidentEvent(Event, kw_only=True):

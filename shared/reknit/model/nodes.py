@@ -12,6 +12,8 @@ from reknit.util import names
 from reknit.util.times import DAY
 
 DEFAULT_POD = "default"
+LEFT = "the node left while it held the order"
+"""The error of an attempt whose node was shut down, and did not die."""
 
 
 def check_names(*given: str | None) -> None:
@@ -57,17 +59,24 @@ class NodeState(Record, kw_only=True):
     instance: str | None = None
     replaced: list[str] = []  # earlier instances, which are not heard while this one is online
     online: bool = True
+    has_left: bool = False  # it said so, and did not just fall silent
+    ejected: bool = False  # it fails where its peers succeed, so it gets only a probe now and then
+    # The stored record has these as of its last change. `node.list` gives them as they are now.
     seen: float = 0
     offline_at: float = 0
     last_order_at: float = 0
     holding: dict[str, Hold] = {}
 
     @property
+    def status(self) -> str:
+        return "offline" if not self.online else "ejected" if self.ejected else "online"
+
+    @property
     def has_room(self) -> bool:
         return self.online and len(self.holding) < self.capacity
 
-    def due(self) -> float:
-        return self.offline_at if self.online else self.seen + 30 * DAY
+    def due(self) -> float | None:
+        return None if self.online else self.seen + 30 * DAY
 
 
 class NodeOnline(Event, tag="node.online", kw_only=True):
@@ -80,6 +89,14 @@ class NodeOffline(Event, tag="node.offline", kw_only=True):
     holding: dict[str, int]  # order id -> attempt
 
 
+class NodeEjected(Event, tag="node.ejected"):
+    """A node keeps failing orders that its peers can do, so it is passed over."""
+
+
+class NodeRestored(Event, tag="node.restored"):
+    """An ejected node has completed an order, and is back in service."""
+
+
 class GapFound(Event, tag="gap.found", kw_only=True):
     """An order asks for a role that no node has ever offered."""
 
@@ -90,6 +107,7 @@ class GapFound(Event, tag="gap.found", kw_only=True):
 
 class NodeQuery(msgspec.Struct):
     nodeId: str | None = None
+    busy: bool = False  # only those that hold an order
 
 
 HEARTBEATS = Topic.of(Heartbeat, None, "reknit.heartbeat.")

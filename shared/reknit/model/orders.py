@@ -7,13 +7,12 @@ import msgspec
 from reknit.limits import KIB
 from reknit.model.events import Event
 from reknit.model.nodes import check_names
-from reknit.model.outcomes import Briefing, Detection, Outcome
+from reknit.model.outcomes import Briefing, Detection, Outcome, Report
 from reknit.model.places import Endpoint, Record, Table, Topic
 from reknit.model.streams import INTERNAL
-from reknit.util import codec
+from reknit.util import codec, names
 from reknit.util.times import DAY
 
-KEEP_SECONDS = 30 * DAY
 PAYLOAD_BYTES = 256 * KIB
 NO_NODE = "(none)"
 """The `nodeId` of an attempt that failed before any node was chosen."""
@@ -21,6 +20,10 @@ NO_NODE = "(none)"
 Status = Literal["pending", "in_progress", "completed", "needs_human", "failed", "cancelled"]
 Phase = Literal["delayed", "queued", "offered", "running", "judging", "recovering", "settled"]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=30 * DAY)]
+
+
+def new_order_id() -> str:
+    return f"ord-{names.new_id()}"
 
 
 def as_text(value: Any) -> str:
@@ -34,6 +37,7 @@ class Terms(msgspec.Struct, kw_only=True):
     skills: Annotated[list[str], msgspec.Meta(max_length=50)] = []
     deadline_seconds: Seconds | None = None
     retry: bool = True
+    race: bool = False  # it is safe to run twice at once, so two agents may take the first try
     max_attempts: Annotated[int, msgspec.Meta(ge=1, le=50)] | None = None
     max_seconds: Seconds | None = None
     max_cost: Annotated[float, msgspec.Meta(gt=0)] | None = None
@@ -47,6 +51,8 @@ class NewOrder(Terms, kw_only=True):
 
     def __post_init__(self) -> None:
         check_names(self.role, self.node, self.orderId, *self.skills)
+        if self.race and not self.retry:
+            raise ValueError("an order that must not run twice cannot be raced")
         if self.payload is None:
             self.payload, self.task = self.task, None
         if self.payload is None or not as_text(self.payload).strip():
@@ -105,9 +111,19 @@ class Turn(msgspec.Struct, kw_only=True):
     seconds: float
     level: int = 0
     nodes: list[str] = []  # in order of preference; if empty, any node that has the order's role
+    avoid: list[str] = []  # nodes to pass over, as long as any other has the role
     advice: str = ""
     start_at: float = 0
     start_by: float | None = None  # when to stop waiting for a free node
+
+
+class Rival(msgspec.Struct):
+    """The other runner in a race. Its attempt has the same number as the order's latest."""
+
+    attempt: Attempt
+    instance: str | None
+    report: Report | None = None  # one that came while the first runner's result was being judged
+    error: str = ""  # what that report says went wrong, redacted
 
 
 class OrderState(OrderView, kw_only=True):
@@ -117,6 +133,7 @@ class OrderState(OrderView, kw_only=True):
     wake_at: float | None = None
     instance: str | None = None  # the process that the current attempt is meant for
     briefing: Briefing | None = None
+    rival: Rival | None = None
     event: str | None = msgspec.field(default=None, name="cause")  # its latest
 
     @property
@@ -124,16 +141,25 @@ class OrderState(OrderView, kw_only=True):
         """That of the latest attempt."""
         return self.attempts[-1].attempt if self.attempts else 0
 
+    @property
+    def runners(self) -> list[tuple[Attempt, str | None]]:
+        """The attempts that are owed a report, each with the instance that it is meant for."""
+        own = [(self.attempts[-1], self.instance)] if self.phase in ("offered", "running") else []
+        rival = self.rival
+        return [*own, (rival.attempt, rival.instance)] if rival and rival.report is None else own
+
     def is_with(self, node: str, attempt: int | None = None) -> bool:
         """Return whether that node owes a report, on this attempt if one is named."""
-        is_out = self.phase in ("offered", "running")
-        return is_out and self.attempts[-1].nodeId == node and attempt in (None, self.number)
+        return attempt in (None, self.number) and any(it.nodeId == node for it, _ in self.runners)
+
+    def tags(self) -> tuple[str, ...]:
+        return self.status, self.role
 
     def view(self) -> OrderView:
         return OrderView(**{name: getattr(self, name) for name in OrderView.__struct_fields__})
 
     def due(self) -> float | None:
-        return self.wake_at
+        return None if self.phase == "settled" else self.wake_at
 
 
 class EarlierFailure(msgspec.Struct, kw_only=True):
@@ -193,6 +219,13 @@ class OrderDispatched(OrderEvent, tag="order.dispatched", kw_only=True):
     attempt: int
     nodeId: str
     level: int
+
+
+class AttemptRecalled(OrderEvent, tag="attempt.recalled", kw_only=True):
+    """A runner in a race is no longer needed."""
+
+    attempt: int
+    nodeId: str
 
 
 class OrderCompleted(OrderEvent, tag="order.completed"):

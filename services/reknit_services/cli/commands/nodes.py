@@ -17,7 +17,7 @@ def _print(nodes: list[NodeState]) -> None:
         (
             (
                 node.nodeId,
-                styled("online", "green") if node.online else styled("offline", "red"),
+                styled(node.status, {"online": "green", "ejected": "yellow", "offline": "red"}[node.status]),
                 node.agent,
                 node.pod,
                 ", ".join(node.roles),

@@ -28,6 +28,7 @@ async def submit(
     skill: list[str] | None = None,
     deadline: float | None = None,
     no_retry: bool = False,
+    race: bool = False,
     max_attempts: int | None = None,
     max_seconds: float | None = None,
     max_cost: float | None = None,
@@ -44,6 +45,7 @@ async def submit(
         skill: A skill that it needs; nodes on which that is quarantined are passed over. Repeat for more.
         deadline: Seconds for the first try.
         no_retry: It must not run twice: any failure goes straight to a person.
+        race: It is safe to run twice at once: two agents may take it, and the first good result wins.
         max_attempts: Call a person after this many attempts.
         max_seconds: Call a person after recovering for this long.
         max_cost: Call a person once its attempts have cost this much.
@@ -58,6 +60,7 @@ async def submit(
             skills=skill or (),
             deadline_seconds=deadline,
             retry=not no_retry,
+            race=race,
             max_attempts=max_attempts,
             max_seconds=max_seconds,
             max_cost=max_cost,

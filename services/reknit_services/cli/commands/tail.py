@@ -4,6 +4,7 @@ import sys
 
 from reknit.bus import Bus, Reader, run_with_reconnect, streams
 from reknit.errors import Stalled
+from reknit.model.events import read_event
 from reknit.model.streams import EVENTS
 from reknit.util import codec
 from reknit_services.cli.display import event_line
@@ -24,7 +25,7 @@ async def command(
     async with await options.connect() as bus:
         end = (await streams.extent(bus, EVENTS.name)).last
         found = await event_log.latest(bus, kind, last)
-    recent = [entry.data for entry in found if entry.seq <= end and event_log.read(entry.data)]
+    recent = [entry.data for entry in found if entry.seq <= end and read_event(entry.data)]
     if once and options.json:
         options.show([codec.loads(data) for data in recent], print)
         return
@@ -35,7 +36,7 @@ async def command(
 
 
 def _print(data: bytes, options: Options) -> None:
-    if (event := event_log.read(data)) and options.json:
+    if (event := read_event(data)) and options.json:
         print(codec.encode(codec.loads(data)).decode(), flush=True)
     elif event:
         event_line(event)

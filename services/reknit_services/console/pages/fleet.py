@@ -10,7 +10,7 @@ from reknit.model.incidents import INCIDENTS
 from reknit.model.jobs import JOBS
 from reknit.model.ledger import EVIDENCE
 from reknit.model.lessons import LESSONS
-from reknit.model.nodes import NODES
+from reknit.model.nodes import LIST_NODES, NODES, NodeQuery
 from reknit.model.orders import ORDERS
 from reknit.model.places import Table
 from reknit.model.reflection import PROPOSALS
@@ -34,13 +34,15 @@ _SECTIONS: dict[str, Table[Any]] = {
 
 @site.page("/fleet")
 async def fleet(ctx: Context, query: Form) -> Values:
-    nodes = sorted(await ctx.scan(NODES), key=lambda it: (not it.online, it.nodeId))
+    is_up = ctx.session.replicas.is_alive("dispatcher")
+    known = await (ctx.call(LIST_NODES, NodeQuery()) if is_up else ctx.scan(NODES))
+    nodes = sorted(known, key=lambda it: (not it.online, it.nodeId))
     return {
         "list": listing(
             nodes,
             query,
             lambda it: f"{it.nodeId} {it.agent} {it.pod} {it.roles}",
-            lambda it: "online" if it.online else "offline",
+            lambda it: it.status,
         ),
         "workers": await worker_states(ctx.bus, ctx.session.replicas.counts()),
     }

@@ -1,9 +1,10 @@
-"""Who is online, what they offer, and how much of their capacity is taken."""
+"""Who is online, and what they offer."""
 
-from collections.abc import Iterable
+from msgspec.structs import replace
 
+from reknit.model import nodes
 from reknit.model.change import Change
-from reknit.model.nodes import DEFAULT_POD, GapFound, Heartbeat, Hold, NodeOffline, NodeOnline, NodeState
+from reknit.model.nodes import DEFAULT_POD, GapFound, Heartbeat, NodeOffline, NodeOnline, NodeState
 from reknit.model.orders import OrderSubmitted
 from reknit.model.places import Record, Table
 from reknit.util.times import DAY
@@ -24,78 +25,79 @@ class Role(Record):
 ROLES = Table("roles", Role, limit=100_000)
 
 
+def is_heard(known: NodeState | None, beat: Heartbeat) -> bool:
+    """Return whether a heartbeat counts. That of a replaced process does not, while the newer is online."""
+    return not (known and known.online and beat.instance in known.replaced)
+
+
 def apply_heartbeat(
-    known: NodeState | None, name: str, beat: Heartbeat, now: float, timeout: float
+    known: NodeState | None, name: str, beat: Heartbeat, holding: dict[str, int], now: float
 ) -> Change[NodeState] | None:
+    """Register what a heartbeat says. One that says nothing new changes nothing."""
     if beat.leaving:
-        return leave(known, "left") if known and known.instance == beat.instance else None
-    if known and known.online and beat.instance in known.replaced:
+        is_current = known and known.instance == beat.instance
+        return (
+            _go_offline(replace(known, has_left=True), "left", holding, now) if known and is_current else None
+        )
+    agent, pod, roles = beat.agent or name, beat.pod or DEFAULT_POD, list(dict.fromkeys(beat.roles))
+    terms = beat.capacity, beat.project or None, beat.env or None
+    if (
+        known
+        and known.online
+        and (known.agent, known.pod, known.roles, known.instance) == (agent, pod, roles, beat.instance)
+    ):
+        if (known.capacity, known.project, known.env) == terms:
+            return None
+        return Change(replace(known, capacity=terms[0], project=terms[1], env=terms[2], seen=now))
+    if not is_heard(known, beat):
         return None
     earlier = [*known.replaced, known.instance] if known else []
     node = NodeState(
         nodeId=name,
-        agent=beat.agent or name,
-        pod=beat.pod or DEFAULT_POD,
-        roles=list(dict.fromkeys(beat.roles)),
-        capacity=beat.capacity,
-        project=beat.project or None,
-        env=beat.env or None,
+        agent=agent,
+        pod=pod,
+        roles=roles,
+        capacity=terms[0],
+        project=terms[1],
+        env=terms[2],
         instance=beat.instance,
         replaced=[it for it in earlier if it and it != beat.instance][-_REPLACED_KEPT:],
         seen=now,
-        offline_at=now + timeout,
-        last_order_at=known.last_order_at if known else 0,
-        holding=known.holding if known else {},
     )
-    if known and known.online and _identity(known) == _identity(node):
-        return Change(node)
-    summary = f"{name} is online in the pod {node.pod}, offering {', '.join(node.roles) or 'no role'}"
-    return Change(
-        node, NodeOnline(name=name, summary=summary, agent=node.agent, pod=node.pod, roles=node.roles)
-    )
+    summary = f"{name} is online in the pod {pod}, offering {', '.join(roles) or 'no role'}"
+    return Change(node, NodeOnline(name=name, summary=summary, agent=agent, pod=pod, roles=roles))
 
 
-def _identity(node: NodeState) -> tuple[object, ...]:
-    return node.agent, node.pod, node.roles, node.instance
+def expire(node: NodeState, heard_at: float, holding: dict[str, int], now: float) -> Change[NodeState] | None:
+    """Take a silent node offline."""
+    return _go_offline(node, f"has been silent for {now - heard_at:.0f} s", holding, heard_at)
 
 
-def expire(node: NodeState | None, now: float) -> Change[NodeState] | None:
-    """Take a silent node offline, and much later forget it."""
-    if node is None or node.due() > now:
-        return None
-    return leave(node, f"has been silent for {now - node.seen:.0f} s") if node.online else Change(None)
-
-
-def leave(node: NodeState, how: str) -> Change[NodeState] | None:
+def _go_offline(node: NodeState, how: str, holding: dict[str, int], seen: float) -> Change[NodeState] | None:
     if not node.online:
         return None
-    holding = {order: hold.attempt for order, hold in node.holding.items()}
-    node.online, node.holding = False, {}
     summary = f"{node.nodeId} {how} and is offline"
-    return Change(node, NodeOffline(name=node.nodeId, summary=summary, holding=holding, refs=list(holding)))
+    return Change(
+        replace(node, online=False, ejected=False, seen=seen, holding={}),
+        NodeOffline(name=node.nodeId, summary=summary, holding=holding, refs=list(holding)),
+    )
 
 
-def hold(node: NodeState | None, order: str, attempt: int, now: float) -> Change[NodeState] | None:
-    if node is None or not node.has_room or holds(node, order, attempt):
+def set_ejected(node: NodeState, ejected: bool) -> Change[NodeState] | None:
+    if node.ejected == ejected or not node.online:
         return None
-    node.holding[order] = Hold(attempt, now)
-    node.last_order_at = now
-    return Change(node)
+    node.ejected = ejected
+    if ejected:
+        summary = f"{node.nodeId} keeps failing where other nodes succeed, so it gets only probes"
+        return Change(node, nodes.NodeEjected(name=node.nodeId, summary=summary))
+    return Change(node, nodes.NodeRestored(name=node.nodeId, summary=f"{node.nodeId} is back in service"))
 
 
-def holds(node: NodeState, order: str, attempt: int) -> bool:
-    return order in node.holding and node.holding[order].attempt >= attempt
-
-
-def release(node: NodeState | None, order: str, attempt: int) -> Change[NodeState] | None:
-    if node is None or order not in node.holding or node.holding[order].attempt > attempt:
-        return None
-    del node.holding[order]
-    return Change(node)
-
-
-def idlest_first(nodes: Iterable[NodeState]) -> list[NodeState]:
-    return sorted(nodes, key=lambda node: (len(node.holding) / (node.capacity or 1), node.last_order_at))
+def how_lost(node: NodeState | None, instance: str | None) -> str | None:
+    """Say how a node has lost the work that was given to one of its processes, if it has."""
+    if node is None or not node.online:
+        return nodes.LEFT if node and node.has_left else "the node went offline while it held the order"
+    return None if node.instance == instance else "the node restarted while it held the order"
 
 
 def mark_offered(role: Role | None, name: str) -> Change[Role] | None:

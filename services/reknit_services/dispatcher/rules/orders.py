@@ -8,21 +8,20 @@ Each function changes the order it is given and returns the change. Callers chec
 order is still in the phase that they saw.
 """
 
+from collections.abc import Collection
 from hashlib import sha256
 from typing import Any
 
+from msgspec.structs import replace
+
 from reknit.model import orders
-from reknit.model.change import Change, Effect, Put
+from reknit.model.change import Change, Effect
 from reknit.model.events import Event, chain
 from reknit.model.nodes import NodeState
-from reknit.model.orders import KEEP_SECONDS, NO_NODE, Attempt, Delivery, OrderState, Ruling, Terms
+from reknit.model.orders import NO_NODE, Attempt, Delivery, OrderState, Rival, Ruling, Terms
 from reknit.model.outcomes import AttemptEnded, Briefing, Detection, OrderRecovered, Outcome
-from reknit.model.places import Bucket
 from reknit.util import times
 from reknit.util.text import one_line
-
-QUEUE = Bucket("queue")
-"""Waiting orders under `role.<role>.<order>` or `node.<node>.<order>`. The stream's order is the queue's."""
 
 _ATTEMPTS_KEPT = 50
 _FAILURES_SENT = 5
@@ -47,17 +46,15 @@ def submit(
         turn=turn,
     )
     summary = f"Order {order_id} for {request.role}: {one_line(task)}"
-    return Change(
-        order, *enqueue(order, now).effects, _event(order, orders.OrderSubmitted, summary, task=task)
-    )
+    enqueue(order, now)
+    return Change(order, _event(order, orders.OrderSubmitted, summary, task=task))
 
 
 def enqueue(order: OrderState, now: float) -> Change[OrderState]:
     turn = order.turn
     order.phase = "queued"
     order.wake_at = now + (_NAMED_NODES_CHECKED_AFTER if turn.nodes else turn.seconds)
-    queues = [("node", node) for node in turn.nodes] or [("role", order.role)]
-    return Change(order, *(Put(QUEUE, (*queue, order.orderId), order.orderId) for queue in queues))
+    return Change(order)
 
 
 def wake_at(order: OrderState, instant: float) -> Change[OrderState]:
@@ -65,32 +62,47 @@ def wake_at(order: OrderState, instant: float) -> Change[OrderState]:
     return Change(order)
 
 
-def is_waiting_for(order: OrderState, node: NodeState) -> bool:
-    wanted = node.nodeId in order.turn.nodes if order.turn.nodes else order.role in node.roles
-    return order.phase == "queued" and wanted
-
-
-def assign(order: OrderState, node: NodeState, now: float) -> Change[OrderState]:
+def assign(
+    order: OrderState, node: NodeState, now: float, rival: NodeState | None = None
+) -> Change[OrderState]:
+    """Give the next attempt to a node, and in a race to its rival too."""
     attempt = _begin(order, node.nodeId, now)
     attempt.agent, attempt.pod = node.agent, node.pod
     order.status, order.phase, order.wake_at, order.instance = "in_progress", "offered", now, node.instance
-    summary = f"Order {order.orderId} goes to {node.nodeId}, attempt {attempt.attempt}"
-    fields = {"attempt": attempt.attempt, "nodeId": node.nodeId, "level": attempt.level}
-    return Change(order, _event(order, orders.OrderDispatched, summary, **fields))
+    if rival:
+        own = replace(attempt, nodeId=rival.nodeId, agent=rival.agent, pod=rival.pod)
+        order.rival = Rival(own, rival.instance)
+    return Change(order, *(_dispatched(order, it) for it, _ in order.runners))
+
+
+def _dispatched(order: OrderState, attempt: Attempt) -> Event:
+    summary = f"Order {order.orderId} goes to {attempt.nodeId}, attempt {attempt.attempt}"
+    fields = {"attempt": attempt.attempt, "nodeId": attempt.nodeId, "level": attempt.level}
+    return _event(order, orders.OrderDispatched, summary, **fields)
+
+
+def turn_to(order: OrderState, node: str) -> OrderState:
+    """Make a node's attempt the order's latest, if it is the rival's, so that the other rules apply to it."""
+    if (rival := order.rival) and rival.attempt.nodeId == node:
+        order.rival = Rival(order.attempts[-1], order.instance)
+        order.attempts[-1], order.instance = rival.attempt, rival.instance
+    return order
 
 
 def brief(order: OrderState, briefing: Briefing) -> Change[OrderState] | None:
     if order.briefing is not None:
         return None
     order.briefing = briefing
-    order.attempts[-1].lessons = [str(lesson["id"]) for lesson in briefing.lessons if "id" in lesson]
-    order.attempts[-1].withheld = briefing.withheld
-    order.attempts[-1].lesson_chars = len(briefing.text.strip())
+    for attempt, _ in order.runners:
+        attempt.lessons = [str(lesson["id"]) for lesson in briefing.lessons if "id" in lesson]
+        attempt.withheld = briefing.withheld
+        attempt.lesson_chars = len(briefing.text.strip())
     return Change(order)
 
 
-def delivery(order: OrderState, now: float) -> Delivery:
-    *earlier, attempt = order.attempts
+def delivery(order: OrderState, instance: str | None, now: float) -> Delivery:
+    attempt = order.attempts[-1]
+    earlier = [it for it in order.attempts if it.attempt < attempt.attempt and it.outcome != "cancelled"]
     briefing = order.briefing or Briefing()
     return Delivery(
         orderId=order.orderId,
@@ -114,18 +126,22 @@ def delivery(order: OrderState, now: float) -> Delivery:
             for past in earlier[-_FAILURES_SENT:]
         ],
         advice=order.turn.advice,
-        instance=order.instance,
+        instance=instance,
     )
 
 
-def acknowledge(order: OrderState) -> Change[OrderState]:
-    order.phase = "running"
-    return wake_at(order, order.attempts[-1].deadline)
+def acknowledge(order: OrderState, by: Collection[str], now: float) -> Change[OrderState] | None:
+    """Note which nodes have taken the order. A runner that has not is out of the race."""
+    if not (taken := [it.nodeId for it, _ in order.runners if it.nodeId in by]):
+        return None
+    recalled = _recall_rival(turn_to(order, taken[0]), now) if len(taken) == 1 else []
+    order.phase, order.wake_at = "running", order.attempts[-1].deadline
+    return Change(order, *recalled)
 
 
 def complete(order: OrderState, now: float) -> Change[OrderState]:
     attempt = order.attempts[-1]
-    effects: list[Effect] = [_end(order, "completed", now, as_reported=True)]
+    effects: list[Effect] = [_end(order, "completed", now, as_reported=True), *_recall_rival(order, now)]
     if order.incident:
         summary = f"Order {order.orderId} was recovered by {attempt.nodeId} at level {attempt.level}"
         effects.append(_event(order, OrderRecovered, summary, nodeId=attempt.nodeId, level=attempt.level))
@@ -138,21 +154,22 @@ def complete(order: OrderState, now: float) -> Change[OrderState]:
 def fail(
     order: OrderState, detection: Detection, error: str, now: float, *, as_reported: bool = False
 ) -> Change[OrderState]:
-    """End the latest attempt, or the wait for one, and leave the order to recovery."""
+    """End the latest attempt, or the wait for one, and leave the order to recovery or to its rival."""
     if order.phase == "queued":
         _begin(order, next(iter(order.turn.nodes), NO_NODE), now)
     order.attempts[-1].detection, order.attempts[-1].error = detection, error
+    order.finished = order.result = order.resultRef = None
+    outcome: Outcome = "refused" if detection == "refusal" else "failed"
+    if rival := order.rival:
+        ended = _end(order, outcome, now, as_reported)
+        order.attempts.append(rival.attempt)
+        order.rival, order.instance = None, rival.instance
+        if order.phase == "judging":
+            order.phase, order.wake_at = "running", rival.attempt.deadline
+        return Change(order, ended)
     order.incident = order.incident or _incident_id(order, now)
-    order.status, order.phase = "in_progress", "recovering"
-    order.wake_at = order.finished = order.result = order.resultRef = None
-    return Change(order, _end(order, "refused" if detection == "refusal" else "failed", now, as_reported))
-
-
-def immediate_node(order: OrderState | None, ruling: Ruling, now: float) -> str | None:
-    """Return the node that may get the order without the queue, where quarantines are checked."""
-    if order is None or not _awaits(order, ruling) or order.terms.skills:
-        return None
-    return next(iter(ruling.turn.nodes), None) if ruling.turn and ruling.turn.start_at <= now else None
+    order.status, order.phase, order.wake_at, order.briefing = "in_progress", "recovering", None, None
+    return Change(order, _end(order, outcome, now, as_reported))
 
 
 def _awaits(order: OrderState, ruling: Ruling) -> bool:
@@ -178,14 +195,23 @@ def apply_ruling(order: OrderState | None, ruling: Ruling, now: float) -> Change
 
 def cancel(order: OrderState, now: float) -> Change[OrderState]:
     fields: dict[str, Any] = {}
+    recalled = _recall_rival(order, now)
     if order.attempts and (attempt := order.attempts[-1]).outcome is None:
         attempt.outcome, attempt.ended = "cancelled", now
         fields = {"attempt": attempt.attempt, "nodeId": attempt.nodeId}
     order.result = order.resultRef = None
     _settle(order, "cancelled", now)
-    return Change(
-        order, _event(order, orders.OrderCancelled, f"Order {order.orderId} was cancelled", **fields)
-    )
+    summary = f"Order {order.orderId} was cancelled"
+    return Change(order, *recalled, _event(order, orders.OrderCancelled, summary, **fields))
+
+
+def _recall_rival(order: OrderState, now: float) -> list[Event]:
+    if order.rival is None:
+        return []
+    lost, order.rival = replace(order.rival.attempt, outcome="cancelled", ended=now), None
+    order.attempts.insert(-1, lost)
+    summary = f"{lost.nodeId} is out of the race for order {order.orderId}"
+    return [_event(order, orders.AttemptRecalled, summary, attempt=lost.attempt, nodeId=lost.nodeId)]
 
 
 def _begin(order: OrderState, node: str, now: float) -> Attempt:
@@ -199,7 +225,7 @@ def _begin(order: OrderState, node: str, now: float) -> Attempt:
 
 def _end(order: OrderState, outcome: Outcome, now: float, as_reported: bool) -> Event:
     attempt = order.attempts[-1]
-    attempt.outcome, attempt.ended, order.briefing = outcome, attempt.ended or now, None
+    attempt.outcome, attempt.ended = outcome, attempt.ended or now
     summary = f"{attempt.nodeId} {outcome} attempt {attempt.attempt} of order {order.orderId}"
     common = set(Attempt.__struct_fields__).intersection(AttemptEnded.__struct_fields__)
     return _event(
@@ -214,8 +240,7 @@ def _end(order: OrderState, outcome: Outcome, now: float, as_reported: bool) -> 
 
 def _settle(order: OrderState, status: orders.Status, now: float) -> None:
     order.status, order.phase, order.briefing = status, "settled", None
-    is_over = status != "needs_human"
-    order.finished, order.wake_at = (now, now + KEEP_SECONDS) if is_over else (None, None)
+    order.finished, order.wake_at = None if status == "needs_human" else now, None
 
 
 def _incident_id(order: OrderState, now: float) -> str:

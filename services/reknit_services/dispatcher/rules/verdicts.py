@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from reknit.model.change import Change
 from reknit.model.nodes import NodeState
 from reknit.model.orders import OrderState
@@ -19,10 +21,14 @@ _INVALID = re.compile(
 
 
 def take_report(
-    order: OrderState, report: Report, error: str, settings: RecoverySettings, now: float
+    order: OrderState, node: str, report: Report, error: str, settings: RecoverySettings, now: float
 ) -> Change[OrderState]:
     """Apply a node's report to its order. `error` is what the report says went wrong, redacted."""
-    attempt = order.attempts[-1]
+    if order.rival and order.phase == "judging":
+        order.rival.report = replace(report, payload=None, error=None, reason=None, note=None)
+        order.rival.error = error
+        return Change(order)
+    attempt = orders.turn_to(order, node).attempts[-1]
     attempt.ended, attempt.quality, attempt.cost = now, report.quality, report.cost or 0
     attempt.input_tokens, attempt.output_tokens = report.input_tokens or 0, report.output_tokens or 0
     if report.status == "refused":
@@ -46,7 +52,12 @@ def apply_score(
     if quality is None or quality >= needed:
         return orders.complete(order, now)
     error = f"the result scored {quality:g}, below the {needed:g} needed"
-    return orders.fail(order, "quality", f"{error}: {remarks}" if remarks else error, now)
+    rival = order.rival
+    failed = orders.fail(order, "quality", f"{error}: {remarks}" if remarks else error, now)
+    if rival is None or rival.report is None:
+        return failed
+    second = take_report(order, rival.attempt.nodeId, rival.report, rival.error, settings, now)
+    return Change(order, *failed.effects, *second.effects)
 
 
 def reject(order: OrderState | None, reason: str, now: float) -> Change[OrderState] | None:

@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 import yaml
 
+from reknit.bus import streams
 from reknit.model.incidents import INCIDENTS, Incident
 from reknit.model.places import Nothing
-from reknit.model.recovery import AGENTS, LIST_AGENTS, LIST_PATTERNS, PATTERNS, RECOVERY_STATS
+from reknit.model.recovery import AGENTS, LIST_AGENTS, LIST_PATTERNS, PATTERNS, RECOVERY_STATS, AgentView
 from reknit.model.streams import SETTINGS
 from reknit.runtime import Context, Worker
 from reknit.util import names, times
@@ -21,6 +22,7 @@ _MEMORY = ".claude/memory"
 _VERSION = {"version": "1.0"}
 _NOTICE = "# Written by reknit. To change a pattern, run `reknit recovery edit`.\n"
 _PAUSE = 1.0
+_SECONDS_FOR_AN_AGENT = 0.2
 _NAME_LENGTH = 150
 _NO_FOLDING = 10_000
 
@@ -63,10 +65,19 @@ async def write_patterns(ctx: Context) -> None:
         await _write_yaml(ctx, f"{_MEMORY}/error-patterns.yaml", content, _NOTICE)
 
 
-async def write_agents(ctx: Context) -> None:
-    if await ctx.scan(AGENTS) and _can_ask(ctx):
-        for agent in await ctx.call(LIST_AGENTS, Nothing()):
+async def write_agents(ctx: Context) -> float:
+    """Write the files of the agents whose figures changed, and then rest for longer the more there are."""
+    if not (await streams.extent(ctx.bus, AGENTS.stream)).messages or not _can_ask(ctx):
+        return 0
+    agents, written = (
+        await ctx.call(LIST_AGENTS, Nothing()),
+        ctx.session.shared(write_agents, dict[str, AgentView]),
+    )
+    for agent in agents:
+        if written.get(agent.agent) != agent:
             await _write_yaml(ctx, f"{_MEMORY}/agents/{_file_name(agent.agent)}-stats.yaml", agent)
+            written[agent.agent] = agent
+    return len(agents) * _SECONDS_FOR_AN_AGENT
 
 
 def _can_ask(ctx: Context) -> bool:
