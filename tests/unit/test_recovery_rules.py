@@ -47,7 +47,7 @@ def give_history(sim, name, successes, failures):
     ("outcome", "expected", "point"),
     [
         (BUG, "a0 a1 a1 b2 q3 m3", "execution"),
-        (DIES, "a0 a1 a1 b2 q3 m3", "execution"),
+        (DIES, "a0 a1", "execution"),
         (done(quality=59), "a0 a1 a1 b2 q3 m3", "output"),
         (failed("invalid parameters: depth"), "a0 a1 a1 b2 q3 m3", "selection"),
         (failed("Agent type 'x' not found"), "a0 b2 q3 m3", "selection"),
@@ -73,8 +73,8 @@ def give_history(sim, name, successes, failures):
         (failed("new row violates row-level security policy"), "a0 a1 a1 b2 q3 m3", "execution"),
         (failed("Error code: 401 - Incorrect API key provided"), "a0 b2 q3 m3", "execution"),
         (failed("Your credit balance is too low to access the API"), "a0 b2 q3 m3", "execution"),
-        (OUTAGE, "a0 a1 a1", "execution"),
-        (failed("HTTP 503 Service Unavailable"), "a0 a1 a1", "execution"),
+        (OUTAGE, "a0 a1 b2", "execution"),
+        (failed("HTTP 503 Service Unavailable"), "a0 a1 b2", "execution"),
     ],
 )
 def test_each_failure_starts_at_the_level_that_fits_and_ends_with_a_person(outcome, expected, point):
@@ -111,6 +111,38 @@ def test_an_outage_backs_off_and_is_not_held_against_the_agent():
     assert [int(wait) for wait in waits(sim.run(only(otherwise=OUTAGE)))] == [1, 4]
     assert sim.agents == {}
     assert walk(sim.run(lambda chosen, _: refused("no") if chosen.nodeId == "a" else OUTAGE)) == "a0 b2 b2 b2"
+
+
+def test_one_nodes_broken_connection_is_not_everyones_outage():
+    sim = fleet()
+    assert walk(sim.run(only("b", otherwise=OUTAGE))) == "a0 a1 b2"
+    assert walk(sim.run(only("b", otherwise=OUTAGE))) == "a0 b2"  # which has just succeeded
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "BadRequestError: This model's maximum context length is 128000 tokens. However, you sent 130000",
+        "Error code: 400 - {'error': {'code': 'context_length_exceeded'}}",
+        "Your input exceeds the context window of this model.",
+        "litellm.ContextWindowExceededError: too many tokens",
+        "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).",
+        "the request exceeds the available context size, try increasing it",
+        "agents.exceptions.MaxTurnsExceeded: Max turns (10) exceeded",
+        "Error: Reached max turns (5)",
+        '{"type": "result", "subtype": "error_max_turns", "is_error": true}',
+        "langgraph.errors.GraphRecursionError: Recursion limit of 25 reached",
+        "UsageLimitExceeded: The next request would exceed the request_limit of 50",
+        "Agent stopped due to iteration limit or time limit.",
+    ],
+)
+def test_what_outgrew_an_agent_is_not_given_to_it_again(error):
+    assert walk(fleet().run(only("b", otherwise=failed(error)))) == "a0 b2"
+
+
+def test_an_order_that_kills_its_node_stops_after_two():
+    order = fleet().run(only(otherwise=DIES))
+    assert (len(order.attempts), order.status) == (2, "needs_human")
 
 
 def test_level_two_takes_the_best_then_the_untested_and_never_the_poor():
@@ -271,7 +303,7 @@ def test_statistics_cover_thirty_days():
         sim.run(behave)
     found = stats.summarise(sim.incidents.values(), sim.now)
     assert (found.overall.total_failures, found.overall.recovery_rate) == (5, 0.4)
-    assert (found.by_level.level_1.attempts, found.by_level.level_1.successes) == (5, 1)
+    assert (found.by_level.level_1.attempts, found.by_level.level_1.successes) == (2, 1)
     assert (found.by_level.level_3.success_rate, found.by_level.level_4.attempts) == (None, 3)
     assert 2 <= found.performance.avg_recovery_time_sec["level_1"] <= 2.25
     assert any("3 of 3 failures of the kind outage" in line for line in found.recommendations)
@@ -295,7 +327,9 @@ def test_any_run_of_failures_ends_within_the_caps_and_shuns_barred_nodes(scripts
 def test_of_two_processes_with_one_id_the_newer_keeps_it_until_it_goes_offline():
     old, new = Heartbeat(roles=["a"], instance="old"), Heartbeat(roles=["b"], instance="new")
     known = nodes.apply_heartbeat(
-        nodes.apply_heartbeat(None, "twin", old, 0, 15).state, "twin", new, 1, 15
+        nodes.apply_heartbeat(None, "twin", old, {}, 0).state, "twin", new, {}, 1
     ).state
-    assert known.roles == ["b"] and nodes.apply_heartbeat(known, "twin", old, 5, 15) is None
-    assert nodes.apply_heartbeat(nodes.expire(known, 20).state, "twin", old, 21, 15).state.roles == ["a"]
+    assert known.roles == ["b"] and nodes.apply_heartbeat(known, "twin", old, {}, 5) is None
+    assert nodes.apply_heartbeat(nodes.expire(known, 1, {}, 20).state, "twin", old, {}, 21).state.roles == [
+        "a"
+    ]

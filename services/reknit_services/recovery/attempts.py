@@ -2,12 +2,16 @@
 
 import asyncio
 import random
+from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from reknit.diagnosis import ALGORITHM
+from reknit.errors import Stalled
 from reknit.model.change import Position
 from reknit.model.incidents import INCIDENTS, Incident, RecognisedFailure
-from reknit.model.nodes import NODES
+from reknit.model.nodes import LIST_NODES, NODES, NodeQuery, NodeState
 from reknit.model.orders import ORDERS, as_text
 from reknit.model.outcomes import AttemptEnded
 from reknit.model.recovery import AGENTS, PATTERNS, Pattern
@@ -26,7 +30,7 @@ async def handle(ctx: Context, ended: AttemptEnded, position: Position) -> None:
     incident = await _rule(ctx, ended, failure, position)
     if ended.agent:
         rule = partial(agents.record, ended=ended, failure=failure, incident=incident)
-        await ctx.update(AGENTS, ended.agent, rule, once=position)
+        await ctx.update(AGENTS, ended.agent, rule)
     if incident is None:
         return
     step = next(step for step in incident.steps if step.attempt == ended.attempt)
@@ -58,8 +62,8 @@ async def _rule(
         return None
     order, nodes, records, spent, known = await asyncio.gather(
         ctx.get(ORDERS, ended.orderId),
-        ctx.scan(NODES),
-        ctx.scan(AGENTS),
+        _nodes(ctx),
+        ctx.mirrored(AGENTS),
         ctx.get(BUDGET, retry_budget.KEY),
         _pattern_of(ctx, failure),
     )
@@ -69,7 +73,7 @@ async def _rule(
     fleet = FleetState(
         nodes=nodes,
         barred=frozenset(node.nodeId for node in nodes).difference(node.nodeId for node in clear),
-        agents={record.agent: record for record in records},
+        agents={record.agent: record for record in records.values()},
         settings=ctx.settings.recovery,
         budget_at=retry_budget.next_retry_at(spent, ctx.settings.recovery.retries_per_minute),
         chance=random.random(),
@@ -84,6 +88,17 @@ async def _rule(
     failure = patterns.with_learning(failure, known, fleet.settings, fleet.now)
     fail = partial(incidents.fail, order=order, ended=ended, failure=failure, fleet=fleet)
     return await ctx.update(INCIDENTS, ended.incident, fail, once=position)
+
+
+async def _nodes(ctx: Context) -> list[NodeState]:
+    """Return every node, with the orders that it holds if the dispatcher says so in time."""
+    nodes = {
+        it.nodeId: replace(it, holding={}) if it.holding else it
+        for it in (await ctx.mirrored(NODES)).values()
+    }
+    with suppress(Stalled):
+        nodes |= {it.nodeId: it for it in await ctx.call(LIST_NODES, NodeQuery(busy=True), timeout=1)}
+    return list(nodes.values())
 
 
 async def _pattern_of(ctx: Context, failure: RecognisedFailure | None) -> Pattern | None:

@@ -1,6 +1,6 @@
 """The recovery worker: follows failed orders, and serves incidents, patterns and statistics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from reknit.errors import NotFound
@@ -23,16 +23,31 @@ from reknit_services.recovery.rules.retry_budget import BUDGET
 worker = Worker(
     "recovery", "Decides who tries a failed order next.", owns=[INCIDENTS, PATTERNS, AGENTS, BUDGET]
 )
-worker.forgets(INCIDENTS, PATTERNS, AGENTS)
+worker.forgets(PATTERNS, AGENTS)
+worker.keeps_history(INCIDENTS, lambda incident: not incident.is_open)
 
 
 @worker.on(events(AttemptEnded, OrderCancelled), name="follow_orders")
 async def follow_orders(ctx: Context, message: Message[Event]) -> None:
     match event := message.body:
-        case AttemptEnded():
+        case AttemptEnded() if not _is_plain_success(event):
             await attempts.handle(ctx, event, message.position)
         case OrderCancelled(incident=str(incident)):
             await ctx.update(INCIDENTS, incident, partial(incidents.cancel, cancelled=event))
+
+
+@worker.on_batches(events(AttemptEnded), name="count_successes", at_once=16)
+async def count_successes(ctx: Context, messages: Sequence[Message[AttemptEnded]]) -> None:
+    """Credit agents with the orders that needed no recovery, apart from failures, which must not wait."""
+    for ended in (it.body for it in messages):
+        if ended.agent and _is_plain_success(ended) and ended.ts > ctx.now() - agents.RECENT:
+            await ctx.update(
+                AGENTS, ended.agent, partial(agents.record, ended=ended, failure=None, incident=None)
+            )
+
+
+def _is_plain_success(ended: AttemptEnded) -> bool:
+    return ended.outcome == "completed" and ended.incident is None
 
 
 @worker.serve(incidents_api.LIST_INCIDENTS)

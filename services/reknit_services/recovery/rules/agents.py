@@ -4,6 +4,7 @@ Only recent orders count, so an agent that was passed over gets another chance i
 """
 
 from collections.abc import Iterable
+from operator import attrgetter
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from reknit.util.times import DAY
 from reknit_services.recovery.rules.failures import headline
 
 _JOBS_KEPT = 100
-_RECENT = 7 * DAY
+RECENT = 7 * DAY
 _RESCUES_NEEDED = 3
 _BLAMELESS = ("outage", "unclear_requirement", "design_flaw", "security", "policy")  # any agent would fail
 
@@ -45,8 +46,11 @@ def record(
         return _alert(known or AgentRecord(ended.agent), ended, failure)
     rescuing = incident.troubles[0].pattern if incident and ended.level > 1 else None
     job = TakenOrder(ended.orderId, ended.ts, failure is None, round(ended.ts - ended.started, 3), rescuing)
-    others = [it for it in _recent(known, ended.ts) if it.orderId != job.orderId]
-    return Change(AgentRecord(ended.agent, [*others, job][-_JOBS_KEPT:], ended.ts))
+    jobs = _recent(known, ended.ts)
+    if job in jobs or any(it.orderId == job.orderId and it.ended > job.ended for it in jobs):
+        return None
+    jobs = sorted([*(it for it in jobs if it.orderId != job.orderId), job], key=attrgetter("ended"))
+    return Change(AgentRecord(ended.agent, jobs[-_JOBS_KEPT:], jobs[-1].ended))
 
 
 def _alert(agent: AgentRecord, ended: AttemptEnded, failure: RecognisedFailure) -> Change[AgentRecord] | None:
@@ -91,4 +95,4 @@ def _rescues(agent: AgentRecord | None, pattern: str, now: float) -> SuccessCoun
 
 
 def _recent(agent: AgentRecord | None, now: float) -> list[TakenOrder]:
-    return [job for job in agent.jobs if job.ended > now - _RECENT] if agent else []
+    return [job for job in agent.jobs if job.ended > now - RECENT] if agent else []

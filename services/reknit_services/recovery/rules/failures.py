@@ -75,7 +75,14 @@ _BY_WORDS = {
     r"|(needs?|requires?) (more |further )?clarification|please clarify",
     "design_flaw": r"(design|architectur(e|al)) (flaw|is (flawed|infeasible))|(flawed|infeasible) design",
     "limitation": r"known limitation|out of (my )?scope|not (capable of|suitable for)|NotImplementedError"
-    r"|missing tool|beyond my (abilities|capabilities)|context (length|window) exceeded|prompt is too long",
+    r"|missing tool|beyond my (abilities|capabilities)"
+    # The task outgrew the model's context, or the agent's turns. The same agent would end the same way.
+    r"|context.?(length|window|size|limit).?(\w+ ){0,2}(exceeded|reached|overflow)\w*|context.?overflow\w*"
+    r"|exceed\w* (\w+ |model's ){0,4}(context (length|window|size|limit)|(maximum|max) number of tokens)"
+    r"|maximum context length|(prompt|input) is too long|out of room in the (model's )?context"
+    r"|(error_)?max(imum)?.?(number of )?(turns|iterations|steps).?(\(\d+\) )?(exceeded|reached)\w*"
+    r"|error_max_turns|(reached|exceeded|hit) (the |its )?(max(imum)?.(number of )?(turns|iterations|steps))"
+    r"|(turn|iteration|step) limit|GraphRecursionError|recursion limit of \d+ reached|UsageLimitExceeded",
 }
 _BY_DETECTION = {
     "refusal": "refusal",

@@ -97,6 +97,7 @@ def retry(incident: Incident, node: str | None, note: str, now: float) -> Change
         seconds=incident.terms.deadline_seconds or 0,
         level=1,
         nodes=[node] if node else [],
+        avoid=sorted({step.nodeId for step in incident.steps if step.trouble}),
         advice=note or incident.troubles[-1].action,
         start_at=now,
     )

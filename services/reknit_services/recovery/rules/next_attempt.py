@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from reknit.model.incidents import Incident
-from reknit.model.nodes import DEFAULT_POD, NodeState
+from reknit.model.nodes import DEFAULT_POD, LEFT, NodeState
 from reknit.model.orders import Turn
 from reknit.model.recovery import AgentRecord
 from reknit.settings.orders import RecoverySettings
@@ -18,6 +18,8 @@ _MORE_TIME = 1.5
 _JITTER = 0.25
 _OUTAGE_BACKOFF = 4
 _FAIR_TRIAL = 3  # orders
+_NODES_KILLED = 2
+_LATELY = 60  # seconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +59,8 @@ class _Planner:
         self.walk = incident.walk
         self.failures = [step.trouble for step in self.walk if step.trouble]
         self.usable = [node for node in fleet.nodes if node.nodeId not in fleet.barred]
+        if any(it.online and not it.ejected and self._fits(it) for it in self.usable):
+            self.usable = [node for node in self.usable if not node.ejected]
         self.ends_at = incident.walk_began + (incident.terms.max_seconds or self.settings.max_seconds)
 
         first = self.walk[0]
@@ -91,6 +95,8 @@ class _Planner:
         max_cost = terms.max_cost or self.settings.max_cost
         if not terms.retry:
             return "the order must not run twice"
+        if sum(step.detection == "node_lost" and step.error != LEFT for step in self.walk) >= _NODES_KILLED:
+            return "a node has died twice while holding it, so the order may be what kills them"
         if len(self.walk) >= (terms.max_attempts or self.settings.max_attempts):
             return f"it reached its cap of {plural(len(self.walk), 'attempt')}"
         if max_cost and cost >= max_cost:
@@ -122,12 +128,33 @@ class _Planner:
         return [3] if any(failure.route == [3] for failure in self.failures) else own[-1].route
 
     def _outlast_outage(self) -> _Choice | str:
-        failures = len(list(takewhile(lambda it: it.route == SAME_AGENT_ONLY, reversed(self.failures))))
-        if failures > self.settings.retries:
-            return "the outage has outlasted the retries, and every other agent would hit it too"
-        last, delay = self.walk[-1], self._delay(_OUTAGE_BACKOFF ** (failures - 1))
-        why = f"other agents would hit the same outage, so it retries in {delay:.1f} s"
+        """Wait for an outage to pass, and try one other node in case only this one's connection is broken."""
+        hit = list(
+            takewhile(lambda it: it.trouble and it.trouble.route == SAME_AGENT_ONLY, reversed(self.walk))
+        )
+        nodes, last = {step.nodeId for step in hit}, hit[0]
+        if len(hit) > self.settings.retries:
+            shared = "another node met it too" if len(nodes) > 1 else "no other node could be tried"
+            return f"the outage has outlasted the retries, and {shared}"
+        delay = self._delay(_OUTAGE_BACKOFF ** (len(hit) - 1))
+        tried = {step.nodeId for step in self.walk}
+        peers = [
+            it
+            for it in self.usable
+            if it.online and it.capacity and self._fits(it) and it.nodeId not in tried
+        ]
+        working = [it for it in peers if self._has_succeeded_lately(it.agent)]
+        if len(nodes) == 1 and (peers := working or (peers if len(hit) == self.settings.retries else [])):
+            peer = min(peers, key=lambda it: (not it.has_room, it.agent != last.agent, it.nodeId))
+            why = f"the outage may be only {last.nodeId}'s, so another node tries in {delay:.1f} s"
+            return _Choice(max(last.level, 1 if peer.agent == last.agent else 2), [peer.nodeId], why, delay)
+        why = f"other agents may hit the same outage, so it retries in {delay:.1f} s"
         return _Choice(max(last.level, 1), [last.nodeId], why, delay)
+
+    def _has_succeeded_lately(self, agent: str) -> bool:
+        record = self.fleet.agents.get(agent)
+        latest = record.jobs[-1] if record and record.jobs else None
+        return latest is not None and latest.succeeded and latest.ended > self.fleet.now - _LATELY
 
     def _same_agent(self, even_offline: bool = False) -> _Choice | None:
         first, delay = self.walk[0].nodeId, self._delay()
