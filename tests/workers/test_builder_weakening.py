@@ -70,7 +70,7 @@ async def test_the_person_is_shown_the_change_and_may_approve_it(build, fleet, p
     await fleet.ask(APPROVE_JOB.at(project.id), OfJob(job.id))
     assert (await at_rest(fleet, job.id)).status == "complete"
     assert project.git("show", f"{job.branch}:calc.py") == BROKEN
-    assert "Approved by a Person" in project.git("show", f"{job.branch}:PROGRESS.md")
+    assert "Approved by a Person" in project.git("show", f"{job.notes}:PROGRESS.md")
 
 
 async def test_new_tests_need_no_approval(build):

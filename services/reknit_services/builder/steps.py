@@ -277,14 +277,21 @@ async def _run_gates(ctx: Context, job: Job, stage: Stage, commit: str) -> None:
 
 
 async def _commit(stage: Stage, job: Job, subject: str, *, log: str) -> None:
-    assert job.head and job.branch
+    """Commit the stage to the notes branch, and any change to the code to the branch that people review."""
+    assert job.base and job.head and job.branch
+    repository, tip, notes = stage.repository, job.tip or job.base, f"reknit/notes-{job.id}"
     progress = "\n".join(filter(None, (stage.read(PROGRESS), log)))
     stage.write({SPECIFICATION: job.specification, PLAN: documents.plan(job), PROGRESS: progress})
     message = f"{one_line(subject, 200)}\n\nReknit-Job: {job.id}\n"
-    head = await stage.repository.commit(await stage.tree(*documents.ALL), message, job.head)
-    await stage.repository.set_branch(job.branch, head)
-    await stage.repository.git("update-ref", "-d", _draft_ref(job))
-    job.head = head
+    head = await repository.commit(await stage.tree(*documents.ALL), message, job.head)
+    code = await stage.tree_with(job.base, documents.ALL)
+    if code != await repository.resolve(f"{tip}^{{tree}}"):
+        tip = await repository.commit_for_people(code, message, tip)
+    await repository.set_branch(notes, head)
+    if tip != job.tip:  # somebody may have checked it out, or added to it
+        await repository.set_branch(job.branch, tip)
+    await repository.git("update-ref", "-d", _draft_ref(job))
+    job.head, job.tip, job.notes = head, tip, notes
 
 
 def _draft_ref(job: Job) -> str:

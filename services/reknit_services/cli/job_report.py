@@ -53,6 +53,8 @@ def print_job(job: Job) -> None:
     if job.branch:
         commands = [gate.command for gate in job.gates if gate.command]
         say(f"To test: {' && '.join([f'git switch {job.branch}', *commands])}")
+    if job.notes:
+        say(f"To read its log: git show {job.notes}:./PROGRESS.md")
     if job.runs:
         cost = f"${job.cost:.2f}" if job.cost else "nothing that it reported"
         say(f"The coder ran {plural(job.runs, 'time')}, and cost {cost}.")

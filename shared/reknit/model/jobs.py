@@ -105,7 +105,9 @@ class Job(Record, kw_only=True):
     limits: Limits = msgspec.field(default_factory=Limits)
 
     codebase: str | None = None  # the same for every clone of a repository
-    branch: str | None = None
+    branch: str | None = None  # for people to review: the code, without the planning files
+    tip: str | None = None  # of that branch
+    notes: str | None = None  # the branch that holds `head`, with the planning files
     base: str | None = None
     head: str | None = None  # its last commit that passed
     draft: str | None = None  # the attempt in hand

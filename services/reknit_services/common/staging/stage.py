@@ -165,6 +165,11 @@ class Stage:
             await self._git("add", "--force", "--", *(self.repository.prefix + path for path in kept))
         return (await self._git("write-tree")).strip()
 
+    async def tree_with(self, commit: str, paths: Iterable[str]) -> str:
+        """Return the tree that was last stored, but with these paths as they are in that commit."""
+        await self._git("reset", "--quiet", commit, "--", *(self.repository.prefix + path for path in paths))
+        return (await self._git("write-tree")).strip()
+
     async def run(
         self, command: Sequence[str], *, seconds: float, stdin: bytes = b"", network: bool = False
     ) -> sandbox.Outcome:
