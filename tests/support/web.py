@@ -24,6 +24,7 @@ class Web(ThreadingHTTPServer):
         self.url = f"http://{address}:{self.server_port}"
         self.searches, self.visits = [], []
         self.search_status = 200
+        self.search_replies = []  # for the next searches: a status, a body and headers
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -67,8 +68,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _search(self, request):
         self.server.searches.append((request, self.headers))
+        with suppress(IndexError):
+            status, body, headers = self.server.search_replies.pop(0)
+            return self.reply(status, body.encode(), **headers)
         results = [{"url": self.server.url + path, "title": path} for path in self.server.pages]
-        self.reply(self.server.search_status, json.dumps({"results": results}).encode())
+        return self.reply(self.server.search_status, json.dumps({"results": results}).encode())
 
     def reply(self, status, body=b"", **headers):
         self.send_response(status)

@@ -1,6 +1,8 @@
+import asyncio
 import gzip
 import ssl
 import threading
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -10,6 +12,7 @@ from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
 from reknit.settings.evolve import ResearchSettings
 from reknit.util import paths
 from reknit_services.common import llm
+from reknit_services.research import web_search
 from reknit_services.research.fetch import Fetcher, is_allowed
 from reknit_services.research.rules import queries
 from support.evolutions import put
@@ -109,6 +112,72 @@ async def test_a_provider_that_refuses_says_how_to_fix_it(fleet, web):
     done = await research(fleet)
     assert done.status == "failed"
     assert "search.formats" in done.reason
+
+
+async def test_a_busy_provider_is_asked_again_after_the_wait_that_it_names(web, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(web_search, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+    web.search_replies = [(429, "", {"Retry_After": "7"}), (503, "", {})]
+    found = await web_search.search(ResearchSettings(**web.settings), ["a"])
+    assert (len(found.results["a"]), found.problems) == (3, [])
+    assert len(waits) == 2 and waits[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("provider", "reply", "reason"),
+    [
+        (
+            "tavily",
+            (432, '{"detail": {"error": "Key k1x is over its plan"}}', {}),
+            r"432 .Key \[REDACTED. is over",
+        ),
+        ("exa", (402, '{"requestId": "1", "error": "No credits left"}', {}), r"402 .No credits left.$"),
+        ("searxng", (429, "Too Many Requests", {"Retry_After": "3600"}), "3600 s; set server.limiter"),
+        (
+            "searxng",
+            (200, '{"results": [], "unresponsive_engines": [["google", "CAPTCHA"]]}', {}),
+            "google: CAPTCHA",
+        ),
+    ],
+)
+async def test_a_failed_search_gives_the_providers_own_reason(web, monkeypatch, provider, reply, reason):
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "k1x")
+    web.search_replies = [reply]
+    with pytest.raises(web_search.SearchFailed, match=reason):
+        await web_search.search(ResearchSettings(**web.settings | {"provider": provider}), ["a"])
+    assert len(web.searches) == 1
+
+
+async def test_searches_that_failed_are_named_in_the_specification(fleet, web):
+    web.search_replies = [(402, '{"error": "No credits left"}', {})] * 2
+    await fleet.start("research", research=web.settings)
+    text = (await research(fleet)).specification.markdown
+    assert "2 of 6 searches failed" in text and "No credits left" in text and "Sources: 3" in text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "header", "head"),
+    [
+        ("請求書の解析", "shift_jis", "", '<meta charset="Shift_JIS">'),
+        (
+            "Разбор счёта",
+            "cp1251",
+            "",
+            '<meta http-equiv="Content-Type" content="text/html; charset=windows-1251">',
+        ),
+        ("“Café”", "cp1252", "; charset=ISO-8859-1", ""),
+        ("Café", "utf-16", "", ""),
+        ("Café", "utf-8", "; charset=no-such", ""),
+    ],
+)
+async def test_a_page_is_decoded_by_its_declared_charset(web, text, encoding, header, head):
+    body = f"{head}<p>{text}</p>".encode(encoding)
+    web.pages["/old"] = lambda request: request.reply(200, body, Content_Type=f"text/html{header}")
+    assert (await Fetcher(ResearchSettings(**web.settings)).fetch(f"{web.url}/old")).text == text
 
 
 async def test_no_provider_is_stated(fleet):
@@ -241,7 +310,7 @@ async def test_a_build_is_researched_only_if_it_names_something_new(fleet, web, 
     assert "No research was needed" in familiar.specification and not web.searches
     new = await build(f"{TASK} with the Billfold API", approved=True)
     assert new.status == "complete" and f"{web.url}/docs/manual" in coder.prompt(1)
-    assert "- [ ] It adds up" in project.git("show", f"{new.branch}:SPECIFICATION.md")
+    assert "- [ ] It adds up" in project.git("show", f"{new.notes}:SPECIFICATION.md")
 
 
 async def test_a_specification_quotes_no_file_that_git_ignores(fleet):

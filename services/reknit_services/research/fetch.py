@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import httpx2 as httpx
+from w3lib.encoding import html_to_unicode
 
 from reknit import __version__
 from reknit.errors import Rejected
@@ -106,6 +107,6 @@ class Fetcher:
                 break
         if response.headers.get("content-encoding") == "gzip":
             body = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(body, limit)
-        text = body[:limit].decode(response.encoding or "utf-8", errors="replace")
+        _, text = html_to_unicode(kind, body[:limit])
         text = text.encode(errors="replace").decode()  # some codecs leave lone surrogates
         return await asyncio.to_thread(page_text.read, str(url), text, html="html" in kind)

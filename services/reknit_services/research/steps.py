@@ -66,7 +66,7 @@ async def _look_up(
     ctx: Context, task: str, questions: Sequence[Question], fetched: dict[str, Page | str]
 ) -> tuple[Findings, str]:
     queries = list(dict.fromkeys(phrasing for question in questions for phrasing in question.phrasings))
-    results = await search(ctx.settings.research, queries)
+    results, problems = await search(ctx.settings.research, queries)
     candidates = query_rules.ranked(results.values(), ctx.settings.research.official)
     waiting = candidates[:_PAGES]
     pages: dict[str, Page] = {}  # by their text, so that a mirror confirms nothing
@@ -83,7 +83,7 @@ async def _look_up(
     if findings is None:
         about = " ".join([task, *(question.phrasings[0] for question in questions[3:])])
         findings = await asyncio.to_thread(evidence.draw, about, read, found_by)
-    findings.queries = list(results)
+    findings.queries, findings.gaps = list(results), [*problems[:5], *findings.gaps]
     return findings, f"Searches: {len(results)}. Pages found: {len(candidates)}. Pages read: {len(read)}."
 
 
