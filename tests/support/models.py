@@ -14,6 +14,7 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.turns = list(turns)
         self.requests = []
+        self.loaded = []  # what Ollama's /api/ps lists
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def __enter__(self):
@@ -34,6 +35,11 @@ class ScriptedModel(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
+
+    def do_GET(self):
+        self.send_response(200 if self.path == "/api/ps" else 404)
+        self.end_headers()
+        self.wfile.write(json.dumps({"models": self.server.loaded}).encode())
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -69,10 +75,12 @@ def _anthropic(model, turn, id):
 
 def _responses(model, turn, id):
     if isinstance(turn, str):
-        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": turn}]}
+        text = {"type": "output_text", "text": turn, "annotations": []}
+        item = {"type": "message", "role": "assistant", "content": [text]}
     else:
         item = {"type": "function_call", "call_id": id, "name": turn[0], "arguments": json.dumps(turn[1])}
     response = {"id": id, "model": model, "output": [item], "usage": USAGE | {"total_tokens": 1100}}
+    response |= {"object": "response", "created_at": 1, "status": "completed"}
     return response, [
         {"type": "response.created", "response": {"id": id}},
         {"type": "response.output_item.done", "item": item},

@@ -84,11 +84,18 @@ async def test_a_build_from_the_command_line(fleet, project, processes, tmp_path
         "floats too",
     ):
         assert expected in report.out
-    assert "assert -1 == 3" in coder.prompt(2) and "Describe it" in coder.prompt(3).split("\n\n")[1]
+    assert "assert -1 == 3" in coder.prompt(2) and "Describe it" in coder.prompt(3).split("\n\n")[2]
 
     branch = f"reknit/build-{job['id']}"
     subjects = project.git("log", "--reverse", "--format=%s", f"main..{branch}").splitlines()
-    assert subjects[1:] == ["Write add", "Describe it", "Build complete"]
+    assert subjects == ["Write add", "Describe it"]
+    reviewed = set(project.git("diff", "--name-only", f"main...{branch}").split())
+    assert "calc.py" in reviewed and not reviewed & {
+        "SPECIFICATION.md",
+        "IMPLEMENTATION_PLAN.md",
+        "PROGRESS.md",
+    }
+    branch = f"reknit/notes-{job['id']}"
     logs = [project.git("show", f"{branch}~{back}:PROGRESS.md") for back in (2, 1, 0)]
     assert logs[1].startswith(logs[0]) and logs[2].startswith(logs[1]) and "Status: COMPLETE" in logs[2]
     assert "floats too" in project.git("show", f"{branch}:SPECIFICATION.md")
@@ -118,7 +125,7 @@ async def test_a_build_from_the_command_line(fleet, project, processes, tmp_path
 async def test_a_build_stops_and_says_why(build, project, step, given, runs, reason):
     job, coder = await build(step, **given)
     assert (job.status, coder.runs) == ("blocked", runs) and reason in job.reason
-    assert "Status: BLOCKED" in project.git("show", f"{job.branch}:PROGRESS.md")
+    assert "Status: BLOCKED" in project.git("show", f"{job.notes}:PROGRESS.md")
 
 
 async def test_a_gate_cannot_outlast_the_job(build):
@@ -174,7 +181,7 @@ async def test_clones_of_a_codebase_take_turns(fleet, project, tmp_path):
     told = [(event["job"], event["status"]) for event in await fleet.events() if "job" in event]
     assert told.index((first, "cancelled")) < told.index((second.id, "building"))
     await eventually(lambda: not is_running(marker))
-    assert "Status: CANCELLED" in project.git("show", f"reknit/build-{first}:PROGRESS.md")
+    assert "Status: CANCELLED" in project.git("show", f"reknit/notes-{first}:PROGRESS.md")
 
 
 @pytest.mark.parametrize("contained", [True, False])

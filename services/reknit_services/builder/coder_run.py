@@ -35,7 +35,9 @@ async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | N
 
     prompt = documents.prompt(assignment, await _lessons(ctx, job.task))
     seconds = budget.seconds_left(job)
-    report = await coders.run(ctx.settings, coders.Assignment(stage, ctx.workspace, prompt, seconds, dollars))
+    focus = job.commission.focus if job.commission else []
+    work = coders.Assignment(stage, ctx.workspace, prompt, seconds, dollars, focus)
+    report = await coders.run(ctx.settings, work)
     if owed := dollars if report.cut_off else report.cost:  # it may have spent all that it was allowed
         charge = partial(budget.charge, workspace=today[0], day=today[1], dollars=owed, now=ctx.now())
         await ctx.update(budget.SPENDING, today, charge)

@@ -1,1 +1,1 @@
-"""Turns tickets into proven fixes, watches them in production, and rolls back those that fail."""
+"""Turns tickets into fixes, watches them in production, and rolls back those that fail."""

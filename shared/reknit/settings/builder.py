@@ -44,6 +44,7 @@ class CoderSettings(SettingsSection):
     max_cost: float = Field(5, gt=0)  # The dollars that one job may spend.
     max_cost_per_day: float = Field(25, gt=0)  # The dollars for this workspace in one UTC day.
     input_price: float | None = Field(None, ge=0)  # Dollars for a million input tokens.
+    cached_input_price: float | None = Field(None, ge=0)  # The same for cached ones, if they cost less.
     output_price: float | None = Field(None, ge=0)  # Dollars for a million output tokens.
 
     @model_validator(mode="after")

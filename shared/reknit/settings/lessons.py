@@ -1,6 +1,6 @@
 """`[lessons]`, `[reflection]` and `[model]`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -38,3 +38,8 @@ class ModelSettings(SettingsSection):
     base_url: str | None = None  # The address of a compatible server.
     api_key_env: str | None = None  # The variable that holds the key, if not the provider's usual one.
     timeout_seconds: float = Field(60, gt=0)  # The time limit for one request.
+    # Which API an `openai:` model speaks. The default is `responses` at OpenAI, and `chat` elsewhere.
+    api: Literal["responses", "chat"] | None = None
+    # The room for thinking, on top of an answer. The default is 12,000 for Ollama and known thinking models.
+    thinking_tokens: int | None = Field(None, ge=0, le=1_000_000)
+    temperature: float | None = Field(None, ge=0, le=2)  # The default is the provider's.

@@ -1,5 +1,6 @@
 """What a coder is given, and what comes back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ class Assignment:
     prompt: str
     seconds: float
     budget: float  # dollars
+    focus: Sequence[str] = ()  # the files that the prompt quotes, the likeliest to change first
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class CoderResult:
     cost: float = 0  # also 0 if the coder does not tell
     failure: str | None = None
     cut_off: bool = False  # it was stopped before it could say what it had spent
+    refused: Sequence[str] = ()  # the files that its own permissions kept it from writing
 
 
 class Unmeasured(SettingsError):
@@ -41,8 +44,12 @@ class Unmeasured(SettingsError):
         )
 
 
-def priced(settings: CoderSettings, model: str, input_tokens: float, output_tokens: float) -> float:
-    """Return the dollars for these tokens, at the operator's prices."""
+def priced(
+    settings: CoderSettings, model: str, input_tokens: float, output_tokens: float, cached: float = 0
+) -> float:
+    """Return the dollars for these tokens, at the operator's prices. `cached` is part of the input."""
     if settings.input_price is None or settings.output_price is None:
         raise Unmeasured(f"no price is known for {model}")
-    return (input_tokens * settings.input_price + output_tokens * settings.output_price) / 1e6
+    cached = 0 if settings.cached_input_price is None else min(cached, input_tokens)
+    read = (input_tokens - cached) * settings.input_price + cached * (settings.cached_input_price or 0)
+    return (read + output_tokens * settings.output_price) / 1e6

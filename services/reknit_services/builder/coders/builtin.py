@@ -1,83 +1,60 @@
 """The built-in coder: the model under `[model]`, with tools that reach only the staged copy."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, ParamSpec
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from reknit import limits
-from reknit.client import skill_files
 from reknit.settings import Settings
-from reknit.util.text import one_line, trim
+from reknit.util.text import one_line
 from reknit_services.builder.coders.assignment import MAX_TURNS, Assignment, CoderResult, Unmeasured, priced
+from reknit_services.builder.coders.file_tools import FileTools
+from reknit_services.builder.rules import coder_output, replied_code
 from reknit_services.common import llm
 
 if TYPE_CHECKING:
-    from pydantic_ai.messages import ModelResponse
-
-P = ParamSpec("P")
+    from pydantic_ai import Agent
+    from pydantic_ai.messages import ModelMessage, ModelResponse
 
 _INSTRUCTIONS = (
-    "You change the files of a project, with the tools that you are given. Read before you edit. "
-    "You cannot run anything: others will test your work. End with one sentence on what you changed."
+    "You change a project's files by calling tools. Do not explain, and do not print code. Read a file "
+    "first only if the task does not show it. You cannot run anything. End with one short sentence."
 )
-_ANSWER_BYTES = 64 * limits.KIB
+_CUE = "Call edit_file now."
+_REMINDER = "No file has changed yet. Call edit_file or write_file to make the change."
+_ANSWER_TOKENS = 8192
+_REPEATS = 3  # of one call in a row, after which the model is going round in circles
 
 
-@dataclass(frozen=True)
-class Files:
-    root: Path
-
-    def list_files(self, folder: str = ".") -> str:
-        """List the files at or under a folder."""
-        return "\n".join(name for name, _ in skill_files.files(self._inside(folder)))
-
-    def read_file(self, path: str, first_line: int = 1) -> str:
-        """Read a text file, from a given line on."""
-        return "".join(self._inside(path).read_text().splitlines(keepends=True)[max(first_line, 1) - 1 :])
-
-    def write_file(self, path: str, text: str) -> str:
-        """Create a file, or replace all of its text."""
-        file = self._inside(path)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text)
-        return "Written."
-
-    def edit_file(self, path: str, old: str, new: str) -> str:
-        """Replace text that occurs exactly once in a file."""
-        text = self._inside(path).read_bytes().decode()
-        if "\r\n" in text and old.replace("\n", "\r\n") in text:  # `read_file` shows every break as \n
-            old, new = old.replace("\n", "\r\n"), new.replace("\r\n", "\n").replace("\n", "\r\n")
-        if text.count(old) != 1:
-            raise ValueError(f"`old` occurs {text.count(old)} times; it must occur once")
-        return self.write_file(path, text.replace(old, new))
-
-    def delete_file(self, path: str) -> str:
-        """Delete a file."""
-        self._inside(path).unlink()
-        return "Deleted."
-
-    def _inside(self, path: str) -> Path:
-        resolved = (self.root / path).resolve()
-        if not resolved.is_relative_to(self.root) or ".git" in resolved.relative_to(self.root).parts:
-            raise ValueError(f"{path} is outside the project")
-        return resolved
+class _OverBudget(Exception):
+    """The run has reached its spending cap."""
 
 
-def _answering(tool: Callable[P, str]) -> Callable[P, str]:
-    """Wrap a tool so that the model is told of its mistakes, and carries on."""
+@dataclass
+class _Conversation:
+    settings: Settings
+    agent: "Agent[None, str]"
+    budget: float
+    cost: float = 0
+    messages: "list[ModelMessage]" = field(default_factory=list)
 
-    @wraps(tool)
-    def answer(*args: P.args, **kwargs: P.kwargs) -> str:
-        try:
-            return trim(tool(*args, **kwargs), _ANSWER_BYTES)
-        except (OSError, ValueError, RuntimeError) as error:
-            return f"Error: {error}"
+    async def say(self, prompt: str) -> str | None:
+        """Return the model's last words once it has done with its tools, or None if it is stuck."""
+        from pydantic_ai.usage import UsageLimits
 
-    return answer
+        calls, limits = [], UsageLimits(request_limit=MAX_TURNS)
+        async with self.agent.iter(prompt, message_history=self.messages, usage_limits=limits) as turns:
+            async for node in turns:
+                if self.agent.is_call_tools_node(node):
+                    self.cost += _cost(self.settings, node.model_response)
+                    await llm.check_context(self.settings.model, turns.all_messages())
+                    calls.append([(it.tool_name, it.args) for it in node.model_response.tool_calls])
+                    if calls[-_REPEATS:] == calls[-1:] * _REPEATS:
+                        return None
+                elif self.agent.is_model_request_node(node) and self.cost >= self.budget:
+                    raise _OverBudget
+        self.messages = turns.all_messages()
+        return turns.result.output if turns.result else ""
 
 
 async def run(settings: Settings, work: Assignment) -> CoderResult:
@@ -85,36 +62,48 @@ async def run(settings: Settings, work: Assignment) -> CoderResult:
 
     from pydantic_ai import Agent, Tool
     from pydantic_ai.exceptions import AgentRunError
-    from pydantic_ai.usage import UsageLimits
 
-    files = Files(work.stage.workspace.resolve())
-    tools: list[Callable[..., str]] = [
-        *(files.list_files, files.read_file),
-        *(files.write_file, files.edit_file, files.delete_file),
-    ]
+    files = FileTools(work.stage.workspace.resolve())
     agent = Agent(
         model,
         instructions=_INSTRUCTIONS,
-        tools=[Tool(_answering(tool), takes_ctx=False, sequential=True) for tool in tools],
-        model_settings={"max_tokens": 8192},
+        tools=[Tool(tool, takes_ctx=False, sequential=True, max_retries=3) for tool in files.all()],
+        model_settings=llm.request_settings(settings.model, model, _ANSWER_TOKENS, cached=True),
     )
-    cost = 0.0
+    conversation = _Conversation(settings, agent, work.budget)
     try:
-        async with (
-            asyncio.timeout(work.seconds),
-            agent,
-            agent.iter(work.prompt, usage_limits=UsageLimits(request_limit=MAX_TURNS)) as conversation,
-        ):
-            async for node in conversation:
-                if Agent.is_call_tools_node(node):
-                    cost += _cost(settings, node.model_response)
-                elif Agent.is_model_request_node(node) and cost >= work.budget:
-                    return CoderResult(cost=cost, failure="reached the spending cap")
+        async with asyncio.timeout(work.seconds), agent:
+            said = await conversation.say(work.prompt + f"\n{_CUE}" * bool(work.focus))
+            if _is_only_talk(said, files, work) and not _apply_code(said, files, work):
+                said = await conversation.say(_REMINDER)
+                if _is_only_talk(said, files, work):
+                    _apply_code(said, files, work)
+    except _OverBudget:
+        failure = "reached the spending cap"
     except TimeoutError:
-        return CoderResult(cost=cost, failure=f"did not finish within {work.seconds:.3g} s")
+        failure = f"did not finish within {work.seconds:.3g} s"
     except AgentRunError as error:
-        return CoderResult(cost=cost, failure=f"failed: {one_line(str(error), 600)}")
-    return CoderResult(conversation.result.output if conversation.result else "", cost)
+        failure = f"failed: {one_line(llm.reason(error), 600)}"
+    else:
+        if said is not None or files.has_changed:
+            return CoderResult(said or "", conversation.cost)
+        failure = "kept repeating one call"
+    return CoderResult(cost=conversation.cost, failure=failure)
+
+
+def _is_only_talk(said: str | None, files: FileTools, work: Assignment) -> bool:
+    """Return whether the model was shown the code to change, and neither changed it nor gave up."""
+    return bool(work.focus and said and not files.has_changed and not coder_output.remarks(said).person)
+
+
+def _apply_code(said: str | None, files: FileTools, work: Assignment) -> bool:
+    """Put the code in a reply into the first quoted file that it fits, and return whether one did."""
+    for path in work.focus:
+        with suppress(OSError, ValueError):  # the file is not text
+            if text := replied_code.applied(said or "", path, source := files.read_file(path)):
+                files.edit_file(path, source, text)
+                return True
+    return False
 
 
 def _cost(settings: Settings, response: "ModelResponse") -> float:
@@ -125,4 +114,5 @@ def _cost(settings: Settings, response: "ModelResponse") -> float:
     if coder.input_price is None or coder.output_price is None:
         with suppress(LookupError, AssertionError):  # a model that pydantic-ai has no price for
             return float(response.cost().total_price)
-    return priced(coder, name, used.input_tokens, used.output_tokens)
+    written = used.cache_write_tokens / 4  # writing to a cache costs a quarter more than plain input
+    return priced(coder, name, used.input_tokens + written, used.output_tokens, used.cache_read_tokens)

@@ -4,8 +4,8 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,8 +18,12 @@ from reknit_services.builder.coders import claude_folder
 from reknit_services.builder.coders.assignment import MAX_TURNS, Assignment, CoderResult, Unmeasured, priced
 from reknit_services.common import sandbox
 from reknit_services.common.sandbox import Outcome
+from reknit_services.common.staging.stage import Stage
 
 _AIDER_TOKENS = re.compile(r"^Tokens: ([\d.]+k?) sent,.*?([\d.]+k?) received", re.MULTILINE)
+_AIDER_CHOICE = re.compile(r"AIDER_\w+|\w+_API_(?:KEY|BASE)|VERTEXAI_PROJECT")
+_AIDER_FILES = (".aider.conf.yml", ".env", ".aider/oauth-keys.env")
+_AGENTS_FOLDER = re.compile(r"(?<![\w/~])\.agents/")
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,19 @@ async def run(settings: CoderSettings, work: Assignment) -> CoderResult:
     stage, is_claude = work.stage, settings.use == "claude"
     if is_claude:
         work = replace(work, prompt=claude_folder.reworded(work.prompt))
+    in_agents = settings.use == "codex" and bool(_AGENTS_FOLDER.search(work.prompt))
+    if in_agents:
+        work = replace(work, prompt=_AGENTS_FOLDER.sub("dot-agents/", work.prompt))
+    before = await stage.tree() if is_claude else None
     with TemporaryDirectory(prefix="reknit-coder-") as notes:
         program = _PRESETS.get(settings.use or "", _command)(settings, work, Path(notes))
         name = program.command[0]
         if "/" not in name and not shutil.which(name, path=sandbox.search_path()):
             raise SettingsError(f"the coder {name!r} is not installed, or not on the builder's PATH")
-        with claude_folder.renamed(stage, work.workspace) if is_claude else nullcontext():
+        with (
+            claude_folder.renamed(stage, work.workspace) if is_claude else nullcontext(),
+            _agents_renamed(stage) if in_agents else nullcontext(),
+        ):
             await stage.make_repository()
             outcome = await sandbox.run_trusted(
                 [*program.command, *settings.args],
@@ -53,11 +64,27 @@ async def run(settings: CoderSettings, work: Assignment) -> CoderResult:
         if outcome.code is None:
             return CoderResult(failure=outcome.stopped, cut_off=not settings.is_free)
         report = program.read(outcome)
+    if report.refused and not report.failure:
+        told = f"was not allowed to write {one_line(', '.join(report.refused), 400)}"
+        is_all = await stage.tree() == before
+        report = replace(report, said=f"{report.said}\nIt {told}.", failure=told if is_all else None)
     if outcome.code and not report.failure:
         return replace(
             report, failure=f"exited with code {outcome.code}: {one_line(outcome.output[-600:], 600)}"
         )
     return report
+
+
+@contextmanager
+def _agents_renamed(stage: Stage) -> Iterator[None]:
+    """Show Codex `.agents/`, which its sandbox keeps read-only, as `dot-agents/`."""
+    real, neutral = stage.workspace / ".agents", stage.workspace / "dot-agents"
+    if os.path.lexists(real):
+        real.rename(neutral)
+    yield
+    if os.path.lexists(neutral):
+        shutil.rmtree(real, ignore_errors=True)
+        neutral.rename(real)
 
 
 def _command(settings: CoderSettings, work: Assignment, _notes: Path) -> Program:
@@ -81,7 +108,12 @@ def _claude(_settings: CoderSettings, work: Assignment, _notes: Path) -> Program
         result = next((each for each in _objects(outcome.stdout) if each.get("type") == "result"), {})
         said = str(result.get("result") or result.get("subtype") or "")
         failure = f"failed: {one_line(said, 600)}" if result.get("is_error") else None  # a 401 is a "success"
-        return CoderResult(said, float(result.get("total_cost_usd") or 0), failure)
+        denied = (
+            it for it in result.get("permission_denials") or () if it.get("tool_name") in ("Edit", "Write")
+        )
+        paths = (str(it.get("tool_input", {}).get("file_path")) for it in denied)
+        refused = list(dict.fromkeys(it.removeprefix(f"{work.stage.workspace}/") for it in paths))
+        return CoderResult(said, float(result.get("total_cost_usd") or 0), failure, refused=refused)
 
     command = [
         *("claude", "-p", "--output-format", "json", "--permission-mode", "acceptEdits"),
@@ -100,18 +132,28 @@ def _codex(settings: CoderSettings, _work: Assignment, notes: Path) -> Program:
     def read(outcome: Outcome) -> CoderResult:
         events = _objects(outcome.stdout)
         used = [event.get("usage", {}) for event in events if event.get("type") == "turn.completed"]
-        cost = sum(
-            priced(settings, "Codex", it.get("input_tokens", 0), it.get("output_tokens", 0)) for it in used
-        )
+        counts = "input_tokens", "output_tokens", "cached_input_tokens"
+        cost = sum(priced(settings, "Codex", *(it.get(name, 0) for name in counts)) for it in used)
         errors = [event.get("error") for event in events if event.get("type") == "turn.failed"]
         failure = f"failed: {one_line(str(errors[-1]), 600)}" if errors else None
-        return CoderResult(answer.read_text(errors="replace") if answer.exists() else "", cost, failure)
+        has_worked = any(event.get("item", {}).get("type", "error") != "error" for event in events)
+        is_untold = has_worked and not used and not settings.is_free  # a failed turn reports no tokens
+        said = answer.read_text(errors="replace") if answer.exists() else ""
+        return CoderResult(said, cost, failure, cut_off=is_untold)
 
     command = ["codex", "exec", "--json", "-s", "workspace-write", "-c", "features.hooks=false"]
     return Program([*command, "--ephemeral", "-o", str(answer)], read)
 
 
 def _aider(settings: CoderSettings, work: Assignment, notes: Path) -> Program:
+    files = (folder / name for folder in (Path.home(), work.stage.root) for name in _AIDER_FILES)
+    has_key = any(value and _AIDER_CHOICE.fullmatch(name) for name, value in os.environ.items())
+    if not (has_key or settings.args or any(map(Path.exists, files))):  # it would wait for a login
+        raise SettingsError(
+            "aider has no model and no key. Start reknit with a key such as ANTHROPIC_API_KEY, or set "
+            '`args = ["--model", "NAME"]` under [coder]'
+        )
+
     def read(outcome: Outcome) -> CoderResult:
         refusal = re.search(r"^litellm\.\w*Error.*", outcome.stdout, re.MULTILINE)  # it exits 0 all the same
         failure = (
@@ -132,7 +174,7 @@ def _aider(settings: CoderSettings, work: Assignment, notes: Path) -> Program:
         *("--no-gitignore", "--no-check-update", "--no-analytics", "--no-pretty", "--no-stream"),
         *("--no-detect-urls", "--no-show-model-warnings"),  # or it would open what an error message names
     ]
-    return Program(command, read)
+    return Program(command, read, {"BROWSER": "true"})  # `--yes-always` agrees to open one
 
 
 def _mini(_settings: CoderSettings, work: Assignment, notes: Path) -> Program:
@@ -144,7 +186,9 @@ def _mini(_settings: CoderSettings, work: Assignment, notes: Path) -> Program:
         ending = info.get("exit_status", "Submitted")  # it exits 0 when a limit stops it
         cost = float(info.get("model_stats", {}).get("instance_cost") or 0)
         failure = one_line(f"failed: {ending}: {last.get('content', '')}", 600)
-        return CoderResult(info.get("submission") or "", cost, None if ending == "Submitted" else failure)
+        words = (it.get("content") for it in whole.get("messages", ()) if it.get("role") == "assistant")
+        said = info.get("submission") or "\n".join([it for it in words if it and isinstance(it, str)][-2:])
+        return CoderResult(said, cost, None if ending == "Submitted" else failure)
 
     command = ["mini", "-t", work.prompt, "-y", "--exit-immediately", "-l", f"{max(work.budget, 0.0001):.4f}"]
     return Program([*command, "-o", str(trajectory)], read, {"MSWEA_CONFIGURED": "true"})

@@ -125,10 +125,11 @@ def assignment(job: Job, commands: Sequence[str]) -> str:
 
 
 def prompt(assignment: str, lessons: str) -> str:
+    """Return a coder's whole prompt. What is constant comes first, since servers reuse a common start."""
     way_out = (
-        "If this cannot be done without a person, print a line that starts with `NEEDS A PERSON:`, and why."
+        "Only if the task cannot be done without a person, print `NEEDS A PERSON:` and why, on one line."
     )
-    return "\n\n".join(filter(None, (assignment, lessons, way_out))) + "\n"
+    return "\n\n".join(filter(None, (way_out, assignment, lessons))) + "\n"
 
 
 def _gates(gates: Iterable[GateResult]) -> str:
