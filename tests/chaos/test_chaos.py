@@ -70,7 +70,13 @@ def furnish(workspace, web):
         "research": web.settings,
         "coder": {"command": [sys.executable, "-S", "-c", CODER]},
         "gates": {"test": shlex.join([sys.executable, "-m", "unittest", "discover", "-s", "tests"])},
-        "repair": {"auto": True, "mode": "apply", "allow_unsandboxed": True, "batch_seconds": 1},
+        "repair": {
+            "auto": True,
+            "mode": "apply",
+            "apply_unchecked": True,
+            "allow_unsandboxed": True,
+            "batch_seconds": 1,
+        },
     }
     for skill in SHOPS:
         path = f"skills/{skill}.py"
