@@ -26,7 +26,7 @@ x-worker: &worker
 
 services:
   nats:
-    image: nats:2.10-alpine
+    image: nats:2.15-alpine
     command: [nats-server, --config, /etc/reknit/single.conf]
     environment:  # NATS parses these, hence the inner quotes
       NATS_LISTEN: '"0.0.0.0:4222"'

@@ -99,7 +99,7 @@ def release(tmp_path, monkeypatch):
         web.shutdown()
 
 
-def test_the_official_release_is_fetched_where_there_is_no_apt(release, tmp_path, monkeypatch):
+def test_the_next_source_is_used_when_one_fails(release, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     fetched = binary.fetch([binary.from_debian, release[0]])
     assert fetched == tmp_path / "cache/reknit/nats-server"

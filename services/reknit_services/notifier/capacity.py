@@ -57,8 +57,9 @@ async def shortages(ctx: Context) -> dict[str, str]:
     """Return a warning for each stream or store that is full, or nearly, by its name."""
     found = {}
     for info in await streams.ours(ctx.bus):
-        name, limit, held = info["config"]["name"], info["config"]["max_msgs"], info["state"]["messages"]
-        if info["config"]["discard"] == "new" and held >= _NEARLY * limit > 0:
+        config, held, name = info["config"], info["state"]["messages"], info["config"]["name"]
+        limit = streams.capacity(held, info["state"]["bytes"], config["max_msgs"], config["max_bytes"])
+        if config["discard"] == "new" and held >= _NEARLY * limit > 0:
             found[name] = f"{name} holds {held:,} of {limit:,} messages; when it is full, it refuses more"
     account = await ctx.bus.jetstream("INFO")
     used, allowed = account["storage"], account["limits"]["max_storage"]

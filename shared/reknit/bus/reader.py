@@ -11,7 +11,7 @@ from nats.aio.msg import Msg
 from reknit.bus.connection import Bus
 from reknit.errors import BusUnavailable
 from reknit.limits import MIB
-from reknit.util import codec
+from reknit.util import codec, times
 
 NANOSECONDS = 1_000_000_000
 
@@ -55,6 +55,7 @@ class Reader:
         batch: int = _PULL_MESSAGES,
     ) -> None:
         self.caught_up = False  # once true, all that was stored when the reader opened has been returned
+        self.opened_at = 0.0  # by the server's clock
         self._bus = bus
         self._stream = stream
         self._batch = batch  # the most messages in one pull
@@ -75,15 +76,18 @@ class Reader:
         self._received = asyncio.Event()
         self._fault: str | None = None
         self._at_end = self._is_early = False
+        self._is_next_huge = False  # larger than a pull may be, so it is asked for by itself
         self._delivered = 0
         self._pending = 0  # how many more the server had, when it sent the latest
         self._pulls = 0
         self._pulled_at = 0.0
-        self._remaining = 0  # how many more messages the current pull may bring
+        self._asked = self._remaining = 0  # how many messages the current pull may bring, in all and still
 
     async def __aenter__(self) -> Self:
         created = await self._create()
         self._consumer = f"{self._stream}.{created['name']}"
+        self.opened_at = times.parse(created["created"])
+        self._batch = min(self._batch, created["config"].get("max_batch") or self._batch)  # a server's limit
         self.caught_up = self._at_end = created["num_pending"] == 0
         await self._exit.enter_async_context(self._bus.subscription(f"{self._inbox}.*", self._receive))
         return self
@@ -148,15 +152,17 @@ class Reader:
             await asyncio.sleep(_SLACK_SECONDS * self._pulls)
         # NATS 2.9 miscounts what is pending when keys are overwritten meanwhile, so until the end
         # has been seen, pulls also ask to be told as soon as there is nothing more.
+        self._asked, max_bytes = (1, 0) if self._is_next_huge else (self._batch, _PULL_BYTES)
+        self._is_next_huge = False
         request = {
-            "batch": self._batch,
-            "max_bytes": _PULL_BYTES,
+            "batch": self._asked,
+            "max_bytes": max_bytes,
             "expires": int((_PULL_SECONDS if self._at_end else _BACKLOG_PULL_SECONDS) * NANOSECONDS),
             "no_wait": not self._at_end,
         }
         self._pulls += 1
         self._pulled_at = time.monotonic()
-        self._remaining = self._batch
+        self._remaining = self._asked
         await self._bus.publish(
             f"$JS.API.CONSUMER.MSG.NEXT.{self._consumer}",
             codec.encode(request),
@@ -204,9 +210,11 @@ class Reader:
         status, description = headers.get("Status"), headers.get("Description", "")
         if status in ("404", "408"):
             was_cut_short = time.monotonic() - self._pulled_at >= _BACKLOG_PULL_SECONDS
-            self._at_end = self._at_end or self._remaining == self._batch or not was_cut_short
+            self._at_end = self._at_end or self._remaining == self._asked or not was_cut_short
         elif status and status.startswith("503") and not self._delivered and self._pulls <= _EARLY_PULLS:
             self._is_early = True  # a cluster has confirmed the consumer before this server knows of it
-        elif "MaxBytes" not in description and "Batch Completed" not in description:
+        elif "MaxBytes" in description:
+            self._is_next_huge = self._remaining == self._asked
+        elif "Batch Completed" not in description:
             self._fault = f"{status} {description}".splitlines()[0]  # nats-py may attach a further header
         self._remaining = 0

@@ -10,7 +10,7 @@ from typing import Any
 from reknit.bus.connection import Bus, Missing, NoResponders
 from reknit.bus.reader import NANOSECONDS, Reader, StreamEntry
 from reknit.errors import BusUnavailable
-from reknit.limits import DEDUP_SECONDS
+from reknit.limits import DEDUP_SECONDS, MIB
 from reknit.model.places import Bucket, Stream
 from reknit.util import times
 from reknit.util.text import plural
@@ -19,6 +19,8 @@ OURS = ("REKNIT_", "KV_reknit-", "OBJ_reknit-")
 
 _EPOCH = "reknit epoch "
 _FEW = 4
+_STREAM_SHARE, _BUCKET_SHARE = 0.06, 0.01
+_ASSUMED_STORAGE = 4096 * MIB
 _FIRST_STRETCH, _LONGEST_STRETCH = 64, 10_000
 
 
@@ -31,24 +33,29 @@ class Extent:
     limit: int
     size: int  # bytes
     first_at: float
+    byte_limit: int
+
+
+def capacity(messages: int, size: int, limit: int, byte_limit: int) -> int:
+    """Return how many messages would fill a stream, if they are like those that it holds."""
+    return min(limit, messages * byte_limit // size) if byte_limit > 0 and size else limit
 
 
 async def extent(bus: Bus, stream: str) -> Extent:
     info = await bus.jetstream(f"STREAM.INFO.{stream}")
     label = info["config"].get("description", "").removeprefix(_EPOCH)
     epoch = int(label) if label.isdigit() else int(times.parse(info["created"]) * 1e6)
-    state = info["state"]
-    limit, first_at = info["config"]["max_msgs"], times.parse(state["first_ts"]) if state["messages"] else 0
-    return Extent(
-        epoch, state["first_seq"], state["last_seq"], state["messages"], limit, state["bytes"], first_at
-    )
+    state, limit, byte_limit = info["state"], info["config"]["max_msgs"], info["config"]["max_bytes"]
+    first_at = times.parse(state["first_ts"]) if state["messages"] else 0
+    first, last = state["first_seq"], state["last_seq"]
+    return Extent(epoch, first, last, state["messages"], limit, state["bytes"], first_at, byte_limit)
 
 
 async def ensure(bus: Bus, place: Stream | Bucket, replicas: int = 1) -> None:
     """Create a stream or bucket unless it exists, and give it at least this many replicas.
 
-    Both are bounded by count alone: `max_age` deletes unprocessed messages, and on NATS 2.9
-    `max_bytes` evicts even when told to refuse.
+    Both are bounded by count alone, unless the account insists on more: `max_age` deletes unprocessed
+    messages, and on NATS 2.9 `max_bytes` evicts even when told to refuse.
     """
     config = _config(place) | {"num_replicas": replicas}
     name = str(config["name"])
@@ -60,7 +67,7 @@ async def ensure(bus: Bus, place: Stream | Bucket, replicas: int = 1) -> None:
         stored = None
     try:
         if stored is None:
-            await bus.jetstream(f"STREAM.CREATE.{name}", **config)
+            await _create(bus, config | await _required_limit(bus, place, replicas))
         elif stored["num_replicas"] < replicas:
             await bus.jetstream(f"STREAM.UPDATE.{name}", **stored | {"num_replicas": replicas})
     except BusUnavailable as refusal:
@@ -69,6 +76,29 @@ async def ensure(bus: Bus, place: Stream | Bucket, replicas: int = 1) -> None:
                 await extent(bus, name)  # another process got there first
                 return
         raise BusUnavailable(f"cannot create {name} with {plural(replicas, 'replica')}: {refusal}") from None
+
+
+async def _create(bus: Bus, config: dict[str, Any]) -> None:
+    try:
+        await bus.jetstream(f"STREAM.CREATE.{config['name']}", **config)
+    except BusUnavailable as refusal:
+        if "duplicates window" not in str(refusal):
+            raise
+        # The server's limit is not published. Left to choose, it takes that limit, or else two minutes.
+        await bus.jetstream(f"STREAM.CREATE.{config['name']}", **config | {"duplicate_window": 0})
+
+
+async def _required_limit(bus: Bus, place: Stream | Bucket, replicas: int) -> dict[str, int]:
+    """Return a share of the account's storage as `max_bytes`, if the account requires that."""
+    account = await bus.jetstream("INFO")
+    tier = account.get("tiers", {}).get(f"R{replicas}")
+    limits = (tier or account)["limits"]
+    if not limits.get("max_bytes_required"):
+        return {}
+    storage = limits["max_storage"] if limits["max_storage"] > 0 else _ASSUMED_STORAGE
+    share = int(storage * (_STREAM_SHARE if isinstance(place, Stream) else _BUCKET_SHARE)) // replicas
+    most = limits["storage_max_stream_bytes"]
+    return {"max_bytes": min(share, most) if most > 0 else share}
 
 
 async def set_limit(bus: Bus, stream: str, messages: int) -> None:

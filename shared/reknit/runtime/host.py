@@ -14,6 +14,7 @@ from reknit.errors import BusUnavailable, Stalled
 from reknit.model.places import Bucket, Stream
 from reknit.model.streams import BUCKETS, STREAMS
 from reknit.runtime import fleet_settings, retention
+from reknit.runtime.bus_clock import BusClock
 from reknit.runtime.checkpoints import CHECKPOINTS, retire_others
 from reknit.runtime.context import Context, Service, Session
 from reknit.runtime.pause import listening
@@ -44,6 +45,7 @@ class Host:
     notices: list[str] = field(default_factory=list)  # what companions want said once it is ready
     _contexts: dict[str, Context] = field(default_factory=dict)
     _has_joined: bool = False
+    _clock: BusClock = field(default_factory=BusClock)
 
     async def run(self) -> None:
         """Return once `stop` is set and the work in hand is done."""
@@ -81,6 +83,7 @@ class Host:
 
     async def _serve(self, bus: Bus) -> None:
         await self._provision(bus)
+        await self._clock.adjust(bus)
         workspace_id = paths.workspace_id(self.workspace)
         if self._has_joined and (
             fleet := await fleet_settings.current(bus)
@@ -98,6 +101,7 @@ class Host:
 
         own = Context(session, _HOUSEKEEPING, _HOUSEKEEPING, (), _log)
         jobs: list[tuple[Context, Service]] = [
+            (own, self._clock),
             (own, fleet_settings.Follow(self.settings)),
             (own, Interval("purge", _PURGE_SECONDS, retention.purge_old)),
             (own, Interval("make_room", retention.CHECK_SECONDS, retention.make_room)),

@@ -72,5 +72,5 @@ async def _surplus(ctx: Context, stream: str, limit: int | None) -> tuple[stream
     held = await streams.extent(ctx.bus, stream)
     if limit and limit != held.limit and held.messages <= _NEARLY_FULL * limit:
         await streams.set_limit(ctx.bus, stream, limit)  # the server would evict whatever exceeds it
-    limit = limit or held.limit
+    limit = streams.capacity(held.messages, held.size, limit or held.limit, held.byte_limit)
     return held, held.messages - int(_ROOMY * limit) if held.messages > _NEARLY_FULL * limit > 0 else 0

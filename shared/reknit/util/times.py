@@ -1,15 +1,22 @@
 """The clock, and reading and writing instants. Inside reknit an instant is Unix seconds."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 HOUR = 3600
 DAY = 24 * HOUR
 
-now = time.time
+now: Callable[[], float] = time.time
 """The one wall clock. Call it as `times.now()`, so that a test can move it."""
 
 _MILLISECONDS_FROM = 1e11  # as seconds this is the year 5138; as milliseconds, 1973
+
+
+def correct(seconds: float) -> None:
+    """Set `now` that far ahead of this machine's clock."""
+    global now
+    now = (lambda: time.time() + seconds) if seconds else time.time
 
 
 def parse(value: float | str) -> float:

@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 from reknit.errors import ReknitError
 from reknit.util import files, paths
 
-VERSION = "v2.10.27"
+VERSION = "v2.15.1"
 RELEASE = f"https://github.com/nats-io/nats-server/releases/download/{VERSION}"
 
 _PROGRAM = "nats-server"
@@ -34,7 +34,7 @@ def provide(setting: str | None = None) -> Path:
         raise ReknitError(f"server.binary is {setting!r}, which is not a program that can be run")
     folders = [*os.get_exec_path(), "/usr/sbin", str(paths.cache())]
     found = shutil.which(_PROGRAM, path=os.pathsep.join(folders))
-    return Path(found) if found else fetch([from_debian, from_release])
+    return Path(found) if found else fetch([from_release, from_debian])
 
 
 def version_of(program: Path) -> tuple[int, ...]:

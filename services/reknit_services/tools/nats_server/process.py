@@ -1,4 +1,4 @@
-"""Running nats-server, on loopback unless told otherwise, and starting it again if it dies."""
+"""Running nats-server, on loopback unless told otherwise, and starting it again when that is needed."""
 
 import asyncio
 import json
@@ -15,12 +15,13 @@ import structlog
 from reknit.bus import Bus
 from reknit.errors import BusUnavailable, ReknitError
 from reknit.settings.operations import ServerSettings
-from reknit.util import files, paths
+from reknit.util import files, paths, tasks
 from reknit.util.backoff import Backoff
 from reknit.util.processes import die_with_parent
 from reknit_services.common.network import address_of, is_loopback, listen
 from reknit_services.tools.nats_server import accounts
 from reknit_services.tools.nats_server.binary import provide, version_of
+from reknit_services.tools.nats_server.server_log import ServerLog
 
 DEFAULT_PORT = 4222
 
@@ -51,6 +52,7 @@ class Server:
         self.folder = folder
         self.port = port or free_port()
         self.process: asyncio.subprocess.Process | None = None
+        self._output: ServerLog | None = None
         self._binary = binary
         self._host = settings.host
         address = address_of(self._host, self.port)
@@ -75,16 +77,16 @@ class Server:
     async def start(self) -> None:
         _check_free(self._host, self.port)
         accounts.move_store(self.folder, self._account)
-        log = self.folder / "nats.log"
-        with log.open("wb") as output:
-            self.process = await asyncio.create_subprocess_exec(
-                *(self._binary, "--config", self.folder / "nats.conf"),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,  # Ctrl-C must reach the workers first
-                preexec_fn=die_with_parent(),
-            )
+        self.process = await asyncio.create_subprocess_exec(
+            *(self._binary, "--config", self.folder / "nats.conf"),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # Ctrl-C must reach the workers first
+            preexec_fn=die_with_parent(),
+        )
+        assert self.process.stdout
+        self._output = ServerLog(self.folder, self.process.stdout)
         for _ in range(_START_SECONDS * 50):
             if self.process.returncode is not None:
                 break
@@ -94,12 +96,18 @@ class Server:
                     return
             await asyncio.sleep(0.02)
         await self.stop()
-        raise ReknitError(f"nats-server did not start: {log.read_text(errors='replace').strip()[-500:]}")
+        raise ReknitError(f"nats-server did not start: {self._output.ending}")
 
     async def keep_running(self) -> None:
+        """Start the server again when it ends, and when a disk that it found full has room again."""
         backoff = Backoff(first=0.2)
-        while self.process:
-            _log.warning("nats-server ended; starting it again", status=await self.process.wait())
+        while self.process and self._output:
+            await tasks.race(self.process.wait(), self._output.room_again())
+            if self.process.returncode is None:
+                _log.warning("the disk has room again; restarting nats-server, which had run out")
+                await self.stop()
+            else:
+                _log.warning("nats-server ended; starting it again", status=self.process.returncode)
             await asyncio.sleep(backoff.delay())
             try:
                 await self.start()
@@ -114,6 +122,8 @@ class Server:
             except TimeoutError:
                 self.process.kill()
                 await self.process.wait()
+        if self._output:
+            await self._output.closed()
 
 
 @asynccontextmanager
