@@ -5,7 +5,7 @@ import pytest
 
 from reknit.artifacts import kinds
 from reknit.model import evolution as api
-from support.evolutions import NEED, Driver, draft, put, tree
+from support.evolutions import NEED, RULE, SKILL, Driver, agent, draft, price_cases, put, tree
 from support.waiting import eventually
 from support.web import Web, pages_about
 
@@ -46,6 +46,27 @@ async def test_a_person_hands_in_each_phase(fleet, processes, web, workspace):
 
     assert await processes.json("evolve", "check", path) == {"ok": True, "errors": [], "warnings": []}
     assert [(it["path"], it["registered"]) for it in await processes.json("catalog")] == [(path, True)]
+
+
+async def test_a_person_revises_and_tries_a_skill(fleet, processes, workspace):
+    put(workspace, "skills/prices/SKILL.md", SKILL)
+    put(workspace, "skills/prices/trial-cases.yaml", price_cases())
+    await fleet.start("evolve", "lessons", evolve={"trial_command": agent()})
+    await processes.run("lessons", "add", "Name the currency", "--skill", "prices")
+    staged = workspace / kinds.DRAFTS / (await processes.json("evolve", "revise", "prices", "--manual"))["id"]
+    assert "Name the currency" in (staged / "EVIDENCE.md").read_text()
+    (staged / "SKILL.md").write_text(SKILL + RULE)
+    said = (await processes.run("evolve", "submit", "lock")).out
+    assert f"+{RULE}" in said and "enabled, at skills/prices/SKILL.md (better)" in said
+    tried = (await processes.run("evolve", "trial", "prices")).out
+    assert "prices is better: passes went from 0 to 9 of 9" in tried
+
+
+async def test_the_catalog_takes_a_folder_and_says_where_it_looked(processes, workspace):
+    put(workspace, "plugins/shop/skills/prices/SKILL.md", SKILL)
+    put(workspace, "plugins/shop/agents/seller.md", draft("agent"))
+    assert ".agents/skills" in (await processes.run("catalog")).out
+    assert [it["type"] for it in await processes.json("catalog", "plugins")] == ["agent", "skill"]
 
 
 @pytest.mark.parametrize(("moment", "changed"), [("__init__", False), ("communicate", True)])

@@ -31,6 +31,24 @@ path.write_text(re.sub(r'TODO: [^"\\n]*', NEED + " when a month ends", text, cou
 """
 
 
+SKILL = "---\nname: prices\ndescription: Use when quoting a price.\n---\n\nRepeat the number in the task.\n"
+RULE, HARM, IDLE = "Always add EUR.\n", "Never answer.\n", "Be brief.\n"
+AGENT = """
+import sys
+text, _, task = sys.stdin.read().rpartition("## Task")
+print("no" if "Never answer" in text else task.split()[-1] + " EUR" * ("add EUR" in text))
+"""
+
+
+def agent():
+    """A command that does as `SKILL` and its rules say."""
+    return [sys.executable, "-S", "-c", AGENT]
+
+
+def price_cases(count=9, unit=" EUR"):
+    return "".join(f"- task: Quote {n}\n  pattern: ^{n}{unit}\n" for n in range(100, 100 + count))
+
+
 def coder():
     return {"command": [sys.executable, "-S", "-c", f"NEED, EXAMPLE = {NEED!r}, {EXAMPLE!r}{CODER}"]}
 
@@ -90,6 +108,9 @@ class Driver:
     async def start(self, kind="skill", **fields):
         usual = {"type": kind, "name": NAMES[kind], "need": NEED, "manual": True}
         return await self.act(api.START_EVOLUTION, **usual | fields)
+
+    async def revise(self, name="prices", **fields):
+        return await self.start(name=name, revise=True, **fields)
 
     async def to_lock(self, web, kind="skill", **fields):
         await self.start(kind, **fields)

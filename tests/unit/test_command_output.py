@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from reknit_services.common.agent_output import failure_in
 from reknit_services.common.run_command import Finished
-from reknit_services.tools.agent_output import failure_in
 
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
 RESULT = {

@@ -8,6 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from reknit.artifacts import placeholders
 from reknit.errors import Rejected
 from reknit.model.evolution import PHASES, ArtifactRefused, Wanted
 from reknit.model.incidents import IncidentRecurred
@@ -152,10 +153,43 @@ def test_no_sequence_of_requests_skips_a_gate():
         ("Write integration tests for payments", "pass"),
         ("Reviews integration with third parties", "pass"),
         ("a new skill", "abort"),
+        ("Integrate with Jira", "abort"),
+        ("Integrate PayPal payments with support for refunds", "pass"),
     ],
 )
 def test_evaluate_goes_by_what_an_artifact_does(wanted, outcome):
     assert need.evaluate(request(need=wanted), ENTRIES).outcome == outcome
+
+
+def test_evaluate_counts_meaning_and_names_the_nearest_on_a_pass():
+    asked = request(need="Find out why a report takes minutes to load")
+    assert "sql-tuner already" in need.evaluate(asked, ENTRIES, {"a.md": 0.85, "b.md": 0.1}).notes[0]
+    passed = need.evaluate(asked, ENTRIES, {"a.md": 0.3, "b.md": 0.1})
+    assert passed.outcome == "pass" and "nearest is the agent sql-tuner" in passed.notes[1]
+    pptx = CatalogEntry(type="skill", name="pptx", path="c.md", description="Creates and edits presentations")
+    assert need.evaluate(request(need="Make a PowerPoint slide deck"), [pptx]).outcome == "abort"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_left"),
+    [
+        (r"const left = /\[PLACEHOLDER\]/i;", False),
+        (r"Search for \[PLACEHOLDER\] and \[TODO\] with grep.", False),
+        ("const left = /TBD|[PLACEHOLDER]/;", False),
+        ("Match TBD|[PLACEHOLDER]|XXX in the text.", False),
+        ("The owner is [PLACEHOLDER].", True),
+        ("| Owner | [PLACEHOLDER] |", True),
+        ("Write to docs/[PLACEHOLDER]/index.md", True),
+        ("/* TODO: finish */", True),
+    ],
+)
+def test_a_marker_in_a_regular_expression_is_no_placeholder(line, is_left):
+    assert bool(placeholders.unfinished(line, "skill")) == is_left
+
+
+def test_an_agent_needs_no_task_tools_and_may_name_any_real_tool():
+    assert "TaskUpdate" not in draft("agent")
+    assert flaws("agent", draft("agent").replace("Grep", "Workflow, ScheduleWakeup")) == []
 
 
 def test_validate_aborts_on_an_overlap_and_offers_names_that_pass():
@@ -231,4 +265,4 @@ def test_triggers_are_sanitised_and_the_hour_passes():
     for now, queued in ((13_000, 1), (14_000, 2)):
         desk = suggestions.suggest(desk, suggestions.suggestion_from(recurred), 1, "w", "evo-2", now).state
         assert len(desk.queue) == queued
-    assert desk.queue[1].name == "handle-disk-full"
+    assert desk.queue[1].name == "r-guide"

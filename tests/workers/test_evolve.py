@@ -120,7 +120,7 @@ async def test_laws_3_and_6_no_artifact_without_routing_and_catalog(evolve, web,
     assert (await evolve.act(api.RESUME_EVOLUTION)).success
 
 
-async def test_law_4_sources_must_be_external_real_and_distinct(evolve, web, workspace):
+async def test_law_4_sources_must_be_real_and_distinct(evolve, web, workspace):
     await evolve.start()
     put(workspace, "notes.md", web.pages["/docs/manual"])
     real = web.findings()["claims"][2]["sources"][0]
@@ -134,11 +134,49 @@ async def test_law_4_sources_must_be_external_real_and_distinct(evolve, web, wor
         findings = web.findings()
         findings["claims"][2]["sources"] = [cheat]
         blocked = await evolve.act(api.SUBMIT_PHASE, findings=findings)
-        assert "2 of 3 confirmed external sources" in blocked.blockedReason
+        assert "2 of 3 confirmed sources" in blocked.blockedReason
     thin = web.findings() | {"queries": ["one", "One ", "two"], "risks": [], "decisions": [{"text": "Guess"}]}
     reason = (await evolve.act(api.SUBMIT_PHASE, findings=thin)).blockedReason
     assert all(words in reason for words in ("2 of 3 queries", "decisions", "risks"))
     assert (await evolve.act(api.SUBMIT_PHASE, findings=web.findings())).state == "locking"
+
+
+async def test_files_of_the_workspace_are_sources_unless_private_or_outside_it(evolve, workspace, tmp_path):
+    words = {name: f"Our {name} says that invoices are reconciled on the first day" for name in "abc"}
+    sources = [{"url": f"docs/{name}.md", "quote": quote} for name, quote in words.items()]
+    for source in sources:
+        put(workspace, source["url"], f"# Policy\r\n\r\n{source['quote']}.\r\n".encode("utf-8-sig"))
+    outside = put(tmp_path, "outside.md", words["c"])
+    (workspace / "link.md").symlink_to(outside)
+    for private in (".env", "memory/c.md", ".reknit/evolve/c.md"):
+        put(workspace, private, words["c"])
+
+    async def cite(**last):
+        cited = [*sources[:2], sources[2] | last]
+        decisions = [{"text": "d", "rationale": "r", "sources": cited}]
+        risks = [{"text": "r", "mitigation": "m", "sources": cited[:1]}]
+        findings = {"queries": list(words), "decisions": decisions, "risks": risks}
+        return await evolve.act(api.SUBMIT_PHASE, findings=findings)
+
+    await evolve.start()
+    for url in (str(outside), "link.md", ".env", "memory/c.md", ".reknit/evolve/c.md", "docs", "none.md"):
+        assert "2 of 3 confirmed sources" in (await cite(url=url)).blockedReason
+    assert "not on the page" in (await cite(quote="These words stand in none of the files")).blockedReason
+    assert "docs/c.md" in (await cite(url="./docs/c.md:3")).report
+
+
+@pytest.mark.parametrize("signs", [["AGENTS.md"], ["IDENTITY.md", "CLAUDE.md"]], ids=["Codex", "two"])
+async def test_a_skill_goes_where_the_runtimes_load_it_without_house_rules(evolve, web, workspace, signs):
+    for sign in signs:
+        put(workspace, sign, "Ours")
+    before, waiting = tree(workspace), await evolve.to_lock(web)
+    assert "TaskUpdate" not in (workspace / waiting.draft_path).read_text()
+    assert (await evolve.act(api.SUBMIT_PHASE, content=draft(house_rules=False))).success
+    folders = {path.parts[-4] for path in workspace.glob(".*/skills/*/SKILL.md")}
+    assert folders == ({".agents", ".claude"} if "CLAUDE.md" in signs else {".agents"})
+    assert len(catalog.scan(workspace)) == 1
+    await evolve.act(api.UNDO_EVOLUTION, id=waiting.id)
+    assert tree(workspace) == before
 
 
 async def test_law_5_every_artifact_meets_its_schema(evolve, web, workspace):
@@ -279,7 +317,9 @@ async def test_patterns_and_recurring_incidents_become_suggestions(fleet):
     await announce(
         fleet, PatternFound(pattern="Bisect flaky tests, password=hunter2hunter2", key="k", **told)
     )
-    recurred = {"pattern": "p", "kind": "timeout", "description": "Export stalls", "incidents": []}
+    recurred = {"pattern": "p", "kind": "quality", "description": "It scored low", "incidents": []}
+    bug = recurred | {"kind": "logic", "description": "KeyError: 'currency'"}
+    await announce(fleet, IncidentRecurred(incident="h", orderId="o", role="billing", **bug, **told))
     await announce(fleet, IncidentRecurred(incident="i", orderId="o", role="r", **recurred, **told))
 
     async def both():
@@ -287,6 +327,7 @@ async def test_patterns_and_recurring_incidents_become_suggestions(fleet):
 
     listed = await eventually(both)
     assert {(it.source, it.type) for it in listed} == {("pattern", "skill"), ("incidents", "skill")}
+    assert listed[1].name == "r-guide"
     assert "hunter2" not in repr(listed) and not any(it.evolution for it in listed)
 
 

@@ -12,7 +12,7 @@ from reknit.settings.lessons import ModelSettings
 from reknit.util.text import one_line
 
 if TYPE_CHECKING:
-    from pydantic_ai.messages import ModelMessage
+    from pydantic_ai.messages import ModelMessage, ModelResponse
     from pydantic_ai.models import Model
     from pydantic_ai.settings import ModelSettings as RequestSettings
 
@@ -46,6 +46,13 @@ async def model(settings: ModelSettings) -> "Model":
 
 async def ask(settings: ModelSettings, instructions: str, prompt: str, *, max_tokens: int = 300) -> str:
     """Ask the model one question, with no tools, and return its answer."""
+    return (await respond(settings, instructions, prompt, max_tokens=max_tokens)).text or ""
+
+
+async def respond(
+    settings: ModelSettings, instructions: str, prompt: str, *, max_tokens: int
+) -> "ModelResponse":
+    """Do as `ask` does, and return the whole response, which has its tokens and cost."""
     chosen = await model(settings)
 
     from pydantic_ai import Agent
@@ -60,7 +67,7 @@ async def ask(settings: ModelSettings, instructions: str, prompt: str, *, max_to
     except (AgentRunError, TimeoutError) as error:
         raise ModelFailed(f"{settings.name}: {one_line(reason(error)) or 'timed out'}") from None
     await check_context(settings, result.all_messages())
-    return result.output
+    return result.response
 
 
 def request_settings(

@@ -42,6 +42,8 @@ async def _take_report(ctx: Context, message: Message[Report]) -> None:
     attempt = rules.attempt_reported(message, order.attempts if order else [])
     agent = (attempt and attempt.agent) or (node.agent if node else message.name)
     role = order.role if order else trim(report.role or "", limits.NAME_BYTES)
+    if order and order.terms.trial:
+        agent = role = "(trials)"
     number = attempt.attempt if attempt else report.attempt or message.position.id
     rule = partial(rules.take_report, message=message, agent=agent, role=role)
     await ctx.update(ATTEMPT_COSTS, (order_id, message.name, str(number)[:40]), rule, expect_new=True)

@@ -43,7 +43,7 @@ async def _deliver(ctx: Context, seen: OrderState) -> None:
     attempt = seen.attempts[-1]
     if ctx.now() >= attempt.deadline:
         return await _time_out(ctx, seen)
-    order = seen if seen.briefing else await _briefed(ctx, seen)
+    order = seen if seen.briefing or seen.terms.trial else await _briefed(ctx, seen)
     if order is None or not order.is_with(attempt.nodeId, attempt.attempt):
         return None
     runners = {it.nodeId: instance for it, instance in order.runners}

@@ -6,11 +6,13 @@ from hashlib import sha256
 from pathlib import Path
 
 from reknit.artifacts import kinds
+from reknit.diagnosis import Redactor
 from reknit.errors import Rejected
 from reknit.model.evolution import Evolution
 from reknit.util import codec, files
 from reknit_services.common.artifacts import catalog
-from reknit_services.evolve.rules import drafts, registration
+from reknit_services.evolve.installed import stored_form
+from reknit_services.evolve.rules import drafts, edits, registration, revision
 from reknit_services.evolve.transaction import read, transaction
 
 
@@ -26,20 +28,25 @@ def write_schemas(workspace: Path) -> None:
 
 
 def write_report(workspace: Path, evolution: Evolution) -> None:
-    path = workspace / evolution.request.place.report
-    if read(path) != (report := evolution.report.encode()):
+    if evolution.request.revise:  # its evidence quotes orders, and so stays out of the repository
+        files.write_atomically(workspace / kinds.DRAFTS / ".gitignore", b"*\n")
+        path = (workspace / evolution.draft_path).with_name(revision.EVIDENCE_FILE)
+        files.write_atomically(path, evolution.report.encode(), private=True)
+    elif read(path := workspace / evolution.request.place.report) != evolution.report.encode():
         _keep_if_foreign(workspace, path, evolution.report)
-        files.write_atomically(path, report)
+        files.write_atomically(path, evolution.report.encode())
 
 
 def enable(workspace: Path, evolution: Evolution) -> None:
     assert evolution.draft
     place, content = evolution.request.place, evolution.draft.encode()
     with transaction(workspace) as changes:
-        if read(workspace / place.path) not in (None, content):
-            raise Rejected(f"another file has appeared at {place.path}")
+        for path in evolution.request.paths:
+            if read(workspace / path) not in (None, content):
+                raise Rejected(f"another file has appeared at {path}")
+        artifacts = {workspace / path: content for path in evolution.request.paths}
         # The artifact comes last, so that not even a power cut leaves it in use but unregistered.
-        changes.commit(_registers(workspace, evolution, present=True) | {workspace / place.path: content})
+        changes.commit(_registers(workspace, evolution, present=True) | artifacts)
         namesakes = [it for it in catalog.scan(workspace) if it.name.casefold() == place.name]
         if others := [it.path for it in namesakes if it.path != place.path]:
             raise Rejected(f"its name has since been taken by {others[0]}")
@@ -51,19 +58,59 @@ def enable(workspace: Path, evolution: Evolution) -> None:
 def withdraw(workspace: Path, evolution: Evolution) -> None:
     """Take out what an evolution that was undone, or aborted during Enable, has put in."""
     assert evolution.draft
-    place = evolution.request.place
-    artifact, report = workspace / place.path, workspace / place.report
+    artifacts = [workspace / path for path in evolution.request.paths]
+    report = workspace / evolution.request.place.report
     with transaction(workspace) as changes:
-        gone: dict[Path, bytes | None] = {}
+        gone = [artifact for artifact in artifacts if read(artifact) == evolution.draft.encode()]
         if evolution.undone:
-            _keep_if_foreign(workspace, artifact, evolution.draft)
+            for artifact in artifacts:
+                _keep_if_foreign(workspace, artifact, evolution.draft)
             _keep_if_foreign(workspace, report, evolution.report)
-            gone = {artifact: None, report: None}
-        elif read(artifact) == evolution.draft.encode():
-            gone = {artifact: None}
-        changes.commit(gone | _registers(workspace, evolution, present=False))
-    with suppress(OSError):
-        artifact.parent.rmdir()
+            gone = [*artifacts, report]
+        changes.commit(dict.fromkeys(gone) | _registers(workspace, evolution, present=False))
+    for artifact in artifacts:
+        with suppress(OSError):
+            artifact.parent.rmdir()
+
+
+def revise(workspace: Path, evolution: Evolution, redactor: Redactor) -> None:
+    """Make a revision's edit in each copy of its artifact, and keep the files as they were."""
+    assert evolution.draft and evolution.previous is not None
+    with transaction(workspace) as changes:
+        contents = _rows(workspace, evolution, evolution.draft, tried=bool(evolution.trial))
+        for number, path in enumerate(evolution.request.paths):
+            saved = (read(workspace / path) or b"").decode(errors="replace")
+            if (text := stored_form(redactor, saved)) == evolution.previous:
+                files.write_atomically(_backup(workspace, evolution, number), saved.encode(), private=True)
+                contents[workspace / path] = edits.applied(saved, text, evolution.draft).encode()
+            elif text != evolution.draft:
+                raise Rejected(f"{path} has changed since this revision began; restore it, or abort")
+        changes.commit(contents)
+    clear_draft(workspace, evolution)
+
+
+def revert(workspace: Path, evolution: Evolution, redactor: Redactor) -> None:
+    """Put back what a revision replaced, once it is undone or was aborted during Enable."""
+    assert evolution.draft and evolution.previous is not None
+    with transaction(workspace) as changes:
+        contents: dict[Path, bytes | None] = {}
+        for number, path in enumerate(workspace / it for it in evolution.request.paths):
+            saved = (read(path) or b"").decode(errors="replace")
+            if (text := stored_form(redactor, saved)) == evolution.draft:
+                reverted = edits.applied(saved, text, evolution.previous).encode()
+            elif evolution.undone and saved and text != evolution.previous:
+                _keep_if_foreign(workspace, path, evolution.draft)
+                reverted = evolution.previous.encode()
+            else:
+                continue
+            contents[path] = read(_backup(workspace, evolution, number)) or reverted
+        if contents:
+            changes.commit(contents | _rows(workspace, evolution, evolution.previous, tried=False))
+
+
+def mark_tried(workspace: Path, evolution: Evolution) -> None:
+    with transaction(workspace) as changes:
+        changes.commit(_rows(workspace, evolution, None, tried=True))
 
 
 def check_staged(workspace: Path, evolution: Evolution) -> None:
@@ -96,6 +143,20 @@ def _registers(workspace: Path, evolution: Evolution, *, present: bool) -> dict[
         if new != (old or b""):
             contents[path] = new if new or path.is_symlink() else None
     return contents
+
+
+def _rows(
+    workspace: Path, evolution: Evolution, text: str | None, *, tried: bool
+) -> dict[Path, bytes | None]:
+    registers = {workspace / file: read(workspace / file) for file in (kinds.ROUTING, kinds.CATALOG)}
+    place = evolution.request.place
+    return {
+        path: registration.updated(old, place, text, tried=tried) for path, old in registers.items() if old
+    }
+
+
+def _backup(workspace: Path, evolution: Evolution, number: int) -> Path:
+    return workspace / kinds.DRAFTS / "replaced" / f"{evolution.id}-{number}.md"
 
 
 def _keep_if_foreign(workspace: Path, path: Path, ours: str) -> None:

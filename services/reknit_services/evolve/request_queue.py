@@ -7,8 +7,13 @@ from reknit.bus import buckets
 from reknit.errors import NotFound, Rejected
 from reknit.model.evolution import ARTIFACTS, EVOLUTIONS, QUEUES, Evolution, Published, Request
 from reknit.runtime import Context
-from reknit.util import codec
+from reknit.util import codec, names
+from reknit_services.evolve import installed
 from reknit_services.evolve.rules import lifecycle, suggestions
+
+
+def new_id() -> str:
+    return suggestions.PREFIX + names.new_id()[:12]
 
 
 async def add(ctx: Context, request: Request) -> Evolution:
@@ -41,6 +46,8 @@ async def find(ctx: Context, id: str | None) -> Evolution:
             f"this workspace has no evolution {id!r}" if id else "this workspace has no evolutions"
         )
     live = [it for it in named if not it.ended] or [it for it in named if id and it.success and not it.undone]
+    if live and live[-1].ended:
+        return live[-1]
     return min(live, key=lambda it: it.started is None) if live else named[-1]
 
 
@@ -48,19 +55,28 @@ async def receive(ctx: Context) -> None:
     """Queue what other workspaces publish, for this one's own gates, and undo what they withdraw."""
     if not (wanted := ctx.settings.evolve.subscribe):
         return
-    here = {it.request.origin: it for it in await everything(ctx) if it.request.origin}
+    own = await everything(ctx)
+    here = {it.request.origin: it for it in own if it.request.origin}
     offered = [codec.decode(data, Published) for data in (await buckets.scan(ctx.bus, ARTIFACTS)).values()]
     for origin in here.keys() - {artifact.evolution for artifact in offered}:
-        await ctx.amend(
-            EVOLUTIONS, (ctx.workspace_id, here[origin].id), partial(lifecycle.recall, now=ctx.now())
-        )
+        if not lifecycle.later_revision(here[origin], own):
+            key = ctx.workspace_id, here[origin].id
+            await ctx.amend(EVOLUTIONS, key, partial(lifecycle.recall, now=ctx.now()))
     for artifact in offered:
         is_new = artifact.workspace != ctx.workspace_id and artifact.evolution not in here
-        if is_new and (wanted is True or artifact.type in wanted):
+        if is_new and (wanted is True or artifact.type in wanted) and _applies(ctx, artifact):
             try:
                 await add(ctx, _request_for(artifact, ctx))
             except Rejected:  # the queue is full; this runs again when it moves
                 return
+
+
+def _applies(ctx: Context, artifact: Published) -> bool:
+    """Return whether an artifact is new, or revises the very text that this workspace has."""
+    try:
+        return not artifact.revises or installed.find(ctx, artifact.name).version == artifact.revises
+    except (OSError, NotFound, Rejected):
+        return False
 
 
 async def _record(ctx: Context, request: Request) -> Evolution:
@@ -79,6 +95,7 @@ def _request_for(artifact: Published, ctx: Context) -> Request:
         name=artifact.name,
         need=artifact.need,
         category=artifact.category,
+        revise=bool(artifact.revises),
         created=ctx.now(),
         trigger=f"Workspace {artifact.workspace} published it",
         origin=artifact.evolution,

@@ -3,31 +3,40 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from reknit.artifacts import kinds
 from reknit.errors import Rejected, ReknitError
+from reknit.lessons import semantic
 from reknit.model.change import Change
 from reknit.model.evolution import CONTENT_LENGTH, EVOLUTIONS, Evolution, Phase
 from reknit.model.jobs import CANCEL_JOB, COMMISSION, JOBS, Commission, OfJob
 from reknit.model.places import Endpoint, Reply, Request
 from reknit.model.research import RESEARCH, START_RESEARCH, Inquiry
+from reknit.model.trials import TRIALS
 from reknit.runtime import Context
+from reknit.settings.evolve import EvolveSettings
 from reknit.util import codec, tasks
+from reknit.util.text import plural
 from reknit_services.common import sandbox
 from reknit_services.common.artifacts import catalog, parser
 from reknit_services.common.artifacts.catalog import CatalogEntry
 from reknit_services.common.staging.stage import private_places
-from reknit_services.evolve import install
-from reknit_services.evolve.rules import drafts, lifecycle, need, quality, templates
+from reknit_services.evolve import install, installed, revision_steps, runtimes, trial_steps
+from reknit_services.evolve.rules import drafts, edits, lifecycle, need, quality, revision, templates
 from reknit_services.evolve.rules import research as research_gate
 from reknit_services.evolve.rules.lifecycle import GateVerdict
 from reknit_services.evolve.rules.quality import SmokeTest
 
 _STARTUP_SECONDS = 15  # for another worker to appear
+_EMBED_SECONDS = 30
+_NO_EVIDENCE = "No failure, correction or lesson that a drafter may see is tied to it. "
 
 
 async def advance(ctx: Context, evolution: Evolution) -> Change[Evolution] | None:
@@ -47,20 +56,37 @@ async def failed(ctx: Context, evolution: Evolution, reason: str) -> Change[Evol
 
 
 async def evaluate(ctx: Context, evolution: Evolution) -> GateVerdict:
-    return await asyncio.to_thread(need.evaluate, evolution.request, await _entries(ctx))
+    if evolution.request.revise:
+        return await revision_steps.evaluate(ctx, evolution)
+    request, entries = evolution.request, await _entries(ctx)
+    closeness: Mapping[str, float] = {}
+    if index := semantic.index_for(ctx.settings.lessons.embeddings, ctx.workspace):
+        texts = {it.path: it.summary for it in need.rivals_of(request, entries)}
+        closeness = await asyncio.to_thread(index.closeness_of_texts, texts, request.need, _EMBED_SECONDS)
+    return await asyncio.to_thread(need.evaluate, request, entries, closeness)
 
 
 async def validate(ctx: Context, evolution: Evolution) -> GateVerdict:
-    occupied = os.path.lexists(ctx.workspace / evolution.request.place.path)
+    request = evolution.request
+    if request.revise:
+        return await revision_steps.validate(ctx, evolution)
+    if request.type == "skill":
+        folders = runtimes.skill_folders(ctx.workspace, ctx.settings.evolve)
+        request.at, *request.copies = (f"{folder}/{request.name}/SKILL.md" for folder in folders)
+    occupied = any(os.path.lexists(ctx.workspace / path) for path in request.paths)
     return await asyncio.to_thread(need.validate, evolution.request, await _entries(ctx), occupied=occupied)
 
 
 async def obtain(ctx: Context, evolution: Evolution) -> GateVerdict | None:
     request = evolution.request
+    if request.revise and not evolution.handedIn and (passed := await revision_steps.obtain(ctx, evolution)):
+        return passed
     if request.origin:
         findings, refused = (await _original(ctx, evolution)).findings, []
     elif request.manual and not evolution.handedIn:
-        return GateVerdict("wait", action=f"{research_gate.HAND_IN}.")
+        return GateVerdict("wait", action=f"{_NO_EVIDENCE * request.revise}{research_gate.HAND_IN}.")
+    elif request.revise and not evolution.handedIn and not ctx.settings.research.provider:
+        return GateVerdict("block", [_NO_EVIDENCE.rstrip(". ")], research_gate.MORE)
     else:
         inquiry = Inquiry(
             id=_work_id(evolution),
@@ -89,7 +115,8 @@ async def lock(ctx: Context, evolution: Evolution) -> GateVerdict | None:
         await _wait(ctx, evolution, ctx.wait_for(JOBS, job.id, lambda it: not it or it.ended))
         return None
     install.write_report(ctx.workspace, evolution)
-    install.write_schemas(ctx.workspace)
+    if not evolution.request.revise:
+        install.write_schemas(ctx.workspace)
     if evolution.request.origin:
         draft = (await _original(ctx, evolution)).draft
     elif evolution.draft is not None:
@@ -108,37 +135,67 @@ async def lock(ctx: Context, evolution: Evolution) -> GateVerdict | None:
         return GateVerdict("retry", [f"The draft must have 1 to {CONTENT_LENGTH:,} characters"])
     await asyncio.to_thread(import_module, "jsonschema")
     draft = ctx.redactor.text(draft)
-    return drafts.lock(evolution.request, draft, house_rules=ctx.settings.evolve.house_rules)
+    if evolution.previous is not None:
+        return drafts.lock_revision(evolution.request, evolution.previous, draft)
+    return drafts.lock(evolution.request, draft, house_rules=_settings(ctx, evolution).house_rules)
 
 
 async def verify(ctx: Context, evolution: Evolution) -> GateVerdict:
-    settings = ctx.settings.evolve
-    document = parser.read(evolution.request.type, evolution.draft or "")
-    if problems := await asyncio.to_thread(quality.problems, document, await _entries(ctx), settings):
+    form = await _verify_form(ctx, evolution)
+    if form.outcome != "pass":
+        return form
+    while not isinstance(found := await trial_steps.verify(ctx, evolution), GateVerdict):
+        await ctx.wait_for(TRIALS, (found.workspace, found.id), lambda it: not (it and it.is_running))
+    return replace(found, notes=[*form.notes[:8], *found.notes]) if found.outcome == "pass" else found
+
+
+async def _verify_form(ctx: Context, evolution: Evolution) -> GateVerdict:
+    """Check that the draft is finished and its examples work. A revision answers for its own changes."""
+    settings, kind = _settings(ctx, evolution), evolution.request.type
+    document, check = parser.read(kind, evolution.draft or ""), partial(quality.problems)
+    tests = quality.smoke_tests(document)
+    if evolution.previous is not None:
+        old = parser.read(kind, evolution.previous)
+        check, before = partial(quality.new_problems, old), quality.smoke_tests(old)
+        tests = [
+            it
+            for it in tests
+            if not any((it.source, it.command) == (was.source, was.command) for was in before)
+        ]
+    if problems := await asyncio.to_thread(check, document, await _entries(ctx), settings):
         return GateVerdict("retry", problems)
-    trials = quality.smoke_tests(document)
-    if any(it.executes for it in trials) and not (settings.allow_unsandboxed or await sandbox.bubblewrap()):
+    if any(it.executes for it in tests) and not (settings.allow_unsandboxed or await sandbox.bubblewrap()):
         action = (
             "Install it, or set `allow_unsandboxed = true` under [evolve]; then run `reknit evolve resume`."
         )
         return GateVerdict("block", ["The draft has code to run, and bubblewrap does not work here"], action)
-    for program in {trial.command[0] for trial in trials}:
+    for program in {test.command[0] for test in tests}:
         if not shutil.which(program, path=sandbox.search_path()):
             raise Rejected(f"checking the draft needs {program}, which is not installed")
-    if problems := [why for trial in trials if (why := await _try(ctx, trial))]:
+    if problems := [why for test in tests if (why := await _try(ctx, test))]:
         return GateVerdict("retry", problems)
     return GateVerdict(
-        "pass", ["It is complete, and all that it names exists", *(f"Tried {it.subject}" for it in trials)]
+        "pass", ["It is complete, and all that it names exists", *(f"Tried {it.subject}" for it in tests)]
     )
 
 
 async def enable(ctx: Context, evolution: Evolution) -> GateVerdict:
+    request = evolution.request
+    if edits.version(evolution.draft or "") in (await installed.history(ctx, request.name)).worse:
+        return GateVerdict("abort", ["This text has been found to be worse"])
     if reasons := lifecycle.needs_approval(evolution):
         install.stage(ctx.workspace, evolution, evolution.draft or "")
         action = f"Read {evolution.draft_path}, then run `reknit evolve approve` or `reknit evolve abort`."
         return GateVerdict("block", [*reasons, "So it waits for a person's approval"], action)
+    if request.revise:
+        await asyncio.to_thread(install.revise, ctx.workspace, evolution, ctx.redactor)
+        await revision_steps.note_version(ctx, request.place)
+        evolution.absorbed = revision.absorbed(evolution)
+        retired = [f"It absorbs {plural(len(it), 'lesson')}"] if (it := evolution.absorbed) else []
+        return GateVerdict("pass", [f"{' and '.join(request.paths)} now has the new text", *retired])
     await asyncio.to_thread(install.enable, ctx.workspace, evolution)
-    notes = [f"{evolution.request.place.path} is registered, and was discovered"]
+    notes = [f"{request.place.path} is registered, and was discovered"]
+    notes += [f"It is also at {path}" for path in request.copies]
     if evolution.request.type == "hook":
         notes.append("It runs once you name it under `hooks` in .claude/settings.json")
     return GateVerdict("pass", notes)
@@ -175,7 +232,12 @@ async def _tidy(ctx: Context, evolution: Evolution) -> None:
     if evolution.phase == "locking" and not evolution.request.manual:
         with suppress(ReknitError):  # there may be no such job, or no builder
             await ctx.call(CANCEL_JOB.at(ctx.workspace_id), OfJob(_work_id(evolution, turns_ago=1)))
-    if evolution.phase == "enabling":
+    if evolution.phase == "verifying":
+        await trial_steps.call_off(ctx, evolution)
+    if evolution.phase == "enabling" and evolution.request.revise:
+        await asyncio.to_thread(install.revert, ctx.workspace, evolution, ctx.redactor)
+        await revision_steps.note_version(ctx, evolution.request.place)
+    elif evolution.phase == "enabling":
         await asyncio.to_thread(install.withdraw, ctx.workspace, evolution)
 
 
@@ -186,6 +248,13 @@ async def _original(ctx: Context, evolution: Evolution) -> Evolution:
     return original
 
 
+def _settings(ctx: Context, evolution: Evolution) -> EvolveSettings:
+    """Return the settings, with no house rules for an artifact that goes where their tools do not exist."""
+    request, settings = evolution.request, ctx.settings.evolve
+    is_elsewhere = any(not path.startswith(kinds.folder(request.type)) for path in request.paths)
+    return settings.model_copy(update={"house_rules": False}) if is_elsewhere else settings
+
+
 async def _entries(ctx: Context) -> list[CatalogEntry]:
     return await asyncio.to_thread(catalog.scan, ctx.workspace)
 
@@ -194,15 +263,14 @@ async def _ask_for_draft(ctx: Context, evolution: Evolution) -> GateVerdict | No
     request = evolution.request
     if request.manual:
         return GateVerdict("wait", action=_hand_in(ctx, evolution))
+    schema = codec.pretty(drafts.schema(request.type)).decode()
+    beside = {"RESEARCH.md": evolution.report, "rules.schema.json": schema}
+    beside = {revision.EVIDENCE_FILE: evolution.report} if request.revise else beside
     commission = Commission(
         id=_work_id(evolution),
-        task=f"Write the {request.type} {request.name}",
+        task=f"{'Revise' if request.revise else 'Write'} the {request.type} {request.name}",
         brief=drafts.brief(evolution),
-        files={
-            request.place.file_name: _starting_point(ctx, evolution),
-            "RESEARCH.md": evolution.report,
-            "rules.schema.json": codec.pretty(drafts.schema(request.type)).decode(),
-        },
+        files={request.place.file_name: _starting_point(ctx, evolution), **beside},
         cause=evolution.event,
         refs=[evolution.id],
     )
@@ -216,23 +284,27 @@ async def _ask_for_draft(ctx: Context, evolution: Evolution) -> GateVerdict | No
 def _hand_in(ctx: Context, evolution: Evolution) -> str:
     if not (ctx.workspace / evolution.draft_path).exists():
         install.stage(ctx.workspace, evolution, _starting_point(ctx, evolution))
+    if evolution.request.revise:
+        beside = f"by the {revision.EVIDENCE_FILE} beside it"
+        return f"Edit {evolution.draft_path} {beside}, then run `reknit evolve submit lock`."
     return f"Finish {evolution.draft_path}, then run `reknit evolve submit lock`."
 
 
 def _starting_point(ctx: Context, evolution: Evolution) -> str:
-    house_rules = ctx.settings.evolve.house_rules
-    return evolution.refusedDraft or templates.template(evolution.request, house_rules=house_rules)
+    house_rules = _settings(ctx, evolution).house_rules
+    earlier = evolution.refusedDraft or evolution.previous
+    return earlier or templates.template(evolution.request, house_rules=house_rules)
 
 
-async def _try(ctx: Context, trial: SmokeTest) -> str | None:
+async def _try(ctx: Context, test: SmokeTest) -> str | None:
     with TemporaryDirectory(prefix="reknit-", ignore_cleanup_errors=True) as folder:
-        Path(folder, trial.file).write_text(trial.source, "utf-8")
+        Path(folder, test.file).write_text(test.source, "utf-8")
         outcome = await sandbox.run(
-            [*trial.command, trial.file],
+            [*test.command, test.file],
             Path(folder),
             seconds=ctx.settings.evolve.example_seconds,
-            stdin=trial.stdin.encode(),
+            stdin=test.stdin.encode(),
             hidden=await private_places(ctx.workspace, ctx.settings),
         )
-    why = trial.objection(outcome.code, outcome.stdout, outcome.stopped or outcome.stderr)
+    why = test.objection(outcome.code, outcome.stdout, outcome.stopped or outcome.stderr)
     return why and ctx.redactor.text(why)

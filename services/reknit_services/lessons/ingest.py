@@ -54,6 +54,8 @@ async def take_report(ctx: Context, message: Message[Report]) -> None:
     report = message.body
     assert report.status is not None
     known = await task_lookup.look_up(ctx, message.name, report.role, report.orderId)
+    if known.is_trial:
+        return
     score = 100 if report.quality is None else report.quality
     is_poor = report.status == "completed" and score < ctx.settings.recovery.min_quality
     if is_poor and known.is_ours:

@@ -11,6 +11,7 @@ from reknit.model import lessons as api
 from reknit.model.alerts import AlertRaised
 from reknit.model.change import Change, Message
 from reknit.model.events import events
+from reknit.model.evolution import EvolutionEnabled, EvolutionUndone
 from reknit.model.ledger import (
     CALL_BATCHES,
     SKILL_RECORDS,
@@ -31,6 +32,7 @@ from reknit.model.lessons import (
     identity,
 )
 from reknit.model.outcomes import BRIEF, NODE_REPORTS, AttemptEnded, OrderRecovered, Report
+from reknit.model.places import Topic
 from reknit.model.streams import INTERNAL, REPORTS
 from reknit.model.tickets import TicketOpened, TicketRegressed, TicketResolved
 from reknit.model.usage_notes import USAGE_NOTES, SkillNotes
@@ -40,6 +42,9 @@ from reknit_services.common.lessons.known_bugs import Error
 from reknit_services.lessons import ingest, maintenance, publish
 from reknit_services.lessons.api import add, brief, find, revoke, show
 from reknit_services.lessons.rules import deduplication, extract, lifecycle, public_keys, usage_notes
+
+Revision = EvolutionEnabled | EvolutionUndone
+_REVISIONS: Topic[Revision] = events(EvolutionEnabled, EvolutionUndone)
 
 worker = Worker(
     "lessons",
@@ -204,6 +209,19 @@ async def follow_verdict(ctx: Context, message: Message[ErrorBlamed]) -> None:
         why = f"the error is the {verdict.fault}'s fault"
         retire = partial(lifecycle.retire, status="expired", why=why, cause=verdict.id)
         await ctx.update(LESSONS, extract.misuse_id(verdict.skill, verdict.fingerprint), retire)
+
+
+@worker.on(_REVISIONS, name="follow_revision")
+async def follow_revision(ctx: Context, message: Message[Revision]) -> None:
+    """Retire the lessons that a skill's revision has absorbed, and bring them back if it is undone."""
+    event = message.body
+    if isinstance(event, EvolutionEnabled):
+        rule = partial(lifecycle.absorb, skill=event.name)
+    else:
+        rule = partial(lifecycle.release, settings=ctx.settings.lessons, now=ctx.now())
+    for id in event.absorbed:
+        change = partial(rule, evolution=event.evolution, cause=event.id)
+        await ctx.update(LESSONS, id, change, once=message.position)
 
 
 @worker.on_due(LESSONS)

@@ -13,7 +13,8 @@ from reknit.runtime import Context
 from reknit.util import codec
 from reknit.util.text import fenced
 from reknit_services.common import llm
-from reknit_services.research import codebase
+from reknit_services.common.staging.stage import private_places
+from reknit_services.research import codebase, workspace_files
 from reknit_services.research.fetch import Fetcher
 from reknit_services.research.rules import evidence
 from reknit_services.research.rules import queries as query_rules
@@ -53,6 +54,9 @@ async def study(ctx: Context, inquiry: Inquiry) -> Study:
         findings, note = Findings(gaps=[_NO_PROVIDER]), "This rests on the request alone."
     else:
         findings, note = await _look_up(ctx, inquiry.task, questions, fetched)
+    for path in filter(workspace_files.is_a_path, list(findings.pages)[:_PAGES]):
+        hidden = [*private, *await private_places(ctx.workspace, ctx.settings)]
+        fetched[path] = workspace_files.read(ctx.workspace, path, hidden, ctx.settings.research.page_bytes)
     await _fetch(ctx, list(findings.pages)[:_PAGES], fetched)
     refused = await asyncio.to_thread(evidence.check, findings, fetched)
     if not inquiry.findings:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 Kind = Literal["agent", "skill", "workflow", "hook", "schema", "template"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 MARKDOWN: tuple[Kind, ...] = ("agent", "skill", "workflow", "template")
+REVISABLE: tuple[Kind, ...] = ("agent", "skill")
 
 ROUTING = ".claude/CLAUDE.md"
 CATALOG = ".claude/context/artifacts/skill-catalog.md"
@@ -15,6 +16,9 @@ LEARNINGS = ".claude/context/memory/learnings.md"
 DECISIONS = ".claude/context/memory/decisions.md"
 STATE_FILE = ".claude/context/evolution-state.json"
 DRAFTS = ".reknit/evolve"
+CASES = "trial-cases.yaml"
+AGENTS_SKILLS = ".agents/skills"  # where Codex and OpenClaw load skills from
+SKILL_FOLDERS = (".claude/skills", AGENTS_SKILLS, "skills")
 NAME_LENGTH = 64
 
 _LOCATIONS: dict[Kind, str] = {
@@ -45,10 +49,12 @@ class Place(NamedTuple):
     type: Kind
     name: str
     category: str = "domain"
+    at: str = ""  # its path, if that is not the usual one
 
     @property
     def path(self) -> str:
-        return f"{folder(self.type)}/" + _LOCATIONS[self.type].format(name=self.name, category=self.category)
+        usual = _LOCATIONS[self.type].format(name=self.name, category=self.category)
+        return self.at or f"{folder(self.type)}/{usual}"
 
     @property
     def file_name(self) -> str:

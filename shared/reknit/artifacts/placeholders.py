@@ -22,6 +22,11 @@ _SLOT = re.compile(r"(?<!\$)\{\{\s*[\w .-]+\s*\}\}")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+-]*)")
 _INLINE_CODE = re.compile(r"`[^`]*`")
 _QUOTED = re.compile(r"\"[^\"]*\"|(?<!\w)'[^']*'")
+# A marker in a regular expression: escaped, one of several choices, or between slashes.
+_PATTERN = re.compile(
+    r"\\[\[<][\w |:-]+\\?[\]>]|(?<![\w/*<])/(?![/*\s])[^/\n]*[^/\s*]/[gimsuy]*(?![\w/])"
+    r"|(?<=[^\s|]\|)[\[<][\w -]+[\]>]|[\[<][\w -]+[\]>](?=\|[^\s|])"
+)
 _FILLED_IN = ("agent", "skill", "workflow")
 _SHOWN_NOT_WRITTEN = ("", "text", "txt", "diff", "markdown", "md", "console")
 
@@ -39,7 +44,7 @@ def unfinished(text: str, kind: str, *, strict: bool = True) -> list[str]:
             continue
         if _A_LEGEND.search(line[:2000]) or _is_one_of_a_set(line, lines[max(number - 2, 0) : number + 1]):
             continue
-        said = _INLINE_CODE.sub("_", line[:2000])
+        said = _PATTERN.sub("_", _INLINE_CODE.sub("_", line[:2000]))
         if not (kind == "schema" or re.match(r"[\w-]+:\s*[\"']", said)):  # there, quotes hold the value
             said = _QUOTED.sub("_", said)
         is_a_value = re.match(r"(?:name|description): *\W?\{\{", said)

@@ -5,7 +5,7 @@ Until then, or if it fails, nothing is close, and ranking goes by words alone.
 """
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
 from operator import attrgetter
 from pathlib import Path
@@ -40,6 +40,13 @@ class SemanticIndex:
             return {}
         found = onnx_model.cosines(sought, [vector for pair in known.values() for vector in pair])
         return {id: (whole + own) / 2 for id, whole, own in zip(known, found[::2], found[1::2], strict=True)}
+
+    def closeness_of_texts(self, texts: Mapping[str, str], task: str, timeout: float) -> Closeness:
+        """Return the cosine with a task of each text that is embedded within `timeout`, by its key."""
+        if not texts or self.embedder.fault:
+            return {}
+        done, sought = self.embedder.embed(texts, _ends(task.strip()), timeout)
+        return dict(zip(done, onnx_model.cosines(sought, list(done.values())), strict=True)) if sought else {}
 
     def _embed(
         self, lessons: Collection[Lesson], task: str, timeout: float

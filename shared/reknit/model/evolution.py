@@ -10,10 +10,11 @@ from reknit.artifacts.kinds import DRAFTS, Kind, Place
 from reknit.model.events import Event
 from reknit.model.places import Bucket, Endpoint, Nothing, Record, Table
 from reknit.model.research import Findings, Line
+from reknit.model.trials import Result
 
 Phase = Literal["evaluating", "validating", "obtaining", "locking", "verifying", "enabling"]
 State = Literal[Phase, "idle", "blocked", "aborted"]
-Prompted = Literal["gap", "refusal", "pattern", "incidents"]
+Prompted = Literal["gap", "refusal", "pattern", "incidents", "evidence"]
 PHASES: tuple[Phase, ...] = get_args(Phase)
 
 CONTENT_LENGTH = 48_000
@@ -26,6 +27,7 @@ class Start(msgspec.Struct, kw_only=True):
     name: Name
     need: Annotated[str, Meta(min_length=1, max_length=1000)]
     category: Category = "domain"
+    revise: bool = False  # edit the skill or agent of this name, whose own type then counts
     manual: bool = False  # the research and the draft will be handed in
     overrule: Line | None = None  # why to go on despite a match, an overlap or the scope
     by: Name | None = None
@@ -40,10 +42,16 @@ class Request(Start, kw_only=True):
     spawnDepth: int = 0  # 1 if nobody asked for it
     origin: str | None = None  # the evolution that published it, if it came from the fleet
     cause: str | None = None
+    at: str = ""  # the artifact's path, if that is not the usual one
+    copies: list[str] = []  # the paths from which other runtimes load it
 
     @property
     def place(self) -> Place:
-        return Place(self.type, self.name, self.category)
+        return Place(self.type, self.name, self.category, self.at)
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.place.path, *self.copies]
 
 
 class GateRun(msgspec.Struct, kw_only=True):
@@ -77,6 +85,11 @@ class Evolution(Record, kw_only=True):
     draft: str | None = None  # awaiting or past the gates
     refusedDraft: str | None = None
     approvedBy: str | None = None
+    previous: str | None = None  # the text that a revision replaces, redacted
+    lessons: dict[str, str] = {}  # the words of those that its drafter was shown, by id
+    absorbed: list[str] = []  # those of them that it retires
+    trial: Result | None = None  # on the deciding cases
+    rolledBack: str | None = None  # the figures for which reknit undid it
 
     started: float | None = None
     ended: float | None = None
@@ -97,6 +110,11 @@ class Evolution(Record, kw_only=True):
         return "undone" if self.undone else "enabled" if self.success else "queued"
 
     @property
+    def verdict(self) -> str:
+        """What its trial showed, or nothing until that is known."""
+        return self.trial.verdict if self.trial else "untried" if self.phase == "enabling" else ""
+
+    @property
     def is_working(self) -> bool:
         return self.tidying or (self.state in PHASES and not self.recommendedAction)
 
@@ -112,6 +130,7 @@ class Suggestion(msgspec.Struct, kw_only=True):
     name: str
     need: str
     category: str = "domain"
+    revise: bool = False
     path: str = ""  # what a refused write was aimed at
     spawnDepth: int = 0
     ts: float
@@ -137,6 +156,7 @@ class Published(msgspec.Struct, kw_only=True):
     category: Category
     need: Line
     content: str
+    revises: str | None = None  # the version that it replaces
 
 
 EVOLUTIONS = Table("evolutions", Evolution)  # by workspace and id
@@ -170,12 +190,12 @@ class EvolutionAborted(EvolutionEvent, tag="evolution.aborted"):
     pass
 
 
-class EvolutionEnabled(EvolutionEvent, tag="evolution.enabled"):
-    pass
+class EvolutionEnabled(EvolutionEvent, tag="evolution.enabled", kw_only=True):
+    absorbed: list[str] = []  # the lessons that a revision has taken in
 
 
-class EvolutionUndone(EvolutionEvent, tag="evolution.undone"):
-    pass
+class EvolutionUndone(EvolutionEvent, tag="evolution.undone", kw_only=True):
+    absorbed: list[str] = []
 
 
 class EvolutionSuggested(Event, tag="evolution.suggested", kw_only=True):

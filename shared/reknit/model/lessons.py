@@ -148,6 +148,7 @@ class Lesson(Record, kw_only=True, omit_defaults=True):
     trial: HoldoutTrial | None = None
     usage: UsageEffect | None = None
     warns_against: ToolWarning | None = None
+    absorbed_by: str | None = None  # the revision of a skill that now says this
     is_bare: bool = False  # its failure alone warns of nothing, as "exit status 1" does not
 
     def due(self) -> float | None:

@@ -38,6 +38,7 @@ class Terms(msgspec.Struct, kw_only=True):
     deadline_seconds: Seconds | None = None
     retry: bool = True
     race: bool = False  # it is safe to run twice at once, so two agents may take the first try
+    trial: bool = False  # a run of a skill's trial: it is tried once, and nothing is learned from it
     max_attempts: Annotated[int, msgspec.Meta(ge=1, le=50)] | None = None
     max_seconds: Seconds | None = None
     max_cost: Annotated[float, msgspec.Meta(gt=0)] | None = None
@@ -186,6 +187,7 @@ class Delivery(msgspec.Struct, kw_only=True):
     previous: list[EarlierFailure] = []
     advice: str = ""
     instance: str | None = None
+    trial: bool = False
 
 
 class Recall(msgspec.Struct):

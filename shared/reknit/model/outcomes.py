@@ -105,6 +105,7 @@ class AttemptEnded(Event, tag="attempt.ended", kw_only=True):
     started: float = 0
     cost: float = 0
     lesson_chars: int = 0
+    skills: list[str] = []  # that its order needs
 
 
 class OrderRecovered(Event, tag="order.recovered", kw_only=True):

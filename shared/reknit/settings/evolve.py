@@ -34,3 +34,13 @@ class EvolveSettings(SettingsSection):
     # Whether examples and hooks run without bubblewrap. If not, Verify blocks.
     allow_unsandboxed: bool = False
     example_seconds: float = Field(20, gt=0, le=600)  # The time limit for each example in a draft.
+    # The runtimes that skills are installed for. By default, those whose files the workspace has.
+    runtimes: list[Literal["claude-code", "codex", "openclaw"]] | None = Field(None, min_length=1)
+    revise_after: int = Field(3, ge=1, le=50)  # The failures and corrections that suggest a revision.
+    trial_command: list[str] | None = Field(None, min_length=1)  # A command that does a trial's tasks.
+    trial_role: str | None = Field(None, min_length=1)  # Or the role whose nodes do. Else `[model]`.
+    trial_seconds: float = Field(300, gt=0, le=86_400)  # The time limit for a command or a node at one task.
+    trial_drafts: int = Field(3, ge=1, le=6)  # The most drafts that are tried on the practice cases.
+    trial_max_cost: float = Field(2, gt=0)  # The dollars that a trial, or an evolution's trials, may cost.
+    trial_max_tokens: int = Field(1_000_000, gt=0)  # The tokens that they may use.
+    trial_answer_tokens: int = Field(4000, gt=0)  # The longest answer that `[model]` may give in a trial.

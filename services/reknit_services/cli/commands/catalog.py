@@ -1,6 +1,9 @@
 """`reknit catalog`: list the workspace's artifacts."""
 
+from pathlib import Path
+
 from reknit.artifacts.kinds import Kind
+from reknit.errors import NotFound
 from reknit.util.text import one_line
 from reknit_services.cli.display import table
 from reknit_services.cli.options import DEFAULTS, Options
@@ -8,25 +11,41 @@ from reknit_services.common.artifacts import catalog
 from reknit_services.common.artifacts.catalog import CatalogEntry
 
 
-def command(*, type: Kind | None = None, problems: bool = False, options: Options = DEFAULTS) -> None:
-    """List the artifacts under .claude/, with duplicates, overlaps and unregistered ones. It needs no bus.
+def command(
+    folder: Path | None = None,
+    *,
+    type: Kind | None = None,
+    problems: bool = False,
+    options: Options = DEFAULTS,
+) -> None:
+    """List the workspace's artifacts, with duplicates, overlaps and unregistered ones. It needs no bus.
 
     Args:
+        folder: A collection of skills and agents to list instead, wherever in it they are.
         problems: Only those with something to report.
     """
-    entries = catalog.scan(options.folder)
+    if folder and not folder.is_dir():
+        raise NotFound(f"{folder} is not a folder")
+    root = folder.resolve() if folder else options.folder
+    entries = catalog.scan(root, anywhere=bool(folder))
     catalog.compare(entries)
-    shown = [it for it in entries if type in (None, it.type) and (_remarks(it) or not problems)]
-    rows = ((it.name, it.type, one_line(it.description, 80), _remarks(it)) for it in shown)
-    options.show(
-        shown, lambda _: table(("Name", "Type", "Description", "Remarks"), rows, empty="None found.")
-    )
+    remarks = {it.path: _remarks(it, has_register=not folder) for it in entries}
+    shown = [it for it in entries if type in (None, it.type) and (remarks[it.path] or not problems)]
+    rows = ((it.name, it.type, one_line(it.description, 80), remarks[it.path]) for it in shown)
+    if entries:
+        empty = f"None of the {len(entries):,} artifacts in {root} is such."
+    elif folder:
+        empty = f"None found: {root} has no SKILL.md, and no Markdown in an `agents` folder."
+    else:
+        empty = f"None found in {', '.join(catalog.FOLDERS)} of {root}. Name a folder to search all of it."
+    options.show(shown, lambda _: table(("Name", "Type", "Description", "Remarks"), rows, empty=empty))
 
 
-def _remarks(entry: CatalogEntry) -> str:
+def _remarks(entry: CatalogEntry, *, has_register: bool) -> str:
     remarks = (
         entry.problem,
-        None if entry.registered else "unregistered",
+        has_register and not entry.registered and "unregistered",
+        entry.untried and "untried",
         entry.duplicates and f"duplicate of {entry.duplicates[0]}",
         entry.overlaps and f"overlaps {entry.overlaps[0]}",
     )

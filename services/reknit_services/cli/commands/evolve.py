@@ -10,20 +10,29 @@ from reknit.artifacts import kinds
 from reknit.artifacts.kinds import Kind
 from reknit.errors import NotFound, Rejected
 from reknit.model import evolution as api
+from reknit.model import trials
 from reknit.model.evolution import Evolution
 from reknit.model.places import Endpoint, Nothing
 from reknit.util import codec, files, paths
+from reknit.util.text import one_line, plural
 from reknit.util.times import ago
 from reknit_services.cli.display import say, table
-from reknit_services.cli.evolution_report import conclude, follow_evolution, follow_gates, print_gates
+from reknit_services.cli.evolution_report import (
+    conclude,
+    follow_evolution,
+    follow_gates,
+    follow_trial,
+    print_gates,
+)
 from reknit_services.cli.findings_file import read_findings
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS, Options
 from reknit_services.common.artifacts import parser, validation
 from reknit_services.evolve.rules.lifecycle import describe_state
+from reknit_services.evolve.rules.suggestions import REVISE
 
 command = App(
-    name="evolve", help="Create an agent, skill, workflow, hook, schema or template, through six gates."
+    name="evolve", help="Create, revise and try skills, agents and other artifacts, through six gates."
 )
 
 Which = Annotated[str | None, Parameter(help="An evolution's id or name. By default, the one in progress.")]
@@ -52,7 +61,7 @@ async def start(
         suggestion: Take up this suggestion. It supplies whatever other options leave out.
         detach: Do not follow it.
     """
-    fields = {"type": type, "name": name, "need": need, "category": category}
+    fields: dict[str, Any] = {"type": type, "name": name, "need": need, "category": category, "revise": None}
     if suggestion:
         known = {it.id: it for it in await options.ask_here(api.LIST_SUGGESTIONS, Nothing())}
         if suggestion not in known:
@@ -63,11 +72,50 @@ async def start(
     if category and kinds.name_problem("skill", category):
         raise UsageError("--category is one folder's name, in lower-case letters, digits and hyphens")
     rest = {"manual": manual, "overrule": overrule, "suggestion": suggestion, "by": _user()}
-    evolution = await options.ask_here(api.START_EVOLUTION, codec.convert(fields | rest, api.Start))
-    if detach:
-        options.show(evolution, conclude)
-    else:
-        await follow_gates(options, evolution, told=0)
+    await _start(options, fields | rest, detach=detach)
+
+
+@command.command
+async def revise(
+    name: str, *, need: str = REVISE, manual: bool = False, detach: bool = False, options: Options = DEFAULTS
+) -> None:
+    """Revise a skill or agent from the evidence on it, and try the edit on its cases.
+
+    Args:
+        need: What the edit is for, in a sentence.
+        manual: Make the edit yourself, and hand it in with `submit lock`.
+        detach: Do not follow it.
+    """
+    fields = {"type": "skill", "name": name, "need": need, "revise": True, "manual": manual, "by": _user()}
+    await _start(options, fields, detach=detach)
+
+
+@command.command
+async def trial(name: str, *, against: Path | None = None, options: Options = DEFAULTS) -> None:
+    """Run a skill's or an agent's cases with it and without it. Exits with 1 if it does worse.
+
+    Args:
+        against: A file with another text of it, to compare it with.
+    """
+    asked = codec.convert({"name": name, "against": against and files.read_text(against)}, trials.StartTrial)
+    await follow_trial(options, await options.ask_here(trials.START_TRIAL, asked))
+
+
+@command.command
+async def cases(name: str, *, options: Options = DEFAULTS) -> None:
+    """Add a trial case to a skill's or an agent's file for each of its failed and rejected orders."""
+    added = await options.ask_here(trials.PROPOSE_CASES, trials.OfSkill(name=name))
+    said = f"Added {plural(len(added.cases), 'case')} to {added.file}."
+    said += " They quote real orders, so read them before you commit them."
+    if not all(case.has_check for case in added.cases):
+        said += " Give each a `pattern`, a `schema` or a `command`."
+    options.show(added, lambda _: say(said if added.cases else "It has no failed order that lacks a case."))
+
+
+@command.command
+async def history(name: str, *, options: Options = DEFAULTS) -> None:
+    """Show how each version of a skill or agent did in real orders, and the evidence on it."""
+    options.show(await options.ask_here(trials.SHOW_HISTORY, trials.OfSkill(name=name)), _print_history)
 
 
 @command.command
@@ -100,7 +148,7 @@ async def resume(id: Which = None, *, name: str | None = None, options: Options 
 
 @command.command
 async def approve(id: Which = None, *, options: Options = DEFAULTS) -> None:
-    """Let a draft that can run code or widen permissions be enabled, once you have read it."""
+    """Let a draft that waits for a person be enabled, once you have read it."""
     await _act(options, api.APPROVE_EVOLUTION, api.OfEvolution(id=id, by=_user()))
 
 
@@ -113,7 +161,7 @@ async def abort(id: Which = None, *, reason: str = "", options: Options = DEFAUL
 
 @command.command
 async def undo(id: str, *, options: Options = DEFAULTS) -> None:
-    """Remove an artifact and its registration, here and from the workspaces that received it."""
+    """Remove a new artifact or take back a revision, here and in the workspaces that received it."""
     await _act(options, api.UNDO_EVOLUTION, api.OfEvolution(id=id, by=_user()))
 
 
@@ -135,15 +183,19 @@ async def status(id: Which = None, *, options: Options = DEFAULTS) -> None:
 async def list_(*, options: Options = DEFAULTS) -> None:
     """List this workspace's evolutions, oldest first."""
     found = await options.ask_here(api.LIST_EVOLUTIONS, Nothing())
-    rows = ((it.id, it.request.type, it.request.name, it.status, ago(it.request.created)) for it in found)
-    options.show(found, lambda _: table(("Id", "Type", "Name", "State", "Asked"), rows, empty="None yet."))
+    rows = (
+        (it.id, _type(it.request), it.request.name, it.status, it.verdict, ago(it.request.created))
+        for it in found
+    )
+    columns = "Id", "Type", "Name", "State", "Trial", "Asked"
+    options.show(found, lambda _: table(columns, rows, empty="None yet."))
 
 
 @command.command
 async def suggestions(*, options: Options = DEFAULTS) -> None:
     """List what the fleet seems to lack. Take one up with `start --suggestion ID`."""
     found = await options.ask_here(api.LIST_SUGGESTIONS, Nothing())
-    rows = ((it.id, it.source, it.type, it.name, it.need, it.evolution or it.heldBecause) for it in found)
+    rows = ((it.id, it.source, _type(it), it.name, it.need, it.evolution or it.heldBecause) for it in found)
     options.show(found, lambda _: table(("Id", "From", "Type", "Name", "Need", "Fate"), rows, empty="None."))
 
 
@@ -162,6 +214,28 @@ def check(file: Path, *, type: Kind | None = None, options: Options = DEFAULTS) 
     options.show(checked, lambda _: say("\n".join(lines) or f"This {kind} is fine."))
     if not checked.ok:
         sys.exit(1)
+
+
+async def _start(options: Options, fields: dict[str, Any], *, detach: bool) -> None:
+    evolution = await options.ask_here(api.START_EVOLUTION, codec.convert(fields, api.Start))
+    if detach:
+        options.show(evolution, conclude)
+    else:
+        await follow_gates(options, evolution, told=0)
+
+
+def _type(of: api.Request | api.Suggestion) -> str:
+    return of.type + " revision" * of.revise
+
+
+def _print_history(record: trials.SkillHistory) -> None:
+    since = {version: start for start, version in record.timeline}
+    counts = ((it, ago(since[it]), arm.orders, arm.completed) for it, arm in record.outcomes.items())
+    table(("Version", "Since", "Orders", "Completed"), counts, empty="No orders have used it.")
+    rows = (
+        (it.kind, it.ref, it.version, one_line(it.task, 50), one_line(it.text, 80)) for it in record.evidence
+    )
+    table(("Evidence", "From", "Version", "Task", "What went wrong"), rows, empty="Nothing has gone wrong.")
 
 
 def _kind_of(path: Path) -> Kind:

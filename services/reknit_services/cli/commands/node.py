@@ -11,8 +11,8 @@ from reknit.client.order_handler import Failed, Order, Refused, Result
 from reknit.errors import Rejected
 from reknit_services.cli.main import UsageError
 from reknit_services.cli.options import DEFAULTS
-from reknit_services.common import run_command
-from reknit_services.tools import agent_output, agent_rights
+from reknit_services.common import agent_output, run_command
+from reknit_services.tools import agent_rights
 from reknit_services.tools.target import Target
 
 _SPAN_LABELS = "OTEL_RESOURCE_ATTRIBUTES"
@@ -51,7 +51,7 @@ async def command(
 
     async def handle(order: Order) -> Result:
         env = {"REKNIT_NODE": this.id, "REKNIT_ORDER": order.orderId, "REKNIT_ATTEMPT": str(order.attempt)}
-        env = agent_rights.environment(where.url) | env
+        env = agent_rights.environment(where.url) | env | ({"REKNIT_MODE": "off"} if order.trial else {})
         labels = {"node": this.id, "role": order.role, "order": order.orderId}
         pairs = [env.get(_SPAN_LABELS), *(f"reknit.{key}={quote(it, safe='')}" for key, it in labels.items())]
         env[_SPAN_LABELS] = ",".join(filter(None, pairs))

@@ -18,7 +18,10 @@ from reknit.util import files
 from reknit_services.common.artifacts import parser
 from reknit_services.common.artifacts.parser import ParsedArtifact
 
+FOLDERS = (*map(kinds.folder, kinds.KINDS), *kinds.SKILL_FOLDERS[1:])
 OWN_SCHEMA = "urn:reknit:"  # how the `$id` of a schema that reknit wrote starts
+
+UNTRIED = " (untried)"  # after a name in the routing file and the catalog
 
 _OVERLAP = 0.6
 _MOST_OVERLAPS = 5
@@ -44,6 +47,8 @@ _SYNONYMS = {
         "kubernetes k8s",
         "database db",
         "documentation docs",
+        "presentation pptx slide deck",
+        "spreadsheet excel xlsx workbook",
     )
     for word in group.split()
 }
@@ -57,26 +62,42 @@ class CatalogEntry(msgspec.Struct, kw_only=True):
     sections: list[str] = []
     tools: list[str] = []
     registered: bool = False
+    untried: bool = False
     problem: str | None = None  # why it could not be read
     duplicates: list[str] = []  # paths of others of its type and name
     overlaps: list[str] = []  # paths of others that do much the same
+    copies: list[str] = []  # paths at which other runtimes have the same text
+
+    @property
+    def summary(self) -> str:
+        return f"{self.name.replace('-', ' ')}: {self.description}"
 
 
 def key_terms(text: str) -> frozenset[str]:
     """Return the stems that say what something does."""
-    return frozenset(_SYNONYMS.get(term, term) for term in terms(text[:1024])) - _STOP_WORDS
+    text = re.sub(r"(?i)\bpowerpoint\b", "pptx", text[:1024])  # or it would be read as two words
+    return frozenset(_SYNONYMS.get(term, term) for term in terms(text)) - _STOP_WORDS
 
 
-def scan(workspace: Path) -> list[CatalogEntry]:
-    known = set(re.findall(r"[\w-]+", registry_text(workspace)))
-    entries = []
-    for path, place in _artifact_files(workspace):
+def scan(workspace: Path, *, anywhere: bool = False) -> list[CatalogEntry]:
+    """Return the artifacts in `FOLDERS`, or with `anywhere` those in any folder of a collection."""
+    registry = registry_text(workspace)
+    known = set(re.findall(r"[\w-]+", registry))
+    untried = set(re.findall(rf"`{re.escape(UNTRIED)} \| `([^`]+)` \|", registry))
+    entries: list[CatalogEntry] = []
+    first: dict[tuple[str, str], CatalogEntry] = {}
+    for path, place in _collection_files(workspace) if anywhere else artifact_files(workspace):
         try:
             document = parser.read(place.type, files.read_text(workspace / path))
         except (OSError, Rejected) as error:
             document = ParsedArtifact(place.type, "", fault=str(error))
-        if not str(document.fields.get("$id")).startswith(OWN_SCHEMA):
-            entries.append(_entry(path, place.name, document, known))
+        entry = _entry(path, place.name, document, known)
+        entry.untried = path in untried
+        original = first.setdefault((entry.name, document.text), entry)
+        if original.path.partition("/")[0] != path.partition("/")[0] and not anywhere:
+            original.copies.append(path)
+        elif not str(document.fields.get("$id")).startswith(OWN_SCHEMA):
+            entries.append(entry)
     return entries
 
 
@@ -135,19 +156,39 @@ def _similar_pairs(term_sets: Sequence[frozenset[str]]) -> Iterator[tuple[int, i
             index[term].append(number)
 
 
-def _artifact_files(workspace: Path) -> Iterator[tuple[str, kinds.Place]]:
-    for kind in kinds.KINDS:
-        visited: set[Path] = set()
-        for folder, inner, names in os.walk(workspace / kinds.folder(kind), followlinks=True):
-            if (real := Path(folder).resolve()) in visited:
-                inner.clear()
-                continue
-            visited.add(real)
-            inner[:] = sorted(name for name in inner if name != "node_modules" and not name.startswith("."))
-            prefix = Path(folder).relative_to(workspace).as_posix()
-            for path in (f"{prefix}/{name}" for name in sorted(names)):
-                if (place := kinds.identify(path)) and (workspace / path).is_file():
-                    yield path, place
+def artifact_files(workspace: Path) -> Iterator[tuple[str, kinds.Place]]:
+    """Yield the path of each artifact that a runtime loads. A folder that is linked twice counts once."""
+    visited: defaultdict[str, set[Path]] = defaultdict(set)
+    for folder in FOLDERS:
+        usual = kinds.folder("skill") if folder in kinds.SKILL_FOLDERS else folder
+        for path in _files(workspace, folder, visited[usual]):
+            if (place := kinds.identify(usual + path.removeprefix(folder))) and (workspace / path).is_file():
+                yield path, place
+
+
+def _collection_files(root: Path) -> Iterator[tuple[str, kinds.Place]]:
+    """Yield what the runtimes load, any other SKILL.md, and the Markdown in any other `agents` folder."""
+    loaded = dict(artifact_files(root))
+    yield from loaded.items()
+    for path in (it for it in _files(root, ".", set()) if it not in loaded):
+        whole = root / path
+        if whole.name.casefold() == "skill.md":
+            yield path, kinds.Place("skill", whole.parent.name)
+        elif "agents" in (root.name, *path.split("/")) and (
+            place := kinds.identify(f".claude/agents/{path}")
+        ):
+            yield path, place
+
+
+def _files(root: Path, under: str, visited: set[Path]) -> Iterator[str]:
+    for folder, inner, names in os.walk(root / under, followlinks=True):
+        if (real := Path(folder).resolve()) in visited:
+            inner.clear()
+            continue
+        visited.add(real)
+        inner[:] = sorted(name for name in inner if name != "node_modules" and not name.startswith("."))
+        prefix = f"{Path(folder).relative_to(root).as_posix()}/".removeprefix("./")
+        yield from (prefix + name for name in sorted(names))
 
 
 def _entry(path: str, name: str, document: ParsedArtifact, known: set[str]) -> CatalogEntry:

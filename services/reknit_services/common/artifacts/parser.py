@@ -51,8 +51,13 @@ class ParsedArtifact:
         ]
 
 
+def plain(text: str) -> str:
+    """Return a text with no byte order mark, and with line feeds alone."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def read(kind: Kind, text: str) -> ParsedArtifact:
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = plain(text)
     if kind == "schema":
         return _schema(text)
     if kind == "hook":

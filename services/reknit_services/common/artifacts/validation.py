@@ -11,7 +11,8 @@ from reknit_services.common.artifacts.parser import ParsedArtifact
 _TOOLS = """Agent AskUserQuestion Bash BashOutput CronCreate CronDelete CronList Edit EnterPlanMode
 EnterWorktree ExitPlanMode ExitWorktree Glob Grep KillShell ListMcpResourcesTool LS LSP Monitor MultiEdit
 NotebookEdit NotebookRead PowerShell Read ReadMcpResourceTool SendMessage Skill SlashCommand Task TaskCreate
-TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoWrite ToolSearch WebFetch WebSearch Write"""
+TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoWrite ToolSearch WebFetch WebSearch Write
+ListAgents ReportFindings ScheduleWakeup Workflow"""
 TOOLS = frozenset(_TOOLS.split())
 DESCRIPTION_LENGTH = 1024
 

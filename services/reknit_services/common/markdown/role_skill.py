@@ -8,7 +8,7 @@ from reknit.model.lessons import Lesson, identity
 from reknit.util import times
 from reknit.util.text import markdown, one_line
 
-_PREFIX = "lessons-learned-"
+PREFIX = "lessons-learned-"
 _NAME_CHARACTERS = 64
 _RULES, _MISTAKES, _PRACTICES, _NOTES = _HEADINGS = (
     "Standing rules",
@@ -20,11 +20,11 @@ _RULES, _MISTAKES, _PRACTICES, _NOTES = _HEADINGS = (
 
 def name_for(role: str) -> str:
     """Return a valid skill name. A role that cannot be spelled in one gets a hash, to keep it unique."""
-    room = _NAME_CHARACTERS - len(_PREFIX)
+    room = _NAME_CHARACTERS - len(PREFIX)
     slug = "-".join(re.findall("[a-z0-9]+", role.lower()))
     if slug == role and len(slug) <= room:
-        return _PREFIX + slug
-    return _PREFIX + "-".join(filter(None, (slug[: room - 9].strip("-"), identity(role)[:8])))
+        return PREFIX + slug
+    return PREFIX + "-".join(filter(None, (slug[: room - 9].strip("-"), identity(role)[:8])))
 
 
 def heading_for(lesson: Lesson) -> str:

@@ -127,6 +127,7 @@ def delivery(order: OrderState, instance: str | None, now: float) -> Delivery:
         ],
         advice=order.turn.advice,
         instance=instance,
+        trial=order.terms.trial,
     )
 
 
@@ -141,7 +142,7 @@ def acknowledge(order: OrderState, by: Collection[str], now: float) -> Change[Or
 
 def complete(order: OrderState, now: float) -> Change[OrderState]:
     attempt = order.attempts[-1]
-    effects: list[Effect] = [_end(order, "completed", now, as_reported=True), *_recall_rival(order, now)]
+    effects: list[Effect] = [*_end(order, "completed", now, as_reported=True), *_recall_rival(order, now)]
     if order.incident:
         summary = f"Order {order.orderId} was recovered by {attempt.nodeId} at level {attempt.level}"
         effects.append(_event(order, OrderRecovered, summary, nodeId=attempt.nodeId, level=attempt.level))
@@ -166,10 +167,14 @@ def fail(
         order.rival, order.instance = None, rival.instance
         if order.phase == "judging":
             order.phase, order.wake_at = "running", rival.attempt.deadline
-        return Change(order, ended)
+        return Change(order, *ended)
+    if order.terms.trial:
+        ended = _end(order, outcome, now, as_reported)
+        _settle(order, "failed", now)
+        return Change(order, *ended, _event(order, orders.OrderFailed, f"Trial order {order.orderId} failed"))
     order.incident = order.incident or _incident_id(order, now)
     order.status, order.phase, order.wake_at, order.briefing = "in_progress", "recovering", None, None
-    return Change(order, _end(order, outcome, now, as_reported))
+    return Change(order, *_end(order, outcome, now, as_reported))
 
 
 def _awaits(order: OrderState, ruling: Ruling) -> bool:
@@ -223,19 +228,25 @@ def _begin(order: OrderState, node: str, now: float) -> Attempt:
     return attempt
 
 
-def _end(order: OrderState, outcome: Outcome, now: float, as_reported: bool) -> Event:
+def _end(order: OrderState, outcome: Outcome, now: float, as_reported: bool) -> list[Event]:
+    """End the latest attempt. A trial's is not announced, so that nobody counts it or learns from it."""
     attempt = order.attempts[-1]
     attempt.outcome, attempt.ended = outcome, attempt.ended or now
     summary = f"{attempt.nodeId} {outcome} attempt {attempt.attempt} of order {order.orderId}"
+    if order.terms.trial:
+        held = {"attempt": attempt.attempt, "nodeId": attempt.nodeId}
+        return [] if as_reported else [_event(order, orders.AttemptRecalled, summary, **held)]
     common = set(Attempt.__struct_fields__).intersection(AttemptEnded.__struct_fields__)
-    return _event(
+    ended = _event(
         order,
         AttemptEnded,
         f"{summary}: {one_line(attempt.error)}" if attempt.error else summary,
         task=order.task,
         as_reported=as_reported,
+        skills=order.terms.skills,
         **{name: getattr(attempt, name) for name in common},
     )
+    return [ended]
 
 
 def _settle(order: OrderState, status: orders.Status, now: float) -> None:

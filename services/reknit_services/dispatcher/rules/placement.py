@@ -109,7 +109,7 @@ class Placement:
                 del before[name]
             if member := self.pool.members.get(name):
                 self.pool.release(member, id)
-                if order and own and own.outcome:
+                if order and own and own.outcome and not order.terms.trial:
                     self.pool.record(member, id, order.role, own, now)
                 self._offer(member)
         if not before:

@@ -37,6 +37,8 @@ def take_report(
         detection: Detection = "invalid" if _INVALID.search(error) else "crash"
         return orders.fail(order, detection, error or "no error was given", now, as_reported=True)
     order.result, order.resultRef = report.result, report.resultRef
+    if order.terms.trial:  # its case has its own check
+        return orders.complete(order, now)
     if settings.judge:
         order.phase = "judging"
         return orders.wake_at(order, now)

@@ -9,14 +9,13 @@ import yaml
 from reknit.artifacts import kinds
 from reknit.artifacts.kinds import Kind
 from reknit.model.evolution import Evolution, Request
-from reknit.util.text import fenced
+from reknit.util.text import fenced, plural
 from reknit_services.common.artifacts import parser
 from reknit_services.common.artifacts.catalog import OWN_SCHEMA
 from reknit_services.common.artifacts.parser import ParsedArtifact
 from reknit_services.common.artifacts.validation import DESCRIPTION_LENGTH
-from reknit_services.evolve.rules import templates
+from reknit_services.evolve.rules import edits, revision, templates
 from reknit_services.evolve.rules.lifecycle import GateVerdict
-from reknit_services.evolve.rules.templates import PROTOCOLS, TASK_TOOLS
 
 HOOK_EVENTS = (
     *("PreToolUse", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit", "SessionStart", "SessionEnd"),
@@ -73,6 +72,16 @@ def lock(request: Request, draft: str, *, house_rules: bool) -> GateVerdict:
     )
 
 
+def lock_revision(request: Request, previous: str, draft: str) -> GateVerdict:
+    """Pass a small edit that breaks no rule which the text kept before."""
+    old, new = parser.read(request.type, previous), parser.read(request.type, draft)
+    problems = revision.new_only(_problems(request, new), _problems(request, old))
+    problems += filter(None, [edits.objection(old.text, new.text)])
+    removed, added = map(len, edits.changed_lines(old.text, new.text))
+    notes = problems or [f"It adds {plural(added, 'line')}, and removes {removed}"]
+    return GateVerdict("retry" if problems else "pass", notes, draft=new.text)
+
+
 def section(document: ParsedArtifact, title: str) -> str | None:
     """Return the text under the first heading that `title`, a regular expression, starts."""
     found = re.search(rf"(?ims)^(#{{1,4}}) +{title}[^\n]*$(.*?)(?=^\1 |\Z)", document.body)
@@ -90,6 +99,7 @@ def brief(evolution: Evolution) -> str:
         "and skills that exist. Examples must parse; one whose fence says `run` is run with no network, "
         "and must succeed. Change no other file.",
     ]
+    parts = revision.brief(evolution) if request.revise else parts
     if last:
         parts.append("The last attempt was refused:\n" + fenced("\n".join(last.notes)))
     return "\n\n".join(parts)
@@ -132,8 +142,7 @@ def _skills_ref(document: ParsedArtifact) -> list[str]:
 
 
 def _house_rules(document: ParsedArtifact) -> Iterator[str]:
-    if missing := [tool for tool in TASK_TOOLS if tool not in document.tools]:
+    if missing := [tool for tool in templates.task_tools(document.type) if tool not in document.tools]:
         yield f"its tools must include {', '.join(missing)}"
-    yield from (
-        f"it needs a section named {title}" for title in PROTOCOLS if section(document, title) is None
-    )
+    titles = templates.protocols(document.type)
+    yield from (f"it needs a section named {title}" for title in titles if section(document, title) is None)

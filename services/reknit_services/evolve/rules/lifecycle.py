@@ -1,5 +1,7 @@
 """An evolution's nine states. A phase is left forwards only by `judge`, on its own gate's verdict."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,9 +11,10 @@ from reknit.model.change import Change, Effect, Put
 from reknit.model.events import chain
 from reknit.model.evolution import ARTIFACTS, PHASES, Evolution, GateRun, Phase, Published, Request, State
 from reknit.model.research import Findings
+from reknit.model.trials import Result
 from reknit.util.text import one_line
 from reknit.util.times import DAY
-from reknit_services.evolve.rules import permissions
+from reknit_services.evolve.rules import edits, permissions
 
 LOCK_RETRIES = 3
 VERIFY_RETRIES = 5
@@ -32,6 +35,8 @@ class GateVerdict:
     findings: Findings | None = None
     report: str = ""
     draft: str | None = None
+    lessons: dict[str, str] = field(default_factory=dict)
+    trial: Result | None = None
 
 
 def queue(request: Request, workspace: str) -> Change[Evolution]:
@@ -57,6 +62,9 @@ def judge(evolution: Evolution, verdict: GateVerdict, now: float) -> Change[Evol
         return _move(evolution, phase, model.EvolutionAdvanced, f"waits at {GATE_NAMES[phase]}")
     _record(evolution, GateRun(phase=phase, passed=verdict.outcome == "pass", notes=notes, ts=now))
     evolution.draft = evolution.draft if verdict.draft is None else verdict.draft
+    evolution.trial = verdict.trial or evolution.trial
+    if evolution.trial and evolution.trial.verdict == "worse":  # whatever the gate said
+        return abort(evolution, why, now, verdict.action)
     if verdict.outcome == "pass":
         return _pass(evolution, verdict, now)
     needs_a_change = (
@@ -85,6 +93,8 @@ def submit_draft(evolution: Evolution, content: str) -> Change[Evolution]:
 def resume(evolution: Evolution, name: str | None) -> Change[Evolution]:
     if evolution.state != "blocked":
         raise Rejected(f"{evolution.id} is not blocked. {describe_state(evolution)}")
+    if name and evolution.request.revise:
+        raise Rejected("a revision keeps its artifact's name")
     if name and evolution.phase != "validating":
         raise Rejected("the name can change only at Validate; abort, and start again")
     evolution.request.name = name or evolution.request.name
@@ -112,7 +122,30 @@ def undo(evolution: Evolution, by: str, now: float) -> Change[Evolution]:
         raise Rejected(f"{evolution.id} has nothing to undo. {describe_state(evolution)}")
     evolution.undone = evolution.tidying = True
     _expire(evolution, now)
-    return _move(evolution, "idle", model.EvolutionUndone, f"was undone by {by}", *_publish(evolution, None))
+    happened = f"was rolled back: {why}" if (why := evolution.rolledBack) else f"was undone by {by}"
+    return _move(evolution, "idle", model.EvolutionUndone, happened, *_publish(evolution, None))
+
+
+def roll_back(evolution: Evolution, why: str, now: float) -> Change[Evolution] | None:
+    """Undo a revision that does worse in real orders."""
+    if evolution.status != "enabled":
+        return None
+    evolution.rolledBack = why
+    return undo(evolution, "reknit", now)
+
+
+def note_trial(evolution: Evolution, result: Result) -> Change[Evolution]:
+    """Keep the verdict of a trial that was run after the artifact was enabled."""
+    evolution.trial = result
+    return Change(evolution)
+
+
+def later_revision(evolution: Evolution, everything: Sequence[Evolution]) -> Evolution | None:
+    """Return the newest revision that was made on top of an evolution, and must be undone before it."""
+    same = (it for it in everything if it.request.place.path == evolution.request.place.path)
+    live = (it for it in same if it.request.revise and it.success and (it.tidying or not it.undone))
+    later = [it for it in live if (it.ended or 0) > (evolution.ended or math.inf)]
+    return max(later, key=lambda it: it.ended or 0, default=None)
 
 
 def recall(evolution: Evolution, now: float) -> Change[Evolution] | None:
@@ -131,7 +164,12 @@ def tidied(evolution: Evolution, problem: str | None = None) -> Change[Evolution
 
 def needs_approval(evolution: Evolution) -> list[str]:
     """Return why the draft may not be enabled until a person has approved it, or nothing."""
-    return [] if evolution.approvedBy else permissions.of(evolution.request.type, evolution.draft or "")
+    request = evolution.request
+    reasons = permissions.of(request.type, evolution.draft or "")
+    if (request.revise or request.spawnDepth) and evolution.verdict != "better":
+        what = "It is a revision" if request.revise else "It started by itself"
+        reasons.append(f"{what}, and {'is not shown to be better' if evolution.trial else 'is untried'}")
+    return [] if evolution.approvedBy else reasons
 
 
 def describe_state(evolution: Evolution) -> str:
@@ -156,14 +194,15 @@ def _record(evolution: Evolution, gate: GateRun) -> None:
 def _pass(evolution: Evolution, verdict: GateVerdict, now: float) -> Change[Evolution]:
     if evolution.phase == "obtaining":
         evolution.findings, evolution.report, evolution.handedIn = verdict.findings, verdict.report, None
+        evolution.lessons = verdict.lessons
     if evolution.phase != "enabling":
         following = PHASES[PHASES.index(evolution.phase) + 1]
         return _enter(evolution, following, f"passed {GATE_NAMES[evolution.phase]}")
     evolution.ended, evolution.success, evolution.refusedDraft = now, True, None
     effects = _publish(evolution, evolution.draft)
-    return _move(
-        evolution, "idle", model.EvolutionEnabled, f"is enabled at {evolution.request.place.path}", *effects
-    )
+    what = "revised" if evolution.request.revise else "enabled"
+    happened = f"is {what} at {evolution.request.place.path} ({evolution.verdict})"
+    return _move(evolution, "idle", model.EvolutionEnabled, happened, *effects)
 
 
 def _retry(evolution: Evolution, why: str, now: float) -> Change[Evolution]:
@@ -201,6 +240,7 @@ def _publish(evolution: Evolution, content: str | None) -> list[Effect]:
         category=request.category,
         need=request.need,
         content=content,
+        revises=evolution.previous and edits.version(evolution.previous),
     )
     return [] if request.origin else [Put(ARTIFACTS, (request.type, request.name, evolution.id), artifact)]
 
@@ -219,5 +259,7 @@ def _move(
         state=state,
         phase=evolution.phase,
     )
+    if isinstance(event, model.EvolutionEnabled | model.EvolutionUndone):
+        event.absorbed = evolution.absorbed
     evolution.state, evolution.turn = state, evolution.turn + 1
     return Change(evolution, *effects, chain(evolution, event))

@@ -1,7 +1,7 @@
 """The Evaluate and Validate gates: whether an artifact is needed, and whether its name is free."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from reknit.artifacts import kinds
 from reknit.model.evolution import Request
@@ -10,11 +10,13 @@ from reknit_services.common.artifacts.catalog import CatalogEntry
 from reknit_services.evolve.rules.lifecycle import GateVerdict
 
 _COVERS = 0.7
+_WORDS_WEIGHT = 0.5  # against a closeness in meaning of 1
+_SAME = 0.8
 _DOERS = ("agent", "skill", "workflow")  # one of these can stand in for another
 _RESERVED = {f"{kind}-schema" for kind in kinds.KINDS}
 _OUTSIDE = re.compile(
     r"\s*(?:(?:i|we) (?:need|want)(?: to)? |please )?(?:"
-    r"integrate (?:\S+ ){0,3}with|(?:buy|purchase|rent|hire|sign up for)\b"
+    r"integrate with|(?:buy|purchase|rent|hire|sign up for)\b"
     r"|(?:(?:build|create|set up|add|write|develop|deploy|host|provision) )?(?:an? |the )?(?:new )?"
     r"(?:(?!\w+s )[\w.-]+ )?"
     r"(?:external integration|integration|connector|mcp server|(?:web|mobile) app|microservice)"
@@ -24,7 +26,14 @@ _OUTSIDE = re.compile(
 _OVERRULE = 'To go on regardless, start again with --overrule "REASON".'
 
 
-def evaluate(request: Request, entries: Sequence[CatalogEntry]) -> GateVerdict:
+def rivals_of(request: Request, entries: Sequence[CatalogEntry]) -> list[CatalogEntry]:
+    return [it for it in entries if it.type == request.type or {it.type, request.type} <= set(_DOERS)]
+
+
+def evaluate(
+    request: Request, entries: Sequence[CatalogEntry], closeness: Mapping[str, float] | None = None
+) -> GateVerdict:
+    """Judge whether a need is met. `closeness` says by path how near each entry is to it in meaning."""
     if not catalog.key_terms(request.need):
         return GateVerdict(
             "abort", ["The need does not say what is missing"], "Start again, and say what it must do."
@@ -32,12 +41,20 @@ def evaluate(request: Request, entries: Sequence[CatalogEntry]) -> GateVerdict:
     if _OUTSIDE.match(request.need):
         why = "It asks for an outside system, which no file under .claude/ can be"
         return _objection(request, why, "Use `reknit build` for that.")
-    rivals = [it for it in entries if it.type == request.type or {it.type, request.type} <= set(_DOERS)]
-    for entry, covered, _ in catalog.nearest(request.need, rivals)[:1]:
-        if covered >= _COVERS:
+    rivals, closeness = rivals_of(request, entries), closeness or {}
+    scored = [
+        (entry, covered, closeness.get(entry.path, 0) + _WORDS_WEIGHT * covered)
+        for entry, covered, _ in catalog.nearest(request.need, rivals)
+    ]
+    scored.sort(key=lambda row: -row[2])
+    for entry, covered, score in scored:
+        if covered >= _COVERS or score >= _SAME:
             why = f"The {entry.type} {entry.name} already does this"
             return _objection(request, why, f"Use {entry.path}.")
-    return GateVerdict("pass", [f"Nothing here meets the need ({len(rivals):,} compared)"])
+    nearest = [
+        f"The nearest is the {it.type} {it.name}, at {it.path}" for it, _, score in scored[:1] if score > 0
+    ]
+    return GateVerdict("pass", [f"Nothing here meets the need ({len(rivals):,} compared)", *nearest])
 
 
 def validate(request: Request, entries: Sequence[CatalogEntry], *, occupied: bool) -> GateVerdict:

@@ -17,6 +17,7 @@ from reknit.settings.evolve import EvolveSettings
 from reknit_services.common.artifacts import validation
 from reknit_services.common.artifacts.catalog import CatalogEntry
 from reknit_services.common.artifacts.parser import ParsedArtifact
+from reknit_services.evolve.rules import edits, revision, templates
 from reknit_services.evolve.rules.drafts import section
 
 _MOST_TRIALS = 20
@@ -96,6 +97,16 @@ def problems(
     return list(dict.fromkeys(found))
 
 
+def new_problems(
+    old: ParsedArtifact, new: ParsedArtifact, entries: Sequence[CatalogEntry], settings: EvolveSettings
+) -> list[str]:
+    """Return the faults that a revision adds."""
+    found = revision.new_only(problems(new, entries, settings), problems(old, entries, settings))
+    if REDACTED in old.text and any(REDACTED in line for line in edits.changed_lines(old.text, new.text)[1]):
+        found.append("a line that it adds or changes holds what looks like a secret")
+    return found
+
+
 def smoke_tests(document: ParsedArtifact) -> list[SmokeTest]:
     if document.type == "hook":
         return [
@@ -136,7 +147,8 @@ def _references(document: ParsedArtifact, entries: Sequence[CatalogEntry]) -> It
 
 def _protocols(document: ParsedArtifact) -> Iterator[str]:
     progress = section(document, "Task Progress Protocol") or ""
-    if "TaskUpdate" not in progress or "iron law" not in progress.casefold():
+    is_stated = "TaskUpdate" in progress and "iron law" in progress.casefold()
+    if templates.task_tools(document.type) and not is_stated:
         yield "the Task Progress Protocol must give its Iron Laws, and name TaskUpdate"
     if "learnings.md" not in (section(document, "Memory Protocol") or ""):
         yield f"the Memory Protocol must name {kinds.LEARNINGS}"

@@ -1,5 +1,6 @@
 """The lines by which an artifact is found and remembered, each in a marked section of its file."""
 
+import re
 from dataclasses import dataclass
 
 from reknit import limits
@@ -8,6 +9,7 @@ from reknit.model.evolution import Evolution
 from reknit.util import times
 from reknit.util.text import markdown, plural
 from reknit_services.common.artifacts import parser
+from reknit_services.common.artifacts.catalog import UNTRIED
 from reknit_services.common.markdown.sections import Section
 
 _ROOM = 8 * limits.MIB
@@ -38,11 +40,25 @@ class Registration:
         return self.section.spliced(data, [self.head, *lines] if self.head and lines else lines)
 
 
+def updated(data: bytes, place: kinds.Place, text: str | None, *, tried: bool) -> bytes:
+    """Return a register in which an artifact's row, if it has one, describes `text` and may lose its mark."""
+    name, mark, file = (
+        re.escape(it.encode()) for it in (f" | `{place.name}`", UNTRIED, f" | `{place.path}` |")
+    )
+    purpose = markdown(parser.read(place.type, text).description, 300).encode() if text else None
+
+    def row(found: re.Match[bytes]) -> bytes:
+        return b"| " + (purpose or found[1]) + found[2] + (b"" if tried else found[3] or b"") + found[4]
+
+    return re.sub(rb"(?m)^\| (.*)(%b)(%b)?(%b)" % (name, mark, file), row, data)
+
+
 def registrations(evolution: Evolution) -> list[Registration]:
     assert evolution.draft and evolution.findings
     request, findings = evolution.request, evolution.findings
     purpose = markdown(parser.read(request.type, evolution.draft).description, 300)
-    row, file = f"| {purpose} | `{request.name}` ", f"| `{request.place.path}` |"
+    untried = "" if evolution.trial else UNTRIED
+    row, file = f"| {purpose} | `{request.name}`{untried} ", f"| `{request.place.path}` |"
     tables = [(kinds.CATALOG, Section(f"{request.type}s", f"## {request.type.title()}s", _ROOM))]
     tables += [(kinds.ROUTING, _ROUTES[request.type])] if request.type in _ROUTES else []
     lead, mark = (

@@ -42,7 +42,7 @@ def _missing(findings: Findings) -> Iterator[str]:
     if len(queries) < _QUERIES:
         yield f"{len(queries)} of {_QUERIES} queries"
     if len(findings.pages) < _SOURCES:
-        yield f"{len(findings.pages)} of {_SOURCES} confirmed external sources"
+        yield f"{len(findings.pages)} of {_SOURCES} confirmed sources"
     if not (findings.decisions and all(it.sources and it.rationale.strip() for it in findings.decisions)):
         yield "no decisions, or one without a rationale and a confirmed source"
     if not (findings.risks and all(it.sources and it.mitigation.strip() for it in findings.risks)):

@@ -6,11 +6,12 @@ from hashlib import sha256
 from posixpath import normpath
 
 from reknit.artifacts import kinds
-from reknit.artifacts.kinds import Kind
+from reknit.artifacts.kinds import Kind, Place
 from reknit.errors import NotFound, Rejected
 from reknit.lessons.terms import terms
 from reknit.model import evolution
 from reknit.model.change import Change
+from reknit.model.events import Event
 from reknit.model.evolution import EvolutionQueue, Prompted, Request, Suggestion
 from reknit.model.incidents import IncidentRecurred
 from reknit.model.nodes import GapFound
@@ -22,6 +23,7 @@ from reknit.util.times import HOUR
 Trigger = GapFound | evolution.ArtifactRefused | PatternFound | IncidentRecurred
 
 PREFIX = "evo-"
+REVISE = "Prevent what has been going wrong"
 
 _QUEUE = _SUGGESTIONS = 100
 _SENSITIVE = re.compile(
@@ -38,7 +40,10 @@ _TRIGGERS = {
     "refusal": "A hook refused to create it outside the workflow",
     "pattern": "Reflection found a reusable pattern",
     "incidents": "One error keeps needing a person",
+    "evidence": "It keeps failing, or being corrected",
 }
+# Instructions can cure poor work, but not a bug, an outage, a key or a matter for a person.
+_CURABLE = ("quality", "rejection", "limitation", "bad_parameters")
 
 
 def enqueue(desk: EvolutionQueue | None, request: Request) -> Change[EvolutionQueue] | None:
@@ -62,6 +67,24 @@ def dequeue(desk: EvolutionQueue, ended: set[str]) -> Change[EvolutionQueue]:
     return Change(desk)
 
 
+def could_cure(event: Trigger) -> bool:
+    return not isinstance(event, IncidentRecurred) or event.kind in _CURABLE
+
+
+def revision_of(place: Place, version: str, event: Event) -> Suggestion:
+    return Suggestion(
+        id="sug-" + sha256(f"{place.path} {version}".encode(errors="replace")).hexdigest()[:8],
+        source="evidence",
+        type=place.type,
+        name=place.name,
+        need=REVISE,
+        revise=True,
+        path=kinds.sanitised(place.path),
+        ts=event.ts,
+        cause=event.id,
+    )
+
+
 def suggestion_from(event: Trigger) -> Suggestion:
     kind: Kind = "skill"
     path, category = "", "domain"
@@ -72,7 +95,7 @@ def suggestion_from(event: Trigger) -> Suggestion:
         case PatternFound():
             wish, need = _gist(event.pattern), event.pattern
         case IncidentRecurred():
-            wish, need = f"handle {_gist(event.description)}", f"Handle the error: {event.description}"
+            wish, need = f"{event.role} guide", f"Do {event.role} work well, such as: {event.task}"
         case evolution.ArtifactRefused():
             kind, wish, path = event.artifact.type, event.artifact.name, kinds.sanitised(event.artifact.path)
             need, depth = kinds.sanitised(wish).replace("-", " "), max(depth, event.spawnDepth)
@@ -124,6 +147,7 @@ def suggest(
             name=new.name,
             need=new.need,
             category=new.category,
+            revise=new.revise,
             suggestion=new.id,
             created=now,
             trigger=_TRIGGERS[new.source],
@@ -133,9 +157,10 @@ def suggest(
     elif known and known.heldBecause == new.heldBecause:
         return Change(desk)
     fate = f"not started, as {new.heldBecause}" if new.heldBecause else "started"
+    subject = "A revision of the" if new.revise else "The"
     event = evolution.EvolutionSuggested(
         name=new.name,
-        summary=f"The {new.type} {new.name} is suggested, and {fate}",
+        summary=f"{subject} {new.type} {new.name} is suggested, and {fate}",
         cause=new.cause,
         refs=[new.id],
         workspace=workspace,

@@ -3,6 +3,7 @@
 import json
 
 from reknit.artifacts import kinds
+from reknit.artifacts.kinds import Kind
 from reknit.model.evolution import Request
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -53,6 +54,15 @@ const payload = JSON.parse(require('node:fs').readFileSync(0, 'utf8'));
 """
 
 
+def protocols(kind: Kind) -> dict[str, str]:
+    """Return the sections that the house rules ask for. A subagent is not given the task tools."""
+    return {title: text for title, text in PROTOCOLS.items() if task_tools(kind) or "Task" not in title}
+
+
+def task_tools(kind: Kind) -> tuple[str, ...]:
+    return () if kind == "agent" else TASK_TOOLS
+
+
 def template(request: Request, *, house_rules: bool) -> str:
     if request.type == "hook":
         return _HOOK.format(name=request.name, description=_DESCRIPTION)
@@ -60,8 +70,8 @@ def template(request: Request, *, house_rules: bool) -> str:
         why = "TODO: what goes wrong without it"
         head = {"$schema": DIALECT, "title": request.name, "description": _DESCRIPTION, "$comment": why}
         return json.dumps(head | {"type": "object", "properties": {}, "examples": []}, indent=2) + "\n"
-    tools = ["Read", "Grep", "Glob", *(TASK_TOOLS if house_rules else ())]
+    tools = ["Read", "Grep", "Glob", *(task_tools(request.type) if house_rules else ())]
     listed = f"allowed-tools: {' '.join(tools)}" if request.type == "skill" else f"tools: {', '.join(tools)}"
-    sections = _COMMON | _SECTIONS[request.type] | (PROTOCOLS if house_rules else {})
+    sections = _COMMON | _SECTIONS[request.type] | (protocols(request.type) if house_rules else {})
     front = f'---\nname: {request.name}\ndescription: "{_DESCRIPTION}"\n{listed}\n---\n\n# {request.name}\n'
     return front + "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())

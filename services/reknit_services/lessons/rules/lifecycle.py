@@ -160,6 +160,21 @@ def regress(lesson: Lesson | None, cause: str, settings: LessonSettings, now: fl
     return _announced(lesson, model.LessonLearned, "Its bug is back", cause)
 
 
+def absorb(lesson: Lesson | None, evolution: str, skill: str, cause: str) -> Step:
+    if lesson:
+        lesson.absorbed_by = evolution
+    return retire(lesson, "superseded", f"{one_line(skill)} now says this, since {evolution}", cause)
+
+
+def release(lesson: Lesson | None, evolution: str, cause: str, settings: LessonSettings, now: float) -> Step:
+    """Bring back a lesson that a revision had absorbed, now that the revision is undone."""
+    if lesson is None or (lesson.status, lesson.absorbed_by) != ("superseded", evolution):
+        return None
+    lesson.status, lesson.ended, lesson.absorbed_by = "active", None, None
+    _renew(lesson, settings, now)
+    return _announced(lesson, model.LessonLearned, "Its skill no longer says it", cause)
+
+
 def reclassify(lesson: Lesson | None, *, transient: bool, settings: LessonSettings, now: float) -> Step:
     if lesson is None or lesson.transient == transient:
         return None
@@ -260,7 +275,7 @@ def _worth(lesson: Lesson) -> tuple[float, ...]:
 
 def _is_evictable(lesson: Lesson) -> bool:
     is_valued = lesson.approved or lesson.source in ("operator", "ticket")
-    return not lesson.is_banned and not (is_valued and lesson.status == "active")
+    return not (lesson.is_banned or lesson.absorbed_by) and not (is_valued and lesson.status == "active")
 
 
 def discard(lesson: Lesson | None) -> Step:

@@ -72,6 +72,7 @@ def _summary(evolution: Evolution) -> object:
     return {
         "id": evolution.id,
         "state": evolution.status,
+        "trial": evolution.verdict or None,
         "gates": evolution.gates[-len(api.PHASES) :],
         "next": evolution.recommendedAction or evolution.abortedReason,
         "draft_path": evolution.draft_path,

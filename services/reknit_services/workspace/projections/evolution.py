@@ -48,6 +48,7 @@ def _identity(evolution: Evolution) -> dict[str, object]:
         "trigger": request.trigger,
         "createdAt": times.iso(request.created),
         "spawnDepth": request.spawnDepth,
+        "revision": request.revise,
     }
 
 
@@ -60,10 +61,13 @@ def _outcome(evolution: Evolution, ended: float) -> dict[str, object]:
     place = evolution.request.place
     routing = [kinds.ROUTING] if place.type in ("agent", "workflow") else []
     registers = [*routing, kinds.CATALOG, kinds.LEARNINGS, kinds.DECISIONS]
+    paths = evolution.request.paths
+    created, modified = ([], paths) if evolution.request.revise else ([*paths, place.report], registers)
     return {
         "completedAt": times.iso(ended),
-        "filesCreated": [place.path, place.report] if evolution.success else [],
-        "filesModified": registers if evolution.success else [],
+        "filesCreated": created if evolution.success else [],
+        "filesModified": modified if evolution.success else [],
+        "trial": evolution.verdict or None,
         "researchSources": len(evolution.findings.pages) if evolution.findings else 0,
         "duration": round(1000 * (ended - (evolution.started or ended))),
         "success": evolution.success,

@@ -61,6 +61,19 @@ def spent(finished: Finished) -> dict[str, Any]:
     }
 
 
+def answer_in(output: str) -> str:
+    """Return the answer within the JSON of Claude Code or Codex, or else the whole output."""
+    output = output.lstrip("\ufeff").strip()
+    last = (_objects(output) or [{}])[-1]
+    if last.get("type") == "result" and isinstance(last.get("result"), str):
+        return str(last["result"]).strip()
+    if last.get("type") == "turn.completed":
+        items = (it.get("item") for line in reversed(output.splitlines()) for it in _objects(line))
+        said = (it.get("text") for it in items if isinstance(it, dict) and it.get("type") == "agent_message")
+        return str(next(said, "")).strip()
+    return output
+
+
 def _objects(output: str) -> list[dict[str, Any]]:
     """Parse the output as a JSON object, an array of them, or a stream whose last line alone counts."""
     for text in (output, output.rpartition("\n")[2]):
