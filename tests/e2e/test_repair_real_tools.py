@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 import threading
 import tomllib
@@ -10,7 +11,9 @@ from textwrap import dedent
 
 import pytest
 
+from reknit.model.repairs import SHOW_PROOF, OfRepair
 from reknit.model.tickets import LIST_TICKETS, TicketQuery
+from support.evolutions import put
 from support.projects import UNITTEST, WORKERS, Coder, Project, writes
 
 HEAD = "from reknit import SkillMonitor, monitor_skill\nmonitor = SkillMonitor()\n"
@@ -86,6 +89,26 @@ async def test_a_pydantic_argument_and_a_context(break_it, fleet):
     repair = await project.repair(fleet, ticket.ticket_id)
     assert_replayed(repair)
     assert repair.results[0].fixed == '"Monday: 6.10"' and repair.changed == ["tool.py"]
+
+
+async def test_a_project_with_no_tests_needs_no_python_on_the_path(break_it, fleet, tmp_path, monkeypatch):
+    source = """
+        @monitor_skill(monitor, "tool")
+        def run(price, off=None):
+            return price - off
+    """
+    fix = "tool.py", "- off", "- (off or 0)"
+    project, ticket = await break_it(source, ["run(5, 1)", "run(2)", "run(3)", "run(4)"], fix)
+    put(tmp_path, "bin/python", "#!/bin/sh\necho this one lacks reknit; exit 1\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    await fleet.kill(project.host)
+    await fleet.start("repair", **project.settings | {"gates": {}}, repair={"max_attempts": 1})
+    assert_replayed(await project.repair(fleet, ticket.ticket_id))
+
+    project.commit(A_TEST)
+    assert (await project.repair(fleet, ticket.ticket_id)).status == "blocked"
+    shown = await fleet.ask(SHOW_PROOF.at(project.id), OfRepair(ticket.ticket_id))
+    assert "this one lacks reknit" in shown.markdown
 
 
 async def test_a_method(break_it, fleet, processes):

@@ -150,7 +150,7 @@ async def test_work_in_flight_finishes(fleet, upgraded, workspace):
     assert (build.status, build.changed, build.cost) == ("complete", ["first.txt", "second.txt"], 0.25)
 
     [proven] = [it.ticket_id for it in await tickets(fleet) if it.skill_name == "average"]
-    await fleet.ask(APPLY_REPAIR.at(upgraded), OfRepair(proven))
+    assert (await fleet.ask(APPLY_REPAIR.at(upgraded), OfRepair(proven))).evidence == "error_gone"
     await eventually(lambda: repair_is(proven, "applied"))
     assert (workspace / AVERAGE.file).read_text() == AVERAGE.fixed
 

@@ -35,7 +35,7 @@ class PatchChecks:
         """Yield the checks that can refuse the patch. Stop at the first that does."""
         stage, skill, baseline = self.replayer.stage, self.replayer.skill, self.baseline
         await stage.fill(self.repair.base)
-        self._gates = self.replayer.ctx.settings.gates or gates.detect(stage.workspace)
+        self._gates = self.replayer.ctx.settings.gates or self._detected_gates()
         source = skill_files.text(*(stage.workspace / it for it in skill.paths)) or ""
         yield proof.tests_intact(self.edits, skill, gates.with_scripts(self._gates.values(), stage))
         yield proof.scope(self.edits, skill.paths)
@@ -76,6 +76,15 @@ class PatchChecks:
         if repair.evidence == "none":
             touched = failing_code.touched(self.edits, baseline.places)
             repair.checks += [await self._new_test(), *([touched] if touched else [])]
+
+    def _detected_gates(self) -> dict[str, Gate]:
+        """Detect the gates. If the only tests will be new, they run where the skill is known to load."""
+        replayer, found = self.replayer, gates.detect(self.replayer.stage.workspace)
+        has_tests = any(map(gate_evasion.is_test, dict(skill_files.files(replayer.stage.workspace))))
+        if has_tests or not replayer.skill.entry or self.baseline.unreplayable:
+            return found
+        own = regression_test.python_gate(replayer.python)
+        return {name: own if gate.command == gates.PYTEST else gate for name, gate in found.items()}
 
     @property
     def _unproven(self) -> str | None:

@@ -90,7 +90,7 @@ class Replayer:
             return [], ""
         skill = self.skill.model_dump(include={"entry", "factory", "check"})
         outcome = await self.stage.run(
-            [self._python(), "-c", _START, str(self.stage.provide("reknit_driver", driver_files()))],
+            [self.python, "-c", _START, str(self.stage.provide("reknit_driver", driver_files()))],
             stdin=codec.encode({"skill": skill, "judge": judge, "cases": cases}),
             seconds=self.ctx.settings.repair.replay_seconds,
         )
@@ -130,7 +130,8 @@ class Replayer:
         original, copy = self.ctx.workspace, self.stage.workspace
         return str(copy / Path(word).relative_to(original)) if Path(word).is_relative_to(original) else word
 
-    def _python(self) -> str:
+    @property
+    def python(self) -> str:
         own = (self.ctx.workspace / name / "bin/python" for name in (".venv", "venv"))
         return self.ctx.settings.repair.python or str(next(filter(Path.exists, own), sys.executable))
 

@@ -19,6 +19,7 @@ _NEXT = {
     "working": "To follow it: reknit repair show {} --wait",
     "proposed": "To read the evidence: reknit repair show {0}\nTo apply it: reknit repair apply {0}",
     "needs_review": "To read the change: reknit repair show {0}\nTo apply it: reknit repair apply {0}",
+    "blocked": "To read why: reknit repair show {}",
     "applied": "To take it out again: reknit repair undo {}",
 }
 

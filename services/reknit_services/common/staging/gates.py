@@ -15,6 +15,7 @@ from reknit.settings.builder import Gate
 from reknit_services.common.sandbox import Outcome
 from reknit_services.common.staging.stage import Stage
 
+PYTEST = "python -m pytest -q"
 RAN_NO_TEST = "ran no test"
 NO_GATES = GateResult(
     name="test",
@@ -65,7 +66,7 @@ def _python(project: Path) -> dict[str, str]:
     is_other = (project / "package.json").exists() or (project / "go.mod").exists()
     if not (has_tests or pyproject or (names and not is_other)):
         return {}
-    gates = {"test": "python -m pytest -q"}
+    gates = {"test": PYTEST}
     if "[tool.ruff" in pyproject or any((project / name).exists() for name in ("ruff.toml", ".ruff.toml")):
         gates["lint"] = "ruff check ."
     if "[tool.mypy" in pyproject or (project / "mypy.ini").exists():

@@ -135,6 +135,7 @@ def proof(repair: Repair, diff: str) -> str:
         f"Revert pull request: {repair.revert_request}" if repair.revert_request else "",
         repair.verdict if repair.commit else "",
         section("Checks" if repair.commit else "Checks of the last attempt", checks),
+        *(quoted(f"Output of the gate {it.name}", it.output) for it in repair.gates if not it.passed),
         quoted("Results", compared(repair.results, "before")),
         quoted("Where a second patch disagrees", compared(repair.disagreements, "second patch")),
         section("Never applied unasked, because", [markdown(hold, 500) for hold in repair.holds]),

@@ -130,3 +130,10 @@ def gates(paths: Iterable[str]) -> dict[str, Gate]:
     """Return the gates that run the test in a shell project, which has none to detect."""
     scripts = [shlex.join(["sh", path]) for path in paths if path.endswith(".sh")]
     return {"test": Gate(command=" && ".join(scripts))} if scripts else {}
+
+
+def python_gate(python: str) -> Gate:
+    """Return the gate that runs a project's first tests under an interpreter, which may lack pytest."""
+    python = shlex.quote(python)
+    runs = f"then {python} -m pytest -q; else {python} -m unittest discover -s tests; fi"
+    return Gate(command=f"if {python} -c 'import pytest' 2>/dev/null; {runs}")
