@@ -11,7 +11,7 @@ from reknit_services.evolve.rules.lifecycle import GateVerdict
 
 _COVERS = 0.7
 _WORDS_WEIGHT = 0.5  # against a closeness in meaning of 1
-_SAME = 0.8
+_SAME = 0.65  # lower finds more rewordings, and takes more neighbouring needs for the same
 _DOERS = ("agent", "skill", "workflow")  # one of these can stand in for another
 _RESERVED = {f"{kind}-schema" for kind in kinds.KINDS}
 _OUTSIDE = re.compile(
