@@ -22,7 +22,6 @@ from reknit.settings.lessons import ModelSettings
 from reknit.store.table import Store
 from reknit.util import paths, tasks
 from reknit_services.common import llm
-from reknit_services.evolve.rules import edits
 
 NAME, PATH = "branch-names", ".claude/skills/branch-names/SKILL.md"
 SYSTEM = os.environ.get("SYSTEM", "")
@@ -133,7 +132,7 @@ class Evolve:
         for _ in range(2 if text else 0):
             if now.state == "locking":
                 now = await self.act(evolution.SUBMIT_PHASE, content=text)
-        print(edits.diff(now.previous or "", now.draft or "", PATH))
+        print(now.diff)
         print(*(f"  {note}" for gate in now.gates[2:] for note in gate.notes), sep="\n", flush=True)
         if not now.ended:
             await self.act(evolution.ABORT_EVOLUTION, id=now.id)

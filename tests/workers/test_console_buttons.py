@@ -8,10 +8,11 @@ import pytest
 
 from reknit.model import evolution as evolving
 from reknit.model.jobs import BUILD, Build
+from reknit.model.lessons import ADD_LESSON, NewLesson
 from reknit.model.orders import ORDERS
 from reknit.util import paths
 from support.bugs import WEATHER
-from support.evolutions import Driver
+from support.evolutions import SKILL, Driver, agent, price_cases, put
 from support.nodes import Mesh
 from support.projects import UNITTEST, WORKERS, Coder, Project, writes
 from support.waiting import eventually
@@ -153,11 +154,26 @@ async def test_evolutions(fleet, person, workspace):
         await person.press(f"/evolutions/{hook.id}", "Approve")
         assert (await evolve.settled(hook.id)).approvedBy == "the console"
         assert (workspace / hook.request.place.path).exists()
+        await person.sees("/evolutions", "untried")
 
         other = await evolve.start(need=f"Paint walls {SCRIPT}")
         await person.press(f"/evolutions/{other.id}", "Abort")
         assert (await evolve.ask(evolving.SHOW_EVOLUTION, id=other.id)).state == "aborted"
         await person.follows_the_links_of("/evolutions")
+
+
+async def test_a_revision_shows_its_diff_and_its_trial(fleet, person, workspace):
+    skill = put(workspace, ".claude/skills/prices/SKILL.md", SKILL)
+    put(workspace, ".claude/skills/prices/trial-cases.yaml", price_cases(2, unit=""))
+    await fleet.start("evolve", "lessons", evolve={"trial_command": agent()})
+    await fleet.ask(ADD_LESSON, NewLesson(text="Be brief", skill="prices"))
+    evolve = Driver(fleet)
+    await evolve.revise()
+    held = await evolve.act(evolving.SUBMIT_PHASE, content=f"{SKILL}{SCRIPT}\n")
+    await person.sees(f"/evolutions/{held.id}", f"+{SCRIPT}")
+    await person.sees(f"/evolutions/{held.id}", str(held.trial))
+    await person.press(f"/evolutions/{held.id}", "Approve")
+    await eventually(lambda: SCRIPT in skill.read_text())
 
 
 async def test_dead_letters(fleet, person, monkeypatch):

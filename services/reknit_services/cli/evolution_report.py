@@ -7,7 +7,6 @@ from reknit.model.evolution import EVOLUTIONS, Evolution, GateRun
 from reknit.model.trials import TRIALS, Trial
 from reknit_services.cli.display import say
 from reknit_services.cli.options import Options
-from reknit_services.evolve.rules import edits
 from reknit_services.evolve.rules.lifecycle import GATE_NAMES
 from reknit_services.tools.follow import follow
 
@@ -72,9 +71,8 @@ def print_gates(evolution: Evolution) -> None:
 def conclude(evolution: Evolution) -> None:
     request = evolution.request
     where = f", at {request.place.path}" if evolution.status == "enabled" else ""
-    if evolution.previous and evolution.draft:
-        for line in edits.diff(evolution.previous, evolution.draft, request.place.path).splitlines():
-            say(line, {"+": "green", "-": "red"}.get(line[:1], "dim"))
+    for line in evolution.diff.splitlines():
+        say(line, {"+": "green", "-": "red"}.get(line[:1], "dim"))
     what = f"{'a revision of ' * request.revise}the {request.type} {request.name}"
     verdict = f" ({evolution.verdict})" if evolution.verdict else ""
     say(f"{evolution.id}, {what}: {evolution.status}{where}{verdict}", "bold")

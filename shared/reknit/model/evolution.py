@@ -1,6 +1,7 @@
 """Evolutions: a need on its way through six gates to a registered artifact."""
 
 from collections.abc import Mapping
+from difflib import unified_diff
 from typing import Annotated, Any, Literal, Self, get_args
 
 import msgspec
@@ -113,6 +114,14 @@ class Evolution(Record, kw_only=True):
     def verdict(self) -> str:
         """What its trial showed, or nothing until that is known."""
         return self.trial.verdict if self.trial else "untried" if self.phase == "enabling" else ""
+
+    @property
+    def diff(self) -> str:
+        """A revision's edit, or nothing."""
+        if self.previous is None or self.draft is None:
+            return ""
+        texts, path = (self.previous.splitlines(), self.draft.splitlines()), self.request.place.path
+        return "\n".join(unified_diff(*texts, f"a/{path}", f"b/{path}", lineterm=""))
 
     @property
     def is_working(self) -> bool:

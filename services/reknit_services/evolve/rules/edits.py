@@ -1,6 +1,6 @@
 """The difference between two texts of an artifact, and the version that names a text."""
 
-from difflib import SequenceMatcher, unified_diff
+from difflib import SequenceMatcher
 
 from reknit.model.lessons import identity
 
@@ -10,10 +10,6 @@ _SMALL = 30  # lines
 def version(text: str) -> str:
     """Return a hash of a text's words, so that spacing and line endings make no new version."""
     return identity(*text.split())[:12]
-
-
-def diff(old: str, new: str, path: str) -> str:
-    return "\n".join(unified_diff(old.splitlines(), new.splitlines(), f"a/{path}", f"b/{path}", lineterm=""))
 
 
 def changed_lines(old: str, new: str) -> tuple[list[str], list[str]]:
