@@ -35,16 +35,20 @@ from reknit_services.tools import workers
 from support import evolutions
 from support.faults import Faults
 from support.fleet import Fleet
+from support.network import Network
 from support.servers import Cluster, as_user, for_a_cluster
+from support.small_disk import SmallDisk
 from support.waiting import eventually
 from support.web import Web, pages_about
 
 SIZES = {
-    "short": SimpleNamespace(calls=20_000, orders=40, jobs=1, rounds=1, store="64MB", timeout=150),
-    "long": SimpleNamespace(calls=1_000_000, orders=2000, jobs=20, rounds=10, store="1GB", timeout=900),
+    "short": SimpleNamespace(calls=20_000, orders=40, jobs=1, rounds=1, store="64MB", disk=200, timeout=150),
+    "long": SimpleNamespace(
+        calls=1_000_000, orders=2000, jobs=20, rounds=10, store="1GB", disk=1500, timeout=900
+    ),
 }
 SIZE = SIZES[os.environ.get("CHAOS", "short")]
-SECONDS = 25 * SIZE.rounds  # about as long as the faults last
+SECONDS = 35 * SIZE.rounds  # about as long as the faults last
 AGENTS = Path(__file__).parents[1] / "support/chaos_agents.py"
 SHOPS = [f"cents-{number}" for number in range(SIZE.jobs)]
 SKILLS = [f"skill-{number}" for number in range(10)]
@@ -145,7 +149,9 @@ async def test_nothing_is_lost_doubled_or_stuck(
     for path in (cluster.configs / "single.conf", cluster.configs / "cluster.conf"):
         path.write_text(path.read_text().replace("$NATS_STORE", f"$NATS_STORE, max_file_store: {SIZE.store}"))
     fleet = Fleet(cluster, workspace)
-    faults = Faults(random.Random(os.environ.get("CHAOS_SEED", "1")), processes, cluster)
+    disk, network = await SmallDisk().mount(processes, tmp_path / "disk", size * SIZE.disk), Network()
+    cluster.store, url = disk.path, await cluster.route_through(network)
+    faults = Faults(random.Random(os.environ.get("CHAOS_SEED", "1")), processes, cluster, disk, network, url)
 
     def agent(*arguments, node):
         return processes.spawn(sys.executable, AGENTS, *arguments, **as_user("agent", REKNIT_NODE=node))
@@ -235,7 +241,9 @@ async def test_nothing_is_lost_doubled_or_stuck(
     logs = "".join(path.read_text() for path in processes.logs.iterdir())
     if faults.refusals or len(cluster.names) == 1:
         assert re.search(r'^\{.*"insufficient resources', logs, re.MULTILINE), "no worker met the full store"
+    assert network.held
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
     print(f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, faults: {dict(faults.done)}")
     await fleet.close()
+    await network.close()

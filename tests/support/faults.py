@@ -32,21 +32,26 @@ async def _fill(bus, data):
 
 
 class Faults:
-    def __init__(self, chance, processes, cluster):
+    def __init__(self, chance, processes, cluster, disk, network, url):
+        """The dispatchers reach the bus at `url`, over the network."""
         self.chance, self.processes, self.cluster = chance, processes, cluster
+        self.disk, self.network, self.url = disk, network, url
         self.workers = []
         self.done = Counter()
         self.refusals = 0  # how often a full store went on answering
 
     def start_worker(self, name):
-        child = self.processes.spawn(*REKNIT, "run", name, "--http-port", "0", **as_user("worker"))
+        env = as_user("worker", REKNIT_URL=self.url if name == "dispatcher" else self.cluster.url)
+        child = self.processes.spawn(*REKNIT, "run", name, "--http-port", "0", **env)
         self.workers.append((name, child))
         return child
 
     async def inflict(self, rounds):
         each_round = [self.kill_worker] * 5 + [
             self.pause_worker,
+            self.partition,
             self.fill_store,
+            self.fill_disk,
             self.kill_leader,
             self.restart_all,
         ]
@@ -72,6 +77,25 @@ class Faults:
         child.process.send_signal(signal.SIGSTOP)
         await asyncio.sleep(4.5)
         child.process.send_signal(signal.SIGCONT)
+
+    async def partition(self):
+        """Cut off a dispatcher from the bus, and a cluster's server from its peers. Both go on running."""
+        victims = [self.chance.choice([child for name, child in self.workers if name == "dispatcher"])]
+        if len(self.cluster.names) > 1:
+            victims.append(self.cluster.servers[self.chance.choice(self.cluster.names)])
+        for victim in victims:
+            async with self.network.isolated(victim.process.pid):
+                await asyncio.sleep(self.chance.uniform(4, 8))
+
+    async def fill_disk(self):
+        """NATS then needs a restart, and 2.9 may be too stuck to heed SIGTERM."""
+        servers = list(self.cluster.servers.values())
+        with self.disk.full():
+            await eventually(lambda: any("no space left" in it.out for it in servers), timeout=60)
+            await asyncio.sleep(1)
+        for server in servers:
+            await server.kill()
+        await self.cluster.start()
 
     async def fill_store(self):
         async with await eventually(Bus.connect) as bus:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -115,8 +116,9 @@ class Cluster:
         self.url = ",".join(f"{scheme}://127.0.0.1:{port}" for port, _ in ports.values())
         self.env = {"REKNIT_URL": self.url, "REKNIT_SERVER__REPLICAS": str(size)}
         self.env |= {"NATS_CA": str(self.certificate)} if size > 1 else {}
-        self.names = list(ports)
-        self.servers = {}
+        self.names, self.ports = list(ports), ports
+        self._routes = routes
+        self.servers, self.store = {}, folder
         self._serve = lambda name: serve(
             *(processes, binary, self.configs / config),
             **routes,
@@ -124,11 +126,22 @@ class Cluster:
             NATS_LISTEN=f"127.0.0.1:{ports[name][0]}",
             NATS_CLUSTER_LISTEN=f"127.0.0.1:{ports[name][1]}",
             NATS_MONITOR=f"127.0.0.1:{ports[name][1]}",
-            NATS_STORE=folder / name,
+            NATS_STORE=self.store / name,
+            NATS_ADVERTISE=routes[f"NATS_ROUTE_{name[-1]}"].removeprefix("nats://"),
             NATS_TLS_CERT=self.certificate,
             NATS_TLS_KEY=key,
             NATS_TLS_CA=self.certificate,
         )
+
+    async def route_through(self, network):
+        """Have the servers reach each other over a network that can be cut. Return an address on it."""
+        config, urls = self.configs / "cluster.conf", self.url
+        config.write_text(config.read_text().replace("  routes:", "  advertise: $NATS_ADVERTISE\n  routes:"))
+        for name, (port, route) in self.ports.items():
+            pid = partial(lambda it: self.servers[it].process.pid if it in self.servers else None, name)
+            self._routes[f"NATS_ROUTE_{name[-1]}"] = f"nats://127.0.0.1:{await network.link(route, pid)}"
+            urls = urls.replace(f":{port}", f":{await network.link(port)}")
+        return urls
 
     async def start(self, *names):
         for name in names or self.names:
