@@ -1,5 +1,6 @@
 """The lessons worker: learns from reports, verdicts, misuse and tickets."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
@@ -68,7 +69,11 @@ worker.every(60)(maintenance.make_room)
 
 @worker.on_batches(NODE_REPORTS, name="take_reports", at_once=8)
 async def take_reports(ctx: Context, messages: Sequence[Message[Report]]) -> None:
-    await tasks.each((ingest.take_report(ctx, message) for message in messages), min(len(messages), 16))
+    successes = [it for it in messages if it.body.status == "completed"]
+    await tasks.each((ingest.take_report(ctx, message) for message in successes), at_once=16)
+    for message in (it for it in messages if it.body.status != "completed"):
+        async with ctx.session.shared(take_reports, asyncio.Lock):  # diagnosing many at once delays all else
+            await ingest.take_report(ctx, message)
 
 
 @worker.on_batches(TEACHINGS, name="learn")
@@ -82,7 +87,7 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
         if not message.body.lesson.is_plain_success:
             by_lesson[message.body.lesson.id].append(message)
     folds = (ctx.fold(LESSONS, id, group, take_in) for id, group in by_lesson.items())
-    await tasks.each(folds, min(len(by_lesson), 64))
+    await tasks.each(folds, at_once=8)
     for message in messages:
         if message.body.lesson.from_a_person:
             await ingest.supersede(ctx, message.body)
@@ -90,7 +95,7 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
     await publish.refresh(ctx, (key for each in successes for key in public_keys.keys_of(each)), successes)
 
 
-@worker.on_batches(LESSON_EVENTS, name="keep_keys_current")
+@worker.on_batches(LESSON_EVENTS, name="keep_keys_current", at_once=4)
 async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent]]) -> None:
     known = await ctx.mirrored(LESSONS)
     changed = {message.body.lesson for message in messages}

@@ -73,7 +73,7 @@ class Bus:
         self._closed = asyncio.Event()
         self.last_error: Exception | None = None
         self._inboxes: Iterator[str] = repeat("")  # until it has connected
-        self._replies: dict[str, asyncio.Future[Msg]] = {}
+        self._replies: dict[str, asyncio.Future[Msg | None]] = {}
 
     @classmethod
     async def connect(
@@ -175,18 +175,21 @@ class Bus:
         self, subject: str, data: bytes = b"", *, headers: dict[str, str] | None = None, timeout: float = 5
     ) -> Msg:
         """Send, and wait for the first reply. It costs less than nats-py's `request`, with its random ids."""
-        inbox = next(self._inboxes)
-        reply = self._replies[inbox] = asyncio.get_running_loop().create_future()
+        inbox, loop = next(self._inboxes), asyncio.get_running_loop()
+        reply = self._replies[inbox] = loop.create_future()
+        timer = loop.call_later(timeout, _expire, reply)
         try:
             with self._sending(subject, data):
-                async with asyncio.timeout(timeout):
-                    await self.client.publish(subject, data, inbox, headers)
-                    message: Msg = await reply
+                await self.client.publish(subject, data, inbox, headers)
+                message: Msg | None = await reply
+                if message is None:
+                    raise TimeoutError
                 if message.headers and message.headers.get("Status") == "503":
                     raise nats.errors.NoRespondersError
                 return message
         finally:
-            self._replies.pop(inbox, None)
+            timer.cancel()
+            del self._replies[inbox]
 
     async def store(
         self, subject: str, data: bytes, *, headers: dict[str, str] | None = None, timeout: float = 5
@@ -239,6 +242,11 @@ class Bus:
             raise BusUnavailable(
                 f"no answer on {subject} ({str(error) or 'timed out'}); is `reknit up` running?"
             ) from None
+
+
+def _expire(reply: asyncio.Future[Msg | None]) -> None:
+    if not reply.done():
+        reply.set_result(None)
 
 
 def servers_in(address: str) -> list[str]:

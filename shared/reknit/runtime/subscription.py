@@ -6,6 +6,7 @@ takes. Anything else is a bug, which gets a few tries before the message becomes
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -127,7 +128,9 @@ class _Reading(Generic[T]):
             self._has_moved.clear()
             self._has_handled.clear()
             if (done := (self._lanes.oldest or self._read_to + 1) - 1) > saved:
+                began = time.monotonic()
                 await self._save_checkpoint(saved := done)
+                await asyncio.sleep(min(2 * (time.monotonic() - began), _SKIPS_NOTED_AFTER))  # longer if busy
 
     async def _save_checkpoint(self, done: int = 0) -> None:
         mine = self._checkpoint

@@ -46,7 +46,7 @@ class _Scheduler(Generic[R]):
         self._ctx = ctx
         self._alarms: dict[str, asyncio.TimerHandle] = {}
         self._awake: dict[str, asyncio.Task[None]] = {}
-        self._rung: set[str] = set()  # subjects whose alarm went off and is still to be answered
+        self._rung: dict[str, int] = {}  # alarms still to be answered, each with the revision that set it
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def watch(self, until: float, started: Started) -> None:
@@ -68,22 +68,23 @@ class _Scheduler(Generic[R]):
         self._clear(entry.subject)
         due = float(entry.headers.get(DUE_HEADER, "inf"))
         if due < horizon:
-            self._set(entry.subject, due - times.now())
+            self._set(entry.subject, due - times.now(), entry.seq)
 
     def _clear(self, subject: str) -> None:
         if alarm := self._alarms.pop(subject, None):
             alarm.cancel()
 
-    def _set(self, subject: str, delay: float) -> None:
+    def _set(self, subject: str, delay: float, revision: int = 0) -> None:
         # The extra millisecond keeps the loop's clock from ringing just before the wall clock agrees.
-        self._alarms[subject] = asyncio.get_running_loop().call_later(delay + 0.001, self._ring, subject)
+        loop = asyncio.get_running_loop()
+        self._alarms[subject] = loop.call_later(delay + 0.001, self._ring, subject, revision)
 
-    def _ring(self, subject: str) -> None:
+    def _ring(self, subject: str, revision: int) -> None:
         self._clear(subject)
         if not self._ctx.session.replicas.is_mine(self._ctx.group, subject):
             self._set(subject, _POLL_SECONDS)  # in case its replica dies
             return
-        self._rung.add(subject)
+        self._rung[subject] = revision
         if subject not in self._awake:
             self._awake[subject] = asyncio.create_task(self._answer(subject))
 
@@ -92,21 +93,20 @@ class _Scheduler(Generic[R]):
         backoff = Backoff(first=0.5, longest=60)
         try:
             while subject in self._rung:
-                self._rung.remove(subject)
                 try:
-                    await self._wake(subject)
+                    await self._wake(subject, self._rung.pop(subject))
                 except Exception as error:
                     self._ctx.log.warning(
                         "timer failed", key=subject, error=str(error), exc_info=not isinstance(error, Stalled)
                     )
-                    self._rung.add(subject)
+                    self._rung[subject] = 0
                     await asyncio.sleep(backoff.delay())
         finally:
             del self._awake[subject]
 
-    async def _wake(self, subject: str) -> None:
+    async def _wake(self, subject: str, revision: int) -> None:
         async with self._turns, self._ctx.session.working():
-            record = await self._ctx.store(self._timers.table).wake(subject)
+            record = await self._ctx.store(self._timers.table).wake(subject, revision)
             due = record.due() if record else None
             if record is None or due is None or self._timers.handler is None:
                 return

@@ -148,9 +148,12 @@ class Store(Generic[R]):
                     return change.state
             loaded = await self._recall(subject)
 
-    async def wake(self, subject: str) -> R | None:
-        """Load a record whose timer rang, finishing what its last writer left undone."""
-        envelope = (await self._load(subject)).envelope
+    async def wake(self, subject: str, revision: int = 0) -> R | None:
+        """Load a record whose timer rang at its latest revision, finishing what its writer left undone."""
+        known = self._recent.get(subject)
+        envelope = (
+            _decode(known[1]) if known and known[0] == revision else (await self._load(subject)).envelope
+        )
         state = self._open(envelope)
         if state is None and (entry := await streams.last(self._bus, self._table.stream, subject)):
             is_spent = entry.deleted or _decode(entry.data) == envelope

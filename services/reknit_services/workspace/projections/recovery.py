@@ -2,6 +2,7 @@
 
 import asyncio
 from hashlib import sha256
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
@@ -23,6 +24,7 @@ _VERSION = {"version": "1.0"}
 _NOTICE = "# Written by reknit. To change a pattern, run `reknit recovery edit`.\n"
 _PAUSE = 1.0
 _SECONDS_FOR_AN_AGENT = 0.2
+_FILES_AT_ONCE = 5
 _NAME_LENGTH = 150
 _NO_FOLDING = 10_000
 
@@ -32,7 +34,8 @@ _written: dict[str, dict[str, float]] = {}  # by workspace, the `updated` of eac
 def register(worker: Worker) -> None:
     worker.when_changed(INCIDENTS, pause=_PAUSE)(write_failures)
     worker.when_changed(PATTERNS, SETTINGS, pause=_PAUSE)(write_patterns)
-    worker.when_changed(AGENTS, pause=_PAUSE)(write_agents)
+    worker.when_changed(AGENTS, pause=_PAUSE)(note_agents)
+    worker.every(_PAUSE / 2)(write_agents)
 
 
 async def write_failures(ctx: Context) -> None:
@@ -65,19 +68,29 @@ async def write_patterns(ctx: Context) -> None:
         await _write_yaml(ctx, f"{_MEMORY}/error-patterns.yaml", content, _NOTICE)
 
 
-async def write_agents(ctx: Context) -> float:
-    """Write the files of the agents whose figures changed, and then rest for longer the more there are."""
+class _AgentFiles:
+    def __init__(self) -> None:
+        self.written: dict[str, AgentView] = {}
+        self.waiting: dict[str, AgentView] = {}
+
+
+async def note_agents(ctx: Context) -> float:
+    """Find the agents whose figures changed, and then rest for longer the more agents there are."""
     if not (await streams.extent(ctx.bus, AGENTS.stream)).messages or not _can_ask(ctx):
         return 0
-    agents, written = (
-        await ctx.call(LIST_AGENTS, Nothing()),
-        ctx.session.shared(write_agents, dict[str, AgentView]),
-    )
-    for agent in agents:
-        if written.get(agent.agent) != agent:
-            await _write_yaml(ctx, f"{_MEMORY}/agents/{_file_name(agent.agent)}-stats.yaml", agent)
-            written[agent.agent] = agent
+    agents, files = await ctx.call(LIST_AGENTS, Nothing()), ctx.session.shared(_AgentFiles, _AgentFiles)
+    files.waiting = {it.agent: it for it in agents if files.written.get(it.agent) != it}
     return len(agents) * _SECONDS_FOR_AN_AGENT
+
+
+async def write_agents(ctx: Context) -> None:
+    """Write a few of the changed agents' files, so that a large fleet's are spread over time."""
+    files = ctx.session.shared(_AgentFiles, _AgentFiles)
+    for agent in list(islice(files.waiting.values(), _FILES_AT_ONCE)):
+        await _write_yaml(ctx, f"{_MEMORY}/agents/{_file_name(agent.agent)}-stats.yaml", agent)
+        files.written[agent.agent] = agent
+        if files.waiting.get(agent.agent) == agent:
+            del files.waiting[agent.agent]
 
 
 def _can_ask(ctx: Context) -> bool:
