@@ -67,5 +67,5 @@ class _RecordingConnection(LocalConnection):
         self.update(skill, view)
 
     def send(self, skill: str, call: Call, *, at_once: bool) -> None:
-        count, call.skill, call.count = call.count, skill, 1
-        self.calls += [call] * count
+        count, call.skill, call.count, call.durations_ms = call.count, skill, 1, ()
+        self.calls += [] if call.refused else [call] * count

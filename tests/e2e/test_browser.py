@@ -1,32 +1,16 @@
 """Chromium on the demo's console. Set SCREENSHOTS to a folder to keep a picture of each page."""
 
-import os
 import re
-import shutil
-from pathlib import Path
 
-import pytest
 from playwright.async_api import async_playwright, expect
 
 from reknit.bus import Bus
 from reknit.util import codec
+from support.browser import CHROMIUM, button, needs_chromium, photograph
 from support.calls import bug, ok
 from support.processes import REKNIT
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 HOSTILE = "<script>window.hacked = true</script><img src=x onerror='window.hacked = true'>"
-
-expect.set_options(timeout=30_000)
-
-
-async def photograph(page, name):
-    """Also checks that the page fits a phone."""
-    for width, scheme in ((375, "dark"), (1280, "light")):
-        await page.set_viewport_size({"width": width, "height": 800})
-        assert await page.evaluate("document.documentElement.scrollWidth") <= width, page.url
-        if folder := os.environ.get("SCREENSHOTS"):
-            await page.emulate_media(color_scheme=scheme)
-            await page.screenshot(path=Path(folder, f"{name}-{scheme}.png"), full_page=True)
 
 
 async def visit_every_page(page, origin):
@@ -42,10 +26,12 @@ async def visit_every_page(page, origin):
                 "a[href^='/']", "links => links.map(it => it.pathname)"
             )
             await photograph(page, kind.replace("/", "_"))
+            for sort in await page.eval_on_selector_all("th a", "links => links.map(it => it.href)"):
+                assert (await page.request.get(sort)).status == 200, sort
     return seen
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
+@needs_chromium
 async def test_the_console_in_a_browser(processes, tmp_path):
     demo = await processes.spawn(*REKNIT, "demo", "--keep", TMPDIR=str(tmp_path)).says("Ctrl-C")
     link, origin = re.search(r"Console: ((http://[^/]+)\S+)", demo.out).groups()
@@ -71,15 +57,18 @@ async def test_the_console_in_a_browser(processes, tmp_path):
         await bus.store(
             "reknit.feedback.guest", b'{"text": "No, never use tabs. Always indent with spaces."}'
         )
-        await expect(page.get_by_role("heading", name="Quarantined skills")).to_be_visible()  # with no reload
+        while not await page.get_by_role("link", name="could not be handled").count():
+            await button(page, "Show").click()  # the page announces what is new
+            await page.wait_for_load_state()
         await expect(page.get_by_text(HOSTILE).first).to_be_visible()
         assert await page.evaluate("window.hacked") is None
 
-        sections = "skills tickets orders incidents lessons builds evolutions"
+        sections = "skills errors tickets orders incidents lessons builds evolutions"
         pages = {f"/{section}{part}" for section in sections.split() for part in ("", "/ID")}
         assert await visit_every_page(page, origin) >= {
             *pages,
             "/proposals",
+            "/impact",
             "/fleet",
             "/dead",
             "/events",

@@ -4,11 +4,14 @@ from reknit.model.events import Event
 from reknit.model.streams import BUCKETS, STREAMS
 from reknit.runtime.checkpoints import CHECKPOINTS
 from reknit.runtime.subscription import Subscription
+from reknit.runtime.worker_status import STARTS
 from reknit_services.tools import workers
 from reknit_services.tools.importer.history import IMPORTS
 
 WORKERS = workers.load(workers.names())
-TABLES = {table.name: table for table in (CHECKPOINTS, *(it for each in WORKERS for it in each.tables))}
+TABLES = {
+    table.name: table for table in (CHECKPOINTS, STARTS, *(it for each in WORKERS for it in each.tables))
+}
 SUBSCRIPTIONS = [(it, job) for it in WORKERS for job in it.jobs if isinstance(job, Subscription)]
 
 

@@ -3,7 +3,8 @@ import pytest
 from reknit.model import input_traits
 from reknit.model.change import Message, Position
 from reknit.model.health import Summary
-from reknit.model.ledger import CallBatch, Failure, Hour, SkillRecord
+from reknit.model.ledger import CallBatch, Failure, SkillRecord
+from reknit.model.timeline import Period
 from reknit.settings import Settings
 from reknit.util.times import DAY, HOUR
 from reknit_services.analyst import rules
@@ -13,8 +14,8 @@ NOW = 1_800_000_000.0
 
 def skill(today, yesterday=0, name="fetch", now=NOW, **more):
     hour = int(now // HOUR)
-    hours = {hour - 23: Hour(today, today), hour - 24: Hour(yesterday, yesterday)}
-    return SkillRecord(name, deterministic=today + yesterday, hours=hours, **more)
+    hours = {(hour - 23) * HOUR: Period(today, today), (hour - 24) * HOUR: Period(yesterday, yesterday)}
+    return SkillRecord(name, deterministic=today + yesterday, periods=hours, **more)
 
 
 def failure(event, faults, expected=False):

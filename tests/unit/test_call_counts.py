@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reknit.diagnosis import Redactor
 from reknit.model.calls import Call
 from reknit.model.ledger import SkillRecord
 from reknit.settings import Settings
@@ -46,11 +47,11 @@ def test_each_number_is_fresh_once(batches):
 @given(st.lists(successes, min_size=1))
 def test_successes_add_up_to_the_same(calls):
     together, singly = SkillRecord("parse"), SkillRecord("parse")
-    batch, settings = call_counts.Batch({}, {}, NOW), Settings()
+    batch, settings = call_counts.Batch({}, {}, Redactor(), NOW), Settings()
     call_counts.count(together, calls, batch, settings)
     for call in calls:
         call_counts.count(singly, [call], batch, settings)
-    for number, hour in singly.hours.items():
+    for number, hour in singly.periods.items():
         hour.total_ms = pytest.approx(hour.total_ms)
-        assert together.hours[number] == hour
+        assert together.periods[number] == hour
     assert (together.successes, together.last_success) == (singly.successes, singly.last_success)

@@ -97,3 +97,23 @@ def test_a_destination_is_forgotten_a_week_after_the_last_replica_had_it():
     assert rules.mark_seen(state, "hook", "json", NOW + rules.SEEN_SECONDS - 1) is None
     assert state.is_attended(NOW + 89) and not state.is_attended(NOW + 90)
     assert state.due() == NOW + 7 * DAY
+
+
+@pytest.mark.parametrize(
+    ("type", "fields", "page"),
+    [
+        ("circuit.opened", {"skill": "a/b", "ticket_id": "T-1"}, "/skills/a=2Fb"),
+        ("incident.escalated", {"incident": "INC-1"}, "/incidents/INC-1"),
+        ("repair.proposed", {"skill": "fetch", "ticket_id": "T-1"}, "/tickets/T-1"),
+        ("proposal.opened", {"proposal": "p1"}, "/proposals?q=p1"),
+        ("job.waiting", {"job": "j1"}, "/builds/j1"),
+        ("evolution.blocked", {"evolution": "evo-1"}, "/evolutions/evo-1"),
+        ("alert.raised", {"kind": "velocity"}, "/skills/fetch"),
+        ("alert.raised", {"kind": "credit", "refs": ["f1"]}, "/find/f1"),
+        ("alert.raised", {"kind": "capacity"}, "/fleet"),
+        ("alert.raised", {}, "/why/e0"),
+    ],
+)
+def test_each_line_links_to_its_page(type, fields, page):
+    ((_, body),) = rules.messages(pending(type=type, **fields), 1900, "https://reknit.example")
+    assert body.endswith(f" https://reknit.example{page}")

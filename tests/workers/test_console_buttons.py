@@ -43,11 +43,10 @@ class Person:
         page = await self.sees(path, f">{label}</button>")
         forms = re.findall(r'<form [^>]*action="([^"]+)"(.*?)</form>', page, re.DOTALL)
         action, form = next(form for form in forms if f">{label}</button>" in form[1])
-        own = re.search(rf'formaction="([^"]+)">{label}<', form)
-        fields = dict(re.findall(r'name="(\w+)" value="([^"]*)"', form)) | typed
+        fields = dict(re.findall(r'<input [^>]*name="(\w+)" value="([^"]*)"', form)) | typed
         origin = str(self.client.base_url).rstrip("/")
         headers = {"Origin": origin, "Referer": origin + path}
-        reply = await self.client.post(own[1] if own else action, data=fields, headers=headers)
+        reply = await self.client.post(action, data=fields, headers=headers)
         assert (reply.status_code, reply.url.path) == (200, path), reply.text
         return reply.text
 
@@ -149,8 +148,6 @@ async def test_evolutions(fleet, person, workspace):
         evolve = Driver(fleet)
         hook = await evolve.through(web, "hook")
         await person.sees("/", "Evolutions that are waiting")
-        await person.press(f"/evolutions/{hook.id}", "Resume")
-        assert (await evolve.settled(hook.id)).state == "blocked"
         await person.press(f"/evolutions/{hook.id}", "Approve")
         assert (await evolve.settled(hook.id)).approvedBy == "the console"
         assert (workspace / hook.request.place.path).exists()
@@ -186,7 +183,7 @@ async def test_dead_letters(fleet, person, monkeypatch):
     (second,) = await fleet.dead_letters()
     assert second["id"] != first["id"] and second["body"] == SCRIPT
 
-    monkeypatch.setattr("reknit_services.console.pages.fleet._DEAD_SEARCHED", 2)
+    monkeypatch.setattr("reknit_services.console.pages.dead_letters._DEAD_SEARCHED", 2)
     for body in (b"one", b"two"):
         await fleet.publish("reknit.call.parse", body)
     page = await person.sees("/dead", "Not shown: 1 older letter.")

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,6 +14,7 @@ from reknit_services.notifier import delivery, rules
 from reknit_services.tools.doctor import fleet as doctor
 from support import servers
 from support.calls import bug, ok, send
+from support.console import OPERATOR, TOKENS, agents_client
 from support.waiting import eventually
 
 
@@ -59,6 +61,17 @@ async def test_a_storm_is_one_message_which_outlasts_an_outage_and_a_restart(fle
     assert rest.startswith(f"and {40 - len(listed)} more")
     await send(fleet, *[bug()] * 5, skill="later")
     await eventually(lambda: webhook.received[-1]["title"] == "reknit: 1 quarantine")
+
+
+async def test_a_link_opens_its_page_and_holds_no_token(fleet, webhook):
+    async with agents_client(fleet, "notifier", notify=webhook.settings) as web:
+        await send(fleet, *[bug()] * 5, skill="tools/pdf")
+        message = await eventually(lambda: heard(webhook))
+        link = re.search(r"is quarantined.* (http\S+)", message)[1]
+        assert "<h1>tools/pdf</h1>" in (await web.get(link, headers=OPERATOR)).text
+        assert TOKENS["token"] not in message
+    own = Settings.model_validate({"console": {"url": "https://reknit.example/"}})
+    assert delivery.console_address(own.console) == "https://reknit.example"
 
 
 async def alert(fleet, summary):

@@ -40,6 +40,13 @@ async def recent(bus: Bus, kind: str, count: int) -> list[AnyEvent]:
     return [event for entry in await latest(bus, kind, count) if (event := read_event(entry.data))]
 
 
+async def since(bus: Bus, kind: str, instant: float) -> list[AnyEvent]:
+    """Return all the events of one noun or type from an instant on, oldest first."""
+    after = await streams.first_since(bus, EVENTS.name, instant) - 1
+    entries = await streams.since(bus, EVENTS.name, after, subject_of(kind))
+    return [event for entry in entries if (event := read_event(entry.data))]
+
+
 async def latest(bus: Bus, kind: str, count: int) -> list[StreamEntry]:
     end = (await streams.extent(bus, EVENTS.name)).last
     start = max(end - max(count, _SEARCHED if kind else 0), 0)

@@ -1,5 +1,6 @@
 """Reading orders from the newest back, so that a query costs by how far it must look."""
 
+from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
@@ -8,6 +9,8 @@ from reknit.model.orders import ORDERS, OrderQuery, OrderState, OrderView
 from reknit.runtime import Context
 from reknit.store.table import TAGS_HEADER
 from reknit.util import names, tasks
+
+_DENSE = 10  # a stretch is read whole if one of this many is wanted
 
 
 async def newest(
@@ -36,6 +39,47 @@ async def newest(
             if len(best) == query.limit and entries[0].ts < best[-1].submitted:
                 break
     return list(found.values())
+
+
+async def last_changed(ctx: Context, query: OrderQuery) -> list[OrderState]:
+    """Return the orders that changed last, of those that a query selects. It suits a large `limit`."""
+    wanted, store = (query.status, query.role and names.escape(query.role)), ctx.store(ORDERS)
+    found: dict[str, OrderState] = {}
+    async with aclosing(streams.headers_backwards(ctx.bus, ORDERS.stream)) as windows:
+        async for entries in windows:
+            chosen = [it for it in entries if _may_match(it, wanted)][len(found) - query.limit :]
+            if _DENSE * len(chosen) > len(entries):
+                stored = await streams.between(ctx.bus, ORDERS.stream, chosen[0].seq - 1, chosen[-1].seq)
+                orders = [store.open(it) for it in stored if _may_match(it, wanted)]
+            else:
+                orders = await _get_each(ctx, chosen)
+            for it in filter(None, orders):
+                if query.status in (None, it.status) and query.role in (None, it.role):
+                    found.setdefault(it.orderId, it)
+            if len(found) >= query.limit:
+                break
+    return list(found.values())
+
+
+async def count_by_status(ctx: Context) -> Counter[str]:
+    """Count all orders, from their headers where those tell."""
+    counts = Counter[str]()
+    async with Reader(ctx.bus, ORDERS.stream, f"{ORDERS.prefix}>", headers_only=True) as reader:
+        async for batch in reader.backlog():
+            counts.update(it.headers[TAGS_HEADER].split()[0] for it in batch if TAGS_HEADER in it.headers)
+            untagged = await _get_each(ctx, [it for it in batch if TAGS_HEADER not in it.headers])
+            counts.update(it.status for it in untagged if it)
+    return counts
+
+
+async def _get_each(ctx: Context, entries: list[StreamEntry]) -> list[OrderState | None]:
+    orders = []
+
+    async def get(entry: StreamEntry) -> None:
+        orders.append(await ctx.get(ORDERS, ORDERS.key_in(entry.subject)))
+
+    await tasks.each(map(get, entries))
+    return orders
 
 
 async def changed_since(ctx: Context, instant: float) -> AsyncGenerator[OrderState, None]:

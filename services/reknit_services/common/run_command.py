@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from reknit import limits
+from reknit.diagnosis.parser import lines_of_error
 from reknit.errors import Rejected
 from reknit.util.processes import die_with_parent, kill_group
 
@@ -22,9 +23,12 @@ class Finished:
 
     @property
     def error_text(self) -> str:
-        """Why the command failed: its stderr, or else its exit code and the end of its stdout."""
+        """Why the command failed: its stderr, with the end of its stdout if stderr names no error."""
         how = f"killed by signal {-self.code}" if self.code < 0 else f"exit code {self.code}"
-        return self.stderr.strip() or f"{how}: {self.stdout.strip()[-1000:]}".removesuffix(": ")
+        said, printed = self.stderr.strip(), self.stdout.strip()[-1000:]
+        if said and printed and not lines_of_error(said):
+            return f"{said}\n{printed}" if lines_of_error(printed) else f"{printed}\n{said}"
+        return said or f"{how}: {printed}".removesuffix(": ")
 
 
 async def run(

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from reknit import limits
 from reknit.bus import buckets
 from reknit.client import skill_files
-from reknit.diagnosis import advise
+from reknit.diagnosis import advise, fingerprint
 from reknit.errors import NotFound
+from reknit.model import latency, timeline
 from reknit.model.circuits import BREAKERS, Breaker, CircuitView, key_for
 from reknit.model.health import ErrorEntry, Health, Summary
 from reknit.model.ledger import EVIDENCE, SKILL_RECORDS, Evidence, Selection, SkillRecord, WhichSkill
@@ -85,11 +86,27 @@ async def ticket(ctx: Context, ticket_id: str) -> Ticket:
     raise NotFound(f"there is no ticket {ticket_id!r}; `reknit tickets --all` lists them")
 
 
-async def health(ctx: Context, skill: str) -> Health:
+async def health(ctx: Context, skill: str, also: str | None = None) -> Health:
+    """Return a skill's health. `also` is the fingerprint of an error to list even if it is too rare."""
     found = await skill_record(ctx, skill)
     pending = sum(each.pending for each in await ctx.scan(TICKETS, skill))
-    kept = {each.fingerprint: each for each in await ctx.scan(EVIDENCE, skill)}
-    return _health(ctx, found, await ctx.get(BREAKERS, skill), pending, kept)
+    namesakes = _namesakes((await ctx.mirrored(SKILL_RECORDS)).values() if found.errors else ())
+    others = [it for it in namesakes[_lineage(found)] if it.skill != skill]
+    kept = {it.skill: await ctx.scan(EVIDENCE, it.skill) for it in (found, *others)}
+    return _health(ctx, found, await ctx.get(BREAKERS, skill), pending, kept, others, also)
+
+
+def _lineage(record: SkillRecord) -> tuple[str, str | None]:
+    return plain_name(record.skill), record.project
+
+
+def _namesakes(records: Iterable[SkillRecord]) -> dict[tuple[str, str | None], list[SkillRecord]]:
+    """Group the records that have errors, so that each group is one skill in several environments."""
+    groups = defaultdict(list)
+    for record in records:
+        if record.errors:
+            groups[_lineage(record)].append(record)
+    return groups
 
 
 async def summaries(ctx: Context, selection: Selection | None = None) -> list[tuple[SkillRecord, Summary]]:
@@ -113,23 +130,52 @@ async def all_health(ctx: Context) -> dict[str, Health]:
     records, breakers, pending = await mirrored_records(ctx)
     records = list(filter(ctx.labels.may_see, records))
     names = short_names(it.skill for it in records)
-    kept: dict[str, dict[str, Evidence]] = defaultdict(dict)
+    kept, namesakes = defaultdict[str, list[Evidence]](list), _namesakes(records)
     for each in await ctx.scan(EVIDENCE):
-        kept[each.skill][each.fingerprint] = each
+        kept[each.skill].append(each)
     return {
-        names[it.skill]: _health(ctx, it, breakers.get(it.skill), pending[it.skill], kept[it.skill])
+        names[it.skill]: _health(
+            ctx, it, breakers.get(it.skill), pending[it.skill], kept, namesakes[_lineage(it)]
+        )
         for it in records
     }
 
 
 def _health(
-    ctx: Context, found: SkillRecord, breaker: Breaker | None, pending: int, kept: Mapping[str, Evidence]
+    ctx: Context,
+    found: SkillRecord,
+    breaker: Breaker | None,
+    pending: int,
+    kept: Mapping[str, list[Evidence]],
+    namesakes: list[SkillRecord],
+    also: str | None = None,
 ) -> Health:
-    listed = found.listed(ctx.settings.for_skill(found.skill, found.config).max_errors_per_skill)
-    errors = [ErrorEntry.of(entry, kept[key]) for key, entry in listed.items() if key in kept]
+    settings, now, own = ctx.settings, ctx.now(), {it.fingerprint: it for it in kept[found.skill]}
+    elsewhere = defaultdict[str, Counter[str]](Counter)
+    for record in (it for it in namesakes if it.skill != found.skill):
+        for each in (it for it in kept[record.skill] if it.fingerprint in record.errors):
+            elsewhere[_signature(each)][record.env or ""] += record.errors[each.fingerprint].count
+
+    def entry(evidence: Evidence) -> ErrorEntry:
+        by_env = Counter({found.env or "": found.errors[evidence.fingerprint].count})
+        by_env.update(elsewhere.get(_signature(evidence)) if elsewhere else None)
+        links = settings.diagnosis.trace_links(evidence.trace_ids)
+        return ErrorEntry.of(found, evidence, now, by_env=dict(by_env.most_common()), trace_links=links)
+
+    listed = found.listed(settings.for_skill(found.skill, found.config).max_errors_per_skill)
+    shown = dict.fromkeys([*listed, *(found.errors.keys() & {also})])
     return Health.of(
-        found, breaker, pending, ctx.settings, ctx.now(), skill_name=plain_name(found.skill), errors=errors
+        *(found, breaker, pending, settings, now),
+        skill_name=plain_name(found.skill),
+        errors=[entry(own[key]) for key in shown if key in own],
+        latency_ms=latency.percentiles(timeline.total(timeline.LAST_DAY.within(found.periods, now)).latency),
+        refused_calls=found.refused,
     )
+
+
+def _signature(evidence: Evidence) -> str:
+    """Return what an error has in common with its like in other environments."""
+    return fingerprint("", evidence.error_type, evidence.error_message, evidence.traceback)
 
 
 async def repair_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]:
@@ -148,11 +194,10 @@ async def repair_tickets(ctx: Context, query: TicketQuery) -> list[RepairTicket]
 async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
     found = await ctx.get(SKILL_RECORDS, stored.skill) or SkillRecord(stored.skill)
     kept = await ctx.get(EVIDENCE, (stored.skill, stored.fingerprint))
-    entry = found.errors.get(stored.fingerprint)
     return RepairTicket(
         ticket_id=stored.id,
         status=stored.status,
-        priority=TicketPriority(stored.priority_in(found)),
+        priority=TicketPriority(stored.priority_in(found, await is_quarantined(ctx, stored.skill))),
         skill_name=plain_name(stored.skill),
         project=found.project,
         env=found.env,
@@ -166,7 +211,7 @@ async def repair_ticket(ctx: Context, stored: Ticket) -> RepairTicket:
         skill_source=(kept and kept.source) or await _configured_source(ctx, found),
         version=kept.version if kept else None,
         environment=kept.environment if kept else None,
-        occurrence_count=entry.faults if entry and entry.fault != "caller" else stored.occurrences,
+        occurrence_count=stored.occurrences_in(found),
         failure_rate=found.failure_rate,
         suggested_fix_approach=advise(stored.kind, stored.error_type),
         flaky=stored.flaky,

@@ -16,7 +16,7 @@ from reknit.runtime import Host
 from reknit_services.common.discovery import modules
 from reknit_services.console import access, circuit_routes, intake, metrics
 from reknit_services.console.traces import route as traces
-from reknit_services.console.web import context, render
+from reknit_services.console.web import LastPress, context, render, way_back
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -50,7 +50,7 @@ def application(host: Host, tokens: access.Tokens) -> Starlette:
         middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)],
         exception_handlers={ReknitError: _error_response, HTTPException: _error_response},
     )
-    app.state.host = host
+    app.state.host, app.state.last_press = host, LastPress()
     return app
 
 
@@ -69,7 +69,7 @@ async def _error_response(request: Request, error: Exception) -> Response:
         error = HTTPException(status, str(error), {"Retry-After": "2"} if status == 503 else None)
     if request.scope["path"].startswith(("/v1/", "/readyz", "/metrics")):
         return _plain_error(request, error)
-    return render(request, "problem", {"problem": error}, error.status_code)
+    return render(request, "problem", {"problem": error, "back": way_back(request)}, error.status_code)
 
 
 def _plain_error(request: Request, refusal: HTTPException) -> Response:

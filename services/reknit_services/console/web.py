@@ -1,10 +1,12 @@
-"""What pages are made with: routes, templates, lists that filter and page, and buttons."""
+"""What pages are made with: routes, templates, buttons, and requests to workers."""
 
+import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, Generic, TypeVar
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,7 +16,11 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from reknit import limits
-from reknit.errors import NotFound
+from reknit.bus.connection import NoResponders
+from reknit.errors import NotFound, Stalled
+from reknit.model import triage
+from reknit.model.places import Endpoint, Reply
+from reknit.model.places import Request as Asked
 from reknit.runtime import Context
 from reknit.util import names
 from reknit.util.text import plural, printable
@@ -25,7 +31,25 @@ T = TypeVar("T")
 Values = Mapping[str, Any]
 Form = Mapping[str, str]
 
-_PAGE = 50
+CHANGED = "It has changed since you opened the page, so nothing was approved. Go back, and read it again."
+
+_DOUBLE_CLICK_SECONDS = 1
+
+
+@dataclass
+class LastPress:
+    """The button that was pressed last. Pressing it again at once shares its outcome, and does no more."""
+
+    what: object = None
+    outcome: asyncio.Future[object] | None = None
+    at: float = field(default_factory=time.monotonic)
+
+    async def press(self, what: object, act: Callable[[], Awaitable[object]]) -> None:
+        last, is_recent = self.outcome, time.monotonic() - self.at < _DOUBLE_CLICK_SECONDS
+        if last is None or what != self.what or (last.done() and (not is_recent or last.exception())):
+            last = asyncio.ensure_future(act())
+            self.what, self.outcome, self.at = what, last, time.monotonic()
+        await asyncio.shield(last)  # a browser drops the first request of a double click
 
 
 class Site:
@@ -52,9 +76,9 @@ class Site:
         def register(act: Callable[..., Awaitable[object]]) -> None:
             async def submit(request: Request) -> Response:
                 form = dict(parse_qsl((await body(request)).decode(errors="replace")))
-                await act(context(request), form, **_names(request))
-                back = urlsplit(request.headers.get("referer", "/"))
-                return RedirectResponse(f"/{back.path.lstrip('/')}?{back.query}".rstrip("?"), 303)
+                pressed = partial(act, context(request), form, **_names(request))
+                await request.app.state.last_press.press((request.url.path, form), pressed)
+                return RedirectResponse(way_back(request) or "/", 303)
 
             self.routes.append(Route(path, submit, methods=["POST"]))
 
@@ -81,29 +105,33 @@ def found(record: T | None, what: str) -> T:
     return record
 
 
-@dataclass(frozen=True)
-class Listing(Generic[T]):
-    rows: list[T]
-    total: int
-    page: int
-    pages: int
-    statuses: list[str]
-    is_filtered: bool
+async def ask(
+    ctx: Context, worker: str, endpoint: Endpoint[Asked, Reply], request: Asked, workspace: str | None = None
+) -> Reply:
+    """Ask a worker, which is `workspace`'s own if that is given. If it is not running, say which it is."""
+    try:
+        return await ctx.call(endpoint.at(workspace) if workspace else endpoint, request)
+    except NoResponders:
+        where = (
+            ""
+            if workspace is None
+            else " in this workspace"
+            if workspace == ctx.workspace_id
+            else f" in the workspace {workspace}"
+        )
+        raise Stalled(
+            f"The {worker} worker is not running{where}, so nothing was changed. "
+            f"Start it with `reknit run {worker}`, and try again."
+        ) from None
 
 
-def listing(
-    items: Iterable[T], query: Form, text: Callable[[T], str], status: Callable[[T], str]
-) -> Listing[T]:
-    """Return one page of the items that match `?q=` and `?status=`."""
-    everything, words, wanted = list(items), query.get("q", "").lower().split(), query.get("status")
-    rows = [it for it in everything if not wanted or status(it) == wanted]
-    rows = [it for it in rows if all(word in text(it).lower() for word in words)] if words else rows
-    pages, asked = max(-(-len(rows) // _PAGE), 1), query.get("page", "")
-    page = min(max(int(asked[:9]) if asked.isdecimal() else 1, 1), pages)
-    statuses = sorted(set(map(status, everything)))
-    return Listing(
-        rows[(page - 1) * _PAGE : page * _PAGE], len(rows), page, pages, statuses, bool(words or wanted)
-    )
+def way_back(request: Request) -> str | None:
+    """Return the console's page from which a request came, if it did."""
+    back = urlsplit(request.headers.get("referer", ""))
+    if back.netloc != request.headers.get("host"):
+        return None
+    path = back.path.lstrip("/\\")
+    return f"/{path}?{back.query}".rstrip("?")
 
 
 def render(request: Request, template: str, values: Values, status: int = 200) -> Response:
@@ -116,6 +144,22 @@ def link(section: str, *parts: str) -> str:
 
 def _line(text: str, limit: int) -> str:
     return text if len(text := " ".join(text.split())) <= limit else f"{text[: limit - 1].rstrip()}\u2026"
+
+
+def _percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def _duration(ms: float) -> str:
+    return f"{ms:.2g} ms" if ms < 10 else f"{ms:.0f} ms" if ms < 1000 else f"{ms / 1000:,.1f} s"
+
+
+def _money(amount: float) -> str:
+    return f"{amount:.4f}" if 0 < amount < 0.1 else f"{amount:,.2f}"
+
+
+def _utc(instant: float) -> str:
+    return iso(instant).replace("T", " ").replace("Z", " UTC")
 
 
 def _names(request: Request) -> dict[str, str]:
@@ -132,13 +176,17 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(link=link, plural=plural)
+    templates.globals.update(link=link, plural=plural, zip=zip)
     templates.filters.update(
         ago=ago,
         iso=iso,
         line=_line,
         number="{:,}".format,
-        percent="{:.1%}".format,
+        percent=_percent,
+        duration=_duration,
+        money=_money,
+        utc=_utc,
+        confinement=triage.describe,
         json=lambda value: (
             value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
         ),

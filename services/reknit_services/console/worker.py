@@ -14,11 +14,15 @@ from reknit.util import files, paths
 from reknit_services.common.network import address_of, listen
 from reknit_services.console.access import Tokens
 from reknit_services.console.app import application
+from reknit_services.console.dismissals import DISMISSALS
 from reknit_services.console.traces.receipts import RECEIPTS
 
 DEFAULT_PORT = 8420
 
-worker = Worker("console", "Serves the web console, the HTTP intake and metrics.", owns=[RECEIPTS])
+worker = Worker(
+    "console", "Serves the web console, the HTTP intake and metrics.", owns=[RECEIPTS, DISMISSALS]
+)
+worker.forgets(DISMISSALS)
 worker.forgets(RECEIPTS)
 
 

@@ -139,12 +139,12 @@ class HookHandler:
         monitor, started = await self.monitor(project, payload), []
         try:
             if payload.tool_name == "Skill" and skill_calls.is_a_name(skill := payload.argument("skill")):
-                circuits = monitor.observer(skill.rpartition(":")[2] or skill).recorder.circuits
-                circuits.check(payload.caller)  # loading is no probe
+                recorder = monitor.observer(skill.rpartition(":")[2] or skill).recorder
+                recorder.check(payload.caller)  # loading is no probe
             for use in skill_calls.find(payload, project):
                 observer = monitor.observer(use.skill, use.path)
                 if proxied_calls.is_running(use.skill):  # the proxy must be the one to claim a probe
-                    observer.recorder.circuits.check(payload.caller)
+                    observer.recorder.check(payload.caller)
                     started.append(StartedCall(use, observer))
                     continue
                 with monitor.context(caller=payload.caller):

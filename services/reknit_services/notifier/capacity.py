@@ -49,7 +49,9 @@ async def _raise_alert(ctx: Context, place: str, summary: str) -> bool:
         await ctx.announce(AlertRaised(id=id, name=place, summary=summary, kind="capacity"))
     except Stalled:  # there is no room for the alert either, so go round the bus
         urls = ctx.settings.notify.urls
-        return all([await delivery.send(url, "reknit: out of room", summary) for url in urls])
+        console = delivery.console_address(ctx.settings.console)
+        body = f"{summary} {console}/fleet" if console else summary
+        return all([await delivery.send(url, "reknit: out of room", body) for url in urls])
     return True
 
 

@@ -10,7 +10,8 @@ from typing import Any
 from reknit.errors import Full, SettingsError
 from reknit.runtime import Context
 from reknit.runtime.context import Started
-from reknit.util import names, tasks
+from reknit.settings.operations import ConsoleSettings
+from reknit.util import names, paths, tasks
 from reknit_services.notifier import rules
 from reknit_services.notifier.rules import PENDING, PendingNotices
 
@@ -26,6 +27,16 @@ def destinations(urls: Iterable[str]) -> dict[str, str]:
 def scheme(url: str) -> str:
     """Return a URL's scheme, which is the only part that is no secret."""
     return url.partition(":")[0][:20]
+
+
+def console_address(settings: ConsoleSettings) -> str | None:
+    """Return where people reach the console: as set, or else where it listens on this machine."""
+    if settings.url:
+        return settings.url.rstrip("/")
+    try:
+        return paths.console_file().read_text().partition("/?")[0]  # without its token
+    except OSError:
+        return None
 
 
 def check(urls: Iterable[str]) -> None:
@@ -89,7 +100,7 @@ async def _serve(ctx: Context, destination: str, url: str) -> None:
 
 
 async def _deliver(ctx: Context, pending: PendingNotices, url: str) -> None:
-    for title, body in rules.messages(pending, max_length(url)):
+    for title, body in rules.messages(pending, max_length(url), console_address(ctx.settings.console)):
         if await send(url, title, body):
             delivered = partial(rules.delivered, sent=pending, now=ctx.now())
             await ctx.amend(PENDING, pending.destination, delivered)

@@ -1,12 +1,14 @@
 """Which events are sent to people, and how a burst of them becomes one message."""
 
 from collections import Counter
+from urllib.parse import quote
 
 from reknit.model.change import Change
 from reknit.model.events import AnyEvent
 from reknit.model.places import Record, Table, Topic
 from reknit.model.streams import EVENTS
 from reknit.settings.operations import NotifySettings
+from reknit.util import names
 from reknit.util.text import one_line, plural, trim
 from reknit.util.times import DAY, HOUR
 
@@ -35,6 +37,29 @@ _NOUNS = {
 
 class Notice(AnyEvent, kw_only=True):
     again: bool = False
+    kind: str | None = None  # of an alert
+    skill: str | None = None
+    incident: str | None = None
+    ticket_id: str | None = None
+    proposal: str | None = None
+    job: str | None = None
+    evolution: str | None = None
+
+    @property
+    def page(self) -> str:
+        """The path of the console's page on which to deal with it."""
+        sections = {"evolutions": self.evolution, "builds": self.job, "incidents": self.incident}
+        sections |= {"skills": self.skill} if self.type == "circuit.opened" else {"tickets": self.ticket_id}
+        if self.kind in ("velocity", "outage"):
+            sections["skills"] = self.name
+        elif self.kind in ("persistent", "credentials", "credit") and self.refs:
+            sections["find"] = self.refs[0]  # an error or an order
+        for section, name in sections.items():
+            if name:
+                return f"/{section}/{names.escape(name)}"
+        if self.proposal:
+            return f"/proposals?q={quote(self.proposal)}"
+        return {"capacity": "/fleet", "rules": "/lessons"}.get(self.kind or "", f"/why/{quote(self.id)}")
 
 
 NOTICES = Topic.of(Notice, EVENTS, *(f"reknit.event.{kind}." for kind in _NOUNS))
@@ -45,6 +70,7 @@ class PendingNotices(Record):
 
     destination: str  # a hash of its URL, which is a secret
     lines: list[str] = []  # the latest few
+    pages: dict[str, str] = {}  # the console's page for each of those
     counts: dict[str, int] = {}  # all, by noun
     send_at: float | None = None  # when the first of them came, or when to try again
     sent_at: float = 0
@@ -81,7 +107,11 @@ def add(pending: PendingNotices, notice: Notice, now: float) -> Change[PendingNo
         return None
     noun = _NOUNS[notice.type]
     pending.counts[noun] = pending.counts.get(noun, 0) + 1
-    pending.lines = [*pending.lines, f"{one_line(notice.summary, 400)} (reknit why {notice.id})"][-_LISTED:]
+    line = f"{one_line(notice.summary, 400)} (reknit why {notice.id})"
+    pending.lines = [*pending.lines, line][-_LISTED:]
+    pending.pages = {
+        it: page for it, page in (pending.pages | {line: notice.page}).items() if it in pending.lines
+    }
     pending.send_at = min(pending.send_at or now, now + _RETRY_WITH_NEWS)
     return Change(pending)
 
@@ -104,22 +134,26 @@ def renew(pending: PendingNotices, sender: str, now: float) -> Change[PendingNot
     return Change(pending) if pending.sender == sender else None
 
 
-def messages(pending: PendingNotices, max_length: int) -> list[tuple[str, str]]:
+def messages(pending: PendingNotices, max_length: int, console: str | None = None) -> list[tuple[str, str]]:
     """Return titles and bodies of at most `max_length` characters together, to try in turn.
 
-    A service that keeps refusing may object to the length or to one line, so shorter ones follow.
+    A service that keeps refusing may object to the length or to one line, so shorter ones follow. Each line
+    ends with a link, given the address of the `console`.
     """
     title = "reknit: " + ", ".join(plural(count, noun) for noun, count in pending.counts.items())
     title, total = trim(title, max_length // 2), sum(pending.counts.values())
 
+    lines = [f"{it} {console}{pending.pages.get(it, '/')}" if console else it for it in pending.lines]
+    rest = f"the console lists them: {console}/" if console else "the console lists them"
+
     def body(most: int) -> str:
         body_length = max_length - len(title) - 2
         for listed in range(min(most, len(pending.lines)), 0, -1):
-            more = [f"and {total - listed:,} more; the console lists them"] * (total > listed)
-            text = "\n".join([*pending.lines[-listed:], *more])
+            more = [f"and {total - listed:,} more; {rest}"] * (total > listed)
+            text = "\n".join([*lines[-listed:], *more])
             if len(text) <= body_length or listed == 1:
                 return trim(text, body_length) if len(text) > body_length else text
-        return "The console lists them."
+        return f"The console lists them: {console}/" if console else "The console lists them."
 
     sizes = (_LISTED, 1, 0) if pending.failures >= _SHORTEN_AFTER else (_LISTED,)
     return list(dict.fromkeys((title, body(most)) for most in sizes))

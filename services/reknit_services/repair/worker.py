@@ -14,7 +14,7 @@ from reknit.model.jobs import Limits
 from reknit.model.ledger import CALL_BATCHES, EVIDENCE, SKILL_RECORDS, CallBatch
 from reknit.model.places import Nothing
 from reknit.model.repairs import REPAIRS, OfRepair, Proof, Repair, StartRepair
-from reknit.model.tickets import PRIORITIES, TICKETS, Ticket, TicketOpened, fingerprint_of
+from reknit.model.tickets import PRIORITIES, TICKETS, Ticket, TicketOpened
 from reknit.runtime import Context, Worker
 from reknit.settings.builder import NO_CODER
 from reknit.settings.labels import Labels
@@ -146,15 +146,19 @@ async def apply(ctx: Context, request: OfRepair) -> Repair:
 
 @worker.serve(api.UNDO_REPAIR)
 async def undo(ctx: Context, request: OfRepair) -> Repair:
-    repair = await _find(ctx, request)
+    repair = await _find(ctx, request, merged=True)
     return await ctx.amend(REPAIRS, repair.key, partial(lifecycle.undo_asked, now=ctx.now())) or repair
 
 
-async def _find(ctx: Context, request: OfRepair) -> Repair:
-    for repair in await ctx.scan(REPAIRS, ctx.workspace_id):
-        if request.ticket_id == repair.id or fingerprint_of(request.ticket_id) == repair.fingerprint:
-            return repair
-    raise NotFound(f"this workspace has no repair of {request.ticket_id!r}; `reknit repair list` lists them")
+async def _find(ctx: Context, request: OfRepair, *, merged: bool = False) -> Repair:
+    """Return a repair by its id, or a ticket's latest. With `merged`, prefer one whose fix was merged."""
+    repairs = sorted(await ctx.scan(REPAIRS, ctx.workspace_id), key=lambda it: (it.is_earlier, -it.created))
+    named = [it for it in repairs if request.ticket_id in (it.id, it.ticket_id, it.fingerprint)]
+    if not named:
+        raise NotFound(
+            f"this workspace has no repair of {request.ticket_id!r}; `reknit repair list` lists them"
+        )
+    return next((it for it in named if merged and it.status in lifecycle.MERGED), named[0])
 
 
 async def _start(ctx: Context, ticket: Ticket, own: Limits) -> Repair:
@@ -170,6 +174,8 @@ async def _start(ctx: Context, ticket: Ticket, own: Limits) -> Repair:
         limits=own,
         event=ticket.event,
     )
+    if kept := lifecycle.worth_keeping(await ctx.get(REPAIRS, new.key)):
+        await ctx.update(REPAIRS, kept.key, lambda known: None if known else Change(kept))
     return await ctx.update(REPAIRS, new.key, partial(lifecycle.started, new=new)) or new
 
 
@@ -193,6 +199,6 @@ async def _candidates(ctx: Context, repairs: Sequence[Repair]) -> list[Ticket]:
         if ticket.pending and own and own.paths and (account := await ctx.get(SKILL_RECORDS, ticket.skill)):
             evidence = await ctx.get(EVIDENCE, (ticket.skill, ticket.fingerprint))
             if ctx.labels.may_see(account) and not (evidence and evidence.version in withdrawn):
-                ticket.priority = ticket.priority_in(account)
+                ticket.priority = ticket.priority_in(account, ticket.priority == "CRITICAL")
                 found.append(ticket)
     return found

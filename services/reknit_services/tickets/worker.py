@@ -7,7 +7,7 @@ from reknit import limits
 from reknit.diagnosis import with_stand_ins
 from reknit.errors import Rejected
 from reknit.model import ledger, tickets
-from reknit.model.change import Message
+from reknit.model.change import Change, Message
 from reknit.model.circuits import CircuitClosed, CircuitOpened
 from reknit.model.events import Event, events
 from reknit.model.ledger import CALL_BATCHES, EVIDENCE, SKILL_RECORDS, CallBatch, Failure
@@ -84,11 +84,14 @@ async def set_status(ctx: Context, request: SetStatus) -> RepairTicket:
     found = await skill_queries.ticket(ctx, request.ticket_id)
     request.note = request.note and ctx.redactor.text(request.note[:2000])
     retention = ctx.settings.for_skill(found.skill).retention_days * DAY
-    changed = await ctx.amend(
-        TICKETS,
-        (found.skill, found.fingerprint),
-        lambda ticket: rules.set_status(ticket, request, ctx.now(), retention),
-    )
+    record = await ctx.get(SKILL_RECORDS, found.skill) or ledger.SkillRecord(found.skill)
+    is_quarantined = await skill_queries.is_quarantined(ctx, found.skill)
+
+    def rule(ticket: Ticket) -> Change[Ticket] | None:
+        ticket.priority = ticket.priority_in(record, is_quarantined)
+        return rules.set_status(ticket, request, ctx.now(), retention)
+
+    changed = await ctx.amend(TICKETS, (found.skill, found.fingerprint), rule)
     return await skill_queries.repair_ticket(ctx, changed or found)
 
 

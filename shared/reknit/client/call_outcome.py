@@ -56,9 +56,13 @@ class CallObserver:
         if joined := self._join(inputs):
             return joined
         circuits, caller = self.recorder.circuits, CALLER.get()
-        if answer := circuits.request_probe(caller):
-            with circuits.start_probe(answer, caller):
-                background.finish(answer, BUS_TIMEOUT)
+        try:
+            if answer := circuits.request_probe(caller):
+                with circuits.start_probe(answer, caller):
+                    background.finish(answer, BUS_TIMEOUT)
+        except SkillQuarantined:
+            self.recorder.refused()
+            raise
         return self.recorder.begin(lambda: self._arguments(inputs), caller, probe=answer is not None)
 
     async def begin_async(self, inputs: RawArguments) -> RecordedCall:
@@ -69,9 +73,13 @@ class CallObserver:
         if joined := self._join(inputs):
             return joined
         circuits, caller = self.recorder.circuits, CALLER.get()
-        if answer := circuits.request_probe(caller):
-            with circuits.start_probe(answer, caller):
-                await asyncio.wait([asyncio.wrap_future(answer)], timeout=BUS_TIMEOUT)
+        try:
+            if answer := circuits.request_probe(caller):
+                with circuits.start_probe(answer, caller):
+                    await asyncio.wait([asyncio.wrap_future(answer)], timeout=BUS_TIMEOUT)
+        except SkillQuarantined:
+            self.recorder.refused()
+            raise
         return self.recorder.begin(lambda: self._arguments(inputs), caller, probe=answer is not None)
 
     def _join(self, inputs: RawArguments) -> RecordedCall | None:

@@ -321,6 +321,7 @@ class _Skills:
 
     def forked(self) -> None:
         for recorder in self._recorders.values():
+            recorder.refusals = 0
             for meter in recorder.meters.values():  # the parent reports those
                 meter.durations.clear()
                 meter.is_scheduled = False

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from random import Random
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from reknit.client.circuit import SkillCircuits
 from reknit.client.connection import LOCK, Connection
 from reknit.client.http_recording import Recording
 from reknit.diagnosis import ALGORITHMS, Redactor, diagnose, fingerprint
-from reknit.model.calls import Call
+from reknit.errors import SkillQuarantined
+from reknit.model.calls import DURATIONS_SAMPLED, Call
 from reknit.model.circuits import Culprit, ProbeRequest
 from reknit.model.faults import CallHistory, Judgement, Origin, input_key, rejection_key, ruled
 from reknit.model.ledger import Run
@@ -36,6 +38,8 @@ _CALLERS_AWAITED = 100
 _HUNG_WITH_NO_SUCCESS = 1.0
 _HUNG_AT_LEAST = 0.1
 _TIMER_SLACK = 0.9  # a time limit starts just before the call does
+
+_random = Random()  # not the shared one, whose sequence the agent may have seeded
 
 
 class Arguments(NamedTuple):
@@ -109,6 +113,9 @@ class Meter:
             taken = self.durations[:count]
             del self.durations[:count]
             call = Call(ok=True, count=count, version=self.version)
+            if count > 1:
+                sample = taken if count <= DURATIONS_SAMPLED else _random.choices(taken, k=DURATIONS_SAMPLED)
+                call.durations_ms = tuple(round(max(it, 0) * 1000, 4) for it in sample)
             self.recorder.record_successes(call, self.last, sum(taken) / count, slowest=max(taken))
 
 
@@ -139,6 +146,7 @@ class Recorder:
         self._slowest: deque[float] = deque(maxlen=20)  # of each recent batch of successes
         self._to_sample, self._to_remember, self._to_watch = _FIRST_SAMPLES, _FIRST_REMEMBERED, 0
         self._sampled_at = self._remembered_at = times.now()
+        self.refusals = 0  # that are still to be sent
         self._failing: deque[Any] = deque(maxlen=5)
         self._awaited: deque[str] = deque(maxlen=_CALLERS_AWAITED)  # whose next success is evidence
 
@@ -179,6 +187,28 @@ class Recorder:
     def begin(self, arguments: Callable[[], Arguments], caller: str, *, probe: bool) -> RecordedCall:
         given = arguments() if self._wants_inputs() or probe else None
         return RecordedCall(probe, given, caller, http=Recording() if self.records_http else None)
+
+    def check(self, caller: str) -> None:
+        """Refuse a call that is about to be made, and count that, but claim no probe."""
+        try:
+            self.circuits.check(caller)
+        except SkillQuarantined:
+            self.refused()
+            raise
+
+    def refused(self) -> None:
+        """Count a call that a quarantine kept from being made. Such calls are sent together."""
+        with LOCK:
+            self.refusals += 1
+            if self.refusals == 1:
+                self.connection.collect_soon(self._send_refusals)
+
+    def _send_refusals(self) -> None:
+        count, self.refusals = self.refusals, 0
+        if count:
+            call = Call(ok=False, refused=True, count=count, ts=times.now(), node=self._claim.node)
+            call.project, call.env = self._labels
+            self.connection.send(self._claim.skill, call, at_once=False)
 
     def has_hung(self, seconds: float) -> bool:
         """Return whether a call that was cancelled after this long had run far longer than successes do."""

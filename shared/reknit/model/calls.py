@@ -15,6 +15,10 @@ from reknit.settings.labels import Label
 from reknit.settings.monitor import process_settings
 from reknit.util import codec, names, times
 
+DURATIONS_SAMPLED = 200
+
+Milliseconds = Annotated[float, Meta(ge=0, le=1e12)]
+
 
 class Exchange(msgspec.Struct, kw_only=True, omit_defaults=True):
     """An HTTP request that a call made, and its reply. The request's headers are never kept."""
@@ -43,7 +47,7 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     env: Label | None = None
     trace_id: Annotated[str | int | None, Meta(description="A W3C trace id. Any other is ignored.")] = None
     version: Annotated[str, Meta(max_length=128)] | None = None
-    duration_ms: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    duration_ms: Milliseconds | None = None
     input_args: Any = None
     error_type: str | None = None
     error_message: str | None = None
@@ -58,6 +62,11 @@ class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     seq: Annotated[int, Meta(ge=0)] | None = None
 
     count: Annotated[int, Meta(ge=1, le=10**12, description="This many alike; the duration is a mean.")] = 1
+    durations_ms: Annotated[
+        tuple[Milliseconds, ...],
+        Meta(max_length=DURATIONS_SAMPLED, description="A random sample of the `count` calls' durations."),
+    ] = ()
+    refused: Annotated[bool, Meta(description="A quarantine kept it from being made; no failure.")] = False
     source: Annotated[str | None, Meta(description="The failing function's code.")] = None
     retry_after: Annotated[float, Meta(ge=0, le=1e9, description="Seconds, from the header.")] | None = None
     worked_before: Annotated[bool, Meta(description="The failing input has succeeded before.")] = False

@@ -12,13 +12,25 @@ from reknit.model.failure_window import Failures
 from reknit.model.faults import CallHistory, Judgement
 from reknit.model.places import Endpoint, Nothing, Record, Table, Topic
 from reknit.model.streams import INTERNAL
+from reknit.model.timeline import Period
 from reknit.model.usage_notes import Correction, RejectedCall
 from reknit.settings.labels import Labelled, Labels
-from reknit.util.times import HOUR
+from reknit.util.times import DAY, HOUR
 
 
 def _usual_fault(error_class: ErrorClass, *, expected: bool) -> Fault:
     return "caller" if expected else "dependency" if error_class == "transient" else "skill"
+
+
+class Spread(msgspec.Struct, array_like=True):
+    """When and where an error has occurred. Only the commonest names are kept, so they may not add up."""
+
+    title: str = ""  # the error's type and the start of its message, redacted
+    count: int = 0  # the occurrences since it was first kept
+    periods: dict[int, int] = {}  # a timeline
+    versions: dict[str, int] = {}
+    nodes: dict[str, int] = {}
+    callers: dict[str, int] = {}  # redacted
 
 
 class ErrorCount(msgspec.Struct, array_like=True):
@@ -38,6 +50,7 @@ class ErrorCount(msgspec.Struct, array_like=True):
     alerted: bool = False  # about that stretch
     blame: Blame | None = None  # None until an error that the first release stored has been judged
     denied: dict[str, float] = {}  # callers whose key or credit has raised an alert, and when
+    spread: Spread | None = None
 
     @property
     def fault(self) -> Fault:
@@ -46,13 +59,6 @@ class ErrorCount(msgspec.Struct, array_like=True):
     @property
     def faults(self) -> int:
         return self.count - self.expected
-
-
-class Hour(msgspec.Struct, array_like=True):
-    calls: int = 0
-    faults: int = 0  # failures that were not expected
-    timed: int = 0
-    total_ms: float = 0
 
 
 class SkillRecord(Record):
@@ -71,7 +77,13 @@ class SkillRecord(Record):
     last_success: float = 0
     version: str | None = None
     config: dict[str, Any] = {}  # what the latest caller set
-    hours: dict[int, Hour] = {}  # by hours since 1970, for two days
+    periods: dict[int, Period] = {}  # a timeline
+    coarsened_at: float = 0
+    latency: dict[int, int] = {}  # a histogram of all its calls
+    total_ms: float = 0  # of the calls in that histogram
+    refused: int = 0  # calls that a quarantine kept from being made
+    node_successes: dict[str, float] = {}  # when each of the latest nodes last succeeded
+    version_successes: dict[str, float] = {}
     errors: dict[str, ErrorCount] = {}
     verdicts: dict[str, ErrorClass] = {}  # an operator's, which outlast the error
     rulings: dict[str, Fault] = {}  # likewise, on whose fault it is
@@ -105,17 +117,16 @@ class SkillRecord(Record):
         ranked = sorted(self.errors.items(), key=lambda each: (each[1].count, each[1].arrived), reverse=True)
         return dict(ranked[:limit])
 
-    def day(self, now: float, ago: int = 0) -> Hour:
-        """Sum the 24 clock hours that end with the current one, or with that one `ago` days back."""
-        last = int(now // HOUR) - 24 * ago
-        total = Hour()
-        for number, hour in self.hours.items():
-            if last - 24 < number <= last:
-                total.calls += hour.calls
-                total.faults += hour.faults
-                total.timed += hour.timed
-                total.total_ms += hour.total_ms
-        return total
+    def day(self, now: float, ago: int = 0) -> Period:
+        """Count the calls and faults of the 24 clock hours up to the current one, or `ago` days before."""
+        end, day = (now // HOUR + 1) * HOUR - ago * DAY, Period()
+        for start, period in self.periods.items():
+            if end - DAY <= start < end:
+                day.calls += period.calls
+                day.faults += period.faults
+                day.timed += period.timed
+                day.total_ms += period.total_ms
+        return day
 
 
 class Input(msgspec.Struct):
@@ -159,7 +170,12 @@ class Samples(Record):
     inputs: list[Input]
 
 
-SKILL_RECORDS = Table("ledger", SkillRecord, limit=limits.SKILLS)
+def _hours_to_periods(record: dict[str, Any]) -> dict[str, Any]:
+    hours = record.pop("hours", {})
+    return record | {"periods": {str(int(number) * HOUR): counts for number, counts in hours.items()}}
+
+
+SKILL_RECORDS = Table("ledger", SkillRecord, {1: _hours_to_periods}, limit=limits.SKILLS)
 EVIDENCE = Table("evidence", Evidence)  # by skill and fingerprint
 SAMPLES = Table("samples", Samples)
 

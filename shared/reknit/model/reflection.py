@@ -49,6 +49,15 @@ class Experience(msgspec.Struct, kw_only=True):
     refs: list[str] = []
 
 
+_OBJECTIONS = {
+    "reusable": "It may hold for one occasion only.",
+    "non_trivial": "It may go without saying.",
+    "specific": "It is not specific.",
+    "verified": "Nothing has verified it.",
+    "no_conflict": "It conflicts with a lesson that is in force.",
+}
+
+
 class Checks(msgspec.Struct, kw_only=True):
     reusable: bool
     non_trivial: bool
@@ -59,6 +68,11 @@ class Checks(msgspec.Struct, kw_only=True):
     @property
     def failed(self) -> list[str]:
         return [name for name in self.__struct_fields__ if not getattr(self, name)]
+
+    @property
+    def objection(self) -> str:
+        """Why a person must look at the lesson, or "" if it passed every check."""
+        return " ".join(_OBJECTIONS[name] for name in self.failed)
 
 
 Action = Literal["applied", "applied_to_node", "recorded", "proposed", "suggested", "logged", "ignored"]

@@ -68,7 +68,7 @@ class Verification(msgspec.Struct, kw_only=True):
 
 
 class Repair(Record, kw_only=True):
-    """A ticket's latest repair in one workspace."""
+    """A ticket's latest repair in one workspace, or an earlier one whose fix is merged."""
 
     id: str
     workspace: str
@@ -105,6 +105,7 @@ class Repair(Record, kw_only=True):
 
     merged_by_others: bool = False  # and no person has asked reknit to undo it
     approved: bool = False  # a person asked for it to be applied
+    is_earlier: bool = False  # its ticket has a later repair; this one is kept so that it can be undone
     rollbacks: int = 0
     version: str | None = None  # of the skill, with the fix
     watch: Verification | None = None
@@ -132,7 +133,7 @@ class Repair(Record, kw_only=True):
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return self.workspace, self.skill, self.ticket_id
+        return self.workspace, self.skill, self.id if self.is_earlier else self.ticket_id
 
     @property
     def job(self) -> str:

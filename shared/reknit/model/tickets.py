@@ -74,12 +74,14 @@ class Ticket(Record):
     def pending(self) -> bool:
         return self.status in ("open", "regressed")
 
-    def priority_in(self, record: SkillRecord) -> Priority:
-        """Return the priority at the skill's current failure rate, which may have fallen since."""
-        quarantined = self.priority == "CRITICAL"
-        return priority(
-            quarantined=quarantined, failure_rate=record.failure_rate, occurrences=self.occurrences
-        )
+    def occurrences_in(self, record: SkillRecord) -> int:
+        entry = record.errors.get(self.fingerprint)
+        return entry.faults if entry and entry.fault != "caller" else self.occurrences
+
+    def priority_in(self, record: SkillRecord, is_quarantined: bool) -> Priority:
+        """Return the priority as the skill now stands, which may have changed since it was stored."""
+        occurrences = self.occurrences_in(record)
+        return priority(quarantined=is_quarantined, failure_rate=record.failure_rate, occurrences=occurrences)
 
 
 TICKETS = Table("tickets", Ticket)  # by skill and fingerprint

@@ -21,6 +21,7 @@ from reknit.runtime.pause import listening
 from reknit.runtime.replicas import Replicas
 from reknit.runtime.triggers import Interval
 from reknit.runtime.worker import Worker
+from reknit.runtime.worker_status import STARTS, note_start
 from reknit.settings import Settings
 from reknit.store import event_index
 from reknit.util import paths, tasks
@@ -97,6 +98,8 @@ class Host:
             for worker in self.workers
         }
         await retire_others(bus, {group: worker.subscriptions for worker, group in groups.items()})
+        place = f"{paths.node()}:{self.workspace}"
+        await tasks.each(note_start(bus, group, place) for group in groups.values())
         session = Session(bus, Replicas(bus, [_HOUSEKEEPING, *groups.values()]), self.workspace, settings)
 
         own = Context(session, _HOUSEKEEPING, _HOUSEKEEPING, (), _log)
@@ -157,7 +160,7 @@ class Host:
                 await self._provision(bus)
 
     async def _provision(self, bus: Bus) -> None:
-        places: set[Stream | Bucket] = {*STREAMS, *BUCKETS, CHECKPOINTS, event_index.INDEX}
+        places: set[Stream | Bucket] = {*STREAMS, *BUCKETS, CHECKPOINTS, STARTS, event_index.INDEX}
         places.update(*(worker.buckets for worker in self.workers))
         await tasks.each(
             (streams.ensure(bus, place, self.settings.server.replicas) for place in places), at_once=4

@@ -6,6 +6,9 @@ from contextlib import suppress
 import msgspec
 
 from reknit.bus import Bus, Missing, streams
+from reknit.errors import Full
+from reknit.model.change import Change
+from reknit.model.places import Record, Table
 from reknit.runtime.checkpoints import CHECKPOINTS, first_unhandled, keys
 from reknit.store.table import Store
 from reknit.util import times
@@ -16,26 +19,47 @@ class WorkerState(msgspec.Struct, kw_only=True):
     workspace: str | None  # the id of a local worker's
     replicas: int
     lag_seconds: float  # how long its oldest unhandled message has waited
+    place: str = ""  # the node and the folder in which it last started
+    started: float = 0
+
+
+class LastStart(Record):
+    group: str
+    place: str
+    ts: float
+
+
+STARTS = Table("worker-starts", LastStart)  # by group
+
+
+async def note_start(bus: Bus, group: str, place: str) -> None:
+    """Record that a worker has run, so that it is missed once it stops even if it reads no stream."""
+    with suppress(Full):
+        await Store(bus, STARTS).update(group, lambda *_: Change(LastStart(group, place, times.now())))
 
 
 async def worker_states(
     bus: Bus, replicas: Mapping[str, int], expected: Collection[str] = ()
 ) -> list[WorkerState]:
-    """Return each worker that is running, is `expected`, or has ever read a stream.
+    """Return each worker that is running, is `expected`, or has ever run.
 
     `replicas` comes from `Peers.replicas` in a worker, and from `peers.overhear` elsewhere.
     """
     lags: dict[str, float] = {}
+    starts: dict[str, LastStart] = {}
     with suppress(Missing):  # no worker has ever run
         lags = await _lags(bus)
+        starts = {it.group: it for it in await Store(bus, STARTS).scan()}
     return [
         WorkerState(
             name=group.partition("@")[0],
             workspace=group.partition("@")[2] or None,
             replicas=replicas.get(group, 0),
             lag_seconds=lags.get(group, 0),
+            place=starts[group].place if group in starts else "",
+            started=starts[group].ts if group in starts else 0,
         )
-        for group in sorted({*replicas, *expected, *lags} - {"runtime"})
+        for group in sorted({*replicas, *expected, *lags, *starts} - {"runtime"})
     ]
 
 

@@ -30,6 +30,8 @@ class ConsoleSettings(SettingsSection):
     host: str = "127.0.0.1"  # The address on which the console listens.
     port: int | None = Field(None, ge=0, le=65535)  # Its port: by default 8420, or a free one if taken.
     names: tuple[str, ...] = ()  # The host names that it accepts besides loopback's.
+    # Its address in notifications' links. The default is where it listens on the notifier's machine.
+    url: str | None = Field(None, pattern=r"^https?://[^\s/?#]+/?$")
     token: Token | None = None  # The token for its pages. By default one is generated.
     intake_token: Token | None = None  # The token for `/v1/...`. By default one is generated.
 

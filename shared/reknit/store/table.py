@@ -222,4 +222,4 @@ class Store(Generic[R]):
         state = msgspec.json.decode(envelope.state)
         for step in range(envelope.format, table.format):
             state = table.migrations[step](state)
-        return msgspec.convert(state, table.kind)
+        return msgspec.json.decode(codec.encode(state), type=table.kind)  # JSON's keys may stand for numbers

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from reknit.diagnosis import fingerprint, parse_error
+from reknit.diagnosis.parser import lines_of_error
 from reknit.lessons.terms import terms
 from reknit.model.lessons import GENERAL, Lesson, identity, quoted
+from reknit.util.text import one_line
 
 _BARE = frozenset(
     terms("command process task exit returned non zero status code failed failure error exception unknown")
@@ -36,6 +38,16 @@ class Error(NamedTuple):
         Stored signatures are compared with new ones, so the algorithm is fixed.
         """
         return fingerprint("", self.type, self.message, algorithm=1)
+
+
+def cause_of(text: str, limit: int = 300) -> str:
+    """Return what an error's text gives as its cause. A program's last line is often just a farewell."""
+    error = Error.read(text)
+    if error.type or not error.traceback:
+        return one_line(error.headline or text, limit)
+    if said := list(dict.fromkeys(lines_of_error(text))):
+        return one_line(" / ".join(said if len(said) <= 3 else [*said[:2], said[-1]]), limit)
+    return one_line(" / ".join([line for line in text.splitlines() if line.strip()][-3:]), limit)
 
 
 def bug_id(ticket: str) -> str:

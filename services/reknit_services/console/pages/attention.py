@@ -1,49 +1,78 @@
-"""The front page: what needs a person now."""
+"""The first page: what has just begun to fail, and what needs a person now."""
 
-from contextlib import suppress
-
-from reknit.bus import Missing, buckets, streams
-from reknit.model.circuits import CircuitView
+from reknit.bus import streams
+from reknit.model.circuits import BREAKERS
 from reknit.model.evolution import EVOLUTIONS
 from reknit.model.incidents import INCIDENTS
 from reknit.model.jobs import JOBS
 from reknit.model.ledger import SKILL_RECORDS
+from reknit.model.lessons import LESSONS
 from reknit.model.reflection import PROPOSALS
-from reknit.model.repairs import REPAIRS
-from reknit.model.streams import CIRCUITS, DEAD
-from reknit.model.tickets import TICKETS
+from reknit.model.repairs import REPAIRS, Repair
+from reknit.model.streams import DEAD
+from reknit.model.timeline import LAST_DAY, LAST_HOUR
 from reknit.runtime import Context
 from reknit.runtime.worker_status import worker_states
-from reknit.util import codec, names
 from reknit.util.times import DAY
 from reknit_services.common import event_log
+from reknit_services.console import dismissals, rows
 from reknit_services.console.web import Form, Site, Values
 
 site = Site()
 
+_SHOWN = 8  # of each kind
+
 
 @site.page("/")
 async def attention(ctx: Context, _: Form) -> Values:
-    stored = await buckets.scan(ctx.bus, CIRCUITS)
-    circuits = {names.unescape(key): codec.decode(data, CircuitView) for key, data in stored.items()}
-    pending = {ticket.id: ticket for ticket in await ctx.scan(TICKETS) if ticket.pending}
-    urgent = [ticket for ticket in pending.values() if ticket.priority in ("CRITICAL", "HIGH")]
+    records, dismissed = (await ctx.mirrored(SKILL_RECORDS)).values(), await dismissals.dismissed(ctx)
+    began = [
+        it for it in rows.errors_of(records, LAST_HOUR, ctx.now()) if it.trend and it.error.fault != "caller"
+    ]
+    await rows.add_titles(ctx, began[:_SHOWN])
+    breakers = (await ctx.mirrored(BREAKERS)).values()
+    circuits = {it.skill: it.view() for it in breakers if it.quarantines}
+    pending = {it.ticket.id: it for it in await rows.tickets(ctx, LAST_DAY) if it.ticket.pending}
+    repairs, jobs = (await ctx.mirrored(REPAIRS)).values(), (await ctx.mirrored(JOBS)).values()
     waiting = ("proposed", "needs_review", "blocked", "reverted")
-    skills = 0
-    with suppress(Missing):  # the ledger has never run
-        skills = (await streams.extent(ctx.bus, SKILL_RECORDS.stream)).messages
     workers = await worker_states(ctx.bus, ctx.session.replicas.counts())
-    alerts = await event_log.recent(ctx.bus, "alert", 20)
-    return {
-        "quarantined": [(skill, circuit) for skill, circuit in circuits.items() if circuit.quarantined],
-        "incidents": [it for it in await ctx.scan(INCIDENTS) if it.status == "needs_human"],
-        "repairs": [it for it in await ctx.scan(REPAIRS) if it.status in waiting and it.ticket_id in pending],
-        "proposals": [it for it in await ctx.scan(PROPOSALS) if it.status == "pending"],
-        "jobs": [it for it in await ctx.scan(JOBS) if it.status == "awaiting_approval"],
-        "evolutions": [it for it in await ctx.scan(EVOLUTIONS) if it.recommendedAction and not it.ended],
-        "tickets": sorted(urgent, key=lambda it: (it.priority, -it.occurrences)),
-        "stopped": [it for it in workers if not it.replicas and not it.workspace],
-        "alerts": [event for event in reversed(alerts) if event.ts > ctx.now() - DAY],
+    incidents = (it for it in (await ctx.mirrored(INCIDENTS)).values() if it.status == "needs_human")
+    proposals = [it for it in (await ctx.mirrored(PROPOSALS)).values() if it.status == "pending"]
+    blocked = (it for it in jobs if it.status == "blocked" and not it.commission and it.id not in dismissed)
+    groups = {
+        "began": began,
+        "stopped": [it for it in workers if not it.replicas and dismissals.id_of(it) not in dismissed],
+        "quarantined": [(skill, it) for skill, it in sorted(circuits.items()) if it.quarantined],
+        "incidents": sorted(incidents, key=lambda it: (it.severity, it.opened)),
+        "stranded": [it for it in repairs if _is_stranded(it) and it.event not in dismissed],
+        "repairs": [
+            it for it in repairs if it.status in waiting and it.ticket_id in pending and not it.is_earlier
+        ],
+        "proposals": sorted(proposals, key=lambda it: it.ts),
+        "jobs": [it for it in jobs if it.status == "awaiting_approval"],
+        "blocked": sorted(blocked, key=lambda it: -it.created),
+        "evolutions": [
+            it for it in (await ctx.mirrored(EVOLUTIONS)).values() if it.recommendedAction and not it.ended
+        ],
+        "tickets": [it for it in pending.values() if it.priority in ("CRITICAL", "HIGH")],
+        "alerts": (await event_log.since(ctx.bus, "alert", ctx.now() - DAY))[::-1],
         "dead": (await streams.extent(ctx.bus, DEAD.name)).messages,
-        "skills": skills,
     }
+    return {
+        **groups,
+        "is_quiet": not any(groups.values()),
+        "shown": _SHOWN,
+        "skills": len(records),
+        "lessons": await ctx.mirrored(LESSONS) if proposals else {},
+        "worker_id": dismissals.id_of,
+    }
+
+
+def _is_stranded(repair: Repair) -> bool:
+    """Return whether a fix is still merged although it should be out, or its deployment failed."""
+    return repair.status in ("applied", "reverting") and not repair.step and bool(repair.reason)
+
+
+@site.action("/dismissals/{id}")
+async def dismiss(ctx: Context, _: Form, id: str) -> None:
+    await dismissals.dismiss(ctx, id)

@@ -1,4 +1,4 @@
-"""Nodes, workers, dead letters and events."""
+"""Nodes, workers and events."""
 
 from typing import Any
 
@@ -17,13 +17,14 @@ from reknit.model.reflection import PROPOSALS
 from reknit.model.streams import DEAD, EVENTS, INTERNAL
 from reknit.runtime import Context
 from reknit.runtime.worker_status import worker_states
-from reknit_services.common import dead_letters, event_log
-from reknit_services.console.web import Form, Site, Values, found, link, listing
+from reknit_services.common import event_log
+from reknit_services.console import dismissals
+from reknit_services.console.lists import listing
+from reknit_services.console.web import Form, Site, Values, link
 
 site = Site()
 
 _EVENTS_SEARCHED = 2000
-_DEAD_SEARCHED = 1000
 _SECTIONS: dict[str, Table[Any]] = {
     "incidents": INCIDENTS,
     "orders": ORDERS,
@@ -37,36 +38,43 @@ async def fleet(ctx: Context, query: Form) -> Values:
     is_up = ctx.session.replicas.is_alive("dispatcher")
     known = await (ctx.call(LIST_NODES, NodeQuery()) if is_up else ctx.scan(NODES))
     nodes = sorted(known, key=lambda it: (not it.online, it.nodeId))
-    return {
-        "list": listing(
-            nodes,
-            query,
-            lambda it: f"{it.nodeId} {it.agent} {it.pod} {it.roles}",
-            lambda it: it.status,
-        ),
-        "workers": await worker_states(ctx.bus, ctx.session.replicas.counts()),
-    }
-
-
-@site.page("/dead")
-async def dead(ctx: Context, query: Form) -> Values:
-    letters = list((await dead_letters.read_all(ctx.bus, _DEAD_SEARCHED)).values())[::-1]
-    older = (await streams.extent(ctx.bus, DEAD.name)).messages - len(letters)
-    shown = listing(letters, query, lambda it: f"{it.subject} {it.reason}", lambda it: it.worker)
-    return {"list": shown, "can_retry": dead_letters.can_retry, "older": max(older, 0)}
-
-
-@site.action("/dead/{id}/retry")
-async def retry(ctx: Context, _: Form, id: str) -> None:
-    letters = await dead_letters.read_all(ctx.bus, 2 * _DEAD_SEARCHED)  # more may have come since
-    seq = found(next((seq for seq, it in letters.items() if it.id == id), None), "dead letter")
-    await dead_letters.retry(ctx.bus, seq, letters[seq])
+    shown = listing(
+        nodes,
+        query,
+        text=lambda it: f"{it.nodeId} {it.agent} {it.pod} {it.roles}",
+        filters={
+            "status": lambda it: it.status,
+            "role": lambda it: it.roles,
+            "project": lambda it: it.project,
+            "env": lambda it: it.env,
+        },
+        columns={
+            "Node": lambda it: it.nodeId,
+            "State": lambda it: it.status,
+            "Roles": lambda it: ", ".join(it.roles),
+            "Agent": lambda it: it.agent,
+            "Pod": lambda it: it.pod or "",
+            "Orders": lambda it: len(it.holding),
+            "Last heard": lambda it: it.seen,
+        },
+        when=lambda it: it.seen,
+    )
+    workers = await worker_states(ctx.bus, ctx.session.replicas.counts())
+    dismissed = await dismissals.dismissed(ctx)
+    gone = [it for it in workers if it.workspace and not it.replicas and dismissals.id_of(it) in dismissed]
+    return {"list": shown, "workers": [it for it in workers if it not in gone]}
 
 
 @site.page("/events")
 async def events(ctx: Context, query: Form) -> Values:
-    rows = reversed(await event_log.recent(ctx.bus, "", _EVENTS_SEARCHED))
-    shown = listing(rows, query, lambda it: f"{it.type} {it.summary}", lambda it: it.type.partition(".")[0])
+    about = query.get("about", "")
+    shown = listing(
+        reversed(await event_log.recent(ctx.bus, about if about.isalpha() else "", _EVENTS_SEARCHED)),
+        query,
+        text=lambda it: f"{it.type} {it.summary}",
+        filters={"about": lambda it: it.type.partition(".")[0]},
+        when=lambda it: it.ts,
+    )
     return {"list": shown}
 
 
@@ -84,7 +92,7 @@ async def find(ctx: Context, _: Form, id: str) -> Response:
     elif evolution := await ctx.find(EVOLUTIONS, id):
         target = link("evolutions", evolution.id)
     elif evidence := await ctx.find(EVIDENCE, id):
-        target = link("skills", evidence.skill)
+        target = link("errors", evidence.fingerprint)
     elif proposal := await ctx.get(PROPOSALS, id):
         target = f"/proposals?q={proposal.id}"
     else:

@@ -4,27 +4,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from operator import attrgetter, mul
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from reknit.diagnosis import ALGORITHM, Blame, ErrorClass, Redactor, with_stand_ins
-from reknit.model import input_traits, ledger
+from reknit.model import input_traits, latency, ledger, timeline
 from reknit.model.alerts import AlertRaised
 from reknit.model.calls import Call
 from reknit.model.change import Change, Effect, Send
 from reknit.model.events import chain
 from reknit.model.faults import Judgement, Origin, input_key, rejection_key
-from reknit.model.ledger import CALL_BATCHES, CallBatch, ErrorCount, Failure, Hour, Run, SkillRecord
+from reknit.model.ledger import CALL_BATCHES, CallBatch, ErrorCount, Failure, Run, SkillRecord
 from reknit.model.scrub import scrub
+from reknit.model.timeline import Period
 from reknit.model.usage_notes import Correction, error_key
 from reknit.settings import MonitorConfig, Settings
 from reknit.util.text import one_line, trim
-from reknit.util.times import DAY, HOUR
-from reknit_services.ledger.rules import corrections, errors
+from reknit.util.times import DAY
+from reknit_services.ledger.rules import corrections, errors, spread
 from reknit_services.ledger.rules.occurrences import INPUTS_KEPT, Occurrence, examine, input_hash
 
-_HOURS_KEPT = 48
 _ANNOUNCED_AT_ONCE = 20  # a flood of one-off errors must not become a flood of events
 _NODES_KEPT = 50
 _MESSAGE_BYTES = 500
@@ -34,7 +34,7 @@ _EAGER_SAMPLES = 200
 _SAMPLES_AT_ONCE = 25
 _SAMPLE_SECONDS = 10
 
-_COUNT, _DURATION, _TS = map(attrgetter, ("count", "duration_ms", "ts"))
+_DURATION, _TS = map(attrgetter, ("duration_ms", "ts"))
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,8 @@ def prepare(
         for call in _to_sample(record, calls, now)
         if settings.for_skill(record.skill, call.config).capture_inputs
     }
-    return Batch(
-        {id(it): examine(record, it, settings, redactor) for it in calls if not it.ok}, samples, redactor, now
-    )
+    found = {id(it): examine(record, it, settings, redactor) for it in calls if not (it.ok or it.refused)}
+    return Batch(found, samples, redactor, now)
 
 
 def _to_sample(record: SkillRecord, calls: Sequence[Call], now: float) -> list[Call]:
@@ -75,13 +74,14 @@ def count(
     counter = _Counter(record, batch, settings)
     for call in _merged(calls):
         counter.add(call)
-    if calls and not calls[-1].imported:
-        record.version = calls[-1].version or record.version
+    if (last := next((it for it in reversed(calls) if not it.refused), None)) and not last.imported:
+        record.version = last.version or record.version
         if not record.errors:
-            record.config = calls[-1].config or {}
-    oldest = batch.now // HOUR - _HOURS_KEPT
-    record.hours = {number: hour for number, hour in record.hours.items() if number > oldest}
+            record.config = last.config or {}
+    counter.count_durations()
     errors.evict(record, settings)
+    spread.tidy(record, batch.now)
+    spread.note_successes(record, counter.runs)
     corrections.forget_old(record)
     if new := {run.node for run in counter.runs}.difference(record.nodes, [""]):
         record.nodes = [*record.nodes, *sorted(new)][-_NODES_KEPT:]
@@ -95,14 +95,13 @@ def _merged(calls: Sequence[Call]) -> Iterator[Call]:
         if key is None or len(alike) == 1:
             yield from alike
             continue
-        total = sum(map(_COUNT, alike))
-        is_timed = alike[0].duration_ms is not None
-        mean = sum(map(mul, map(_DURATION, alike), map(_COUNT, alike))) / total if is_timed else None
-        yield replace(max(alike, key=_TS), count=total, duration_ms=mean)
+        durations = () if alike[0].duration_ms is None else tuple(map(_DURATION, alike))
+        mean = sum(durations) / len(alike) if durations else None
+        yield replace(max(alike, key=_TS), count=len(alike), duration_ms=mean, durations_ms=durations)
 
 
 def _merge_key(call: Call) -> object:
-    if not call.ok or call.input_args is not None:
+    if not call.ok or call.input_args is not None or call.count > 1 or call.refused:
         return None
     second, is_untimed = call.ts // 1, call.duration_ms is None  # type: ignore[operator]
     return second, call.node, call.caller, call.config, call.version, call.probe, call.imported, is_untimed
@@ -120,27 +119,44 @@ class _Counter:
     failing_inputs: list[Call] = field(default_factory=list)
     passing_inputs: list[Call] = field(default_factory=list)
     corrected: list[Correction] = field(default_factory=list)
+    durations: dict[int, list[float]] = field(default_factory=dict)  # of single calls, by period
 
     def add(self, call: Call) -> None:
         record, ts = self.record, call.ts
         assert type(ts) is float
+        start = timeline.start_of(ts)
+        period = record.periods.get(start) or record.periods.setdefault(start, Period())
+        if call.refused:
+            record.refused += call.count
+            period.refused += call.count
+            record.last_call = record.last_call or ts
+            return
         if ts > record.last_call:
             record.last_call = ts
-        number = int(ts) // HOUR
-        hour = record.hours.get(number) or record.hours.setdefault(number, Hour())
-        if call.duration_ms is not None:
-            hour.timed += call.count
-            hour.total_ms += call.duration_ms * call.count
+        if call.duration_ms is not None and call.count == 1:
+            self.durations.setdefault(start, []).append(call.duration_ms)
+        elif call.duration_ms is not None:
+            self._time(period, call.durations_ms or [call.duration_ms], call.count, call.duration_ms)
         if call.ok:
-            hour.calls += call.count
+            period.calls += call.count
             self._succeed(call, ts)
             return
-        recent = call.count if call.first_ts is None or ts - call.first_ts < DAY else 1
-        hour.calls += recent
+        recent = spread.recent(call, ts)
+        period.calls += recent
         occurrence = self.batch.occurrences[id(call)]
         judgement = self._judge(call, ts, occurrence)
-        hour.faults += 0 if judgement.blame.fault == "caller" else recent
+        period.faults += 0 if judgement.blame.fault == "caller" else recent
         self._fail(call, ts, occurrence, judgement)
+
+    def count_durations(self) -> None:
+        for start, each in self.durations.items():
+            self._time(self.record.periods[start], each, len(each), sum(each) / len(each))
+
+    def _time(self, period: Period, sample: Sequence[float], count: int, mean: float) -> None:
+        period.timed += count
+        period.total_ms += mean * count
+        self.record.total_ms += mean * count
+        latency.add(sample, count, period.latency, self.record.latency)
 
     def _config(self, call: Call) -> MonitorConfig:
         return self.settings.for_skill(self.record.skill, call.config) if call.config else self._usual_config
@@ -231,6 +247,8 @@ class _Counter:
         entry.expected += call.count * is_a_mistake
         entry.first_seen = min(entry.first_seen, call.first_ts or ts)
         entry.last_seen = max(entry.last_seen, ts)
+        caller = with_stand_ins(self.batch.redactor.text(call.caller)) if call.caller else ""
+        spread.add(entry, call, ts, caller, _describe(occurrence))
         if judgement.earlier:
             errors.recount(record, entry, -min(sum(count for _, count in judgement.earlier), entry.expected))
         if not is_a_mistake:

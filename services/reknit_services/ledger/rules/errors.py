@@ -8,8 +8,10 @@ from reknit.model import ledger
 from reknit.model.change import Change
 from reknit.model.faults import ruled
 from reknit.model.ledger import ErrorCount, SkillRecord
+from reknit.model.timeline import start_of
 from reknit.settings import Settings
 from reknit.util.times import DAY, HOUR
+from reknit_services.ledger.rules import spread
 
 _NEWEST_KEPT = 20
 
@@ -106,11 +108,14 @@ def recount(record: SkillRecord, entry: ErrorCount, mistakes: int) -> None:
     """Count some of an error's failures as callers' mistakes or, if negative, no longer as such."""
     entry.expected += mistakes
     record.expected = min(max(record.expected + mistakes, 0), record.failures)
-    for number in sorted(record.hours, reverse=True):
-        if entry.first_seen // HOUR <= number <= entry.last_seen // HOUR:
-            hour = record.hours[number]
-            faults = min(max(hour.faults - mistakes, 0), hour.calls)
-            mistakes, hour.faults = mistakes - (hour.faults - faults), faults
+    known = entry.spread.periods if entry.spread and entry.spread.count == entry.count else None
+    for start in sorted(record.periods, reverse=True):
+        if known is None and not start_of(entry.first_seen, HOUR) <= start <= entry.last_seen:
+            continue
+        period = record.periods[start]
+        most = period.calls if known is None else known.get(start, 0)
+        faults = min(max(period.faults - max(min(mistakes, most), -most), 0), period.calls)
+        mistakes, period.faults = mistakes - (period.faults - faults), faults
 
 
 def _blamed(
@@ -134,6 +139,7 @@ def merge(record: SkillRecord, fingerprint: str, into: str) -> Change[SkillRecor
     event = ledger.ErrorMerged(**event_fields(record, fingerprint), summary=summary, into=into)
     event.refs.append(into)
     set_class(record, gone, kept.error_class)
+    spread.merge(kept, gone)
     kept.count += gone.count
     kept.expected += gone.expected
     kept.first_seen = min(kept.first_seen, gone.first_seen)

@@ -10,8 +10,7 @@ from reknit.model.incidents import PERSON, FailurePoint, RecognisedFailure
 from reknit.model.outcomes import AttemptEnded
 from reknit.settings import Settings
 from reknit.settings.orders import KnownError, RecoverySettings
-from reknit.util.text import one_line
-from reknit_services.common.lessons.known_bugs import Error
+from reknit_services.common.lessons.known_bugs import cause_of
 
 EVERY_LEVEL = [1, 2, 3]
 SAME_AGENT_ONLY = [1]
@@ -148,7 +147,7 @@ def recognise(ended: AttemptEnded, settings: Settings, algorithm: int = ALGORITH
         failure = RecognisedFailure(
             pattern=f"ERR_{hashed[:10].upper()}",
             kind=diagnosis.kind,
-            description=one_line(wording),
+            description=cause_of(text, 200),
             route=EVERY_LEVEL,
             action=advise(diagnosis.kind, error_type),
         )
@@ -160,8 +159,8 @@ def recognise(ended: AttemptEnded, settings: Settings, algorithm: int = ALGORITH
 
 
 def headline(error: str | None) -> str:
-    """Return the most informative line of an error."""
-    return one_line(Error.read(error or "").headline or error or "no error was given", 160)
+    """Return the cause of an error in one line."""
+    return cause_of(error or "") or "no error was given"
 
 
 def predefined(settings: RecoverySettings) -> Iterator[RecognisedFailure]:

@@ -125,7 +125,7 @@ class _Reflector:
     def _act(self, signal: LearningSignal, passed: Checks) -> tuple[Action, str | None]:
         """Do what needs no approval. Return the action, and the reason to ask a person for more, if any."""
         lesson, known = signal.lesson, self.lessons.get(signal.lesson.id)
-        failed = passed.failed and f"It did not pass: {', '.join(passed.failed).replace('_', ' ')}."
+        failed = passed.objection
         if known and known.is_banned:
             return "ignored", None
         if lesson.source == "ticket":

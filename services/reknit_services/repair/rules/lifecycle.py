@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from reknit.errors import Rejected
 from reknit.model import repairs as model
 from reknit.model.change import Change, Effect, Send
@@ -12,6 +14,8 @@ from reknit.model.tickets import Ticket
 from reknit.settings.builder import RepairSettings
 from reknit.util.text import one_line, plural
 from reknit.util.times import DAY
+
+MERGED: tuple[Status, ...] = ("applying", "applied", "reverting", "reverted")  # now, or at one time
 
 _KEPT = 90 * DAY
 
@@ -33,7 +37,8 @@ def _stands_in_the_way(repair: Repair, ticket: Ticket, settings: RepairSettings,
     """Return whether the ticket has had its repair, or a fix on trial may have caused its error."""
     is_on_trial = repair.watch and not repair.verified and now < repair.changed_at + settings.watch_seconds
     came_back = repair.verified and not repair.watch and ticket.changed_at > repair.changed_at
-    return bool(repair.step or is_on_trial or (repair.ticket_id == ticket.id and not came_back))
+    is_its_latest = repair.ticket_id == ticket.id and not repair.is_earlier
+    return bool(repair.step or is_on_trial or (is_its_latest and not came_back))
 
 
 def announce(repair: Repair, kind: type[model.RepairEvent], what: str) -> model.RepairEvent:
@@ -53,6 +58,12 @@ def announce(repair: Repair, kind: type[model.RepairEvent], what: str) -> model.
 def move(repair: Repair, status: Status, step: Step | None, now: float, reason: str | None = None) -> None:
     repair.status, repair.step, repair.changed_at = status, step, now
     repair.reason, repair.forget_at = reason and one_line(reason, 1500), now + _KEPT
+
+
+def worth_keeping(known: Repair | None) -> Repair | None:
+    """Return a copy to keep of a repair that is about to be replaced, if its fix is still merged."""
+    is_merged = known and known.status in ("applied", "reverting") and not (known.step or known.watch)
+    return replace(known, is_earlier=True) if known and is_merged else None
 
 
 def started(known: Repair | None, new: Repair) -> Change[Repair] | None:

@@ -11,6 +11,8 @@ from reknit.diagnosis.parser import layouts, log_lines, trailing_output, v1
 from reknit.diagnosis.regex import compiled
 from reknit.diagnosis.stack_traces import Chain
 
+_NO_ERROR = "the end"  # for `v1`, which falls back on the last line
+
 
 def chains(error_type: str, error_message: str, traceback: str) -> tuple[Chain, ...]:
     """Return an error's chains of causes: at least one, of at least one link."""
@@ -43,6 +45,12 @@ def parse_error(text: str) -> tuple[str, str, str]:
         return "", message, text
     same_type, own_message, _ = v1.parse_error(trace)
     return error_type, own_message if traceback and same_type == error_type else message, traceback
+
+
+def lines_of_error(output: str) -> list[str]:
+    """Return the lines of a program's output that speak of an error. There may be none."""
+    *_, chain = v1.chains("", "", f"{output}\n{_NO_ERROR}")
+    return [line for line in chain[0].message.splitlines() if line != _NO_ERROR]
 
 
 def _trace_in(output: str, known: str = "") -> str:
