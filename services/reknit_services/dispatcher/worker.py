@@ -1,5 +1,6 @@
 """The dispatcher worker: heartbeats, reports, rulings and requests about orders."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ from reknit_services.dispatcher.rules.nodes import ROLES
 from reknit_services.dispatcher.scheduler import Scheduler
 
 _RESULT_BYTES_IN_RECORD = 16 * KIB
+_REPORTS_AT_ONCE = 16  # from all nodes together, so that a flood delays nothing else
 
 worker = Worker(
     "dispatcher", "Registers nodes and sees orders through.", owns=[ORDERS, NODES, ROLES, BOOKMARKS]
@@ -69,13 +71,15 @@ async def recall(ctx: Context, message: Message[Event]) -> None:
 async def take_reports(ctx: Context, messages: Sequence[Message[Report]]) -> None:
     async def take_in_turn(same_order: list[Message[Report]]) -> None:
         for message in same_order:
-            await _take_report(ctx, message)
+            async with turns:
+                await _take_report(ctx, message)
 
+    turns = ctx.session.shared(take_reports, partial(asyncio.Semaphore, _REPORTS_AT_ONCE))
     by_order = defaultdict(list)
     for message in messages:
         if len(message.body.orderId.encode()) <= 128:  # or else it cannot have been issued here
             by_order[message.body.orderId].append(message)
-    await tasks.each(map(take_in_turn, by_order.values()), at_once=16)
+    await tasks.each(map(take_in_turn, by_order.values()), _REPORTS_AT_ONCE)
 
 
 async def _take_report(ctx: Context, message: Message[Report]) -> None:

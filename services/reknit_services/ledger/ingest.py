@@ -24,7 +24,7 @@ _PIECE = 200
 _PIECES_IN_A_MESSAGE = 1024
 
 _CALLS_AT_ONCE = 1000
-_FAILURES_AT_ONCE = 200
+_FAILURES_AT_ONCE = 25  # diagnosing them holds up every other skill
 
 
 async def store_calls(ctx: Context, messages: Sequence[Piece]) -> None:
