@@ -52,17 +52,17 @@ async def test_stopped_workers_a_blocked_build_and_every_alert_are_on_the_first_
     await expect(stopped).to_have_text(names)
     await page.goto("/")
     workers = page.locator("section", has_text="Workers that have stopped")
-    await expect(workers.locator("strong")).to_have_text(names)
+    await expect(workers.locator("strong")).to_have_text(", ".join(names))
     await expect(workers).to_contain_text(str(tmp_path / "laptop"))
     await expect(page.locator("section", has_text="Blocked builds")).to_contain_text("the gate test failed")
     await expect(page.get_by_role("heading", name="Alerts in the last day")).to_contain_text("35")
     await photograph(page, "first-stopped")
 
-    await button(workers, "Dismiss").first.click()
-    await expect(workers.locator("strong")).to_have_text(names[1:])
+    await button(workers, "Dismiss").click()
+    await expect(workers).to_have_count(0)
     await fleet.kill(await fleet.start("builder", workspace=tmp_path / "laptop"))
     await button(page, "Show").click()
-    await expect(workers.locator("strong")).to_have_text(names)
+    await expect(workers.locator("strong")).to_have_text("builder")
 
 
 async def test_a_ticket_has_one_priority_and_one_count_and_a_long_name_fits(fleet, page):

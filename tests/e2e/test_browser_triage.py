@@ -206,13 +206,15 @@ async def test_what_reknit_did_and_what_it_cost(fleet, page):
     expected = {
         "Calls refused": "25",
         "Orders recovered": "1",
-        "Mistakes not repeated estimate": "37",
+        "Mistakes not repeated": "37",
         "Fixes verified": "0",
         "Coders": "1.50",
-        "Tokens of lessons estimate": "200",
-        "Cost of lessons estimate": "0.10",
+        "Tokens of lessons": "200",
+        "Cost of lessons": "0.10",
     }
     await expect(page.locator(".tile figcaption")).to_have_text(list(expected))
     await expect(page.locator(".tile strong")).to_have_text(list(expected.values()))
+    estimates = page.locator(".tile:has(.badge.estimate) figcaption")
+    await expect(estimates).to_have_text(["Mistakes not repeated", "Tokens of lessons", "Cost of lessons"])
     await expect(page.get_by_role("row", name="writer")).to_contain_text("9,000")
     await photograph(page, "impact")

@@ -151,6 +151,14 @@ class TicketRow:
         return self.error.error.last_seen if self.error else self.ticket.opened_at
 
     @property
+    def is_settled(self) -> bool:
+        """Whether it is ignored, or was resolved after its error was last seen."""
+        ticket = self.ticket
+        is_a_bug = not self.error or self.error.error.fault == "skill"
+        is_fixed = ticket.status == "resolved" and is_a_bug and self.last_seen <= ticket.changed_at
+        return is_fixed or ticket.status == "ignored"
+
+    @property
     def urgency(self) -> tuple[bool, bool, int, int]:
         is_steady = not (self.error and self.error.trend)
         return not self.ticket.pending, is_steady, PRIORITIES.index(self.priority), -self.occurrences

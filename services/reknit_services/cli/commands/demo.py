@@ -7,11 +7,14 @@ from tempfile import TemporaryDirectory
 
 from reknit import settings
 from reknit.bus import Bus
+from reknit.runtime import Context
+from reknit.runtime.worker_status import worker_states
 from reknit.util import tasks
 from reknit_services.cli import run_workers
 from reknit_services.cli.demo.harness import Demo, DemoFailed
 from reknit_services.cli.display import say
 from reknit_services.common.discovery import modules
+from reknit_services.console import dismissals
 from reknit_services.tools import workers
 from reknit_services.tools.nats_server import Server, provide
 from reknit_services.tools.target import Target
@@ -37,6 +40,7 @@ async def command(*, coder: str | None = None, keep: bool = False) -> None:
             await host.ready.wait()
             async with await Bus.connect(server.url) as bus:
                 await _play_scenes(Demo(workspace, server.url, bus, coder=coder))
+            await _dismiss_scenes_workers(host.context_of("console"))
             finished.set()
             if keep:
                 say("\n".join(["", *host.notices, "It stays up until you press Ctrl-C."]))
@@ -50,6 +54,13 @@ async def command(*, coder: str | None = None, keep: bool = False) -> None:
     if not finished.is_set():
         raise DemoFailed("the demo was interrupted")
     say("\nTo run your own fleet: reknit up")
+
+
+async def _dismiss_scenes_workers(ctx: Context) -> None:
+    """Keep the workers that scenes started and stopped off the console's first page."""
+    for worker in await worker_states(ctx.bus, {}):
+        if worker.workspace not in (None, ctx.workspace_id):
+            await dismissals.dismiss(ctx, dismissals.id_of(worker))
 
 
 def _isolate(home: Path, workspace: Path) -> None:

@@ -1,5 +1,7 @@
 """The first page: what has just begun to fail, and what needs a person now."""
 
+from collections import defaultdict
+
 from reknit.bus import streams
 from reknit.model.circuits import BREAKERS
 from reknit.model.evolution import EVOLUTIONS
@@ -26,22 +28,26 @@ _SHOWN = 8  # of each kind
 @site.page("/")
 async def attention(ctx: Context, _: Form) -> Values:
     records, dismissed = (await ctx.mirrored(SKILL_RECORDS)).values(), await dismissals.dismissed(ctx)
-    began = [
-        it for it in rows.errors_of(records, LAST_HOUR, ctx.now()) if it.trend and it.error.fault != "caller"
-    ]
+    tickets = await rows.tickets(ctx, LAST_DAY)
+    settled = {it.ticket.fingerprint for it in tickets if it.is_settled}
+    errors = (it for it in rows.errors_of(records, LAST_HOUR, ctx.now()) if it.fingerprint not in settled)
+    began = [it for it in errors if it.trend and it.error.fault != "caller"]
     await rows.add_titles(ctx, began[:_SHOWN])
     breakers = (await ctx.mirrored(BREAKERS)).values()
     circuits = {it.skill: it.view() for it in breakers if it.quarantines}
-    pending = {it.ticket.id: it for it in await rows.tickets(ctx, LAST_DAY) if it.ticket.pending}
+    pending = {it.ticket.id: it for it in tickets if it.ticket.pending}
     repairs, jobs = (await ctx.mirrored(REPAIRS)).values(), (await ctx.mirrored(JOBS)).values()
     waiting = ("proposed", "needs_review", "blocked", "reverted")
     workers = await worker_states(ctx.bus, ctx.session.replicas.counts())
+    stopped = defaultdict(list)  # by workspace, or else one by one
+    for worker in (it for it in workers if not it.replicas and dismissals.id_of(it) not in dismissed):
+        stopped[worker.workspace or worker.name].append(worker)
     incidents = (it for it in (await ctx.mirrored(INCIDENTS)).values() if it.status == "needs_human")
     proposals = [it for it in (await ctx.mirrored(PROPOSALS)).values() if it.status == "pending"]
     blocked = (it for it in jobs if it.status == "blocked" and not it.commission and it.id not in dismissed)
     groups = {
         "began": began,
-        "stopped": [it for it in workers if not it.replicas and dismissals.id_of(it) not in dismissed],
+        "stopped": list(stopped.values()),
         "quarantined": [(skill, it) for skill, it in sorted(circuits.items()) if it.quarantined],
         "incidents": sorted(incidents, key=lambda it: (it.severity, it.opened)),
         "stranded": [it for it in repairs if _is_stranded(it) and it.event not in dismissed],
@@ -64,7 +70,7 @@ async def attention(ctx: Context, _: Form) -> Values:
         "shown": _SHOWN,
         "skills": len(records),
         "lessons": await ctx.mirrored(LESSONS) if proposals else {},
-        "worker_id": dismissals.id_of,
+        "worker_ids": lambda workers: " ".join(map(dismissals.id_of, workers)),
     }
 
 
@@ -73,6 +79,7 @@ def _is_stranded(repair: Repair) -> bool:
     return repair.status in ("applied", "reverting") and not repair.step and bool(repair.reason)
 
 
-@site.action("/dismissals/{id}")
-async def dismiss(ctx: Context, _: Form, id: str) -> None:
-    await dismissals.dismiss(ctx, id)
+@site.action("/dismissals")
+async def dismiss(ctx: Context, form: Form) -> None:
+    for id in form.get("ids", "").split():
+        await dismissals.dismiss(ctx, id)

@@ -16,6 +16,7 @@ from reknit.model.evolution import (
     Resumption,
 )
 from reknit.runtime import Context
+from reknit.runtime.worker_status import worker_states
 from reknit.util import codec
 from reknit_services.console.lists import listing
 from reknit_services.console.web import CHANGED, Form, Site, Values, ask, found
@@ -48,7 +49,8 @@ async def evolutions(ctx: Context, query: Form) -> Values:
     )
     queues = await ctx.mirrored(QUEUES)
     suggestions = [(at, it) for at, queue in queues.items() for it in queue.suggestions if not it.evolution]
-    return {"list": shown, "suggestions": suggestions}
+    places = {it.workspace: it.place for it in await worker_states(ctx.bus, {})} if len(queues) > 1 else {}
+    return {"list": shown, "suggestions": suggestions, "places": places}
 
 
 @site.page("/evolutions/{id}")
@@ -111,6 +113,6 @@ async def start(ctx: Context, _: Form, workspace: str, id: str) -> None:
     queue = found(await ctx.get(QUEUES, workspace), "suggestion")
     it = found(next((it for it in queue.suggestions if it.id == id), None), "suggestion")
     if not it.evolution:
-        fields = {name: getattr(it, name) for name in ("type", "name", "need", "category")}
+        fields = {name: getattr(it, name) for name in ("type", "name", "need", "category", "revise")}
         request = codec.convert(fields | {"suggestion": id, "by": _BY}, api.Start)
         await ask(ctx, "evolve", api.START_EVOLUTION, request, workspace)

@@ -39,7 +39,8 @@ async def impact(ctx: Context, _: Form) -> Values:
     jobs = [it for it in (await ctx.mirrored(JOBS)).values() if it.created >= since]
     effects = [note.effect for it in (await ctx.mirrored(USAGE_NOTES)).values() for note in it.notes]
     spending = await slow_answers.latest(ctx, _spending)
-    reported = [it for it in (spending.by_role if spending else ()) if it.source == "reports"]
+    totals = spending.by_role if spending else []
+    reported = [it for it in totals if it.source == "reports"]
     tokens = sum(it.input_tokens + it.output_tokens for it in reported)
     lesson_chars, cost = sum(it.lesson_chars for it in reported), sum(it.cost for it in reported)
     lesson_tokens = round(lesson_chars / _CHARS_IN_A_TOKEN)
@@ -57,6 +58,7 @@ async def impact(ctx: Context, _: Form) -> Values:
         "verified": sum(it.verified for it in repairs),
         "reverted": sum(it.status == "reverted" for it in repairs),
         "spending": spending,
+        "spent": [it for it in totals if it.cost or it.input_tokens or it.output_tokens],
         "has_costs_worker": ctx.session.replicas.is_alive("costs"),
         "lesson_chars": lesson_chars,
         "lesson_tokens": lesson_tokens,
