@@ -1,5 +1,6 @@
 # NATS, and one container for each worker. Put these in .env first; docs/operations.md shows how:
 # REKNIT_OPERATOR_PASSWORD, REKNIT_WORKER_PASSWORD, REKNIT_AGENT_PASSWORD.
+# All else in .env, such as a model's key, reaches the workers.
 
 name: reknit
 
@@ -8,10 +9,15 @@ x-environment: &environment
   REKNIT_NODE: compose  # the same in all, so that they share one workspace
   NATS_USER: worker
   NATS_PASSWORD: ${REKNIT_WORKER_PASSWORD:?choose a password}
+  REKNIT_WORKSPACE: /workspace  # in .env, this is its path on the host
+  REKNIT_OPERATOR_PASSWORD: ""  # these are in .env too, and are for the server alone
+  REKNIT_WORKER_PASSWORD: ""
+  REKNIT_AGENT_PASSWORD: ""
 
 x-worker: &worker
   image: reknit:local
   pull_policy: never  # the console's service builds it
+  env_file: .env
   environment: *environment
   volumes: ["state:/state", "${REKNIT_WORKSPACE:-workspace}:/workspace"]
   depends_on: {nats: {condition: service_healthy}}
@@ -44,7 +50,13 @@ services:
 
   console:
     <<: *worker
-    build: {context: ., dockerfile: deploy/Dockerfile}
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+      args:
+        APT_PACKAGES: ${REKNIT_APT_PACKAGES:-}
+        PIP_PACKAGES: ${REKNIT_PIP_PACKAGES:-pytest}
+        NPM_PACKAGES: ${REKNIT_NPM_PACKAGES:-}
     command: [run, console, --ready-file, /tmp/ready, --http-port, "8420"]
     environment: {<<: *environment, REKNIT_CONSOLE__HOST: 0.0.0.0}
     ports: ["127.0.0.1:8420:8420"]

@@ -28,7 +28,12 @@ async def test_every_service_starts_passes_its_health_check_and_works(processes,
         """What the container's own file system and network would give."""
         text = re.sub(r"\$\{REKNIT_(\w+)_PASSWORD[^}]*\}", lambda found: PASSWORDS[found[1].lower()], text)
         text = re.sub(r"\b(4222|8222|8420)\b", lambda found: ports[found[0]], text)
-        paths = {"/tmp/ready": tmp_path / name, "/data": tmp_path / "data", "/etc/reknit": CONFIGS}
+        paths = {
+            "/workspace": processes.workspace,
+            "/tmp/ready": tmp_path / name,
+            "/data": tmp_path / "data",
+            "/etc/reknit": CONFIGS,
+        }
         for inside, outside in {**paths, "0.0.0.0": "127.0.0.1", "//nats:": "//127.0.0.1:"}.items():
             text = text.replace(inside, str(outside))
         return text

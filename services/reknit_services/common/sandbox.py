@@ -86,6 +86,7 @@ async def run_trusted(
     env: Mapping[str, str] | None = None,
     read_only: Iterable[Path] = (),
     hidden: Iterable[Path] = (),
+    readable: Iterable[Path] = (),  # even within what is hidden
 ) -> Outcome:
     """Run a program that needs the operator's keys and network, but must not find the bus."""
     with TemporaryDirectory(prefix="reknit-", ignore_cleanup_errors=True) as scratch:
@@ -99,6 +100,7 @@ async def run_trusted(
             *("--bind", "/", "/", *_BWRAP),
             *_mounts("--ro-bind", read_only),
             *_masks([paths.home(), *hidden]),
+            *_mounts("--ro-bind", readable),
             *_mounts("--bind", [folder]),
         ]
         return await _run(command, bwrap_args, stdin, cwd or folder, kept, seconds)

@@ -1,4 +1,4 @@
-"""The credentials for the server, from the variables that the nats CLI also reads."""
+"""The credentials for the server, from variables of which the nats CLI reads all but the inbox prefix."""
 
 import logging
 import os

@@ -60,6 +60,7 @@ async def run(settings: CoderSettings, work: Assignment) -> CoderResult:
                 env=program.env,
                 read_only=stage.read_only,
                 hidden=stage.hidden,
+                readable=stage.borrowed,
             )
         if outcome.code is None:
             return CoderResult(failure=outcome.stopped, cut_off=not settings.is_free)

@@ -55,6 +55,12 @@ async def private_places(workspace: Path, settings: Settings) -> list[Path]:
     return [*(folder / path for folder in folders for path in _private(settings)), *keys, *histories]
 
 
+def search_path(workspace: Path) -> str:
+    """Return where a gate finds programs: first among the project's own dependencies."""
+    programs = [workspace / name / (".bin" if "node" in name else "bin") for name in _DEPENDENCIES]
+    return os.pathsep.join([*map(str, filter(Path.is_dir, programs)), sandbox.search_path()])
+
+
 def _private(settings: Settings) -> tuple[str, ...]:
     return "memory", ".env", settings.monitor.ledger_path
 
@@ -99,11 +105,22 @@ class Stage:
         await self._git("checkout-index", "--all", "--force")
         await asyncio.to_thread(self._borrow_dependencies)
 
-    def _borrow_dependencies(self) -> None:
+    def _dependencies(self) -> set[Path]:
         packages = (
             Path(name) for name, file in skill_files.files(self.workspace) if file.name == "package.json"
         )
-        for path in {*map(Path, _DEPENDENCIES), *(it.with_name("node_modules") for it in packages)}:
+        return {*map(Path, _DEPENDENCIES), *(it.with_name("node_modules") for it in packages)}
+
+    @property
+    def borrowed(self) -> list[Path]:
+        """The workspace's dependencies, if it lies in reknit's home, where the sandbox would hide them."""
+        workspace = self.repository.workspace.resolve()
+        if not workspace.is_relative_to(paths.home().resolve()):
+            return []
+        return [it for path in self._dependencies() if (it := workspace / path).resolve() == it]
+
+    def _borrow_dependencies(self) -> None:
+        for path in self._dependencies():
             borrowed, own = self.repository.workspace / path, self.workspace / path
             if not borrowed.is_dir() or os.path.lexists(own):
                 continue
@@ -174,11 +191,10 @@ class Stage:
         self, command: Sequence[str], *, seconds: float, stdin: bytes = b"", network: bool = False
     ) -> sandbox.Outcome:
         """Run a command in the sandbox, where it finds the copy's code before any installed one."""
-        programs = [self.workspace / name / (".bin" if "node" in name else "bin") for name in _DEPENDENCIES]
         (cache := self.folder / "cache").mkdir(exist_ok=True)
         env = {
             "GOCACHE": str(cache),  # or each gate would compile the standard library again
-            "PATH": os.pathsep.join([*map(str, filter(Path.is_dir, programs)), sandbox.search_path()]),
+            "PATH": search_path(self.workspace),
             "PYTHONPATH": os.pathsep.join(map(str, (self.workspace, self.workspace / "src"))),
             "PYTHONHASHSEED": "0",  # or a set's order would differ from run to run
         }
@@ -192,7 +208,7 @@ class Stage:
             env=env,
             hidden=self.hidden,
             caches=[cache],
-            readable=[self._tools],
+            readable=[self._tools, *self.borrowed],
         )
 
     async def _git(self, *words: str, stdin: bytes = b"") -> str:

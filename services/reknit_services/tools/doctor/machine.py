@@ -1,10 +1,10 @@
 """The checks of this machine, which need no bus."""
 
+import os
 import shlex
 import shutil
-import sys
+import subprocess
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 
 from reknit.client.spool import Spool
@@ -19,10 +19,13 @@ from reknit.util.text import one_line, plural
 from reknit.util.times import ago
 from reknit_services.common import llm, sandbox
 from reknit_services.common.staging import gates as detection
+from reknit_services.common.staging import stage
 from reknit_services.hooks import event_spool, hook, last_seen
 from reknit_services.tools.doctor import Checkup
 from reknit_services.tools.hook_install import plans, runtimes
 
+_APPARMOR_LIMIT = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_FIND_MODULE = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
 _BUILT_INS = ("cd", "export", "set", "source", ".", "exec", "exit", "if", "for", "!", ":")
 
 
@@ -44,7 +47,7 @@ def gates(workspace: Path, settings: Settings) -> Iterator[Checkup]:
         remedy = 'Builds need one. In reknit.toml, under [gates], set `test = "COMMAND"`.'
         yield Checkup("gates", "warning", "None is set, and none was detected", remedy)
     for name, gate in known.items():
-        if missing := _missing_program(gate.command, workspace):
+        if missing := _missing_program(gate.command, workspace, stage.search_path(workspace)):
             detail, remedy = f"{missing} was not found", f"Install it, or change `{name}` under [gates]."
             yield Checkup(f"gate {name}", "failed" if settings.gates else "warning", detail, remedy)
         else:
@@ -62,7 +65,7 @@ async def coder(workspace: Path, settings: Settings) -> Checkup:
             return Checkup("coder", "failed", "The model cannot be used", str(error))
         return Checkup("coder", "ok", f"The model {settings.model.name}")
     command = shlex.join(chosen.command or [str(chosen.use)])
-    if missing := _missing_program(command, workspace):
+    if missing := _missing_program(command, workspace, sandbox.search_path()):
         return Checkup("coder", "failed", f"{missing} was not found", "Install it, or change [coder].")
     if chosen.use == "codex" and None in (chosen.input_price, chosen.output_price):
         remedy = "Under [coder], set `input_price` and `output_price`."
@@ -90,6 +93,11 @@ async def bubblewrap() -> Checkup:
     exposed = "so code that a model wrote is not isolated"
     if shutil.which("bwrap"):
         remedy = "Allow unprivileged user namespaces, or run the builder outside a container."
+        if _APPARMOR_LIMIT.exists() and _APPARMOR_LIMIT.read_text().strip() == "1":
+            remedy = (
+                "AppArmor restricts user namespaces here, as it does by default from Ubuntu 24.04. "
+                "Give bwrap a profile that allows `userns`, as docs/operations.md shows."
+            )
         return Checkup("sandbox", "warning", f"bubblewrap does not work here, {exposed}", remedy)
     return Checkup("sandbox", "warning", f"No bubblewrap, {exposed}", "On Linux, install bubblewrap.")
 
@@ -137,14 +145,18 @@ def _runtime(name: str, runtime: runtimes.Runtime) -> Checkup | None:
     return Checkup(check, "warning", f"Installed in {runtime.file}, but never heard from", runtime.next_step)
 
 
-def _missing_program(line: str, workspace: Path) -> str | None:
-    """Return the first program of a shell line, if it is not there; or the module, if that is our Python."""
+def _missing_program(line: str, workspace: Path, path: str) -> str | None:
+    """Return the first program of a shell line if it is not on `path`, or the module that Python lacks."""
     first = next(shell.parse(line, str(workspace), {}), None)
     words = [word for word in first.words if not shell.ASSIGNMENT.match(word)] if first else []
     if not words or words[0] in _BUILT_INS or words[0].startswith(("{", "$")):
         return None
     program = words[0] if "/" not in words[0] else str(workspace / words[0])
-    if not (found := shutil.which(program, path=sandbox.search_path())):
+    if not (found := shutil.which(program, path=path)):
         return words[0]
-    is_our_python = Path(found).parent == Path(sys.executable).parent and words[1:2] == ["-m"] and words[2:]
-    return words[2] if is_our_python and not find_spec(words[2].partition(".")[0]) else None
+    if not (Path(found).name.startswith("python") and words[1:2] == ["-m"] and words[2:]):
+        return None
+    lookup = [found, "-c", _FIND_MODULE, words[2].partition(".")[0]]
+    env = os.environ | {"PYTHONPATH": str(workspace / "src")}
+    looked = subprocess.run(lookup, cwd=workspace, env=env, capture_output=True, stdin=subprocess.DEVNULL)
+    return words[2] if looked.returncode else None
