@@ -11,7 +11,7 @@ from reknit.runtime import Context
 
 T = TypeVar("T")
 
-_SLOW_SECONDS = 1
+_SLOW_SECONDS = 0.25
 _REUSED_FOR = 30  # times as long as it took
 _WAIT_SECONDS = 2
 
@@ -20,7 +20,6 @@ _WAIT_SECONDS = 2
 class _Answer:
     value: Any = None
     task: asyncio.Task[None] | None = None
-    is_slow: bool = False
     good_until: float = 0
 
     async def renew(self, ctx: Context, work_out: Callable[[Context], Awaitable[object]]) -> None:
@@ -30,8 +29,7 @@ class _Answer:
         except ReknitError:
             self.value = None
         took = time.monotonic() - began
-        self.is_slow = took > _SLOW_SECONDS
-        self.good_until = began + _REUSED_FOR * took * self.is_slow
+        self.good_until = began + _REUSED_FOR * took if took > _SLOW_SECONDS else 0
 
 
 async def latest(ctx: Context, work_out: Callable[[Context], Awaitable[T]]) -> T | None:
@@ -42,7 +40,6 @@ async def latest(ctx: Context, work_out: Callable[[Context], Awaitable[T]]) -> T
     answer = ctx.session.shared(work_out, _Answer)
     if answer.task is None or (answer.task.done() and time.monotonic() >= answer.good_until):
         answer.task = asyncio.create_task(answer.renew(ctx, work_out))
-    if not answer.is_slow:
         await asyncio.wait([answer.task], timeout=_WAIT_SECONDS)
     value: T | None = answer.value
     return value
