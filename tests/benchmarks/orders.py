@@ -3,10 +3,12 @@
     python orders.py [throughput | pause | idle | sick]...
 
 The peer for throughput is a bare JetStream work queue on the same server, which stores each result in KV.
+Temporal's development server is a second peer, if it is installed.
 """
 
 import asyncio
 import json
+import shutil
 import signal
 import sys
 import time
@@ -102,6 +104,13 @@ async def order_rate(seconds):
         return await rate(one, seconds)
 
 
+async def temporal_rate(seconds):
+    import temporal_peer
+
+    async with temporal_peer.serving() as one:
+        return await rate(one, seconds)
+
+
 async def announced(kind):
     async with await Bus.connect() as bus:
         return len(await streams.subjects(bus, EVENTS.name, f"reknit.event.{kind}.>"))
@@ -119,9 +128,13 @@ def throughput(seconds=20):
             before, ours = cpu_seconds(up.process), asyncio.run(order_rate(seconds))
             spent, ended = cpu_seconds(up.process) - before, time.perf_counter()
             until_idle(up.process, 0.5)
+            idle_after = time.perf_counter() - ended
     show("Orders a second, with 1,000 nodes", f"{ours:,.0f}, {ours / bare:.1%} of a bare queue's {bare:,.0f}")
     show("  the workers' CPU time for each", f"{1000 * spent / ours / seconds:.1f} ms")
-    show("  until the workers were idle again", f"{time.perf_counter() - ended:.1f} s")
+    show("  until the workers were idle again", f"{idle_after:.1f} s")
+    if shutil.which("temporal"):
+        theirs = asyncio.run(temporal_rate(seconds))
+        show("  against Temporal's development server", f"{ours / theirs:.1f}x its {theirs:,.0f}")
 
 
 def pause(seconds=120):
