@@ -54,6 +54,22 @@ async def totals(fleet):
     return [await fleet.value(MEMORY, name) for name in "abcd"]
 
 
+async def test_a_removed_worker_holds_messages_until_it_is_retired(fleet, processes):
+    host = await fleet.start(adder())
+    assert "stop it first" in (await processes.run("retire", "adder")).err
+    await fleet.kill(host)
+    await add_one_to_each(fleet)
+
+    async def kept():
+        await checkpoints.purge_handled(await fleet.bus(), INTERNAL, before=5)
+        return (await streams.extent(await fleet.bus(), INTERNAL.name)).messages
+
+    assert await kept() == 4
+    assert (await processes.run("retire", "adder")).code == 0
+    assert await kept() == 0
+    assert "retired already" in (await processes.run("retire", "adder")).err
+
+
 async def test_a_removed_handler_holds_no_messages_and_resumes_if_it_returns(fleet):
     host = await fleet.start(adder("old"))
     await add_one_to_each(fleet)

@@ -6,10 +6,11 @@ from contextlib import suppress
 import msgspec
 
 from reknit.bus import Bus, Missing, streams
-from reknit.errors import Full
+from reknit.errors import Full, NotFound, Rejected
 from reknit.model.change import Change
 from reknit.model.places import Record, Table
-from reknit.runtime.checkpoints import CHECKPOINTS, first_unhandled, keys
+from reknit.runtime.checkpoints import CHECKPOINTS, first_unhandled, keys, retire_others
+from reknit.runtime.replicas import count_replicas
 from reknit.store.table import Store
 from reknit.util import times
 
@@ -38,12 +39,26 @@ async def note_start(bus: Bus, group: str, place: str) -> None:
         await Store(bus, STARTS).update(group, lambda *_: Change(LastStart(group, place, times.now())))
 
 
+async def retire(bus: Bus, worker: str) -> None:
+    """Retire the checkpoints of a worker that has stopped, in every workspace, and forget that it ran."""
+    running = await count_replicas(bus, ())
+    states = [it for it in await worker_states(bus, running) if it.name == worker]
+    if not states:
+        raise NotFound(f"no worker named {worker!r} has run on this bus, or it is retired already")
+    if any(it.replicas for it in states):
+        raise Rejected(f"{worker} is running; stop it first")
+    groups = [f"{worker}@{it.workspace}" if it.workspace else worker for it in states]
+    await retire_others(bus, dict.fromkeys(groups, ()))
+    for group in groups:
+        await Store(bus, STARTS).update(group, lambda *_: Change(None))
+
+
 async def worker_states(
     bus: Bus, replicas: Mapping[str, int], expected: Collection[str] = ()
 ) -> list[WorkerState]:
     """Return each worker that is running, is `expected`, or has ever run.
 
-    `replicas` comes from `Peers.replicas` in a worker, and from `peers.overhear` elsewhere.
+    `replicas` comes from `Replicas.counts` in a worker, and from `count_replicas` elsewhere.
     """
     lags: dict[str, float] = {}
     starts: dict[str, LastStart] = {}
@@ -66,7 +81,7 @@ async def worker_states(
 async def _lags(bus: Bus) -> dict[str, float]:
     lags: dict[str, float] = {}
     for key in await keys(bus):
-        if checkpoint := await Store(bus, CHECKPOINTS).get(key):
+        if (checkpoint := await Store(bus, CHECKPOINTS).get(key)) and not checkpoint.retired:
             waiting = await first_unhandled(
                 bus, checkpoint, (await streams.extent(bus, checkpoint.stream)).epoch
             )

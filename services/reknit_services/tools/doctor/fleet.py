@@ -67,6 +67,8 @@ def worker(state: WorkerState) -> Checkup:
         detail = f"Not running{where}" + f", and {lag}" * bool(state.lag_seconds)
         if state.workspace and not state.lag_seconds:  # a machine runs only the local workers that it needs
             return Checkup(check, "warning", detail, f"If you need it here, start `reknit up`, or {start}.")
+        if state.name not in workers.names():
+            return Checkup(check, "failed", detail, f"Start it, or else run `reknit retire {state.name}`.")
         return Checkup(check, "failed", detail, f"Start `reknit up`, or {start}.")
     detail = f"{plural(state.replicas, 'replica')}, {lag}"
     if state.lag_seconds > _BEHIND_SECONDS:
