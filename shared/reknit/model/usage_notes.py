@@ -38,6 +38,7 @@ class RejectedCall(msgspec.Struct, kw_only=True):
     error: str  # its `error_key`
     message: str
     arguments: dict[str, Scalar]  # redacted, by path
+    containers: dict[str, str] = {}  # "a list" or "an object", for each argument that is one
     is_malformed: bool  # and not, for instance, a well-formed id that was not found
     fingerprint: str
     ts: float

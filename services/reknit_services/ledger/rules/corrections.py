@@ -31,6 +31,7 @@ def remember(record: SkillRecord, occurrence: Occurrence, error: str, ts: float)
         error=error,
         message=(call.error_message or "")[:_MESSAGE_LENGTH],
         arguments=arguments,
+        containers=_containers(call.input_args),
         is_malformed=occurrence.diagnosis.kind != "not_found",
         fingerprint=occurrence.fingerprint,
         ts=ts,
@@ -47,7 +48,6 @@ def take_success(record: SkillRecord, call: Call, ts: float) -> list[Correction]
     """Return what a success teaches about its caller's last mistakes. The call must be redacted."""
     own = [it for it in record.rejected if it.caller == _caller(call) and it.ts <= ts]
     record.rejected = [it for it in record.rejected if it not in own]
-    accepted = _flattened(call.input_args)
     return [
         Correction(
             argument=argument,
@@ -59,8 +59,7 @@ def take_success(record: SkillRecord, call: Call, ts: float) -> list[Correction]
         )
         for rejected in own
         if ts - rejected.ts <= _WAIT_SECONDS
-        for argument in _at_stake(rejected, accepted)
-        if (text := _note(argument, rejected, accepted))
+        for argument, text in _notes(rejected, call.input_args)
     ]
 
 
@@ -89,6 +88,33 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Scalar]]:
         yield ".".join(path), value[:_VALUE_LENGTH] if isinstance(value, str) else value
 
 
+def _containers(arguments: Any) -> dict[str, str]:
+    kinds: dict[type, str] = {list: "a list", dict: "an object"}
+    given = islice(arguments.items(), _ARGUMENTS) if isinstance(arguments, dict) else ()
+    return {name: kinds[type(it)] for name, it in given if type(it) in kinds and _NAME.fullmatch(name)}
+
+
+def _notes(rejected: RejectedCall, arguments: Any) -> Iterator[tuple[str, str]]:
+    """Yield each argument at stake with its note. A reshaped one stands for all that it holds."""
+    accepted, containers = _flattened(arguments), _containers(arguments)
+    if stated_reasons.is_about_state(rejected.message, rejected.arguments):
+        return
+    before, after = ({path.partition(".")[0] for path in it} for it in (rejected.arguments, accepted))
+    reshaped = sorted(
+        name for name in before & after if rejected.containers.get(name) != containers.get(name)
+    )
+    for name in reshaped:
+        if names_argument(rejected.message, name) or not any(
+            names_argument(rejected.message, it) for it in before
+        ):
+            plain = "one comma-separated string" if "," in str(accepted.get(name)) else "a single value"
+            was = rejected.containers.get(name, "a single value")
+            yield name, f"Pass {name} as {containers.get(name, plain)}, not {was}."
+    for argument in _at_stake(rejected, accepted):
+        if argument.partition(".")[0] not in reshaped and (text := _note(argument, rejected, accepted)):
+            yield argument, text
+
+
 def _at_stake(rejected: RejectedCall, accepted: dict[str, Scalar]) -> list[str]:
     """Return the changed arguments that the error names or quotes, or else the only one that changed."""
     old, message = rejected.arguments, rejected.message
@@ -103,7 +129,7 @@ def _note(argument: str, rejected: RejectedCall, accepted: dict[str, Scalar]) ->
     old, new, message = rejected.arguments.get(argument), accepted.get(argument), rejected.message
     if REDACTED in f"{old} {new}" or not accepted:
         return None
-    if not (rejected.is_malformed or argument_forms.is_the_same_value(old, new)):
+    if not (rejected.is_malformed or argument_forms.is_the_same_value(argument, old, new, message)):
         return None
     if new is None:
         is_unwanted = re.search(
@@ -114,9 +140,9 @@ def _note(argument: str, rejected: RejectedCall, accepted: dict[str, Scalar]) ->
         )
     if old is None:
         return f"Always pass {argument}." if names_argument(message, argument) else None
-    if listed := stated_reasons.choices(message, argument, new):
+    if listed := stated_reasons.choices(message, argument, old, new):
         return f"Pass {argument} as one of: {', '.join(listed)}."
-    form = argument_forms.describe_change(old, new, message)
+    form = argument_forms.describe_change(argument, old, new, message)
     reason = stated_reasons.constraint(message, argument, old)
     if form:
         return f'Pass {argument} as {form} ("{reason}").' if reason else f"Pass {argument} as {form}."
