@@ -62,8 +62,20 @@ class SkillQuarantined(ReknitError, RuntimeError):
         self.ticket_id = ticket_id
 
     def __str__(self) -> str:
+        return self._described(self.reason)
+
+    def for_model(self) -> str:
+        """Return what a model is told. It lacks the error's message, which may quote another caller."""
+        why, has_error, error = self.reason.partition(" (")
+        is_cut = has_error and not self.manual
+        described = self._described(
+            f"{why} ({error.partition(':')[0].rstrip(')')})" if is_cut else self.reason
+        )
+        return f"{described} Find another way, or tell the user. Once it is fixed: reknit reset {self.skill}"
+
+    def _described(self, reason: str) -> str:
         from reknit.util.times import iso  # not at the top: this module stays free to import
 
         ticket = f"Repair ticket: {self.ticket_id}." if self.ticket_id else "It has no repair ticket."
         until = "it is reset" if self.manual else iso(self.retry_at)
-        return f"Skill {self.skill!r} is quarantined until {until}: {self.reason}. {ticket}"
+        return f"Skill {self.skill!r} is quarantined until {until}: {reason}. {ticket}"

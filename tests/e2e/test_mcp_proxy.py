@@ -108,6 +108,16 @@ async def test_errors_are_judged_by_the_fault_rules_and_redacted(fleet, workspac
     assert "A17" in repr(found["crash"]) and "quux" not in repr(found["crash"])
 
 
+async def test_a_refusal_does_not_repeat_the_input_on_which_the_tool_broke(fleet, workspace):
+    await fleet.start(*MONITOR)
+    crash = tool_error("TypeError: Cannot read properties of undefined (reading 'Globex')")
+    async with raw_client(PROXY, workspace) as client:
+        for n in range(5):
+            await client.ask(call(n, "total", reply=crash))
+        refused = (await client.ask(call("a", "total")))["result"]["content"][0]["text"]
+    assert "5 failures in a row (" in refused and "Globex" not in refused
+
+
 async def test_a_quarantined_call_is_taken_out_of_its_batch(fleet, workspace):
     await fleet.start(*MONITOR)
     async with raw_client(PROXY, workspace) as client:

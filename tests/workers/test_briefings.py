@@ -12,6 +12,7 @@ from reknit.model.lessons import ADD_LESSON, LESSONS, Lesson, NewLesson
 from reknit.model.outcomes import BRIEF, BriefingRequest
 from reknit.model.reflection import EXPERIENCES, Bug, Experience, GateFailure
 from reknit.store.table import Store
+from reknit_services.lessons.rules.notes import teaches
 from support.calls import MONITOR, bug, ok, send
 from support.lessons import briefing, everything_public, lessons, report
 from support.waiting import eventually
@@ -29,6 +30,39 @@ async def test_a_task_is_matched_on_and_never_quoted(fleet):
     assert all(part in told for part in ("a backup must exist", "refusing to run", "Archive invoices"))
     assert "Globex" not in told + await everything_public(fleet)
     assert await briefing(fleet, "b", "Write a haiku") == ""
+
+
+@pytest.mark.parametrize(
+    ("task", "said", "told"),
+    [
+        (SECRET_TASK, {"error": "ValueError: cannot delete all data on globex"}, "cannot [the task]"),
+        (f"Now. {SECRET_TASK}, please.", {"reason": f"I will not {SECRET_TASK}"}, "will not [the task]"),
+        ({"do": SECRET_TASK}, {"note": f"To {SECRET_TASK}, unlock it first"}, "[the task], unlock it first"),
+        (SECRET_TASK, {"note": "Globex needs its hold lifted"}, "[a name] needs its hold lifted"),
+        (SECRET_TASK, {"error": "ValueError: Globex is on legal hold"}, "[a name] is on legal hold"),
+        ({"do": "Delete all data", "of": "Globex"}, {"error": "ValueError: Globex is locked"}, "is locked"),
+    ],
+)
+async def test_a_task_is_not_quoted_in_part_either(fleet, task, said, told):
+    await fleet.start("lessons")
+    await report(fleet, "o1", payload=task, **said)
+    text = await briefing(fleet, "b", "Delete all data on Initech")
+    assert told in text and "globex" not in (text + await everything_public(fleet)).lower()
+
+
+async def test_a_skills_errors_are_told_without_the_arguments_that_they_repeat(fleet):
+    await fleet.start(*MONITOR, "lessons", "reflection")
+    given = {"input_args": {"customer": "Globex", "memo": "Pay off Hank 9000"}}
+    rejected = bug(error_type="ValueError", error_message="globex has no open invoice", expected=True)
+    crash = bug(error_type="TypeError", error_message="'NoneType' object is not subscriptable, at 'Hank'")
+    await send(fleet, *[rejected | given] * 5, *[crash | given] * 3)
+
+    await eventually(lambda: fleet.events("reflection.finished"))
+    await fleet.settle()
+    text = await everything_public(fleet)
+    assert "known bug" in text and "turned down" in text
+    assert "<customer> has no open invoice" in text and "at '<memo>'" in text
+    assert "globex" not in text.lower() and "Hank" not in text
 
 
 async def test_a_task_that_the_first_release_quoted_is_taken_out(fleet):
@@ -55,6 +89,19 @@ async def test_a_failure_that_warns_of_nothing_is_counted_but_not_told(fleet):
     assert (await briefing(fleet, "b", "Deploy the shop")).endswith("""failed with "KeyError: 'region'".""")
 
 
+@pytest.mark.parametrize(
+    "note",
+    [
+        "Exported them by paging 50 at a time",
+        "Sent the email. The relay wants port 587",
+        "Scanned invoices need OCR",
+        "Exported 42 invoices; pass --utf8 for old ones",
+    ],
+)
+def test_a_report_of_what_was_done_teaches_if_it_says_how(note):
+    assert teaches(note)
+
+
 async def test_empty_reworded_and_echoed_notes_make_one_lesson(fleet):
     await fleet.start("lessons")
     first = "Use the bulk endpoint for invoices, it is much faster."
@@ -62,6 +109,9 @@ async def test_empty_reworded_and_echoed_notes_make_one_lesson(fleet):
         "Done.",
         "Task completed successfully!",
         "OK, no issues",
+        "All set, no problems encountered. Completed in 3.2 seconds",
+        "Exported 42 invoices.",
+        "I have sent the invoices to Hank. The ledger was updated.",
         first,
         "For invoices the bulk endpoint is faster",
     ]
@@ -83,6 +133,10 @@ async def test_empty_reworded_and_echoed_notes_make_one_lesson(fleet):
         ("Round prices to 2 decimals", "Always round prices to 4 decimals.", "clear"),
         ("Indent with two spaces", "Indent with 4 spaces", "clear"),
         ("Use 2 decimals", "Use 4 decimals for exchange rates", "unclear"),
+        ("Set the timeout to 30s", "Set the timeout to 60 seconds", "clear"),
+        ("Apply a 10% discount", "Apply a 15% discount", "clear"),
+        ("Set the page size to 50.", "Set the page size to 100", "clear"),
+        ("Set the page size to 50", "Set the retries to 3", None),
         ("Retry 3 times", "Retry three times", None),
         ("Wrap comments at 80 columns", "Keep tables under 12 columns", None),
     ],

@@ -125,7 +125,7 @@ async def test_a_broken_script_gets_one_ticket_a_refusal_and_a_single_probe(flee
         assert not await agent.bash(BROKEN, 1, TRACEBACK)
     refusal = await agent.bash(BROKEN)
     [ticket] = await eventually(lambda: fleet.ask(LIST_TICKETS, TicketQuery()))
-    assert "KeyError: 'data'" in refusal and ticket.ticket_id in refusal
+    assert "in a row (CalledProcessError)" in refusal and ticket.ticket_id in refusal
     assert ticket.skill_name == "weather"
     assert (await health(fleet, "weather", 5)).errors[0].input_args == {"command": BROKEN}
     assert "quarantined" in (await agent.begin("Skill", skill="weather"))[0]

@@ -156,8 +156,7 @@ class HookHandler:
         except SkillQuarantined as refusal:
             for each in started:
                 each.abandon()
-            advice = f"Find another way, or tell the user. Once it is fixed: reknit reset {refusal.skill}"
-            return payloads.refusal(payload, f"{refusal} {advice}")
+            return payloads.refusal(payload, refusal.for_model())
         if started:
             session.running[payload.tool_use_id] = RunningTool(payload, started, times.now())
             if len(session.running) > _MAX_RUNNING_TOOLS:

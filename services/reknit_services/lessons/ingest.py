@@ -5,14 +5,15 @@ from functools import partial
 
 from reknit import limits
 from reknit.diagnosis import with_stand_ins
+from reknit.lessons import masking
 from reknit.model.change import Change, Message
 from reknit.model.ledger import EVIDENCE, SKILL_RECORDS, ErrorReclassified
-from reknit.model.lessons import LESSONS, Lesson, Teaching, ToolWarning, quoted
+from reknit.model.lessons import LESSONS, Lesson, Teaching, ToolWarning, identity, quoted
 from reknit.model.orders import as_text
 from reknit.model.outcomes import Report, spelled_out
 from reknit.model.places import Record, Table
 from reknit.model.streams import INTERNAL, REPORTS
-from reknit.model.tickets import TICKETS, TicketChanged, TicketRegressed, TicketResolved
+from reknit.model.tickets import TICKETS, TicketChanged, TicketRegressed, TicketResolved, ticket_id
 from reknit.runtime import Context
 from reknit.settings.labels import plain_name
 from reknit.util.text import trim
@@ -116,15 +117,29 @@ def _text(ctx: Context, value: object) -> str:
 
 
 async def label(ctx: Context, lesson: Lesson) -> None:
-    """Give a lesson that was drawn from a skill's failures the project and environment of that skill."""
+    """Give a lesson that was drawn from a skill's failures the labels of that skill, and mask its inputs."""
     if lesson.skill and lesson.source in ("calls", "ticket", "reflection"):
         key, record = lesson.skill, await ctx.get(SKILL_RECORDS, lesson.skill)
+        if lesson.source != "calls":  # those come masked from the ledger
+            await _mask_inputs(ctx, lesson, key)
         if record and lesson.source == "ticket":
             lesson.nodes = record.nodes
         if record and (record.project or record.env):
             lesson.project, lesson.env, lesson.skill = record.project, record.env, plain_name(key)
             lesson.text = lesson.text.replace(quoted(key), quoted(lesson.skill))
             lesson.public = key == lesson.skill
+
+
+async def _mask_inputs(ctx: Context, lesson: Lesson, skill: str) -> None:
+    """Take the inputs on which a skill failed out of the error that a bug's lesson quotes."""
+    for evidence in await ctx.scan(EVIDENCE, skill):
+        ticket = ticket_id(evidence.fingerprint)
+        if lesson.id in (bug_id(ticket), identity("fix", ticket)):
+            mask = partial(masking.without_arguments, arguments=[it.args for it in evidence.inputs])
+            before, lead_in, rest = lesson.text.partition(' with "')
+            error, close, after = rest.partition('"')
+            lesson.text = f"{before}{lead_in}{mask(error)}{close}{after}"
+            lesson.error = lesson.error and mask(lesson.error)
 
 
 async def follow_ticket(ctx: Context, message: Message[TicketChanged]) -> None:

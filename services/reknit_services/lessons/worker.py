@@ -169,7 +169,7 @@ async def learn_from_misuse(ctx: Context, messages: Sequence[Message[CallBatch]]
         by_lesson = defaultdict(list)
         for failure in message.body.failures:
             if failure.expected and failure.error_key not in covered:
-                error = Error(failure.error_type, failure.error_message)
+                error = Error(failure.error_type, failure.masked_message or failure.error_message)
                 lesson = extract.from_misuse(
                     message.name, failure.fingerprint, error, failure.count, failure.node, message.arrived
                 )

@@ -83,15 +83,21 @@ def _amounts_clash(one: str, other: str) -> Clash | None:
     a, b = _amounts(one), _amounts(other)
     if not any(a[unit] != b[unit] for unit in a.keys() & b.keys()):
         return None
-    x, y = (set(_terms(_AMOUNT.sub(" ", _plain(it)))) - _SETS_AN_AMOUNT for it in (one, other))
+    x, y = (set(_terms(_AMOUNT.sub(" ", _with_units(it)))) - _SETS_AN_AMOUNT for it in (one, other))
     if x == y and not _stance(one).forbids and not _stance(other).forbids:
         return "clear"
     return "unclear" if x <= y or y <= x else None
 
 
 def _amounts(text: str) -> dict[tuple[str, ...], str]:
-    found = _AMOUNT.findall(_plain(text))
+    found = _AMOUNT.findall(_with_units(text))
     return {terms(unit): str(_NUMBERS.index(n)) if n in _NUMBERS else n for n, unit in found if terms(unit)}
+
+
+def _with_units(text: str) -> str:
+    """Return plain text in which "30s", "10%" and "set it to 50" have a word for their unit."""
+    spelled = re.sub(r"(?<=\d) ?%", " percent", re.sub(r"(?<=\d)s\b", " seconds", _plain(text)))
+    return re.sub(r"(\b(?:to|of|at) \d+(?:\.\d+)?)\W*$", r"\1 units", spelled)
 
 
 def _are_rivals(one: Terms, other: Terms) -> bool:

@@ -232,6 +232,7 @@ class Failure(msgspec.Struct, kw_only=True):
     blame: Blame | None = None
     retry_after: float | None = None
     error_key: str | None = None  # of a rejection
+    masked_message: str | None = None  # of a rejection, without its caller's arguments
 
     @property
     def fault(self) -> Fault:

@@ -9,6 +9,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from reknit.diagnosis import ALGORITHM, Blame, ErrorClass, Redactor, with_stand_ins
+from reknit.lessons.masking import without_arguments
 from reknit.model import input_traits, latency, ledger, timeline
 from reknit.model.alerts import AlertRaised
 from reknit.model.calls import Call
@@ -358,6 +359,8 @@ class _Counter:
         if not call.imported and (verdict.fault == "caller" or verdict.basis in ("doubtful", "unclear")):
             failure.error_key = error_key(call)
             corrections.remember(self.record, occurrence, failure.error_key, ts)
+        if failure.expected and failure.masked_message is None:
+            failure.masked_message = without_arguments(failure.error_message, call.input_args)
         failure.count += call.count
         failure.ts, failure.faults = max(failure.ts, ts), entry.faults
         failure.retry_after = call.wait(occurrence.diagnosis)

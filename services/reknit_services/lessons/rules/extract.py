@@ -7,6 +7,7 @@ from typing import Any
 
 from reknit.diagnosis import ALGORITHM, advise, diagnose, fingerprint
 from reknit.errors import Rejected
+from reknit.lessons import masking
 from reknit.model.lessons import GENERAL, Lesson, NewLesson, identity, quoted
 from reknit.model.outcomes import AttemptEnded, Detection, Outcome
 from reknit.util import names
@@ -95,11 +96,15 @@ def from_outcome(event: AttemptOutcome, rules: Sequence[Any] = (), algorithm: in
         _as_detected(lesson, event, algorithm)
     else:
         _as_mistake(lesson, event, rules, algorithm)
+    lesson.note = lesson.note and masking.without_task(lesson.note, event.task)
+    lesson.error = lesson.error and masking.without_task(lesson.error, event.task)
+    lesson.reason = lesson.reason and masking.without_task(lesson.reason, event.task)
     return lesson
 
 
 def _as_success(lesson: Lesson, event: AttemptOutcome) -> None:
     lesson.text = "An order was completed."
+    lesson.note = lesson.note if notes.teaches(event.note) else None
     if lesson.note:
         lesson.id = identity("practice", event.role, *lesson.note.casefold().split())
     else:
@@ -110,7 +115,7 @@ def _as_detected(lesson: Lesson, event: AttemptOutcome, algorithm: int) -> None:
     what, lesson.transient = _DETECTED[event.detection]
     lesson.is_bare = event.detection in _NOT_THE_AGENTS_DOING
     says_more = event.error_text and not lesson.transient
-    lesson.text = f"{what}{f': {quoted(event.error_text)}' if says_more else ''}."
+    lesson.text = f"{what}{f': {_quote(event.error_text, event)}' if says_more else ''}."
     lesson.error = trim(event.error_text, _ERROR_BYTES) or None
     detail = fingerprint("", "", event.error_text, algorithm=algorithm) if says_more else ""
     lesson.id = identity("noticed", event.role, event.detection, detail)
@@ -124,7 +129,7 @@ def _as_mistake(lesson: Lesson, event: AttemptOutcome, rules: Sequence[Any], alg
     found = diagnose(*error, rules=rules)
     lesson.transient = found.error_class == "transient"
     lesson.is_bare = error.is_bare
-    quote = quoted(error.headline or event.error_text) if event.error_text else None
+    quote = _quote(error.headline or event.error_text, event) if event.error_text else None
     if event.outcome == "refused":
         lesson.text = f"An order was refused{f': {quote}' if quote else ''}."
         lesson.reason = trim(event.error_text, _ERROR_BYTES) or None
@@ -133,6 +138,10 @@ def _as_mistake(lesson: Lesson, event: AttemptOutcome, rules: Sequence[Any], alg
         lesson.error = trim(event.error_text, _ERROR_BYTES) or None
         lesson.advice = advise(found.kind) if found.kind in _AGENT_CAN_ACT_ON else None
         lesson.signature = error.signature if quote else None
+
+
+def _quote(error: str, event: AttemptOutcome) -> str:
+    return quoted(masking.without_task(error, event.task))
 
 
 def without_task(text: str) -> str:

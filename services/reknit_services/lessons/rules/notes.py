@@ -14,6 +14,7 @@ _STATUS = frozenset(
     task order job work worked working request requested asked expected everything nothing went well fine good
     great ready result results issue issues problem problems error errors without none n na report add note
     here go sure thanks thank yes handled processed ran run executed fail failed failure sorry smoothly
+    lgtm set looks encountered intended accomplished further seconds minutes took needed changes
     """)
 )
 _FILLER = frozenset(
@@ -29,6 +30,16 @@ _WARNING = re.compile(
     r"(?i)\b(?:down|broken|unavailable|unreachable|unreliable|flaky|quarantined|outage|avoid|failing|fails"
     r"|times? out|timed out|(?:isn't|not) (?:working|responding)|(?:do not|don't|never) (?:use|call))\b"
 )
+_WHAT_WAS_DONE = re.compile(
+    r"(?i)(?:(?:i|we)(?:'ve| have)? )?(?:successfully )?"
+    r"(?:\w{2,}[^e\W]ed|sent|wrote|written|made|built|paid|ran|took|found|sold|bought)\b"
+    r"|.*\b(?:was|were|ha(?:s|ve) been) (?:successfully )?(?:\w+ed|sent|written|made|built|paid)\b"
+)
+_HOW_OR_WHY = re.compile(
+    r"(?i)\b(?:by|us(?:e|ed|es|ing)|via|with|without|instead|because|since|after|before|first|then|but|so|only"
+    r"|if|when|must|should|needs?|requires?|is|are|has(?! been)|have(?! \w+e[dn])"
+    r"|works?|faster|switched|retried)\b"
+)
 _NAMES_TRIED = 30
 _ALIKE = 0.7
 
@@ -42,6 +53,12 @@ def without_echo(text: str, task: str = "") -> str:
 def says_something(note: str) -> bool:
     """Return whether a note says more than how the work ended, as "Done." does not."""
     return any(term not in _STATUS and not term.isdigit() for term in terms(note.replace("[the task]", "")))
+
+
+def teaches(note: str) -> bool:
+    """Return whether a success's note says more than what was done, as "Sent the email." does not."""
+    sentences = filter(says_something, re.split(r"[.!;:]\s+|\n|, | - ", note))
+    return any(_HOW_OR_WHY.search(it) or not _WHAT_WAS_DONE.match(it.strip()) for it in sentences)
 
 
 def earlier_wording(new: Lesson, known: Iterable[Lesson]) -> Lesson | None:

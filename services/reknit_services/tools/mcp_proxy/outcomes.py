@@ -39,9 +39,7 @@ def failure_in(response: Json, arguments: Json) -> Call | None:
 
 def refusal(request: Json, quarantine: SkillQuarantined) -> Json:
     """Build the answer to a call of a quarantined tool: a tool error, since the model gets to read those."""
-    text = (
-        f"{quarantine} Find another way, or tell the user. Once it is fixed: reknit reset {quarantine.skill}"
-    )
+    text = quarantine.for_model()
     if "task" in messages.params(request):  # whose only valid result is a new task
         return messages.error_response(request["id"], text)
     result = {"content": [{"type": "text", "text": text}], "isError": True, "resultType": "complete"}
