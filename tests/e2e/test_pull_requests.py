@@ -17,6 +17,10 @@ import json, pathlib, sys
 log = pathlib.Path({log!r})
 if pathlib.Path({log!r} + ".down").exists():
     sys.exit("HTTP 401: Bad credentials")
+if sys.argv[2] == "view":
+    closed = pathlib.Path({log!r} + ".closed-" + sys.argv[3].rpartition("/")[2])
+    print(json.dumps({{"state": closed.read_text() if closed.exists() else "OPEN"}}))
+    sys.exit()
 with log.open("a") as file:
     print(json.dumps([sys.argv[1:], sys.stdin.read()]), file=file)
 print(f"https://forge.example/pull/{{len(log.read_text().splitlines())}}")
@@ -116,6 +120,24 @@ async def test_a_failed_request_is_retried_and_commits_are_signed(team, fleet, p
     (tmp_path / "forge.down").unlink()
     assert (await processes.json("repair", "apply", ticket))["pull_request"] == "https://forge.example/pull/1"
     assert project.requests()[0][0][:4] == ["mr", "create", "--source-branch", repair.branch]
+
+
+@pytest.mark.parametrize(("program", "state"), [("gh", "CLOSED"), ("glab", "closed")])
+async def test_a_request_that_is_closed_unmerged_is_noticed(team, fleet, processes, tmp_path, program, state):
+    project, ticket = await team(pull_request=program)
+    repair = await project.repair(fleet, ticket)
+    (tmp_path / "forge.closed-1").write_text(state)
+    declined = await project.settled(fleet, ticket, lambda it: not it.pull_request)
+    assert declined.status == "proposed" and "pull/1 was closed without merging" in declined.reason
+
+    await processes.run("repair", "apply", ticket)
+    await project.settled(fleet, ticket, lambda it: it.pull_request == "https://forge.example/pull/2")
+    squash(project, repair.branch)
+    await project.settled(fleet, ticket, lambda it: it.status == "applied")
+    (tmp_path / "forge.closed-3").write_text(state)
+    await processes.run("repair", "undo", ticket)
+    kept = await project.settled(fleet, ticket, lambda it: it.status == "applied")
+    assert "pull/3 was closed without merging, so the fix is still in" in kept.reason
 
 
 @pytest.mark.parametrize("how", ["merge", "cherry-pick"])

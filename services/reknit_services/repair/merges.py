@@ -81,12 +81,15 @@ async def begin_watch(ctx: Context, repair: Repair, workspace: Path, old: str | 
 
 
 async def look(ctx: Context, repair: Repair) -> None:
-    """Notice that somebody has merged a fix, or its revert. A watched fix's remote is only fetched."""
+    """Notice that somebody has merged or closed a fix, or its revert. A watched fix is only fetched."""
     repository = await Repository.of(ctx.workspace)
     tip = await _tip(ctx, repository, repair)
     if repair.watch or not tip:
         return
     if await holds_fix(repository, repair, tip) == (repair.status == "reverting"):
+        address = lifecycle.open_request(repair)
+        if address and await pull_requests.is_closed(ctx, repository, address):
+            await ctx.amend(REPAIRS, repair.key, partial(lifecycle.closed, address=address, now=ctx.now()))
         return
     if repair.status != "reverting":
         async with scratch(names.new_id()) as folder:

@@ -1,10 +1,12 @@
-"""Pushing a branch to the team's remote, and opening a pull request for it."""
+"""Pushing a branch to the team's remote, opening a pull request for it, and asking if that was closed."""
 
 import asyncio
 import re
+from contextlib import suppress
 
 from reknit.errors import Rejected
 from reknit.runtime import Context
+from reknit.util import codec
 from reknit.util.text import one_line
 from reknit_services.common import run_command
 from reknit_services.common.staging.git import Repository
@@ -46,14 +48,35 @@ async def open_for(
     return one_line(addresses[-1], 500) if addresses else f"{remote}/{branch}"
 
 
+async def is_closed(ctx: Context, repository: Repository, address: str) -> bool:
+    """Return whether a request is known to be closed without merging. Only `gh` and `glab` can tell."""
+    if isinstance(ctx.settings.repair.pull_request, list) or not _ADDRESS.fullmatch(address):
+        return False
+    command = ["gh", "pr", "view", address, "--json", "state"]
+    if await _is_gitlab(ctx, repository):
+        command = ["glab", "mr", "view", address.rpartition("/")[2], "--output", "json"]
+    with suppress(TimeoutError, OSError, Rejected):
+        async with asyncio.timeout(_SECONDS):
+            done = await run_command.run(command, b"", cwd=ctx.workspace, env=_UNATTENDED)
+        said = codec.loads(done.stdout)
+        return isinstance(said, dict) and said.get("state") in ("CLOSED", "closed")
+    return False
+
+
+async def _is_gitlab(ctx: Context, repository: Repository) -> bool:
+    settings = ctx.settings.repair
+    if settings.pull_request is None:
+        return "gitlab" in await repository.git("remote", "get-url", settings.remote)
+    return settings.pull_request == "glab"
+
+
 async def _command(
     ctx: Context, repository: Repository, branch: str, base: str, title: str, text: str
 ) -> list[str]:
     chosen = ctx.settings.repair.pull_request
     if isinstance(chosen, list):
         return chosen
-    url = await repository.git("remote", "get-url", ctx.settings.repair.remote)
-    if chosen == "glab" or (chosen is None and "gitlab" in url):
+    if await _is_gitlab(ctx, repository):
         branches = "--source-branch", branch, "--target-branch", base
         return ["glab", "mr", "create", *branches, "--title", title, "--description", text, "--yes"]
     return ["gh", "pr", "create", "--head", branch, "--base", base, "--title", title, "--body-file", "-"]

@@ -79,7 +79,7 @@ async def watch(ctx: Context, batches: Sequence[Message[CallBatch]]) -> None:
 async def notice_merges(ctx: Context) -> None:
     """Look for fixes that somebody has merged. The pause is here, since its length is a setting."""
     for repair in await ctx.scan(REPAIRS, ctx.workspace_id):
-        if lifecycle.is_awaited(repair) or (repair.watch and repair.pull_request):
+        if lifecycle.is_awaited(repair) or (repair.watch and ctx.settings.repair.mode == "pull-request"):
             try:
                 await merges.look(ctx, repair)
             except (GitFailed, Rejected) as error:

@@ -147,6 +147,27 @@ def is_awaited(repair: Repair) -> bool:
     return not repair.step and repair.status in ("proposed", "needs_review", "reverting")
 
 
+def open_request(repair: Repair) -> str | None:
+    """Return the address of the pull request that the repair waits for."""
+    if not is_awaited(repair):
+        return None
+    return repair.revert_request if repair.status == "reverting" else repair.pull_request
+
+
+def closed(repair: Repair, address: str, now: float) -> Change[Repair] | None:
+    """Record that a pull request was closed without merging, so that a person may ask for another."""
+    if open_request(repair) != address:
+        return None
+    what, id = f"{address} was closed without merging", repair.ticket_id
+    if repair.status == "reverting":
+        repair.revert_request = None
+        return stranded(repair, f"{what}, so the fix is still in; `reknit repair undo {id}` asks again", now)
+    repair.pull_request = None
+    why = f"{what}; `reknit repair {id}` makes a new fix, and `reknit repair apply {id}` offers this again"
+    move(repair, repair.status, None, now, why)
+    return Change(repair, announce(repair, model.RepairNeedsReview, f"needs a person: {why}"))
+
+
 def noticed(repair: Repair, seen: Repair, settings: RepairSettings, now: float) -> Change[Repair] | None:
     """Record that somebody has merged a fix, whose watch `seen` holds, or its revert."""
     if (repair.id, repair.status, repair.step) != (seen.id, seen.status, None):
