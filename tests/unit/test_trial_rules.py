@@ -256,3 +256,13 @@ def test_an_order_counts_once_for_the_version_that_did_it():
     assert [(it.kind, it.version) for it in record.evidence] == [("rejection", "old")]
     assert not history.tells_of_the_text(attempt(3, 30, "crash", "API Error: 529 Overloaded"))
     assert history.tells_of_the_text(attempt(3, 30, "crash", "ValueError: no unit"))
+
+
+def test_a_slip_in_a_case_is_named_rather_than_failing_every_answer():
+    with pytest.raises(Rejected, match=r"case 1: .*single quotes"):
+        cases.parse('- task: Quote 120\n  pattern: "\\b120\\b"')
+    [dated] = cases.parse("- task: Name the day\n  schema: {enum: [2024-01-01]}")
+    assert cases.objection(dated, '"2024-01-01"') is None and cases.objection(dated, '"2024-01-02"')
+    [lost] = cases.parse("- task: Quote 120\n  schema: {$ref: price.json}")
+    with pytest.raises(Rejected, match=r"refers to price\.json"):
+        cases.objection(lost, "120")

@@ -98,16 +98,22 @@ def objection(case: Case, answer: str) -> str | None:
         return None
     from jsonschema import validators  # slow to import
     from referencing import Registry
+    from referencing.exceptions import Unresolvable
 
     try:
         value = codec.loads(answer)
     except Rejected:
         return "it is not JSON"
     validator = validators.validator_for(case.schema)(case.schema, registry=Registry())
-    return next((f"at {it.json_path}, {it.message}" for it in validator.iter_errors(value)), None)
+    try:
+        return next((f"at {it.json_path}, {it.message}" for it in validator.iter_errors(value)), None)
+    except Unresolvable as error:
+        raise Rejected(f"a case's `schema` refers to {error.ref}, which is not within it") from None
 
 
 def _checked(case: Case) -> Case:
+    if "\b" in (case.pattern or ""):
+        raise Rejected(r"in double quotes, YAML reads \b as a backspace; put `pattern` in single quotes")
     try:
         re.compile(case.pattern or "")
     except re.error as error:
@@ -115,6 +121,7 @@ def _checked(case: Case) -> Case:
     if case.schema is not None:
         from jsonschema import SchemaError, validators  # slow to import
 
+        case.schema = msgspec.to_builtins(case.schema)  # YAML has dates, which JSON holds as text
         try:
             validators.validator_for(case.schema).check_schema(case.schema)
         except SchemaError as error:
