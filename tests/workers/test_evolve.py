@@ -152,15 +152,15 @@ async def test_files_of_the_workspace_are_sources_unless_private_or_outside_it(e
         put(workspace, private, words["c"])
 
     async def cite(**last):
-        cited = [*sources[:2], sources[2] | last]
+        cited = [sources[2] | last]
         decisions = [{"text": "d", "rationale": "r", "sources": cited}]
-        risks = [{"text": "r", "mitigation": "m", "sources": cited[:1]}]
+        risks = [{"text": "r", "mitigation": "m", "sources": cited}]
         findings = {"queries": list(words), "decisions": decisions, "risks": risks}
         return await evolve.act(api.SUBMIT_PHASE, findings=findings)
 
     await evolve.start()
     for url in (str(outside), "link.md", ".env", "memory/c.md", ".reknit/evolve/c.md", "docs", "none.md"):
-        assert "2 of 3 confirmed sources" in (await cite(url=url)).blockedReason
+        assert "0 of 3 confirmed sources" in (await cite(url=url)).blockedReason
     assert "not on the page" in (await cite(quote="These words stand in none of the files")).blockedReason
     assert "docs/c.md" in (await cite(url="./docs/c.md:3")).report
 

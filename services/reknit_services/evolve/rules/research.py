@@ -41,8 +41,9 @@ def _missing(findings: Findings) -> Iterator[str]:
     queries = {" ".join(query.casefold().split()) for query in findings.queries} - {""}
     if len(queries) < _QUERIES:
         yield f"{len(queries)} of {_QUERIES} queries"
-    if len(findings.pages) < _SOURCES:
-        yield f"{len(findings.pages)} of {_SOURCES} confirmed sources"
+    is_own_policy = any("://" not in source.url for it in findings.decisions for source in it.sources)
+    if len(findings.pages) < _SOURCES and not is_own_policy:
+        yield f"{len(findings.pages)} of {_SOURCES} confirmed sources, and no decision from a workspace file"
     if not (findings.decisions and all(it.sources and it.rationale.strip() for it in findings.decisions)):
         yield "no decisions, or one without a rationale and a confirmed source"
     if not (findings.risks and all(it.sources and it.mitigation.strip() for it in findings.risks)):
