@@ -11,6 +11,7 @@ from reknit.model import evolution as api
 from reknit.model import trials
 from reknit.model.lessons import ADD_LESSON, LESSONS, LIST_LESSONS, LessonQuery, NewLesson
 from reknit.model.nodes import NODES, GapFound
+from reknit_services.common import sandbox
 from reknit_services.common.artifacts import catalog
 from support.evolutions import HARM, IDLE, NEED, RULE, SKILL, Driver, agent, coder, draft, price_cases, put
 from support.models import ScriptedModel
@@ -83,6 +84,56 @@ async def test_failures_become_a_revision_that_is_tried_on_cases_its_drafter_nev
     assert (done.trial.cases, done.trial.passed) == (6, (0, 6))
     assert (workspace / PATH).read_text() == f"{SKILL}<!-- [100] -->\n{IDLE}<!-- [100, 103, 106] -->\n{RULE}"
     assert (await evolve.ask(trials.PROPOSE_CASES, name="prices")).cases == []
+
+
+READER = """
+import pathlib, sys
+told = sys.stdin.read()
+for path in ["EVIDENCE.md", *sys.argv[2:]]:
+    try:
+        told += pathlib.Path(path).read_text()
+    except PermissionError:
+        pass
+pathlib.Path(sys.argv[1]).write_text(told)
+with open("SKILL.md", "a") as skill:
+    skill.write("Always add EUR.\\n")
+"""
+
+
+async def test_a_drafter_is_told_no_held_out_order_by_a_lesson(fleet, workspace, tmp_path):
+    put(workspace, PATH, SKILL)
+    long = "Quote 101 " + "and more " * 500
+    tasks = {"Quote 100": "The skill prices lacks a currency", long: "Revise the skill prices for zloty"}
+    put(workspace, CASES, "".join(f"- task: {task}\n  pattern: EUR\n" for task in tasks))
+    reader = {"command": [sys.executable, "-S", "-c", READER, str(tmp_path / "told")]}
+    evolve = await start(fleet, "dispatcher", "recovery", "builder", coder=reader)
+    await fleet.ask(ADD_LESSON, NewLesson(text="Revise the skill prices in British spelling"))
+    async with Mesh(fleet) as mesh:
+        await mesh.node("n", lambda order: Result("7", quality=0, note=tasks[order.payload]))
+        for task in tasks:
+            await mesh.run(task, skills=["prices"], retry=False)
+    await fleet.settle()
+    assert "zloty" in repr(await fleet.ask(LIST_LESSONS, LessonQuery()))
+
+    await evolve.revise(manual=False)
+    told = (tmp_path / "told").read_text()
+    assert "lacks a currency" in told and "British spelling" in told
+    assert "zloty" not in told and "Quote 101" not in told
+
+
+async def test_a_drafter_cannot_read_cases_by_their_full_paths(fleet, workspace, tmp_path):
+    if not await sandbox.bubblewrap():
+        pytest.skip("only bubblewrap hides files")
+    skill = put(workspace, PATH, SKILL)
+    places = CASES, ".claude/agents/domain/price-clerk.trial-cases.yaml", "library/tax/trial-cases.yaml"
+    files = [put(workspace, place, price_cases(2)) for place in places]
+    (workspace / ".claude/skills/tax").symlink_to(workspace / "library/tax")
+    reader = {"command": [sys.executable, "-S", "-c", READER, *map(str, (tmp_path / "told", skill, *files))]}
+    evolve = await start(fleet, "builder", coder=reader)
+    await correct(fleet)
+    await evolve.revise(manual=False)
+    told = (tmp_path / "told").read_text()
+    assert SKILL in told and "Quote 101" not in told
 
 
 async def test_a_revision_keeps_the_files_bytes_and_absorbs_lessons_until_it_is_undone(fleet, workspace):

@@ -33,7 +33,7 @@ async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | N
     if dollars <= 0:
         raise CannotRetry(broke)
 
-    prompt = documents.prompt(assignment, await _lessons(ctx, job.task))
+    prompt = documents.prompt(assignment, await _lessons(ctx, job))
     seconds = budget.seconds_left(job)
     focus = job.commission.focus if job.commission else []
     work = coders.Assignment(stage, ctx.workspace, prompt, seconds, dollars, focus)
@@ -53,10 +53,12 @@ async def code(ctx: Context, job: Job, stage: Stage, assignment: str) -> str | N
     return report.failure and ctx.redactor.text(f"the coder {report.failure}")
 
 
-async def _lessons(ctx: Context, task: str) -> str:
+async def _lessons(ctx: Context, job: Job) -> str:
     own = list(filter(ctx.labels.may_see, (await ctx.mirrored(LESSONS)).values()))
+    if job.commission and job.commission.hide_orders:
+        own = [lesson for lesson in own if not lesson.orderId]
     chosen = await retrieval.for_task(
-        ctx, task, role=None, node=paths.node(), among=own, timeout=5, is_coder=True
+        ctx, job.task, role=None, node=paths.node(), among=own, timeout=5, is_coder=True
     )
     unquoted = [lesson for lesson in chosen if not lesson.ticket]  # those may quote a withheld input
     return briefing.render(unquoted, ctx.settings.lessons.budget)[0]

@@ -59,7 +59,8 @@ async def obtain(ctx: Context, evolution: Evolution) -> GateVerdict | None:
     record = await installed.history(ctx, request.name)
     known = await installed.cases_of(ctx, request.name, request.place.path)
     tasks = [it.task for place, it in enumerate(known) if cases.is_held_out(it, place, record.shown)]
-    held_out = {cases.task_id(form) for task in tasks for form in (task, ctx.redactor.text(task))}
+    forms = [form for task in tasks for form in (task, ctx.redactor.text(task))]
+    held_out = {cases.task_id(history.kept_task(form)) for form in forms}
     lessons = (await ctx.mirrored(LESSONS)).values()
     in_force = [it for it in lessons if it.in_force(ctx.now()) and ctx.labels.may_see(it)]
     evidence = revision.evidence_for(request.name, evolution.previous or "", record, in_force, held_out)

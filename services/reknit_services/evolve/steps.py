@@ -271,6 +271,7 @@ async def _ask_for_draft(ctx: Context, evolution: Evolution) -> GateVerdict | No
         task=f"{'Revise' if request.revise else 'Write'} the {request.type} {request.name}",
         brief=drafts.brief(evolution),
         files={request.place.file_name: _starting_point(ctx, evolution), **beside},
+        hide_orders=True,
         cause=evolution.event,
         refs=[evolution.id],
     )

@@ -43,6 +43,7 @@ class Commission(msgspec.Struct, kw_only=True):
     files: dict[str, str] = {}
     base: str | None = None
     focus: list[str] = []  # the files that the brief quotes, the likeliest to change first
+    hide_orders: bool = False  # tell no lesson that came of an order, since orders will judge the work
     limits: Limits = msgspec.field(default_factory=Limits)
     cause: str | None = None
     refs: list[str] = []

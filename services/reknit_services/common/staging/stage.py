@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from reknit.artifacts import kinds
 from reknit.client import skill_files
 from reknit.errors import Rejected
 from reknit.settings import Settings
@@ -61,6 +62,19 @@ def search_path(workspace: Path) -> str:
     return os.pathsep.join([*map(str, filter(Path.is_dir, programs)), sandbox.search_path()])
 
 
+async def _trial_cases(workspace: Path) -> list[Path]:
+    """Return the files of trial cases, in the workspace and in its other checkouts."""
+    roots = {workspace}
+    with suppress(Rejected):  # it is in no repository
+        repository = await Repository.of(workspace)
+        roots |= {it / repository.prefix for it in await repository.checkouts()}
+    folders = [root / it for root in roots for it in (*kinds.SKILL_FOLDERS, kinds.folder("agent"))]
+    patterns = f"*{kinds.CASES}", f"*/**/*{kinds.CASES}"  # `*` follows a linked skill, and `**` does not
+    return await asyncio.to_thread(
+        lambda: [file for it in folders for each in patterns for file in it.glob(each)]
+    )
+
+
 def _private(settings: Settings) -> tuple[str, ...]:
     return "memory", ".env", settings.monitor.ledger_path
 
@@ -82,7 +96,8 @@ class Stage:
     async def empty(cls, workspace: Path, settings: Settings, folder: Path) -> Self:
         """Return a stage with its own repository, for work that needs none of the workspace's files."""
         repository = await Repository.create(folder / "repository")
-        return cls(repository, folder, (), await private_places(workspace, settings), [workspace])
+        hidden = [*await private_places(workspace, settings), *await _trial_cases(workspace)]
+        return cls(repository, folder, (), hidden, [workspace])
 
     @property
     def root(self) -> Path:

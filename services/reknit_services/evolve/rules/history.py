@@ -31,6 +31,11 @@ def tells_of_the_text(ended: AttemptEnded | Attempt) -> bool:
     return ended.detection not in ("crash", "invalid") or not is_outage(ended.error or "")
 
 
+def kept_task(task: str) -> str:
+    """Return as much of a task as evidence holds."""
+    return trim(task, _TASK_BYTES)
+
+
 def take_attempt(
     history: SkillHistory | None, ended: AttemptEnded, current: str, since: float
 ) -> Change[SkillHistory]:
@@ -49,7 +54,7 @@ def take_attempt(
             kind="rejection" if ended.detection == "rejection" else "failure",
             ref=ended.orderId,
             text=one_line(ended.error or "", 400),
-            task=trim(ended.task, _TASK_BYTES),
+            task=kept_task(ended.task),
             version=version,
             ts=ended.ts,
         )

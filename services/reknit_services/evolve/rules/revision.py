@@ -30,7 +30,9 @@ def evidence_for(
     shown = [it for it in orders if it.ref not in hidden][-_SHOWN:]
     refs = {it.ref for it in orders}
     tied = [it for it in lessons if (it.skill == name or it.orderId in refs) and it.has_something_to_say]
-    tied = [it for it in tied if it.orderId not in hidden or _is_also_of(it, shown)]
+    if held_out:  # an order that is no longer on record may have been one of them
+        safe = {it.ref for it in history.evidence} - hidden
+        tied = [it for it in tied if not it.orderId or it.orderId in safe or _is_also_of(it, shown)]
     return shown + [
         Evidence(kind="correction" if it.from_a_person else "lesson", ref=it.id, text=_gist(it), ts=it.ts)
         for it in sorted(tied, key=lambda it: (it.from_a_person, it.count))[-_SHOWN:]
