@@ -156,6 +156,7 @@ class Host:
 
         async with bus.subscription("$JS.EVENT.ADVISORY.STREAM.DELETED.*", note):
             while await deleted.wait():
+                await asyncio.sleep(0.5)  # the server may still be removing the files of the same name
                 deleted.clear()
                 await self._provision(bus)
 
