@@ -54,6 +54,10 @@ class Pair(NamedTuple):
     colour: Colour
 
 
+class Days(pydantic.RootModel[list[date]]):
+    pass
+
+
 class Row(TypedDict):
     id: UUID
 
@@ -63,6 +67,7 @@ class Row(TypedDict):
     [
         (Visit, Visit(Dog(cents=3), datetime(2026, 1, 2, 3, tzinfo=UTC))),
         (Annotated[Cat | None, "a pet"], Cat(cents=3)),
+        (Days, Days([date(2026, 1, 2)])),
         (list[Point], [Point(Decimal("1.10"))]),
         (Pair, Pair(date(2026, 1, 2), Colour.RED)),
         (Row, {"id": UUID(int=7)}),

@@ -55,8 +55,6 @@ def fields(value: Any) -> dict[str, Any] | None:
         found = {name: object.__getattribute__(value, name) if it else HIDDEN for name, it in shown.items()}
     except AttributeError:
         return None
-    if _of_class(kind, "__pydantic_root_model__"):
-        return None
     return found | (extra or {}) if found else None
 
 

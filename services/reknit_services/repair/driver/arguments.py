@@ -123,7 +123,7 @@ def _model(data: dict[str, Any], kind: Any, declared: dict[str, Any]) -> Any:
             is_a_tag = typing.get_origin(field.annotation) is typing.Literal
             values[name] = (_build if is_a_tag else _or_as_it_is)(data[name], field.annotation)
     given = {name for name in values if name not in declared or values[name] != declared[name].default}
-    return kind.model_construct(given, **values)
+    return kind.model_construct(_fields_set=given, **values)
 
 
 def _record(data: dict[str, Any], kind: Any) -> Any:
