@@ -159,6 +159,16 @@ class Bank(BaseHTTPRequestHandler):
             ).encode()
         )
 
+    def do_POST(self):
+        """Repeat the caller's cookie, and the one that it is given."""
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Set-Cookie", "sid=mmmmnnnnoooo; Path=/")
+        self.end_headers()
+        reply = {"funds": len(self.path), "was": self.headers["Cookie"], "now": "mmmmnnnnoooo"}
+        self.wfile.write(json.dumps(reply).encode())
+
     def log_message(self, *_):
         pass
 
@@ -209,6 +219,30 @@ async def test_an_http_api_that_changed_shape(break_it, fleet, bank, library):
     repair = await project.repair(fleet, ticket.ticket_id)
     assert (repair.status, repair.evidence, repair.attempts) == ("needs_review", "none", [])
     assert "a request that was not recorded" in repair.reason
+
+
+@pytest.mark.parametrize("library", GETS)
+async def test_secrets_in_forms_addresses_and_cookies_are_redacted_whole(break_it, fleet, bank, library):
+    source = f"""
+        import {library}
+        SENT = {{
+            "params": {{"password": "two " + "q" * 6}},
+            "data": {{"client_secret": "a1 b&" + "z" * 6, "scope": "funds"}},
+            "headers": {{"Cookie": "sid=" + "k" * 12 + "; theme=dark"}},
+        }}
+
+        @monitor_skill(monitor, "tool")
+        {"async " * (library == "aiohttp")}def run(account):
+            url = f"http://127.0.0.1:{bank.server_port}/v1/{{account}}"
+            {GETS[library].replace(".get(", ".post(").replace("GET", "POST").replace("headers=KEY", "**SENT")}
+            return reply["balance"]
+    """
+    fix = "tool.py", '"balance"', '"funds"'
+    project, ticket = await break_it(source, ["run(1)", "run(22)", "run(333)"], fix, files=A_TEST)
+    recorded = str(ticket.failing_inputs)
+    assert "scope=funds" in recorded
+    assert [it for it in ("qqqq", "zzzz", "kkkk", "mmmm") if it in recorded] == []
+    assert_replayed(await project.repair(fleet, ticket.ticket_id))
 
 
 async def test_a_bug_in_a_shared_helper(break_it, fleet):

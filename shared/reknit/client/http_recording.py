@@ -4,13 +4,14 @@ The hooks only keep references. A reply's body is looked at once the call has en
 read it whole, so a stream is never consumed.
 """
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any
-from urllib.parse import unquote_plus, urlencode
+from urllib.parse import parse_qsl, unquote_plus, urlencode, urlsplit
 
 from reknit import limits
 from reknit.diagnosis import secrets_in
@@ -19,6 +20,7 @@ from reknit.util import codec
 
 _RECORDINGS: ContextVar[tuple["Recording", ...]] = ContextVar("reknit_http", default=())
 _HEADERS_LEFT_OUT = ("set-cookie", "content-encoding", "content-length", "transfer-encoding", "connection")
+_SESSION_COOKIE = re.compile(r"(?:^|[;,] *)(?!(?i:domain|path|expires)=)[^=;, ]+=\"?([^;,\" ]{12,})")
 
 _hooked: set[str] = set()
 
@@ -45,11 +47,19 @@ class Recording:
         return found
 
     def secrets(self) -> list[str]:
-        """Return the credentials in the requests' headers, which a reply may repeat."""
+        """Return the credentials in headers, cookies, addresses and forms, which a reply may repeat."""
         found = []
-        for request, _, _ in list(self._seen):
+        for request, body, response in list(self._seen):
             with suppress(Exception):
                 found += secrets_in({name: it.rpartition(" ")[2] for name, it in request.headers.items()})
+            with suppress(Exception):  # once these are decoded, nothing shows where a value ends
+                form = _sent_text(body) if _is_a_form(request) else ""
+                fields = parse_qsl(f"{urlsplit(str(request.url)).query}&{form}")
+                found += secrets_in([{name: it} for name, it in fields])
+            with suppress(Exception):
+                headers = [*request.headers.items(), *response.headers.items()]
+                cookies = ";".join(it for name, it in headers if name.lower() in ("cookie", "set-cookie"))
+                found += _SESSION_COOKIE.findall(cookies)
         return found
 
 
@@ -121,19 +131,26 @@ def _hook(name: str, library: Any, recordings: Callable[[], Iterable[Recording]]
         awaited.handle_async_request = watched_async(awaited.handle_async_request)
 
 
-def _exchange(request: Any, sent: Any, response: Any) -> Exchange:
+def _sent_text(sent: Any) -> str:
     if isinstance(sent, dict):  # aiohttp's keywords
         data = sent.get("data")
         sent = (
             urlencode(data) if isinstance(data, dict) else data if sent.get("json") is None else sent["json"]
         )
         sent = codec.encode(sent) if isinstance(sent, dict | list) else sent
-    is_a_form = "urlencoded" in request.headers.get("content-type", "")
+    return request_text(sent)
+
+
+def _is_a_form(request: Any) -> bool:
+    return "urlencoded" in request.headers.get("content-type", "")
+
+
+def _exchange(request: Any, sent: Any, response: Any) -> Exchange:
     headers = {name.lower(): value for name, value in response.headers.items()}
     return Exchange(
         method=str(request.method),
         url=unquote_plus(str(request.url)),
-        request=unquote_plus(request_text(sent)) if is_a_form else request_text(sent),
+        request=unquote_plus(_sent_text(sent)) if _is_a_form(request) else _sent_text(sent),
         status=int(getattr(response, "status_code", None) or response.status),
         headers={name: value for name, value in headers.items() if name not in _HEADERS_LEFT_OUT},
         **_body(getattr(response, "_content", getattr(response, "_body", None))),
