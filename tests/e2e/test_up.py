@@ -1,5 +1,6 @@
 """`reknit up`, and finding or fetching its server."""
 
+import asyncio
 import io
 import json
 import platform
@@ -16,10 +17,12 @@ from pathlib import Path
 
 import pytest
 
+from reknit.bus import Bus
 from reknit.errors import ReknitError
 from reknit.settings.operations import ServerSettings
+from reknit.util import tasks
 from reknit.util.processes import kill_group
-from reknit_services.tools.nats_server import Server, binary
+from reknit_services.tools.nats_server import Server, binary, process
 from support.waiting import eventually
 
 UP = ("up", "--port", "0", "--http-port", "0")
@@ -52,6 +55,16 @@ async def test_up_survives_its_server_stops_cleanly_and_keeps_its_state(processe
 
     await processes.start(*UP)
     assert (await processes.json("status"))["skills"]["greet"]["total_calls"] == 1
+
+
+async def test_a_server_that_hangs_is_started_again(server, monkeypatch):
+    monkeypatch.setattr(process, "_CHECK_SECONDS", 0)
+    monkeypatch.setattr(process, "_MISSED_CHECKS", 1)
+    hung, supervisor = server.process, asyncio.create_task(server.keep_running())
+    hung.send_signal(signal.SIGSTOP)
+    await eventually(lambda: server.process is not hung, timeout=60)
+    await (await eventually(Bus.connect)).close()
+    await tasks.cancel([supervisor])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 
 from reknit.bus import Bus, Missing
-from reknit.errors import BusUnavailable, Full, ReknitError
+from reknit.errors import BusUnavailable, Full, ReknitError, Stalled
 from reknit.model.streams import CALLS
 from support.processes import REKNIT
 from support.servers import as_user
@@ -89,9 +89,18 @@ class Faults:
 
     async def fill_disk(self):
         """NATS then needs a restart, and 2.9 may be too stuck to heed SIGTERM."""
+
+        async def is_refused():
+            """A write fails, or the server hangs."""
+            with suppress(Stalled):
+                async with await Bus.connect() as bus:
+                    await bus.store("reknit.internal.filler", bytes(20_000), timeout=2)
+                    return False
+            return True
+
         servers = list(self.cluster.servers.values())
         with self.disk.full():
-            await eventually(lambda: any("no space left" in it.out for it in servers), timeout=60)
+            await eventually(is_refused, timeout=60)
             await asyncio.sleep(1)
         for server in servers:
             await server.kill()

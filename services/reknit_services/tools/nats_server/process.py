@@ -28,6 +28,8 @@ DEFAULT_PORT = 4222
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 120  # a large store takes time to check
 
+_CHECK_SECONDS, _MISSED_CHECKS = 10, 4
+
 _DEFAULTS = ServerSettings()
 
 _log = structlog.get_logger()
@@ -99,12 +101,12 @@ class Server:
         raise ReknitError(f"nats-server did not start: {self._output.ending}")
 
     async def keep_running(self) -> None:
-        """Start the server again when it ends, and when a disk that it found full has room again."""
+        """Start the server again when it ends or hangs, and when a disk that it found full has room."""
         backoff = Backoff(first=0.2)
         while self.process and self._output:
-            await tasks.race(self.process.wait(), self._output.room_again())
+            await tasks.race(self.process.wait(), self._output.room_again(), self._hangs())
             if self.process.returncode is None:
-                _log.warning("the disk has room again; restarting nats-server, which had run out")
+                _log.warning("nats-server has hung, or had run out of room; restarting it")
                 await self.stop()
             else:
                 _log.warning("nats-server ended; starting it again", status=self.process.returncode)
@@ -113,6 +115,19 @@ class Server:
                 await self.start()
             except (ReknitError, OSError) as error:
                 _log.error("cannot start nats-server", reason=str(error))
+
+    async def _hangs(self) -> int:
+        """Wait until JetStream no longer answers. On a full disk, NATS 2.9 can lock up without a word."""
+        missed = 0
+        while missed < _MISSED_CHECKS:
+            await asyncio.sleep(1 if missed else _CHECK_SECONDS)
+            try:
+                async with await Bus.connect(self.url) as bus:
+                    await bus.jetstream("STREAM.LIST")
+                missed = 0
+            except BusUnavailable:
+                missed += 1
+        return missed
 
     async def stop(self) -> None:
         if self.process and self.process.returncode is None:
