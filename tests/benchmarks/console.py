@@ -122,7 +122,7 @@ def measure(up, error):
             first = load(path)
             if path in ("/impact", "/metrics"):  # what they add up in the background
                 until_idle(up.process)
-            times[path] = first, median(load(path) for _ in range(5))
+            times[path] = first, median(load(path) for _ in range(3))
         return times
 
 

@@ -95,6 +95,26 @@ async def test_incidents_and_orders(fleet, person):
         await person.sees(f"/orders/{waiting.orderId}", badge("cancelled"))
 
 
+async def test_orders_beyond_the_list_are_found_by_status_role_and_id(fleet, person, monkeypatch):
+    async def listed(query):
+        return re.findall(r'href="/orders/(\w+)"', await person.read(f"/orders?{query}"))
+
+    monkeypatch.setattr("reknit_services.console.pages.orders._LISTED", 3)
+    await fleet.start("dispatcher")
+    async with Mesh(fleet) as mesh:
+        await mesh.node("a", lambda order: "done", roles=["coding", "review"])
+        await mesh.orders.submit("Wait", role="absent", order_id="waiting")
+        await mesh.run(role="review", order_id="reviewed")
+        for number in range(30):
+            await mesh.run(order_id=f"o{number}")
+        assert await listed("") == await listed("status=completed") == ["o29", "o28", "o27"]
+        assert await listed("role=review") == await listed("q=reviewed") == ["reviewed"]
+        assert (await listed("status=pending"), await listed("status=cancelled")) == (["waiting"], [])
+        await mesh.orders.cancel("waiting")
+        assert (await listed("status=pending"), await listed("status=cancelled")) == ([], ["waiting"])
+    assert 'reknit_orders{status="completed"} 31' in await person.sees("/metrics", "reknit_orders{")
+
+
 async def test_builds(fleet, person, workspace, tmp_path):
     project = Project(workspace, {"src/readme": "A project"})
     coder = Coder(tmp_path / "coder", "echo BAD > src/a", f"echo good > src/a; echo '{SCRIPT}'")

@@ -1,5 +1,6 @@
 """Reading orders from the newest back, so that a query costs by how far it must look."""
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -44,6 +45,8 @@ async def newest(
 async def last_changed(ctx: Context, query: OrderQuery) -> list[OrderState]:
     """Return the orders that changed last, of those that a query selects. It suits a large `limit`."""
     wanted, store = (query.status, query.role and names.escape(query.role)), ctx.store(ORDERS)
+    if query.status not in (None, "completed"):
+        return await ctx.session.shared(_NotCompleted, _NotCompleted).last_changed(ctx, query)
     found: dict[str, OrderState] = {}
     async with aclosing(streams.headers_backwards(ctx.bus, ORDERS.stream)) as windows:
         async for entries in windows:
@@ -59,6 +62,41 @@ async def last_changed(ctx: Context, query: OrderQuery) -> list[OrderState]:
             if len(found) >= query.limit:
                 break
     return list(found.values())
+
+
+class _NotCompleted:
+    """The headers of the few orders that are not completed, so that finding them reads only what is new."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, StreamEntry] = {}  # by subject, oldest first
+        self._epoch = self._after = 0
+        self._lock = asyncio.Lock()
+
+    async def last_changed(self, ctx: Context, query: OrderQuery) -> list[OrderState]:
+        async with self._lock:
+            await self._read_changes(ctx)
+            wanted = query.status, query.role and names.escape(query.role)
+            candidates = [it for it in reversed(self._entries.values()) if _may_match(it, wanted)]
+        found: list[OrderState] = []
+        while candidates and (room := query.limit - len(found)):
+            orders, candidates = await _get_each(ctx, candidates[:room]), candidates[room:]
+            found += [
+                it for it in orders if it and it.status == query.status and query.role in (None, it.role)
+            ]
+        return found
+
+    async def _read_changes(self, ctx: Context) -> None:
+        held = await streams.extent(ctx.bus, ORDERS.stream)
+        if held.epoch != self._epoch:
+            self._entries, self._epoch, self._after = {}, held.epoch, 0
+        self._entries = {key: it for key, it in self._entries.items() if it.seq >= held.first}
+        async with Reader(ctx.bus, ORDERS.stream, "", after=self._after, headers_only=True) as reader:
+            async for batch in reader.backlog():
+                for entry in batch:
+                    self._entries.pop(entry.subject, None)
+                    if not entry.headers.get(TAGS_HEADER, "").startswith("completed "):
+                        self._entries[entry.subject] = entry
+                    self._after = entry.seq
 
 
 async def count_by_status(ctx: Context) -> Counter[str]:

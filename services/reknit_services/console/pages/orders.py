@@ -21,7 +21,7 @@ from reknit_services.console.web import Form, Site, Values, ask, found
 site = Site()
 
 _RESULT_BYTES = 8000
-_LISTED = 2000
+_LISTED = 1000
 
 
 @site.page("/orders")
