@@ -179,7 +179,7 @@ async def test_an_incident_is_retried_on_a_node_completed_or_closed_after_a_ques
     await fleet.start("dispatcher", "recovery", recovery={"retry_delay_seconds": 0})
     async with Mesh(fleet) as mesh:
         await mesh.node("a", fails)
-        retried, completed, closed = [await mesh.run(f"Task {number}") for number in range(3)]
+        retried, completed, closed = [await mesh.run(f"Task {n}", retry=n < 2) for n in range(3)]
         await mesh.node("expert", lambda order: "mended", roles="review")
 
         await page.goto(f"/incidents/{retried.incident}")
@@ -196,7 +196,11 @@ async def test_an_incident_is_retried_on_a_node_completed_or_closed_after_a_ques
         await expect(page.locator(".badge.resolved")).to_be_visible()
         assert (await mesh.wait(completed.orderId)).result == "42\nrows"
 
+        await page.goto("/")
+        answer(page, accept=False)  # it must not run twice
+        await button(page, "Retry").click()
         await page.goto(f"/incidents/{closed.incident}")
+        assert len((await fleet.record(ORDERS, closed.orderId)).attempts) == 1
         for accept, status in ((False, "needs_human"), (True, "failed")):
             answer(page, accept)
             await button(page, "Close without a result").click()

@@ -62,10 +62,13 @@ async def _skills(ctx: Context) -> list[Metric]:
         "caller": sum(len(it.circuit.callers) for _, it in summaries),
     }
     quarantined = [record.skill for record, it in summaries if it.is_quarantined][:_SKILLS_NAMED]
+    tickets = await rows.tickets(ctx, LAST_HOUR)
+    pending = _count_each((it.priority for it in tickets if it.ticket.pending), PRIORITIES)
     return [
         *_calls(records),
         *_latency(records),
-        *_failures(rows.errors_of(records, LAST_HOUR, ctx.now())),
+        *_failures(rows.errors_of(records, LAST_HOUR, ctx.now()), tickets),
+        _gauge("tickets", "Pending repair tickets.", "priority", pending),
         _gauge("skills", "Skills.", "status", statuses),
         _gauge("open_circuits", "Circuits that are open or half open.", "scope", circuits),
         _gauge("skill_quarantined", "1 for a quarantined skill.", "skill", dict.fromkeys(quarantined, 1)),
@@ -111,31 +114,31 @@ def _latency(records: list[SkillRecord]) -> list[Metric]:
     return [fleet, each]
 
 
-def _failures(errors: list[rows.ErrorRow]) -> list[Metric]:
+def _failures(errors: list[rows.ErrorRow], tickets: list[rows.TicketRow]) -> list[Metric]:
     """Count failures by fault. These are gauges, since a verdict that changes moves earlier failures too."""
     fleet, each = Counter(dict.fromkeys(get_args(Fault), 0)), Counter[tuple[str, ...]]()
     for it in errors:
         fleet[it.error.fault] += it.count
         each[it.record.skill, it.error.fault] += it.count
-    trends = _count_each((it.trend or "" for it in errors if it.error.fault != "caller"), ("new", "rising"))
+    trends = _count_each((it.trend or "" for it in rows.pressing(errors, tickets)), ("new", "rising"))
     worst = dict(each.most_common(_SKILLS_NAMED))
     return [
         _gauge("failures_last_hour", "Failures in the last hour.", "fault", fleet),
         _gauge(
             "skill_failures_last_hour", f"The {_SKILLS_NAMED} largest parts of those.", "skill fault", worst
         ),
-        _gauge("errors", "Errors that began or rose in the last hour, but no caller's.", "trend", trends),
+        _gauge(
+            "errors", "Errors that began or rose in the last hour, as on the first page.", "trend", trends
+        ),
     ]
 
 
 async def _work(ctx: Context) -> list[Metric]:
-    pending = (it.priority for it in await rows.tickets(ctx, LAST_HOUR) if it.ticket.pending)
     statuses = await slow_answers.latest(ctx, _order_statuses)
     nodes = _count_each(
         ("online" if it.online else "offline" for it in await ctx.scan(NODES)), ("online", "offline")
     )
     return [
-        _gauge("tickets", "Pending repair tickets.", "priority", _count_each(pending, PRIORITIES)),
         _gauge("orders", "Orders that are stored.", "status", statuses or {}),
         _gauge("nodes", "Nodes.", "state", nodes),
     ]

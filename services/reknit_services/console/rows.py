@@ -176,3 +176,9 @@ async def tickets(ctx: Context, span: Range) -> list[TicketRow]:
         priority = it.priority_in(record, it.skill in quarantined)
         rows.append(TicketRow(it, record, priority, it.occurrences_in(record), error))
     return sorted(rows, key=lambda it: it.urgency)
+
+
+def pressing(errors: Iterable[ErrorRow], known: Iterable[TicketRow]) -> list[ErrorRow]:
+    """Return the errors that are new or rising, leaving out callers' mistakes and what is dealt with."""
+    settled = {it.ticket.fingerprint for it in known if it.is_settled}
+    return [it for it in errors if it.trend and it.error.fault != "caller" and it.fingerprint not in settled]

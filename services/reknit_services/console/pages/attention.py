@@ -29,9 +29,7 @@ _SHOWN = 8  # of each kind
 async def attention(ctx: Context, _: Form) -> Values:
     records, dismissed = (await ctx.mirrored(SKILL_RECORDS)).values(), await dismissals.dismissed(ctx)
     tickets = await rows.tickets(ctx, LAST_DAY)
-    settled = {it.ticket.fingerprint for it in tickets if it.is_settled}
-    errors = (it for it in rows.errors_of(records, LAST_HOUR, ctx.now()) if it.fingerprint not in settled)
-    began = [it for it in errors if it.trend and it.error.fault != "caller"]
+    began = rows.pressing(rows.errors_of(records, LAST_HOUR, ctx.now()), tickets)
     await rows.add_titles(ctx, began[:_SHOWN])
     breakers = (await ctx.mirrored(BREAKERS)).values()
     circuits = {it.skill: it.view() for it in breakers if it.quarantines}
