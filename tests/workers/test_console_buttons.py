@@ -193,7 +193,7 @@ async def test_a_revision_shows_its_diff_and_its_trial(fleet, person, workspace)
     await eventually(lambda: SCRIPT in skill.read_text())
 
 
-async def test_dead_letters(fleet, person, monkeypatch):
+async def test_dead_letters(fleet, person, monkeypatch, processes):
     await fleet.start("ledger")
     await fleet.publish("reknit.call.parse", SCRIPT.encode())
     await person.sees("/dead", SCRIPT)
@@ -208,3 +208,7 @@ async def test_dead_letters(fleet, person, monkeypatch):
         await fleet.publish("reknit.call.parse", body)
     page = await person.sees("/dead", "Not shown: 1 older letter.")
     assert re.findall(r'<pre tabindex="0">(.*?)</pre>', page) == ["two", "one"]
+
+    assert (await processes.run("dead", "dismiss", second["id"])).code == 0
+    assert [it["body"] for it in await fleet.dead_letters()] == ["one", "two"]
+    assert "Dismissed 2" in (await processes.run("dead", "dismiss", "--all")).out
