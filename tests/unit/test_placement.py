@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -156,3 +157,38 @@ def test_our_own_pause_is_not_a_nodes_silence():
     for _ in range(30):
         liveness.tick(elapsed=0.5, period=0.5)
     assert liveness.silent(["a", "unheard"], 15) == ["a"]
+
+
+def test_a_retry_goes_back_to_a_failed_node_when_no_other_could_ever_take_it():
+    fleet = Simulated("failed", "quarantined")
+    fleet.add("draining", capacity=0)
+    fleet.quarantined = {("quarantined", "pdf")}
+    id = fleet.submit(avoid=["failed"], skills=["pdf"])
+    assert fleet.place() == {id: "failed"}
+
+
+def test_a_retry_that_needs_a_skill_stops_waiting_for_a_node_that_has_gone():
+    fleet = Simulated("failed", "b")
+    busy, id = fleet.submit(node="b"), fleet.submit(avoid=["failed"], skills=["pdf"])
+    assert fleet.place() == {busy: "b"}
+    fleet.placement.see_node("b", None, fleet.now)
+    assert fleet.place() == {id: "failed"}
+
+
+@pytest.mark.parametrize("terms", [{"skills": ["pdf"]}, {"avoid": ["b"]}])
+def test_an_ejected_node_takes_what_no_healthy_peer_could_ever_take(terms):
+    fleet = Simulated("sick", "b")
+    fleet.run(40, works=lambda node: node != "sick")
+    fleet.quarantined = {("b", "pdf")}
+    id = fleet.submit(retry=False, **terms)
+    assert (fleet.ejected(), fleet.place()) == ({"sick"}, {id: "sick"})
+
+
+def test_an_ejected_node_is_a_last_resort_for_orders_that_need_a_skill_too():
+    fleet = Simulated("sick", "b")
+    fleet.run(40, works=lambda node: node != "sick")
+    ids = [fleet.submit(retry=False, skills=["pdf"]) for _ in range(2)]
+    assert fleet.place() == {ids[0]: "b"}
+    fleet.now += 301
+    fleet.placement.look_again()
+    assert fleet.place() == {ids[1]: "sick"}

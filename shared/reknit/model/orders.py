@@ -112,7 +112,7 @@ class Turn(msgspec.Struct, kw_only=True):
     seconds: float
     level: int = 0
     nodes: list[str] = []  # in order of preference; if empty, any node that has the order's role
-    avoid: list[str] = []  # nodes to pass over, as long as any other has the role
+    avoid: list[str] = []  # nodes to pass over, as long as any other is able to take the order
     advice: str = ""
     start_at: float = 0
     start_by: float | None = None  # when to stop waiting for a free node

@@ -79,6 +79,10 @@ class NodePool:
             if failing.health.eject_if_alone(self._succeeded_at.get(role, 0)):
                 self._rank(failing)
 
+    def ejected(self) -> list[Member]:
+        failing = map(self.members.__getitem__, set[str]().union(*self._failing.values()))
+        return [it for it in failing if it.health.is_ejected]
+
     def due_a_probe(self, role: str, accepts: Callable[[NodeState], bool], now: float) -> Member | None:
         """Return an idle, failing node whose rest is over."""
         for member in map(self.members.__getitem__, self._failing[role]):
@@ -94,7 +98,7 @@ class NodePool:
             member = self.members.get(heap[0][-1])
             if member is None or member.rank != heap[0] or role not in member.node.roles:
                 heappop(heap)
-            elif accepts(member.node) and self._may_serve(member, role, now):
+            elif accepts(member.node) and self._may_serve(member, role, accepts, now):
                 found = member
             else:
                 passed.add(heappop(heap))
@@ -102,10 +106,11 @@ class NodePool:
             heappush(heap, rank)
         return found
 
-    def _may_serve(self, member: Member, role: str, now: float) -> bool:
+    def _may_serve(self, member: Member, role: str, accepts: Callable[[NodeState], bool], now: float) -> bool:
         if not member.health.is_ejected or member.health.is_a_last_resort(now):
             return True
-        return all(self.members[name].health.is_ejected for name in self.online[role])
+        peers = map(self.members.__getitem__, self.online[role])
+        return all(it.health.is_ejected or not accepts(it.node) for it in peers)
 
     def _rank(self, member: Member) -> None:
         node, health, held = member.node, member.health, len(member.holding)

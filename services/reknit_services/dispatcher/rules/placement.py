@@ -59,6 +59,9 @@ class Placement:
         self._to_look_at: set[Queue] = set()
 
     def see_node(self, name: str, node: NodeState | None, now: float) -> None:
+        if before := self.pool.members.get(name):  # orders may have been waiting for it in particular
+            for role in before.node.roles:
+                self._to_look_at.update(self._queues_of.get((role, ""), ()))
         if member := self.pool.update(name, node, now):
             self._offer(member)
 
@@ -76,6 +79,8 @@ class Placement:
     def look_again(self, *, at_skills: bool = False) -> None:
         """Have queues looked at because time has passed. Those that need skills wait for `at_skills`."""
         self._to_look_at.update(it for it in self._queues if at_skills or not (it.skills or it.node))
+        for member in self.pool.ejected():  # it may have become a last resort
+            self._offer(member)
 
     def assignments(self, now: float) -> Iterator[Assignment]:
         """Reserve a node for each order that can have one: those for named nodes first, then the oldest."""
@@ -158,9 +163,14 @@ class Placement:
             self._to_look_at.update(it for it in self._queues_of.get(key, ()) if self._accepts(it, node))
 
     def _accepts(self, queue: Queue, node: NodeState) -> bool:
-        if node.nodeId in queue.avoid and not self.pool.online[queue.role] <= queue.avoid:
+        """Return whether a node may take from a queue. One to be avoided may, if no other is able to."""
+        if not self._is_able(queue, node):
             return False
-        return not queue.skills or self._can_use(node, queue.skills)
+        others = (self.pool.members[it].node for it in self.pool.online[queue.role] if it not in queue.avoid)
+        return node.nodeId not in queue.avoid or not any(self._is_able(queue, it) for it in others)
+
+    def _is_able(self, queue: Queue, node: NodeState) -> bool:
+        return node.capacity > 0 and (not queue.skills or self._can_use(node, queue.skills))
 
     def _choose(self, queue: Queue, order: Waiting, now: float) -> Member | None:
         accepts = partial(self._accepts, queue)
