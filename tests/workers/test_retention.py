@@ -4,10 +4,12 @@ import pytest
 
 from reknit.bus import Reader, streams
 from reknit.model.alerts import AlertRaised
+from reknit.model.nodes import HEARTBEATS, NODES, Heartbeat
 from reknit.model.orders import LIST_ORDERS, ORDERS, OrderQuery
 from reknit.model.streams import BLOBS, EVENTS
 from reknit.runtime import retention
 from reknit.store import event_index, outbox
+from reknit.util import codec
 from reknit_services.common.event_log import causal_chain
 from support.nodes import Mesh
 from support.waiting import eventually
@@ -114,3 +116,21 @@ async def test_why_reads_only_the_stretches_that_mention_its_chain(fleet, messag
     await event_index.update(bus)
     assert [it.id for it in await causal_chain(bus, "T-1")] == chain[2:]
     assert (await streams.extent(bus, event_index.INDEX.stream)).messages == 7
+
+
+async def test_offline_nodes_give_way_to_new_ones(fleet, mesh):
+    await fleet.start("dispatcher")
+    bus = await fleet.bus()
+    await streams.set_limit(bus, NODES.stream, 10)
+    await mesh.node("steady", lambda order: "done")
+
+    async def has_said(name, **beat):
+        await bus.publish(HEARTBEATS.subject(name), codec.encode(Heartbeat(roles=["other"], **beat)))
+        node = await fleet.record(NODES, name)
+        return node and node.online != beat.get("leaving", False)
+
+    for number in range(12):
+        await eventually(lambda n=number: has_said(f"pod{n}"))
+        await eventually(lambda n=number: has_said(f"pod{n}", leaving=True))
+    assert await fleet.record(NODES, "pod0") is None
+    assert (await mesh.run("task")).result == "done"

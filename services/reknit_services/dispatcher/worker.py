@@ -36,6 +36,7 @@ worker = Worker(
 )
 worker.forgets(NODES, ROLES)
 worker.keeps_history(ORDERS, lambda order: order.finished is not None, limit=lambda it: it.max_orders)
+worker.keeps_history(NODES, lambda node: not node.online)
 worker.hear(HEARTBEATS)(registry.register)
 worker.runs(registry.Registrar())
 worker.runs(Scheduler())
