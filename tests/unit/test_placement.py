@@ -42,7 +42,7 @@ class Simulated:
 
     def place(self):
         placed = {}
-        for waiting, node, rival in self.placement.assignments(self.now):
+        for waiting, node, rival in self.placement.reservations(self.now):
             order = orders.assign(self.orders[waiting.orderId], node, self.now, rival).state
             self.placement.see_order(order.orderId, order, self.now)
             placed[order.orderId] = node.nodeId

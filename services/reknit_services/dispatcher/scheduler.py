@@ -20,7 +20,7 @@ from reknit.util import tasks
 from reknit_services.dispatcher.fleet_view import FleetView
 from reknit_services.dispatcher.order_updates import give_up
 from reknit_services.dispatcher.rules import nodes, orders
-from reknit_services.dispatcher.rules.placement import Assignment, Runner
+from reknit_services.dispatcher.rules.placement import Reservation, Runner
 
 _TICK_SECONDS = 0.5
 _STALE_AFTER = 2.0  # without a tick, so that another replica may have acted meanwhile
@@ -33,20 +33,20 @@ class Scheduler:
 
     async def run(self, ctx: Context, started: Started) -> None:
         view = FleetView.of(ctx)
-        await tasks.race(view.follow(), _Run(ctx, view).run(started))
+        await tasks.race(view.follow(), _SchedulerLoop(ctx, view).run(started))
 
 
-class _Run:
+class _SchedulerLoop:
     def __init__(self, ctx: Context, view: FleetView) -> None:
         self._ctx, self._view = ctx, view
-        self._assignments: asyncio.Queue[Assignment] = asyncio.Queue()
+        self._reservations: asyncio.Queue[Reservation] = asyncio.Queue()
         self._acts_until = 0.0  # by the monotonic clock
         self._ticked = asyncio.Event()
 
     async def run(self, started: Started) -> None:
         await self._view.loaded.wait()
         started()
-        writers = (self._store_assignments() for _ in range(_AT_ONCE))
+        writers = (self._store_reservations() for _ in range(_AT_ONCE))
         await tasks.race(self._tick(), self._place(), self._check_nodes(), *writers)
 
     @property
@@ -87,16 +87,16 @@ class _Run:
         while await self._view.changed.wait():
             self._view.changed.clear()
             if self._may_act:
-                for assignment in self._view.placement.assignments(self._ctx.now()):
-                    self._assignments.put_nowait(assignment)
+                for reservation in self._view.placement.reservations(self._ctx.now()):
+                    self._reservations.put_nowait(reservation)
 
-    async def _store_assignments(self) -> None:
+    async def _store_reservations(self) -> None:
         while True:
-            assignment = await self._assignments.get()
+            reservation = await self._reservations.get()
             async with self._ctx.session.working():
-                await self._ctx.amend(ORDERS, assignment.order.orderId, partial(self._assign, assignment))
+                await self._ctx.amend(ORDERS, reservation.order.orderId, partial(self._assign, reservation))
 
-    def _assign(self, chosen: Assignment, order: OrderState) -> Change[OrderState] | None:
+    def _assign(self, chosen: Reservation, order: OrderState) -> Change[OrderState] | None:
         if (order.phase, order.number) != ("queued", chosen.order.number):
             return None
         return orders.assign(order, chosen.node, self._ctx.now(), chosen.rival)

@@ -23,7 +23,7 @@ _SLACK_SECONDS = 60  # a runtime may not say when a call began
 _KEPT_SECONDS = 3600  # after a proxy's last call, since a hook may come after the proxy has ended
 
 
-class Receipts:
+class ProxyReceipts:
     """One proxy's receipts. It counts as running for as long as this is kept."""
 
     def __init__(self, server: str) -> None:

@@ -12,7 +12,7 @@ from reknit.diagnosis.regex import words
 
 
 class Rule(NamedTuple):
-    """It applies if one of `phrases` is there, and one of `beside` (if given), and none of `unless`."""
+    """A rule for a message that has one of `phrases`, one of `beside` (if given), and none of `unless`."""
 
     kind: Kind
     phrases: str

@@ -242,7 +242,7 @@ class LessonEvent(Event, kw_only=True):
 
 
 class LessonLearned(LessonEvent, tag="lesson.learned"):
-    """It is new, or is in force again."""
+    """A lesson is new, or is in force again."""
 
 
 class LessonRepeated(LessonEvent, tag="lesson.repeated"):
@@ -250,7 +250,7 @@ class LessonRepeated(LessonEvent, tag="lesson.repeated"):
 
 
 class LessonRevised(LessonEvent, tag="lesson.revised"):
-    """It was approved, reworded, given what recovered its order, or superseded on one of its nodes."""
+    """A lesson was approved, reworded, given what recovered its order, or superseded on a node."""
 
 
 class LessonRetired(LessonEvent, tag="lesson.retired"):

@@ -139,7 +139,7 @@ class OrderState(OrderView, kw_only=True):
 
     @property
     def number(self) -> int:
-        """That of the latest attempt."""
+        """The number of the latest attempt, or 0."""
         return self.attempts[-1].attempt if self.attempts else 0
 
     @property

@@ -12,7 +12,7 @@ _FORGOTTEN_AFTER = 90 * DAY
 Source = Literal["built-in", "learned", "operator"]
 
 
-class Case(msgspec.Struct, array_like=True):
+class PatternCase(msgspec.Struct, array_like=True):
     """How an incident that began with some pattern ended."""
 
     incident: str
@@ -29,7 +29,7 @@ class Pattern(Record, kw_only=True):
     action: str
     frequency: int = 0
     last_seen: float = 0
-    cases: list[Case] = []
+    cases: list[PatternCase] = []
     announced: float = 0  # when it was last said to be recurring
     edited_level: int | None = None
     edited_action: str | None = None

@@ -60,7 +60,7 @@ class Host:
             await tasks.race(serving, self._stopped_while_waiting())
 
     def context_of(self, worker: str) -> Context:
-        """For a worker's companions, which outlast the connection that its handlers have."""
+        """Return a worker's current context, for its companions, which outlast each connection."""
         if not self.ready.is_set():
             raise BusUnavailable("the workers are waiting for the bus")
         return self._contexts[worker]

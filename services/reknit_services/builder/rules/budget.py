@@ -9,7 +9,7 @@ from reknit.util.times import DAY
 LEASE_SECONDS = 60
 
 
-class Spending(Record):
+class BuildSpending(Record):
     """What one workspace's coders have spent on one UTC day."""
 
     workspace: str
@@ -26,7 +26,7 @@ class Lease(Record):
     until: float
 
 
-SPENDING = Table("spending", Spending)  # by workspace and day
+SPENDING = Table("spending", BuildSpending)  # by workspace and day
 LEASES = Table("codebases", Lease)
 
 
@@ -66,8 +66,10 @@ def dollars_left(job: Job, today: float, settings: CoderSettings) -> tuple[float
     )
 
 
-def charge(spent: Spending | None, workspace: str, day: str, dollars: float, now: float) -> Change[Spending]:
-    spent = spent or Spending(workspace, day, now + 31 * DAY)
+def charge(
+    spent: BuildSpending | None, workspace: str, day: str, dollars: float, now: float
+) -> Change[BuildSpending]:
+    spent = spent or BuildSpending(workspace, day, now + 31 * DAY)
     spent.dollars += dollars
     return Change(spent)
 

@@ -58,7 +58,7 @@ class Resource(_Message):
         return {pair.key: pair.value for pair in self.pairs}
 
 
-class Event(Resource):
+class SpanEvent(Resource):
     name: str = ""
 
 
@@ -71,13 +71,13 @@ class _Status(_Message):
         return STATUS_ERROR if self.given in (STATUS_ERROR, "2", "STATUS_CODE_ERROR") else 0
 
 
-class Span(Event):
+class Span(SpanEvent):
     trace: str = msgspec.field(default="", name="traceId")
     own: str = msgspec.field(default="", name="spanId")
     parent: str = msgspec.field(default="", name="parentSpanId")
     start_time_unix_nano: int = 0
     end_time_unix_nano: int = 0
-    events: list[Event] = []
+    events: list[SpanEvent] = []
     status: _Status = msgspec.field(default_factory=_Status)
 
     @property

@@ -37,7 +37,7 @@ class Waiting(NamedTuple):
     may_race: bool
 
 
-class Assignment(NamedTuple):
+class Reservation(NamedTuple):
     order: Waiting
     node: NodeState
     rival: NodeState | None
@@ -66,7 +66,7 @@ class Placement:
             self._offer(member)
 
     def see_order(self, id: str, order: OrderState | None, now: float) -> None:
-        """Take in an order's stored record. One from before an assignment that was made here is ignored."""
+        """Take in an order's stored record. One from before a reservation that was made here is ignored."""
         before = self.runners.get(id, {})
         if order and order.phase == "queued" and any(it.attempt > order.number for it in before.values()):
             return
@@ -82,7 +82,7 @@ class Placement:
         for member in self.pool.ejected():  # it may have become a last resort
             self._offer(member)
 
-    def assignments(self, now: float) -> Iterator[Assignment]:
+    def reservations(self, now: float) -> Iterator[Reservation]:
         """Reserve a node for each order that can have one: those for named nodes first, then the oldest."""
         heads = [head for queue in self._to_look_at if (head := self._head(queue))]
         self._to_look_at = set()
@@ -96,7 +96,7 @@ class Placement:
                 self._hold(
                     member, order.orderId, order.role, Hold(order.number + 1, now), member.node.instance
                 )
-                yield Assignment(order, member.node, self._rival(queue, order, member.node, now))
+                yield Reservation(order, member.node, self._rival(queue, order, member.node, now))
             if head := self._head(queue):
                 heappush(heads, head)
 

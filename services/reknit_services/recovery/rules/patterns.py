@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from reknit.model.change import Change
 from reknit.model.incidents import PERSON, Incident, IncidentRecurred, RecognisedFailure, Step
-from reknit.model.recovery import Case, Pattern, PatternEdit, PatternView, Source, Strategy, SuccessCount
+from reknit.model.recovery import (
+    Pattern,
+    PatternCase,
+    PatternEdit,
+    PatternView,
+    Source,
+    Strategy,
+    SuccessCount,
+)
 from reknit.settings.orders import RecoverySettings
 from reknit.util.times import DAY
 from reknit_services.recovery.rules import failures
@@ -71,7 +79,7 @@ def learn(
     if not has_ended:
         return Change(pattern)
     tried = sorted({it.level for it in incident.unaided})
-    case = Case(incident.incident_id, step.ended, tried, None if step.trouble else step.level)
+    case = PatternCase(incident.incident_id, step.ended, tried, None if step.trouble else step.level)
     pattern.cases = [*(it for it in pattern.cases if it.incident != case.incident), case][-_CASES_KEPT:]
     return _announce_if_recurring(pattern, incident, step.ended)
 

@@ -12,7 +12,7 @@ from reknit_services.tools.mcp_proxy.messages import Json, RequestId, as_object
 
 
 @dataclass(eq=False)
-class Exchange:
+class MessageExchange:
     """Hands the server's lines to `deliver`, and sees to it that every request gets one answer."""
 
     line: bytes

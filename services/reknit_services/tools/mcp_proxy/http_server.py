@@ -12,7 +12,7 @@ from reknit.model.calls import Call
 from reknit.util import tasks
 from reknit.util.backoff import Backoff
 from reknit_services.tools.mcp_proxy import http_headers, messages
-from reknit_services.tools.mcp_proxy.http_exchange import Exchange
+from reknit_services.tools.mcp_proxy.http_exchange import MessageExchange
 from reknit_services.tools.mcp_proxy.http_headers import SESSION, VERSION
 from reknit_services.tools.mcp_proxy.messages import Json, as_object
 
@@ -47,7 +47,7 @@ class HttpServer:
         self._stopping, self._renewing = asyncio.Event(), asyncio.Lock()
         self._ended = threading.Event()
         self._status = 0
-        self._running: dict[Exchange, asyncio.Task[None]] = {}
+        self._running: dict[MessageExchange, asyncio.Task[None]] = {}
         self._listener: asyncio.Task[None] | None = None
         self._session: dict[str, str] = {}  # as headers
         self._handshake = b""  # the client's `initialize`, for when the session expires
@@ -86,7 +86,7 @@ class HttpServer:
 
     async def _post_lines(self) -> None:
         while line := await self._lines.get():
-            exchange = Exchange(line, self._deliver, self._note_response)
+            exchange = MessageExchange(line, self._deliver, self._note_response)
             if self._cancel_by_hanging_up(exchange.first):
                 continue
             self._running[exchange] = asyncio.create_task(self._complete(exchange))
@@ -107,7 +107,7 @@ class HttpServer:
                     task.cancel()
         return not self._handshake  # only the versions that have one also have this notification
 
-    async def _complete(self, exchange: Exchange) -> None:
+    async def _complete(self, exchange: MessageExchange) -> None:
         try:
             if exchange.method == "initialize":
                 self._handshake = exchange.line
@@ -125,7 +125,7 @@ class HttpServer:
             exchange.is_under_way.set()
             del self._running[exchange]
 
-    async def _post(self, exchange: Exchange, *, may_renew: bool = False) -> bool:
+    async def _post(self, exchange: MessageExchange, *, may_renew: bool = False) -> bool:
         """Post a line, and pass on its replies. Return False instead if the session needs renewing."""
         begins_a_session = exchange.method == "initialize"
 
@@ -150,7 +150,7 @@ class HttpServer:
         await self._resume(exchange)
         return True
 
-    async def _read(self, exchange: Exchange, response: httpx2.Response) -> None:
+    async def _read(self, exchange: MessageExchange, response: httpx2.Response) -> None:
         if not response.is_success:
             await response.aread()
             exchange.receive_refusal(response)
@@ -169,7 +169,7 @@ class HttpServer:
                 f"The MCP server's reply, of type {response.headers.get('Content-Type')}, is no answer"
             )
 
-    async def _resume(self, exchange: Exchange) -> None:
+    async def _resume(self, exchange: MessageExchange) -> None:
         """Ask for the rest of a stream that ended before its answer, if the server numbers its events."""
         fruitless = 0
         while exchange.unanswered and (last := exchange.last_event) and fruitless < _RESUMPTIONS:
@@ -188,7 +188,7 @@ class HttpServer:
         async with self._renewing:
             if self._session is expired:
                 for line in (self._handshake, messages.to_line({"jsonrpc": "2.0", "method": _INITIALIZED})):
-                    await self._post(Exchange(line, lambda _: None, self._note_response))
+                    await self._post(MessageExchange(line, lambda _: None, self._note_response))
                 self._start_listening()
 
     def _start_listening(self) -> None:
@@ -198,7 +198,7 @@ class HttpServer:
 
     async def _listen(self) -> None:
         """Keep open the stream of what the server says unasked, unless it offers none."""
-        stream, backoff = Exchange(b"", self._deliver, self._note_response), Backoff(longest=30)
+        stream, backoff = MessageExchange(b"", self._deliver, self._note_response), Backoff(longest=30)
         while True:
             with suppress(httpx2.HTTPError):
                 headers = self._session | ({"Last-Event-ID": stream.last_event} if stream.last_event else {})

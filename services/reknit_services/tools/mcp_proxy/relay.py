@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.05
 _log = logging.getLogger("reknit")
 
 
-class Server(Protocol):
+class McpServer(Protocol):
     """The proxy's connection to a server."""
 
     def start(self, deliver: Callable[[bytes], None]) -> None:
@@ -44,7 +44,7 @@ class Server(Protocol):
 class Relay:
     """Runs one session. Whatever goes wrong in recording, every line still passes."""
 
-    def __init__(self, server: Server, start_recording: Callable[[], ToolCalls]) -> None:
+    def __init__(self, server: McpServer, start_recording: Callable[[], ToolCalls]) -> None:
         self._server = server
         self._writing = threading.Lock()
         self._left_at: float | None = None  # when the client closed its end

@@ -8,7 +8,7 @@ from reknit.client.monitor import SkillMonitor
 from reknit.diagnosis import secrets_in
 from reknit_services.hooks import skill_calls
 from reknit_services.tools.mcp_proxy import http_headers
-from reknit_services.tools.mcp_proxy.relay import Relay, Server
+from reknit_services.tools.mcp_proxy.relay import McpServer, Relay
 from reknit_services.tools.mcp_proxy.stdio_server import StdioServer
 from reknit_services.tools.mcp_proxy.tool_calls import ToolCalls
 from reknit_services.tools.target import Target
@@ -25,7 +25,7 @@ def run(
 ) -> int:
     """Serve the client on stdin and stdout, and return the exit status. `address` is a URL or a command."""
     headers = http_headers.from_environment(header_options)
-    server: Server
+    server: McpServer
     if isinstance(address, str):
         from reknit_services.tools.mcp_proxy.http_server import HttpServer  # slow to import
 

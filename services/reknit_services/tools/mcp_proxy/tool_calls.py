@@ -14,7 +14,7 @@ from reknit.errors import SkillQuarantined
 from reknit.model.calls import Call
 from reknit.util import codec, times
 from reknit_services.hooks import skill_calls
-from reknit_services.hooks.proxied_calls import Receipts
+from reknit_services.hooks.proxied_calls import ProxyReceipts
 from reknit_services.tools.mcp_proxy import messages, outcomes
 from reknit_services.tools.mcp_proxy.messages import Json, RequestId, as_object
 
@@ -50,7 +50,7 @@ class ToolCalls:
 
     def __init__(self, server: str, monitor: SkillMonitor, secrets: Sequence[str] = ()) -> None:
         self._server, self._monitor, self._secrets = server, monitor, secrets
-        self._receipts = Receipts(server)
+        self._receipts = ProxyReceipts(server)
         self._lock = threading.Lock()
         self._running: dict[RequestId, _RunningCall] = {}  # by the client's ids; the server has its own
         self._tasks: dict[str, _RunningCall] = {}  # until the client asks for the result
