@@ -36,7 +36,7 @@ class Exchange(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class Call(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """Once decoded, `ts` is Unix seconds or absent."""
+    """One call of a skill. Once decoded, `ts` is Unix seconds or absent."""
 
     ok: bool
     skill: str | None = None

@@ -53,11 +53,11 @@ DOCUMENTS = Table("documents", RoleDocument)
 
 
 class DigestWritten(Event, tag="digest.written"):
-    """Its name is the date."""
+    """A daily digest was written. The event is named for the date."""
 
 
 class DocumentPublished(Event, tag="document.published", kw_only=True):
-    """Its name is the role."""
+    """A role's document was published. The event is named for the role."""
 
     version: int
 

@@ -16,7 +16,7 @@ _bucket = partial(bisect_left, BOUNDS_MS[:-1])
 
 
 class Percentiles(msgspec.Struct):
-    """In milliseconds."""
+    """Percentiles of latency, in milliseconds."""
 
     p50: float
     p95: float

@@ -236,7 +236,7 @@ COUNTED_OUTCOMES = Topic.of(CountedOutcome, INTERNAL, "reknit.internal.tally.") 
 
 
 class LessonEvent(Event, kw_only=True):
-    """Its name is the lesson's role."""
+    """An event about a lesson, named for the lesson's role."""
 
     lesson: str
 

@@ -17,7 +17,10 @@ BlobName = Annotated[str, msgspec.Meta(pattern="^[A-Za-z0-9_-]{1,128}$")]
 
 
 class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """Once decoded, `status` and `outcome` agree, and `ts` is Unix seconds or absent. Not redacted."""
+    """A node's report on an attempt, not yet redacted.
+
+    Once decoded, `status` and `outcome` agree, and `ts` is Unix seconds or absent.
+    """
 
     orderId: Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
     status: Outcome | None = None
