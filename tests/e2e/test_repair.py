@@ -100,6 +100,15 @@ async def test_a_failed_deploy_is_rolled_back(mended):
     assert project.read(WEATHER.file) == WEATHER.broken
 
 
+async def test_a_waiting_fix_is_replaced_only_when_asked(mended, fleet, processes):
+    project, waiting = await mended(mode="propose")
+    refused = await processes.run("repair", waiting.ticket_id)
+    assert refused.code == 1 and "--replace" in refused.err
+    assert await project.settled(fleet, waiting.ticket_id) == waiting
+
+    assert (await processes.json("repair", waiting.ticket_id, "--replace"))["id"] != waiting.id
+
+
 async def test_apply_never_goes_over_the_users_work(mended, fleet, processes):
     project, repair = await mended(mode="propose")
 

@@ -110,7 +110,7 @@ class Project:
         return {ticket.skill_name: ticket.ticket_id for ticket in found}
 
     async def repair(self, fleet, ticket, timeout=120):
-        await fleet.ask(START_REPAIR.at(self.id), StartRepair(ticket))
+        await fleet.ask(START_REPAIR.at(self.id), StartRepair(ticket, replace=True))
         return await self.settled(fleet, ticket, timeout=timeout)
 
     async def settled(self, fleet, ticket, when=lambda repair: True, timeout=120):

@@ -111,7 +111,7 @@ async def start(ctx: Context, request: StartRepair) -> Repair:
         raise Rejected(NO_CODER)
     replay.settings_of(ctx, ticket.skill)
     await Repository.of(ctx.workspace)
-    return await _start(ctx, ticket, request.limits)
+    return await _start(ctx, ticket, request.limits, may_replace=request.replace)
 
 
 @worker.serve(api.LIST_REPAIRS)
@@ -161,7 +161,7 @@ async def _find(ctx: Context, request: OfRepair, *, merged: bool = False) -> Rep
     return next((it for it in named if merged and it.status in lifecycle.MERGED), named[0])
 
 
-async def _start(ctx: Context, ticket: Ticket, own: Limits) -> Repair:
+async def _start(ctx: Context, ticket: Ticket, own: Limits, *, may_replace: bool = False) -> Repair:
     new = Repair(
         id=f"R-{names.new_id()[:10]}",
         workspace=ctx.workspace_id,
@@ -176,7 +176,8 @@ async def _start(ctx: Context, ticket: Ticket, own: Limits) -> Repair:
     )
     if kept := lifecycle.worth_keeping(await ctx.get(REPAIRS, new.key)):
         await ctx.update(REPAIRS, kept.key, lambda known: None if known else Change(kept))
-    return await ctx.update(REPAIRS, new.key, partial(lifecycle.started, new=new)) or new
+    started = partial(lifecycle.started, new=new, may_replace=may_replace)
+    return await ctx.update(REPAIRS, new.key, started) or new
 
 
 async def _start_what_is_due(ctx: Context) -> None:

@@ -190,6 +190,7 @@ class OfRepair(msgspec.Struct):
 
 class StartRepair(OfRepair):
     limits: Limits = msgspec.field(default_factory=Limits)
+    replace: bool = False  # discard a fix that waits for review
 
 
 class Proof(msgspec.Struct):

@@ -26,15 +26,22 @@ _NEXT = {
 
 @command.default
 async def start(
-    ticket: str, /, *, wait: bool = False, budget: LimitOptions = _NO_BUDGET, options: Options = DEFAULTS
+    ticket: str,
+    /,
+    *,
+    wait: bool = False,
+    replace: bool = False,
+    budget: LimitOptions = _NO_BUDGET,
+    options: Options = DEFAULTS,
 ) -> None:
     """Have the coder fix a ticket, and check the fix.
 
     Args:
         wait: Follow it to its end, and exit 1 unless there is a fix.
+        replace: Discard a fix that waits for review, and make a new one.
     """
     limits = Limits(iteration_minutes=budget.iteration_minutes, cost=budget.max_cost)
-    repair = await options.ask_here(api.START_REPAIR, StartRepair(ticket, limits))
+    repair = await options.ask_here(api.START_REPAIR, StartRepair(ticket, limits, replace))
     if wait:
         await _conclude(repair, options, "proposed", "applied", "needs_review")
     else:

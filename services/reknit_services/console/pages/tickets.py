@@ -86,7 +86,7 @@ async def repair(ctx: Context, form: Form, id: str) -> None:
     waiting = _waiting(ctx, await _repairs(ctx, (await skill_queries.ticket(ctx, id)).id))
     if waiting and waiting.id != form.get("replaces"):
         raise Rejected("A fix is now waiting for review, so no new repair was started. Read that fix first.")
-    await ask(ctx, "repair", START_REPAIR, StartRepair(id), ctx.workspace_id)
+    await ask(ctx, "repair", START_REPAIR, StartRepair(id, replace=bool(waiting)), ctx.workspace_id)
 
 
 @site.action("/repairs/{workspace}/{id}/apply")

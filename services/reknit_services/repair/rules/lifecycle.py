@@ -66,12 +66,17 @@ def worth_keeping(known: Repair | None) -> Repair | None:
     return replace(known, is_earlier=True) if known and is_merged else None
 
 
-def started(known: Repair | None, new: Repair) -> Change[Repair] | None:
+def started(known: Repair | None, new: Repair, *, may_replace: bool = False) -> Change[Repair] | None:
     if known and known.step:
         return None
     if known and known.watch:
         raise Rejected(
             f"a fix for {new.ticket_id} is applied and being watched; `reknit repair undo` it first"
+        )
+    if known and known.status in ("proposed", "needs_review") and not may_replace:
+        raise Rejected(
+            f"a fix for {new.ticket_id} is waiting for review; `reknit repair show {new.ticket_id}` "
+            f"prints it, and `reknit repair {new.ticket_id} --replace` discards it and makes a new one"
         )
     return Change(new, announce(new, model.RepairStarted, "has begun"))
 
