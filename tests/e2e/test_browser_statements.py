@@ -102,6 +102,14 @@ async def test_a_ticket_has_one_priority_and_one_count_and_a_long_name_fits(flee
     assert (await cells(page, "Error").bounding_box())["width"] > 150
 
 
+async def test_a_quarantine_names_its_ticket_in_a_sentence_of_its_own(fleet, page):
+    await fleet.start(*MONITOR)
+    await send(fleet, *[bug()] * 5)
+    await fleet.settle()
+    await page.goto("/")
+    await expect(page.locator("section", has_text="Quarantined skills")).to_contain_text(". Ticket T-")
+
+
 async def test_criteria_that_nothing_checked_have_not_failed(fleet, page):
     await fleet.start("builder")
     criteria = [Criterion("Exports", "test_export names AC1"), Criterion("Imports")]

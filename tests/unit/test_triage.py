@@ -116,6 +116,13 @@ def test_what_was_counted_before_spreads_were_kept_is_neither_confined_nor_risin
     assert (triage.confined_to(record, error), triage.trend(record, error, LAST_HOUR, NOW)) == ({}, None)
 
 
+@pytest.mark.parametrize(("first", "last", "count"), [(600, 60, 5), (DAY, 60, 1), (DAY, 3 * HOUR, 0)])
+def test_an_error_with_no_timeline_still_counts_in_its_range(first, last, count):
+    _, error = only_error(counted(bug(first, count=4), bug(last)))
+    error.spread = None
+    assert triage.occurrences(error, LAST_HOUR, NOW) == count
+
+
 def test_a_record_stays_small_whatever_fails_where_and_holds_no_address():
     record = SkillRecord("parse")
     for number in range(30):

@@ -13,7 +13,12 @@ _FEWEST = 3  # occurrences from which to conclude anything
 
 
 def occurrences(error: ErrorCount, span: Range, now: float) -> int:
-    return sum(span.within(error.spread.periods, now)) if error.spread else 0
+    """Count an error in a range. For an older error that lacks a timeline, this is a lower bound."""
+    start = span.start(now)
+    if error.first_seen >= start:
+        return error.count
+    recorded = sum(span.within(error.spread.periods, now)) if error.spread else 0
+    return max(recorded, int(error.last_seen >= start))
 
 
 def trend(record: SkillRecord, error: ErrorCount, span: Range, now: float) -> Trend | None:
