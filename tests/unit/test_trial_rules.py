@@ -10,10 +10,10 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from reknit.errors import Rejected
 from reknit.model.evolution import Evolution
 from reknit.model.outcomes import AttemptEnded
-from reknit.model.trials import Case, Evidence, Run, SkillHistory
+from reknit.model.trials import CaseRun, SkillHistory, SkillProblem, TrialCase
 from reknit.settings.evolve import EvolveSettings
 from reknit_services.common.agent_output import answer_in
-from reknit_services.evolve.rules import cases, edits, history, lifecycle, statistics, trials
+from reknit_services.evolve.rules import cases, edits, history, lifecycle, trials, verdicts
 from reknit_services.evolve.rules.lifecycle import GateVerdict
 from support.evolutions import HARM, IDLE, RULE, SKILL, price_cases, request
 
@@ -21,7 +21,7 @@ SETTINGS = EvolveSettings()
 
 
 def runs(marks):
-    return [Run(case=str(n), passed=mark == "+", tokens=10) for n, mark in enumerate(marks)]
+    return [CaseRun(case=str(n), passed=mark == "+", tokens=10) for n, mark in enumerate(marks)]
 
 
 def at_lock(number):
@@ -39,7 +39,7 @@ def verify(evolution, division, record, known, passes, runner="a script"):
         trials.take_look(record, found)
     while todo := trials.next_run(found):
         side, case = todo
-        trials.record(found, side, Run(case=case, passed=passes(getattr(found, side), case)))
+        trials.record(found, side, CaseRun(case=case, passed=passes(getattr(found, side), case)))
     known[found.id] = trials.finish(found).state
     if found.result.verdict == "worse":
         history.ban(record, edits.version(found.candidate))
@@ -58,7 +58,7 @@ def verify(evolution, division, record, known, passes, runner="a script"):
     ],
 )
 def test_a_verdict_agrees_with_its_interval(before, after, verdict):
-    result = statistics.compare(runs(before), runs(after))
+    result = verdicts.compare(runs(before), runs(after))
     assert result.verdict == verdict
     assert (result.low > 0, result.high < 0) == (verdict == "better", verdict == "worse")
     assert -1 <= result.low < result.high <= 1
@@ -69,8 +69,10 @@ def test_a_verdict_agrees_with_its_interval(before, after, verdict):
 def test_the_interval_holds_the_true_difference(size, old, new):
     chance, held = random.Random(size), 0
     for _ in range(1000):
-        sides = ([Run(case="", passed=chance.random() < rate) for _ in range(size)] for rate in (old, new))
-        result = statistics.compare(*sides)
+        sides = (
+            [CaseRun(case="", passed=chance.random() < rate) for _ in range(size)] for rate in (old, new)
+        )
+        result = verdicts.compare(*sides)
         held += result.low <= new - old <= result.high
     assert held >= 940
 
@@ -78,7 +80,7 @@ def test_the_interval_holds_the_true_difference(size, old, new):
 def called_better(seed, evolutions, gain, size=30):
     """Revise one skill again and again, each time with several drafts. Is any of them called better?"""
     chance, record = random.Random(seed), SkillHistory()
-    all_cases = [Case(task=f"Task {n}", pattern=".") for n in range(size)]
+    all_cases = [TrialCase(task=f"Task {n}", pattern=".") for n in range(size)]
     division = cases.divide(all_cases, ())
     ease = {cases.id_of(case): chance.uniform(0.2, 0.8) for case in all_cases}
 
@@ -216,17 +218,18 @@ def test_a_bad_case_is_named(text, complaint):
 def test_proposed_cases_join_a_file_without_changing_it():
     own = "# Ours\r\n  - task: Quote 1\r\n    pattern: x\r\n"
     failed = [
-        Evidence(kind="failure", ref="o", text="Bad", task=it) for it in ("quote 1", "a: 'b'\nc", "a: 'b'\nc")
+        SkillProblem(kind="failure", ref="o", text="Bad", task=it)
+        for it in ("quote 1", "a: 'b'\nc", "a: 'b'\nc")
     ]
     text = cases.appended(own, cases.proposed(failed, cases.parse(own), judge=True))
     assert text.startswith(own)
     assert [(it.task, it.judge) for it in cases.parse(text)] == [("Quote 1", False), ("a: 'b'\nc", True)]
     with pytest.raises(Rejected, match="only to a YAML list"):
-        cases.appended('[{"task": "x"}]', [Case(task="y")])
+        cases.appended('[{"task": "x"}]', [TrialCase(task="y")])
 
 
 def test_a_schema_checks_the_answer():
-    case = Case(task="t", schema={"type": "object", "required": ["total"]})
+    case = TrialCase(task="t", schema={"type": "object", "required": ["total"]})
     assert cases.objection(case, '{"total": 1}') is None
     assert "'total' is a required" in cases.objection(case, "{}")
     assert cases.objection(case, "One") == "it is not JSON"

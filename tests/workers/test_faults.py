@@ -63,9 +63,10 @@ async def test_a_rejected_argument_is_the_callers_mistake_before_any_success(fle
     for day in range(1, 13):
         with pytest.raises(ValueError):
             parse(f"{day} March")
+    await standing(fleet, monitor)
+    assert await lesson_sources(fleet) == ["calls"]
     parse("03.03.2027")
     assert await standing(fleet, monitor) == ("healthy", ["caller"], 0)
-    assert await lesson_sources(fleet) == ["calls"]
     explained = await fleet.ask(EXPLAIN, OfError((await health(fleet)).errors[0].fingerprint))
     assert (explained.fault, explained.fault_reason) == ("caller", "it rejected a value that the caller gave")
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
-from reknit.bus import Reader, StreamEntry, streams
+from reknit.bus import Missing, Reader, StreamEntry, streams
 from reknit.model.orders import ORDERS, OrderQuery, OrderState, OrderView
 from reknit.runtime import Context
 from reknit.store.table import TAGS_HEADER
@@ -121,7 +121,10 @@ async def _get_each(ctx: Context, entries: list[StreamEntry]) -> list[OrderState
 
 
 async def changed_since(ctx: Context, instant: float) -> AsyncGenerator[OrderState, None]:
-    after = await streams.first_since(ctx.bus, ORDERS.stream, instant) - 1
+    try:
+        after = await streams.first_since(ctx.bus, ORDERS.stream, instant) - 1
+    except Missing:  # no dispatcher has ever run
+        return
     async with Reader(ctx.bus, ORDERS.stream, f"{ORDERS.prefix}>", after=after) as reader:
         async for batch in reader.backlog():
             for order in filter(None, map(ctx.store(ORDERS).open, batch)):

@@ -107,7 +107,7 @@ class SkillRow:
 
     @property
     def worst(self) -> ErrorRow | None:
-        """Its most urgent error, leaving out callers' mistakes."""
+        """The skill's most urgent error, leaving out callers' mistakes."""
         return next((it for it in self.errors if it.error.fault != "caller"), None)
 
     @property

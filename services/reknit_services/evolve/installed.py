@@ -11,7 +11,7 @@ from reknit.artifacts import kinds
 from reknit.artifacts.kinds import Place
 from reknit.diagnosis import Redactor
 from reknit.errors import NotFound, Rejected
-from reknit.model.trials import HISTORIES, Case, SkillHistory
+from reknit.model.trials import HISTORIES, SkillHistory, TrialCase
 from reknit.runtime import Context
 from reknit.util import files
 from reknit_services.common.artifacts import catalog, parser
@@ -66,7 +66,7 @@ async def history(ctx: Context, name: str) -> SkillHistory:
     return await ctx.get(HISTORIES, (ctx.workspace_id, name)) or SkillHistory()
 
 
-def saved_cases(ctx: Context, artifact: str) -> list[Case] | None:
+def saved_cases(ctx: Context, artifact: str) -> list[TrialCase] | None:
     """Return the cases in the file beside an artifact, or None if there is no such file."""
     file = cases.file_for(artifact)
     if not (ctx.workspace / file).exists():
@@ -78,7 +78,7 @@ def saved_cases(ctx: Context, artifact: str) -> list[Case] | None:
         raise Rejected(f"{file}: {error}") from None
 
 
-async def cases_of(ctx: Context, name: str, artifact: str) -> list[Case]:
+async def cases_of(ctx: Context, name: str, artifact: str) -> list[TrialCase]:
     """Return an artifact's cases. With no file, they are its failed tasks, which the judge checks."""
     if (saved := saved_cases(ctx, artifact)) is not None:
         return saved

@@ -10,7 +10,7 @@ from reknit.model.incidents import IncidentRecurred
 from reknit.model.lessons import LESSONS, LessonEvent
 from reknit.model.orders import ORDERS
 from reknit.model.outcomes import AttemptEnded
-from reknit.model.trials import HISTORIES, Evidence, SkillHistory
+from reknit.model.trials import HISTORIES, SkillHistory, SkillProblem
 from reknit.runtime import Context
 from reknit.util.text import one_line
 from reknit_services.evolve import installed, request_queue
@@ -38,7 +38,7 @@ async def take_correction(ctx: Context, message: Message[LessonEvent]) -> None:
         return
     if found := installed.find_quickly(ctx, lesson.skill):
         said = one_line(lesson.text, 400)
-        new = Evidence(kind="correction", ref=lesson.id, text=said, version=found.version, ts=lesson.ts)
+        new = SkillProblem(kind="correction", ref=lesson.id, text=said, version=found.version, ts=lesson.ts)
         rule = partial(history.take_correction, found=new, since=found.modified)
         if record := await ctx.update(
             HISTORIES, (ctx.workspace_id, lesson.skill), rule, once=message.position

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from reknit.bus import blobs
 from reknit.errors import Rejected
 from reknit.model.orders import CANCEL_ORDER, ORDERS, SUBMIT_ORDER, NewOrder, OrderRef, as_text
-from reknit.model.trials import Case, Trial
+from reknit.model.trials import Trial, TrialCase
 from reknit.runtime import Context
 from reknit.settings import Settings
 from reknit.util import codec
@@ -22,7 +22,7 @@ from reknit_services.evolve.rules import cases, history, trials
 _QUEUE_SECONDS = 900  # for a node to be free
 
 
-class Answer(NamedTuple):
+class RunnerReply(NamedTuple):
     text: str
     error: str | None = None  # how the agent failed at the task
     tokens: int = 0
@@ -38,7 +38,7 @@ def chosen(settings: Settings) -> str | None:
     return settings.model.name and f"the model {settings.model.name}"
 
 
-async def answer(ctx: Context, trial: Trial, text: str, task: str) -> Answer:
+async def answer(ctx: Context, trial: Trial, text: str, task: str) -> RunnerReply:
     """Have a task done with a text. A runner that does not work raises, so that no case fails for it."""
     if chosen(ctx.settings) != trial.runner:
         raise Rejected(f"it began on {trial.runner}, and the settings have changed")
@@ -49,7 +49,7 @@ async def answer(ctx: Context, trial: Trial, text: str, task: str) -> Answer:
     return await _from_model(ctx.settings, text, task)
 
 
-async def objection(ctx: Context, trial: Trial, case: Case, answer: str) -> str | None:
+async def objection(ctx: Context, trial: Trial, case: TrialCase, answer: str) -> str | None:
     """Say how an answer fails its case's checks."""
     why = await asyncio.to_thread(cases.objection, case, answer)
     if case.command and not why:
@@ -59,7 +59,7 @@ async def objection(ctx: Context, trial: Trial, case: Case, answer: str) -> str 
     return why
 
 
-async def _from_command(ctx: Context, command: Sequence[str], trial: Trial, prompt: str) -> Answer:
+async def _from_command(ctx: Context, command: Sequence[str], trial: Trial, prompt: str) -> RunnerReply:
     """Run the command in an empty folder, where it finds neither the installed skill nor the bus."""
     program = str(ctx.workspace / command[0]) if "/" in command[0] else command[0]
     with TemporaryDirectory(prefix="reknit-", ignore_cleanup_errors=True) as folder:
@@ -73,17 +73,17 @@ async def _from_command(ctx: Context, command: Sequence[str], trial: Trial, prom
             hidden=[ctx.workspace / cases.file_for(trial.path)],
         )
     if outcome.code is None:
-        return Answer("", outcome.stopped)
+        return RunnerReply("", outcome.stopped)
     finished = Finished(outcome.code, outcome.stdout, outcome.stderr)
     error = finished.error_text if finished.code else agent_output.failure_in(finished)
     if error and (finished.code in (126, 127) or history.is_outage(error)):
         raise Rejected(f"{trial.runner} failed: {error}")
     spent = agent_output.spent(finished)
     tokens = (spent.get("input_tokens") or 0) + (spent.get("output_tokens") or 0)
-    return Answer(agent_output.answer_in(finished.stdout), error, tokens, spent.get("cost") or 0)
+    return RunnerReply(agent_output.answer_in(finished.stdout), error, tokens, spent.get("cost") or 0)
 
 
-async def _from_node(ctx: Context, role: str, trial: Trial, prompt: str) -> Answer:
+async def _from_node(ctx: Context, role: str, trial: Trial, prompt: str) -> RunnerReply:
     """Give the task as an order, whose id is the same if this step is run again."""
     id, seconds = f"{trial.id}-{trial.turn}-{trial.done}", ctx.settings.evolve.trial_seconds
     await ctx.call(
@@ -102,15 +102,15 @@ async def _from_node(ctx: Context, role: str, trial: Trial, prompt: str) -> Answ
         raise Rejected(f"its order {id} could not be done: {last.error}")
     result = codec.loads(await blobs.get(ctx.bus, order.resultRef)) if order.resultRef else order.result
     text = "" if result is None else agent_output.answer_in(as_text(result))
-    return Answer(text, last.error, last.input_tokens + last.output_tokens, last.cost)
+    return RunnerReply(text, last.error, last.input_tokens + last.output_tokens, last.cost)
 
 
-async def _from_model(settings: Settings, text: str, task: str) -> Answer:
+async def _from_model(settings: Settings, text: str, task: str) -> RunnerReply:
     reply = await llm.respond(settings.model, text, task, max_tokens=settings.evolve.trial_answer_tokens)
     cost = 0.0
     with suppress(LookupError, AssertionError):  # a model that pydantic-ai has no price for
         cost = float(reply.cost().total_price)
-    return Answer((reply.text or "").strip(), None, reply.usage.total_tokens, cost)
+    return RunnerReply((reply.text or "").strip(), None, reply.usage.total_tokens, cost)
 
 
 async def _command_check(ctx: Context, trial: Trial, command: str | list[str], answer: str) -> str | None:
@@ -132,7 +132,7 @@ async def _command_check(ctx: Context, trial: Trial, command: str | list[str], a
     return None if outcome.code == 0 else f"its check failed: {outcome.stopped or outcome.output}".strip(": ")
 
 
-async def _judge_check(ctx: Context, trial: Trial, case: Case, answer: str) -> str | None:
+async def _judge_check(ctx: Context, trial: Trial, case: TrialCase, answer: str) -> str | None:
     settings = ctx.settings.recovery
     if not settings.judge:
         raise Rejected("a case asks for the judge, and there is no `judge` under [recovery]")

@@ -6,7 +6,7 @@ from functools import partial
 from reknit.errors import Rejected
 from reknit.model.change import Change
 from reknit.model.evolution import EVOLUTIONS, Evolution
-from reknit.model.trials import HISTORIES, TRIALS, ProposedCases, Run, StartTrial, Trial
+from reknit.model.trials import HISTORIES, TRIALS, CaseRun, ProposedCases, StartTrial, Trial
 from reknit.runtime import Context
 from reknit.util import files, names
 from reknit.util.text import one_line
@@ -30,7 +30,7 @@ async def advance(ctx: Context, trial: Trial) -> Change[Trial] | None:
     why = answer.error or await runners.objection(ctx, trial, case, answer.text)
     said, wrong = (one_line(ctx.redactor.text(text), 90) for text in (answer.text, why or ""))
     failure = f'it answered "{said}": {wrong}' if why else ""
-    run = Run(case=id, passed=not why, failure=failure, tokens=answer.tokens, cost=answer.cost)
+    run = CaseRun(case=id, passed=not why, failure=failure, tokens=answer.tokens, cost=answer.cost)
     return trials.record(trial, side, run)
 
 

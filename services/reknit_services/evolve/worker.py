@@ -23,7 +23,7 @@ from reknit.model.trials import (
     SHOW_HISTORY,
     START_TRIAL,
     TRIALS,
-    OfSkill,
+    OfArtifact,
     ProposedCases,
     SkillHistory,
 )
@@ -156,12 +156,12 @@ async def list_suggestions(ctx: Context, _: Nothing) -> list[Suggestion]:
 
 
 @worker.serve(PROPOSE_CASES)
-async def propose_cases(ctx: Context, request: OfSkill) -> ProposedCases:
+async def propose_cases(ctx: Context, request: OfArtifact) -> ProposedCases:
     return await trial_steps.propose_cases(ctx, request.name)
 
 
 @worker.serve(SHOW_HISTORY)
-async def show_history(ctx: Context, request: OfSkill) -> SkillHistory:
+async def show_history(ctx: Context, request: OfArtifact) -> SkillHistory:
     await asyncio.to_thread(installed.find, ctx, request.name)
     return await installed.history(ctx, request.name)
 

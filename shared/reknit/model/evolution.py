@@ -11,7 +11,7 @@ from reknit.artifacts.kinds import DRAFTS, Kind, Place
 from reknit.model.events import Event
 from reknit.model.places import Bucket, Endpoint, Nothing, Record, Table
 from reknit.model.research import Findings, Line
-from reknit.model.trials import Result
+from reknit.model.trials import TrialResult
 
 Phase = Literal["evaluating", "validating", "obtaining", "locking", "verifying", "enabling"]
 State = Literal[Phase, "idle", "blocked", "aborted"]
@@ -89,7 +89,7 @@ class Evolution(Record, kw_only=True):
     previous: str | None = None  # the text that a revision replaces, redacted
     lessons: dict[str, str] = {}  # the words of those that its drafter was shown, by id
     absorbed: list[str] = []  # those of them that it retires
-    trial: Result | None = None  # on the deciding cases
+    trial: TrialResult | None = None  # on the deciding cases
     rolledBack: str | None = None  # the figures for which reknit undid it
 
     started: float | None = None
@@ -105,7 +105,7 @@ class Evolution(Record, kw_only=True):
 
     @property
     def status(self) -> str:
-        """Its state, with `idle` told apart."""
+        """The evolution's state, with `idle` told apart."""
         if self.state != "idle":
             return self.state
         return "undone" if self.undone else "enabled" if self.success else "queued"

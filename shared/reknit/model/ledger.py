@@ -306,7 +306,7 @@ class ErrorMerged(ErrorChanged, tag="error.merged", kw_only=True):
 
 
 class ErrorPruned(ErrorChanged, tag="error.pruned"):
-    """It has not come back within `retention_days`."""
+    """An error was removed, because it had not come back within `retention_days`."""
 
 
 class OfSkill(msgspec.Struct):

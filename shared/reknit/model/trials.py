@@ -17,7 +17,7 @@ RISK = 0.025
 """The chance of calling a text better, or of calling it worse, when it makes no difference."""
 
 
-class Case(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class TrialCase(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A task, and the checks that an answer must all pass. With no check, it is not run."""
 
     task: Annotated[str, Meta(min_length=1, max_length=16_000)]
@@ -33,7 +33,7 @@ class Case(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
         return bool(self.pattern or self.command or self.judge or self.schema is not None)
 
 
-class Run(msgspec.Struct, kw_only=True, omit_defaults=True):
+class CaseRun(msgspec.Struct, kw_only=True, omit_defaults=True):
     """One case, done once with one text."""
 
     case: str
@@ -43,7 +43,7 @@ class Run(msgspec.Struct, kw_only=True, omit_defaults=True):
     cost: float = 0
 
 
-class Result(msgspec.Struct, kw_only=True):
+class TrialResult(msgspec.Struct, kw_only=True):
     """What a trial showed. The interval is for the candidate's pass rate less the baseline's."""
 
     verdict: Verdict
@@ -79,11 +79,11 @@ class Trial(Record, kw_only=True):
     risk: float = RISK  # of wrongly calling it better
     evolution: str | None = None
     turn: int = 0  # the evolution's, when it last asked for this
-    runs: dict[Side, list[Run]] = {}
+    runs: dict[Side, list[CaseRun]] = {}
     tokens: int = 0  # these two count toward the cap, and include an evolution's earlier trials
     cost: float = 0
     stopped: str | None = None  # why it cannot go on
-    result: Result | None = None
+    result: TrialResult | None = None
     event: str | None = None  # its latest
     forget_at: float
 
@@ -99,7 +99,7 @@ class Trial(Record, kw_only=True):
         return sum(map(len, self.runs.values()))
 
 
-class Evidence(msgspec.Struct, kw_only=True):
+class SkillProblem(msgspec.Struct, kw_only=True):
     """One thing that went wrong with a skill. Its text is redacted, and is data."""
 
     kind: Literal["failure", "rejection", "correction", "lesson"]
@@ -115,7 +115,7 @@ class SkillHistory(Record, kw_only=True):
 
     timeline: list[tuple[float, str]] = []  # from when each version was in force
     outcomes: dict[str, Arm] = {}  # by version
-    evidence: list[Evidence] = []
+    evidence: list[SkillProblem] = []
     shown: list[str] = []  # the tasks that a drafter has been shown, as hashes
     looks: dict[str, list[str]] = {}  # the deciding trials against each version
     worse: list[str] = []  # the versions that may never be enabled
@@ -128,23 +128,23 @@ HISTORIES = Table("skill-histories", SkillHistory)  # by workspace and name
 class TrialFinished(Event, tag="trial.finished", kw_only=True):
     trial: str
     workspace: str
-    result: Result
+    result: TrialResult
 
 
-class OfSkill(msgspec.Struct, kw_only=True):
+class OfArtifact(msgspec.Struct, kw_only=True):
     name: Annotated[str, Meta(min_length=1, max_length=128)]
 
 
-class StartTrial(OfSkill, kw_only=True):
+class StartTrial(OfArtifact, kw_only=True):
     against: Annotated[str, Meta(max_length=48_000)] = ""  # the text to compare with; by default, none
 
 
 class ProposedCases(msgspec.Struct, kw_only=True):
     file: str
-    cases: list[Case]  # those that were added to it
+    cases: list[TrialCase]  # those that were added to it
 
 
 # Each workspace's evolve worker serves these.
 START_TRIAL = Endpoint("evolution.trial", StartTrial, Trial)
-PROPOSE_CASES = Endpoint("evolution.cases", OfSkill, ProposedCases)
-SHOW_HISTORY = Endpoint("evolution.history", OfSkill, SkillHistory)
+PROPOSE_CASES = Endpoint("evolution.cases", OfArtifact, ProposedCases)
+SHOW_HISTORY = Endpoint("evolution.history", OfArtifact, SkillHistory)

@@ -104,7 +104,7 @@ async def trial(name: str, *, against: Path | None = None, options: Options = DE
 @command.command
 async def cases(name: str, *, options: Options = DEFAULTS) -> None:
     """Add a trial case to a skill's or an agent's file for each of its failed and rejected orders."""
-    added = await options.ask_here(trials.PROPOSE_CASES, trials.OfSkill(name=name))
+    added = await options.ask_here(trials.PROPOSE_CASES, trials.OfArtifact(name=name))
     said = f"Added {plural(len(added.cases), 'case')} to {added.file}."
     said += " They quote real orders, so read them before you commit them."
     if not all(case.has_check for case in added.cases):
@@ -115,7 +115,7 @@ async def cases(name: str, *, options: Options = DEFAULTS) -> None:
 @command.command
 async def history(name: str, *, options: Options = DEFAULTS) -> None:
     """Show how each version of a skill or agent did in real orders, and the evidence on it."""
-    options.show(await options.ask_here(trials.SHOW_HISTORY, trials.OfSkill(name=name)), _print_history)
+    options.show(await options.ask_here(trials.SHOW_HISTORY, trials.OfArtifact(name=name)), _print_history)
 
 
 @command.command

@@ -11,7 +11,7 @@ import yaml
 from reknit.artifacts import kinds
 from reknit.errors import Rejected
 from reknit.model.lessons import identity
-from reknit.model.trials import Case, Evidence
+from reknit.model.trials import SkillProblem, TrialCase
 from reknit.util import codec
 from reknit.util.text import TRIMMED
 from reknit_services.common.artifacts import parser
@@ -20,8 +20,8 @@ MOST = 200
 
 
 class Division(NamedTuple):
-    practice: list[Case]  # whose failures the drafter is told
-    deciding: list[Case]  # which it never sees
+    practice: list[TrialCase]  # whose failures the drafter is told
+    deciding: list[TrialCase]  # which it never sees
 
 
 def file_for(artifact: str) -> str:
@@ -30,7 +30,7 @@ def file_for(artifact: str) -> str:
     return f"{folder}/{prefix}{kinds.CASES}"
 
 
-def id_of(case: Case) -> str:
+def id_of(case: TrialCase) -> str:
     return identity(repr(msgspec.structs.replace(case, note="", held_out=None)))
 
 
@@ -38,14 +38,14 @@ def task_id(task: str) -> str:
     return identity(*task.casefold().split())
 
 
-def parse(text: str) -> list[Case]:
+def parse(text: str) -> list[TrialCase]:
     listed = parser.load_yaml(text) or []
     if not isinstance(listed, list) or len(listed) > MOST:
         raise Rejected(f"it must be a list of up to {MOST} cases, each with a `task` and a check")
-    found: dict[str, Case] = {}
+    found: dict[str, TrialCase] = {}
     for number, item in enumerate(listed, start=1):
         try:
-            case = _checked(codec.convert(item, Case))
+            case = _checked(codec.convert(item, TrialCase))
             if found.setdefault(task_id(case.task), case) is not case:
                 raise Rejected("an earlier case has the same task")
         except Rejected as error:
@@ -53,7 +53,7 @@ def parse(text: str) -> list[Case]:
     return list(found.values())
 
 
-def appended(text: str, cases: Sequence[Case]) -> str:
+def appended(text: str, cases: Sequence[TrialCase]) -> str:
     """Return a file of cases with more at its end. Its own comments and layout stay."""
     more = yaml.safe_dump(msgspec.to_builtins(cases), sort_keys=False, allow_unicode=True, width=110)
     first = re.search(r"(?m)^( *)-(?!--)", text)
@@ -66,7 +66,7 @@ def appended(text: str, cases: Sequence[Case]) -> str:
     return whole.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in text else whole
 
 
-def divide(cases: Sequence[Case], shown: Collection[str]) -> Division:
+def divide(cases: Sequence[TrialCase], shown: Collection[str]) -> Division:
     """Divide the cases that have a check. A task that a drafter was ever shown cannot decide."""
     division = Division([], [])
     for place, case in enumerate(cases):
@@ -75,22 +75,24 @@ def divide(cases: Sequence[Case], shown: Collection[str]) -> Division:
     return division
 
 
-def is_held_out(case: Case, place: int, shown: Collection[str]) -> bool:
+def is_held_out(case: TrialCase, place: int, shown: Collection[str]) -> bool:
     wanted = bool(place % 3) if case.held_out is None else case.held_out
     return wanted and task_id(case.task) not in shown
 
 
-def proposed(evidence: Sequence[Evidence], known: Sequence[Case], *, judge: bool) -> list[Case]:
+def proposed(evidence: Sequence[SkillProblem], known: Sequence[TrialCase], *, judge: bool) -> list[TrialCase]:
     """Return a case for each failed or rejected task that has none."""
     tasks = {task_id(case.task) for case in known}
-    new: dict[str, Case] = {}
+    new: dict[str, TrialCase] = {}
     for it in evidence:
         if it.task and TRIMMED not in it.task and task_id(it.task) not in tasks:
-            new.setdefault(task_id(it.task), Case(task=it.task, judge=judge, note=f"{it.ref}: {it.text}"))
+            new.setdefault(
+                task_id(it.task), TrialCase(task=it.task, judge=judge, note=f"{it.ref}: {it.text}")
+            )
     return list(new.values())[: MOST - len(known)]
 
 
-def objection(case: Case, answer: str) -> str | None:
+def objection(case: TrialCase, answer: str) -> str | None:
     """Say how an answer fails the case's pattern or schema."""
     if case.pattern and not re.search(case.pattern, answer):
         return f"it does not match {case.pattern}"
@@ -111,7 +113,7 @@ def objection(case: Case, answer: str) -> str | None:
         raise Rejected(f"a case's `schema` refers to {error.ref}, which is not within it") from None
 
 
-def _checked(case: Case) -> Case:
+def _checked(case: TrialCase) -> TrialCase:
     if "\b" in (case.pattern or ""):
         raise Rejected(r"in double quotes, YAML reads \b as a backspace; put `pattern` in single quotes")
     try:

@@ -7,7 +7,7 @@ from reknit.model.change import Change
 from reknit.model.lessons import Arm, HoldoutTrial
 from reknit.model.orders import Attempt
 from reknit.model.outcomes import AttemptEnded
-from reknit.model.trials import Evidence, SkillHistory
+from reknit.model.trials import SkillHistory, SkillProblem
 from reknit.util.text import one_line, trim
 from reknit_services.common.lessons import holdout
 
@@ -50,7 +50,7 @@ def take_attempt(
             counts.orders += 1
             counts.completed += ended.outcome == "completed"
     if ended.outcome != "completed":
-        found = Evidence(
+        found = SkillProblem(
             kind="rejection" if ended.detection == "rejection" else "failure",
             ref=ended.orderId,
             text=one_line(ended.error or "", 400),
@@ -62,7 +62,7 @@ def take_attempt(
     return Change(history)
 
 
-def take_correction(history: SkillHistory | None, found: Evidence, since: float) -> Change[SkillHistory]:
+def take_correction(history: SkillHistory | None, found: SkillProblem, since: float) -> Change[SkillHistory]:
     history = _observe(history, found.version, since)
     _add(history, found)
     return Change(history)
@@ -105,7 +105,7 @@ def _observe(history: SkillHistory | None, current: str, since: float) -> SkillH
     return history
 
 
-def _add(history: SkillHistory, found: Evidence) -> None:
+def _add(history: SkillHistory, found: SkillProblem) -> None:
     """Add a piece of evidence. An order gives one, however often it is tried."""
     if found.kind == "correction" or all(it.ref != found.ref for it in history.evidence):
         history.evidence = [*history.evidence, found][-_EVIDENCE:]

@@ -11,7 +11,7 @@ from reknit.model.change import Change, Effect, Put
 from reknit.model.events import chain
 from reknit.model.evolution import ARTIFACTS, PHASES, Evolution, GateRun, Phase, Published, Request, State
 from reknit.model.research import Findings
-from reknit.model.trials import Result
+from reknit.model.trials import TrialResult
 from reknit.util.text import one_line
 from reknit.util.times import DAY
 from reknit_services.evolve.rules import edits, permissions
@@ -36,7 +36,7 @@ class GateVerdict:
     report: str = ""
     draft: str | None = None
     lessons: dict[str, str] = field(default_factory=dict)
-    trial: Result | None = None
+    trial: TrialResult | None = None
 
 
 def queue(request: Request, workspace: str) -> Change[Evolution]:
@@ -134,7 +134,7 @@ def roll_back(evolution: Evolution, why: str, now: float) -> Change[Evolution] |
     return undo(evolution, "reknit", now)
 
 
-def note_trial(evolution: Evolution, result: Result) -> Change[Evolution]:
+def note_trial(evolution: Evolution, result: TrialResult) -> Change[Evolution]:
     """Keep the verdict of a trial that was run after the artifact was enabled."""
     evolution.trial = result
     return Change(evolution)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from reknit.model.evolution import Evolution, Request
 from reknit.model.lessons import Lesson
-from reknit.model.trials import Evidence, SkillHistory
+from reknit.model.trials import SkillHistory, SkillProblem
 from reknit.util.text import fenced, one_line, plural
 from reknit_services.common.artifacts.catalog import key_terms
 from reknit_services.evolve.rules import edits
@@ -22,7 +22,7 @@ _STOCK = re.compile(r"^(?:a person rejected the result|the result scored [^:]*)(
 
 def evidence_for(
     name: str, text: str, history: SkillHistory, lessons: Iterable[Lesson], held_out: Collection[str]
-) -> list[Evidence]:
+) -> list[SkillProblem]:
     """Return what a drafter may be shown: nothing that came of a task whose hash is in `held_out`."""
     current = edits.version(text)
     orders = [it for it in history.evidence if it.task and it.version in (current, "")]
@@ -34,12 +34,12 @@ def evidence_for(
         safe = {it.ref for it in history.evidence} - hidden
         tied = [it for it in tied if not it.orderId or it.orderId in safe or _is_also_of(it, shown)]
     return shown + [
-        Evidence(kind="correction" if it.from_a_person else "lesson", ref=it.id, text=_gist(it), ts=it.ts)
+        SkillProblem(kind="correction" if it.from_a_person else "lesson", ref=it.id, text=_gist(it), ts=it.ts)
         for it in sorted(tied, key=lambda it: (it.from_a_person, it.count))[-_SHOWN:]
     ]
 
 
-def obtain(request: Request, evidence: Sequence[Evidence]) -> GateVerdict | None:
+def obtain(request: Request, evidence: Sequence[SkillProblem]) -> GateVerdict | None:
     """Pass a revision on its evidence. With none, it needs research as a new artifact does."""
     if not evidence:
         return None
@@ -89,7 +89,7 @@ def _gist(lesson: Lesson) -> str:
     return one_line(_STOCK.sub("", lesson.text if lesson.from_a_person or not words else words), 400)
 
 
-def _is_also_of(lesson: Lesson, shown: Sequence[Evidence]) -> bool:
+def _is_also_of(lesson: Lesson, shown: Sequence[SkillProblem]) -> bool:
     return any(_gist(lesson) == _STOCK.sub("", it.text) for it in shown)
 
 

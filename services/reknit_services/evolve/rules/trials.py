@@ -9,12 +9,21 @@ from reknit.model.change import Change
 from reknit.model.events import chain
 from reknit.model.evolution import Evolution
 from reknit.model.lessons import identity
-from reknit.model.trials import Case, Purpose, Result, Run, Side, SkillHistory, Trial, TrialFinished
+from reknit.model.trials import (
+    CaseRun,
+    Purpose,
+    Side,
+    SkillHistory,
+    Trial,
+    TrialCase,
+    TrialFinished,
+    TrialResult,
+)
 from reknit.settings.evolve import EvolveSettings
 from reknit.util.text import one_line, plural
 from reknit.util.times import DAY
 from reknit_services.evolve.rules import cases as case_rules
-from reknit_services.evolve.rules import statistics
+from reknit_services.evolve.rules import verdicts
 from reknit_services.evolve.rules.cases import Division
 from reknit_services.evolve.rules.edits import version
 from reknit_services.evolve.rules.lifecycle import VERIFY_RETRIES, GateVerdict
@@ -46,14 +55,14 @@ def over_cap(trial: Trial, settings: EvolveSettings) -> str | None:
     return None
 
 
-def record(trial: Trial, side: Side, run: Run) -> Change[Trial]:
+def record(trial: Trial, side: Side, run: CaseRun) -> Change[Trial]:
     trial.runs.setdefault(side, []).append(run)
     trial.tokens, trial.cost = trial.tokens + run.tokens, trial.cost + run.cost
     return Change(trial)
 
 
 def finish(trial: Trial) -> Change[Trial]:
-    trial.result = statistics.compare(trial.runs["baseline"], trial.runs["candidate"], trial.risk)
+    trial.result = verdicts.compare(trial.runs["baseline"], trial.runs["candidate"], trial.risk)
     event = TrialFinished(
         name=trial.name,
         summary=f"The {trial.purpose} trial of {trial.name}: {trial.result}",
@@ -84,7 +93,7 @@ def take_look(history: SkillHistory | None, trial: Trial) -> Change[SkillHistory
     history, against = history or SkillHistory(), version(trial.baseline)
     looks = list(dict.fromkeys([*history.looks.pop(against, ()), trial.id]))
     history.looks = dict([*history.looks.items(), (against, looks)][-_BASELINES:])
-    trial.risk = statistics.risk_of_look(looks.index(trial.id) + 1)
+    trial.risk = verdicts.risk_of_look(looks.index(trial.id) + 1)
     return Change(history)
 
 
@@ -113,7 +122,10 @@ def gate(
         return GateVerdict("pass", ["It is untried: no `trial_command`, `trial_role` or [model] is set"])
 
     notes = []
-    stages: list[tuple[Purpose, list[Case]]] = [("practice", cases.practice), ("deciding", cases.deciding)]
+    stages: list[tuple[Purpose, list[TrialCase]]] = [
+        ("practice", cases.practice),
+        ("deciding", cases.deciding),
+    ]
     for purpose, chosen in (stage for stage in stages if stage[1]):
         wanted = _trial(evolution, purpose, chosen, known, runner, now)
         trial = known.get(wanted.id)
@@ -133,7 +145,7 @@ def gate(
 def _trial(
     evolution: Evolution,
     purpose: Purpose,
-    cases: Sequence[Case],
+    cases: Sequence[TrialCase],
     known: Mapping[str, Trial],
     runner: str,
     now: float,
@@ -161,7 +173,7 @@ def _trial(
     )
 
 
-def _is_promising(result: Result) -> bool:
+def _is_promising(result: TrialResult) -> bool:
     before, after = result.passed
     return after > before or after == result.cases
 
@@ -181,12 +193,12 @@ def _may_redraft(evolution: Evolution, known: Mapping[str, Trial], settings: Evo
     )
 
 
-def _failures(trial: Trial, cases: Sequence[Case]) -> list[str]:
+def _failures(trial: Trial, cases: Sequence[TrialCase]) -> list[str]:
     failed = [(case, run) for case, run in zip(cases, trial.runs["candidate"], strict=True) if not run.passed]
     return [f'For "{one_line(case.task, 90)}", {run.failure}' for case, run in failed[:_FAILURES_TOLD]]
 
 
 def _too_few(trial: Trial) -> list[str]:
-    needed = statistics.fewest_cases(trial.risk)
+    needed = verdicts.fewest_cases(trial.risk)
     is_short = len(trial.cases) < needed
     return [f"To show a gain takes {plural(needed, 'deciding case')} or more"] if is_short else []

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import NormalDist
 
-from reknit.model.trials import RISK, Result, Run, Verdict
+from reknit.model.trials import RISK, CaseRun, TrialResult, Verdict
 
 
 def risk_of_look(number: int) -> float:
@@ -17,7 +17,7 @@ def fewest_cases(risk: float) -> int:
     return math.ceil(-math.log2(risk))
 
 
-def compare(baseline: Sequence[Run], candidate: Sequence[Run], risk: float = RISK) -> Result:
+def compare(baseline: Sequence[CaseRun], candidate: Sequence[CaseRun], risk: float = RISK) -> TrialResult:
     """Judge by the exact sign test on the cases where the texts differ, with Bonett and Price's interval.
 
     That interval is approximate, so it is widened to zero wherever the exact test shows no difference.
@@ -31,7 +31,7 @@ def compare(baseline: Sequence[Run], candidate: Sequence[Run], risk: float = RIS
     low = low if _chance_of(gained, lost) <= risk else min(low, 0)
     high = high if _chance_of(lost, gained) <= RISK else max(high, 0)
     verdict: Verdict = "better" if low > 0 else "worse" if high < 0 else "not shown"
-    return Result(
+    return TrialResult(
         verdict=verdict,
         cases=len(pairs),
         passed=(sum(it.passed for it in baseline), sum(it.passed for it in candidate)),
