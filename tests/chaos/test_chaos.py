@@ -15,6 +15,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -52,6 +53,7 @@ SECONDS = 35 * SIZE.rounds  # about as long as the faults last
 AGENTS = Path(__file__).parents[1] / "support/chaos_agents.py"
 SHOPS = [f"cents-{number}" for number in range(SIZE.jobs)]
 SKILLS = [f"skill-{number}" for number in range(10)]
+CIRCUIT_TURNS = "circuit.opened", "circuit.closed"
 WATCHED_FILES = {"memory/skill-errors.json", "memory/lessons.md", ".claude/context/evolution-state.json"}
 CODER = """
 import pathlib, re, sys
@@ -234,8 +236,13 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert endings == dict.fromkeys(map(str, range(SIZE.orders)), 1)
     assert outcomes["completed"] >= 0.9 * SIZE.orders
     assert counted("ticket.opened", "skill") == dict.fromkeys([*SHOPS, *SKILLS], 1)
-    turns = [it["type"] for it in events if it.get("skill") == "moody" and not it.get("again")]
-    assert turns.count("circuit.opened") == turns.count("circuit.closed") > 0
+    turns = [
+        (it["type"], it["ts"], it["summary"])
+        for it in events
+        if it.get("skill") == "moody" and it["type"] in CIRCUIT_TURNS and not it.get("again")
+    ]
+    assert [pair for pair in pairwise(turns) if pair[0][0] == pair[1][0]] == [], faults.log
+    assert (turns[0][0], turns[-1][0]) == CIRCUIT_TURNS
     assert await fleet.dead_letters() == []
     assert [name for name, child in faults.workers if child.code is not None] == []
     logs = "".join(path.read_text() for path in processes.logs.iterdir())
@@ -244,6 +251,8 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert network.held
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
-    print(f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, faults: {dict(faults.done)}")
+    print(
+        f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, faults: {dict(Counter(name for name, _ in faults.log))}"
+    )
     await fleet.close()
     await network.close()

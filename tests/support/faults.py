@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import time
-from collections import Counter
 from contextlib import suppress
 
 from reknit.bus import Bus, Missing
@@ -37,7 +36,7 @@ class Faults:
         self.chance, self.processes, self.cluster = chance, processes, cluster
         self.disk, self.network, self.url = disk, network, url
         self.workers = []
-        self.done = Counter()
+        self.log = []  # each fault, and when it began
         self.refusals = 0  # how often a full store went on answering
 
     def start_worker(self, name):
@@ -58,8 +57,8 @@ class Faults:
         for _ in range(rounds):
             for fault in self.chance.sample(each_round, len(each_round)):
                 await asyncio.sleep(self.chance.uniform(0.1, 1.5))
+                self.log.append((fault.__name__, round(time.time(), 1)))
                 await fault()
-                self.done[fault.__name__] += 1
 
     def _victim(self):
         weights = [5 if name in BUSIEST else 1 for name, _ in self.workers]
