@@ -113,7 +113,7 @@ CODE = glued(
 @example("a.py", "x = 0x" + "9" * 5000)
 def test_code_that_is_unchanged_adds_nothing(path, code):
     edit = Edit(path, code, code)
-    baseline = inputs.Baseline(shown=["one", "two"], error="", traceback="", advice="")
+    baseline = inputs.Baseline(shown=["one", "two"], error="", traceback="")
     assert swallowed_errors.added_handlers(edit) == set()
     assert not special_cases.found([edit], baseline)
 
@@ -122,7 +122,7 @@ def test_code_that_is_unchanged_adds_nothing(path, code):
 @given(dumped(VALUES).map(bytes.decode) | CODE)
 @example(DEEP)
 def test_any_input_and_result_of_a_replay_is_judged(text):
-    baseline = inputs.Baseline(shown=[text], error="", traceback="", advice="")
+    baseline = inputs.Baseline(shown=[text], error="", traceback="")
     assert not special_cases.found([], baseline)
     assert swallowed_errors.objection([], [inputs.Answer(value=text)], baseline) is None
 

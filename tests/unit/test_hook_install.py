@@ -3,8 +3,8 @@ import json
 import pytest
 
 from reknit.errors import Rejected
-from reknit_services.cli.commands.install import command as install
-from reknit_services.cli.commands.uninstall import command as uninstall
+from reknit_services.cli.commands.install import hooks as install
+from reknit_services.cli.commands.uninstall import hooks as uninstall
 from reknit_services.tools.hook_install import plans, runtimes
 
 THEIRS = {

@@ -7,7 +7,7 @@ import pytest
 
 from reknit.errors import Rejected
 from reknit.util import files
-from reknit_services.builder.coders.builtin import Files
+from reknit_services.builder.coders.file_tools import FileTools
 from reknit_services.common.staging import gates
 from reknit_services.common.staging.git import Repository
 from reknit_services.repair.rules import swallowed_errors
@@ -30,7 +30,7 @@ async def test_a_swallowed_error_is_seen_behind_a_byte_order_mark(workspace):
 
 def test_the_built_in_coder_keeps_line_endings(workspace):
     (workspace / "a.py").write_bytes(b"a = 1\r\nb = 2\r\nc = 3\r\n")
-    tools = Files(workspace)
+    tools = FileTools(workspace)
     tools.edit_file("a.py", tools.read_file("a.py", 2), "b = 4\nc = 5\n")
     tools.edit_file("a.py", "a = 1", "a = 1\nz = 0")
     assert (workspace / "a.py").read_bytes() == b"a = 1\r\nz = 0\r\nb = 4\r\nc = 5\r\n"

@@ -101,10 +101,10 @@ class Relay:
                 line, reply = self._calls.from_client(line)
         except Exception as error:
             self._warn(error)
-        if line:
-            self._server.send(line)
         if reply:
             self._write(reply)
+        if line:
+            self._server.send(line)
 
     def _from_server(self, line: bytes) -> None:
         try:
