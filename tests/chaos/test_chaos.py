@@ -251,8 +251,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert network.held
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
-    print(
-        f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, faults: {dict(Counter(name for name, _ in faults.log))}"
-    )
+    done = dict(Counter(name for name, _ in faults.log))
+    print(f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, faults: {done}")
     await fleet.close()
     await network.close()

@@ -17,6 +17,14 @@ def test_a_function_is_replaced_and_gets_what_it_needs():
     )
 
 
+def test_a_whole_module_replaces_the_file_unless_it_drops_a_decorator():
+    source = "RATE = 1\n\n@watched\ndef run(n):\n    return n * RATE\n"
+    fixed = source.replace("= 1", "= 2")
+    assert applied(f"```\n{fixed}```", "a.py", source) == fixed
+    bare = source.replace("@watched\n", "").replace("*", "/")
+    assert applied(f"```\n{bare}```", "a.py", source) == source.replace("*", "/")
+
+
 def test_a_script_is_replaced_whole():
     fixed = SCRIPT.replace("$2", "${2:-}")
     assert applied(f"```sh\n{fixed}```\nRun it:\n```sh\nsh a.sh team\n```", "a.sh", SCRIPT) == fixed

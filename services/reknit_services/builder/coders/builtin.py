@@ -1,6 +1,7 @@
 """The built-in coder: the model under `[model]`, with tools that reach only the staged copy."""
 
 import asyncio
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage, ModelResponse
 
 _INSTRUCTIONS = (
-    "You change a project's files by calling tools. Do not explain, and do not print code. Read a file "
-    "first only if the task does not show it. You cannot run anything. End with one short sentence."
+    "You change a project's files. To change one short file that the task shows, just reply with its new "
+    "text in a code block. For anything else, call the tools. You cannot run anything. Be brief."
 )
-_CUE = "Call edit_file now."
-_REMINDER = "No file has changed yet. Call edit_file or write_file to make the change."
+# Small models write code well, and an edit's arguments badly.
+_CUE = "Give the cause in one sentence. Then give the whole corrected file in a code block."
+_REMINDER = "No file has changed yet. Give the corrected code in a code block, or call the tools."
 _ANSWER_TOKENS = 8192
 _REPEATS = 3  # of one call in a row, after which the model is going round in circles
 
@@ -70,14 +72,14 @@ async def run(settings: Settings, work: Assignment) -> CoderResult:
         tools=[Tool(tool, takes_ctx=False, sequential=True, max_retries=3) for tool in files.all()],
         model_settings=llm.request_settings(settings.model, model, _ANSWER_TOKENS, cached=True),
     )
-    conversation = _Conversation(settings, agent, work.budget)
+    conversation, shown = _Conversation(settings, agent, work.budget), _texts(files, work.focus)
     try:
         async with asyncio.timeout(work.seconds), agent:
-            said = await conversation.say(work.prompt + f"\n{_CUE}" * bool(work.focus))
-            if _is_only_talk(said, files, work) and not _apply_code(said, files, work):
+            said = await conversation.say(work.prompt + f"\n{_CUE}" * _is_short(shown))
+            _apply_code(said, files, shown)
+            if _is_only_talk(said, files, work):
                 said = await conversation.say(_REMINDER)
-                if _is_only_talk(said, files, work):
-                    _apply_code(said, files, work)
+                _apply_code(said, files, shown)
     except _OverBudget:
         failure = "reached the spending cap"
     except TimeoutError:
@@ -96,14 +98,26 @@ def _is_only_talk(said: str | None, files: FileTools, work: Assignment) -> bool:
     return bool(work.focus and said and not files.has_changed and not coder_output.remarks(said).person)
 
 
-def _apply_code(said: str | None, files: FileTools, work: Assignment) -> bool:
-    """Put the code in a reply into the first quoted file that it fits, and return whether one did."""
-    for path in work.focus:
-        with suppress(OSError, ValueError):  # the file is not text
-            if text := replied_code.applied(said or "", path, source := files.read_file(path)):
-                files.edit_file(path, source, text)
-                return True
-    return False
+def _texts(files: FileTools, paths: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for path in paths:
+        with suppress(OSError, ValueError):  # the file is gone, or is not text
+            found[path] = files.read_file(path)
+    return found
+
+
+def _is_short(shown: Mapping[str, str]) -> bool:
+    return 0 < sum(map(len, shown.values())) <= replied_code.WHOLE_BYTES
+
+
+def _apply_code(said: str | None, files: FileTools, shown: Mapping[str, str]) -> None:
+    """Put the code in a reply into the first quoted file that it fits, unless a tool has changed one."""
+    if _texts(files, shown) == shown:
+        for path, source in shown.items():
+            if text := replied_code.applied(said or "", path, source):
+                with suppress(ValueError):  # its line breaks are mixed
+                    files.edit_file(path, source, text)
+                return
 
 
 def _cost(settings: Settings, response: "ModelResponse") -> float:

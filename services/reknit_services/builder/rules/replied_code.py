@@ -10,7 +10,7 @@ from reknit import limits
 from reknit.errors import UNPARSABLE
 
 _ALIKE = 0.6  # of a whole file's characters
-_WHOLE_BYTES = 4 * limits.KIB
+WHOLE_BYTES = 4 * limits.KIB
 
 
 def applied(reply: str, path: str, source: str) -> str | None:
@@ -23,7 +23,7 @@ def applied(reply: str, path: str, source: str) -> str | None:
 
 
 def _whole(block: str, source: str) -> str | None:
-    if not len(source) * 0.9 <= len(block) <= _WHOLE_BYTES or block.startswith(("diff ", "--- ", "@@")):
+    if not len(source) * 0.9 <= len(block) <= WHOLE_BYTES or block.startswith(("diff ", "--- ", "@@")):
         return None
     return block if SequenceMatcher(None, source, block, autojunk=False).ratio() >= _ALIKE else None
 
@@ -34,6 +34,8 @@ def _with_functions(block: str, source: str) -> str | None:
         theirs, ours = ast.parse(block), ast.parse(source)
     except UNPARSABLE:
         return None
+    if _is_a_whole_module(theirs, ours):
+        return block
     known = _functions(ours)
     pairs = [
         (known[name][0], new[0]) for name, new in _functions(theirs).items() if len(known.get(name, ())) == 1
@@ -54,6 +56,20 @@ def _with_functions(block: str, source: str) -> str | None:
     holder = next(node for node in ours.body if (node.end_lineno or 0) >= first)
     start = min(it.lineno for it in [holder, *getattr(holder, "decorator_list", ())]) - 1
     return "\n".join([*lines[:start], *needed, *lines[start:]])
+
+
+def _is_a_whole_module(theirs: ast.Module, ours: ast.Module) -> bool:
+    """Return whether a block defines all that the file does, with as much other code: so no examples."""
+    named = [{name for node in it.body for name in _bound(node)} for it in (theirs, ours)]
+    others = [sum(not _bound(node) for node in it.body) for it in (theirs, ours)]
+    is_complete = named[0] >= named[1] and _decorated_names(theirs) >= _decorated_names(ours)
+    return bool(named[1]) and is_complete and others[0] == others[1]
+
+
+def _decorated_names(module: ast.Module) -> set[tuple[str, ...]]:
+    """Return each function's name, with its decorators."""
+    functions = (it for it in ast.walk(module) if isinstance(it, ast.FunctionDef | ast.AsyncFunctionDef))
+    return {(it.name, *map(ast.unparse, it.decorator_list)) for it in functions}
 
 
 def _functions(module: ast.Module) -> dict[str, list[ast.stmt]]:
