@@ -37,6 +37,14 @@ TASKS = [
     *("Upgrade the mail library", "Translate the menu", "Cache user avatars", "Rename the orders table"),
     *("Log failed payments", "Add dark mode", "Retry webhook calls", "Document the setup"),
     *("Limit upload size", "Sort invoices by date", "Hide empty folders"),
+    *("Fix the broken footer link", "Add two-factor sign-in", "Drop the legacy API", "Compress backups"),
+    *("Update the privacy page", "Paginate the audit log", "Validate phone numbers", "Split the config file"),
+    *("Show prices with tax", "Archive closed tickets", "Fix rounding in totals", "Add a health endpoint"),
+    *("Rotate signing keys", "Resize product images", "Merge duplicate contacts", "Index the events table"),
+    *("Remove unused styles", "Warn before deleting", "Support time zones", "Import calendar files"),
+    *("Fix the flaky cart test", "Queue outgoing email", "Add keyboard shortcuts", "Trim long file names"),
+    *("Track coupon use", "Replace the date picker", "Expire old sessions", "Print shipping labels"),
+    *("Clean up the build script", "Allow guest checkout"),
 ]
 ANSWER_TOKENS = 24
 SCRIPTED_RULE = "Start every name with acme/."
