@@ -31,6 +31,7 @@ class Stream:
     awaits_reader: bool = False  # keep everything until some worker has subscribed
     evicts: bool = False  # at the limit, drop the oldest instead of refusing the newest
     rolls_up: bool = False  # a message may replace those before it on its subject
+    pull: int = 10_000  # the most messages that a handler asks for at once
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,11 @@ from reknit.util.times import DAY
 # What agents publish. It may hold secrets, so it goes as soon as a repeat can no longer be recognised.
 CALLS = Stream("REKNIT_CALLS", ("reknit.call.>",), keep=DEDUP_SECONDS, awaits_reader=True)
 REPORTS = Stream(
-    "REKNIT_REPORTS", ("reknit.report.>", "reknit.feedback.>"), keep=DEDUP_SECONDS, awaits_reader=True
+    "REKNIT_REPORTS",
+    ("reknit.report.>", "reknit.feedback.>"),
+    keep=DEDUP_SECONDS,
+    awaits_reader=True,
+    pull=64,  # a flood of them shares one connection with the calls that must open a circuit
 )
 
 # What workers publish: to each other, to everyone, and when they give up.

@@ -92,9 +92,8 @@ class _Reading(Generic[T]):
 
     async def _read(self) -> None:
         after = min(self._checkpoint.done[slot] for slot in self._slots())
-        async with Reader(
-            self._ctx.bus, self._checkpoint.stream, self._checkpoint.subject, after=after
-        ) as reader:
+        stream, subject = self._subscription.stream, self._checkpoint.subject
+        async with Reader(self._ctx.bus, stream.name, subject, after=after, batch=stream.pull) as reader:
             while True:
                 await self._lanes.room()
                 if batch := await reader.next(pulls=_PULLS_IN_A_BATCH if self._subscription.by_name else 1):
