@@ -1,6 +1,7 @@
 """Running workers in the foreground."""
 
 import asyncio
+import ctypes
 import gc
 import os
 import signal
@@ -17,6 +18,7 @@ from reknit_services.tools import workers
 from reknit_services.tools.target import Target
 
 _START_SECONDS = 60
+_M_ARENA_MAX = -8
 
 
 def prepare(names: Iterable[str], where: Target, *, http_port: int | None = None) -> Host:
@@ -27,6 +29,8 @@ def prepare(names: Iterable[str], where: Target, *, http_port: int | None = None
     host = Host(workers.load(names), where.folder, settings.load(where.folder), where.url)
     gc.freeze()  # what is loaded stays, and a batch's many short-lived objects need not be traced often
     gc.set_threshold(20_000)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)  # or glibc keeps a pool of freed memory for each thread
     for stopper in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if stopper != signal.SIGHUP or signal.getsignal(stopper) != signal.SIG_IGN:  # respect nohup
             asyncio.get_running_loop().add_signal_handler(stopper, host.stop.set)
