@@ -186,6 +186,8 @@ async def test_a_crash_fails_the_pending_calls_and_its_status_and_stderr_pass(fl
 
 @pytest.mark.parametrize("end", ["EOF", signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 async def test_a_stubborn_server_behind_a_launcher_ends_with_the_proxy(fleet, workspace, end):
+    if end != "EOF" and signal.getsignal(end) == signal.SIG_IGN:  # as under nohup; the proxy would inherit it
+        signal.signal(end, lambda *_: None)
     await fleet.start(*MONITOR)
     launched = proxy("shop", "--", "sh", "-c", '"$@"; exit', "sh", *SCRIPTED, "stubborn")
     async with raw_client(launched, workspace) as client:

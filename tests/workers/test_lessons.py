@@ -57,6 +57,7 @@ async def test_successes_fill_gaps_and_never_push_out_a_failure(fleet):
     await report(fleet, "noted", "completed", note="Cite the sources")
     await asyncio.gather(*(report(fleet, f"ok{i}", "completed") for i in range(60)))
     await report(fleet, "last", "completed")
+    await fleet.settle()  # successes overtake failures, which wait to be diagnosed
     entries = await listed(fleet, "lessons_by_role.coding", lambda value: value[-1]["orderId"] == "last")
     assert len(entries) == 50
     assert [entry["orderId"] for entry in entries[:3]] == ["bad", "no", "noted"]

@@ -57,16 +57,20 @@ async def test_every_step_is_an_event_in_one_chain(fleet, mesh):
 
 
 async def test_what_is_learned_and_edited_changes_later_recoveries(fleet, mesh):
-    await mesh.node("a", broken)
+    async def fails_on_a():
+        await mesh.run("easy", node="a")  # or it would be ejected, and get no second try
+        return await mesh.run(node="a")
+
+    await mesh.node("a", lambda order: echo(order) if order.payload == "easy" else broken(order))
     await mesh.node("b", echo)
-    assert [len((await mesh.run(node="a")).attempts) for _ in range(4)] == [4, 4, 4, 2]
+    assert [len((await fails_on_a()).attempts) for _ in range(4)] == [4, 4, 4, 2]
     learned = (await fleet.ask(LIST_PATTERNS, Nothing()))[0]
     assert (learned.frequency, learned.recovery_strategy.level) == (4, 2)
 
     await fleet.ask(EDIT_PATTERN, PatternEdit(pattern_id=learned.pattern_id, action="Turn it over."))
-    assert "Advice: Turn it over." in (await mesh.run(node="a")).result
+    assert "Advice: Turn it over." in (await fails_on_a()).result
     await fleet.ask(EDIT_PATTERN, PatternEdit(pattern_id=learned.pattern_id, reset=True))
-    assert len((await mesh.run(node="a")).attempts) == 4
+    assert len((await fails_on_a()).attempts) == 4
     with pytest.raises(NotFound):
         await fleet.ask(EDIT_PATTERN, PatternEdit(pattern_id="nonesuch", level=2))
 

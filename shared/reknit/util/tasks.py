@@ -11,12 +11,12 @@ T = TypeVar("T")
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
     """Cancel tasks and wait for them, insisting, because nats-py can swallow a cancellation."""
     everyone = set(tasks)
+    for task in everyone:  # seen, so asyncio does not report it later, even if this wait is cancelled too
+        task.add_done_callback(lambda task: task.cancelled() or task.exception())
     while running := {task for task in everyone if not task.done()}:
         for task in running:
             task.cancel()
         await asyncio.wait(running, timeout=1)
-    for task in everyone:
-        task.cancelled() or task.exception()  # seen, so asyncio does not report it later
 
 
 async def race(*runners: Coroutine[Any, Any, T]) -> T:
