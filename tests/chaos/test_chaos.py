@@ -218,6 +218,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
             return all(job.ended for job in await records(JOBS))
 
         await settled(jobs)
+        await settled(calls)  # failures that are still on their way could open the circuit again
         await settled(circuit)
         await shopper.kill()
         await moody.kill()
