@@ -11,11 +11,11 @@ from nats.aio.msg import Msg
 from reknit.bus.connection import Bus
 from reknit.errors import BusUnavailable
 from reknit.limits import MIB
+from reknit.model.places import PULL_MESSAGES
 from reknit.util import codec, times
 
 NANOSECONDS = 1_000_000_000
 
-_PULL_MESSAGES = 10_000
 _PULL_BYTES = 4 * MIB
 _PULL_SECONDS = 5
 _BACKLOG_PULL_SECONDS = 1
@@ -52,7 +52,7 @@ class Reader:
         *,
         after: int = 0,
         headers_only: bool = False,
-        batch: int = _PULL_MESSAGES,
+        batch: int = PULL_MESSAGES,
     ) -> None:
         self.caught_up = False  # once true, all that was stored when the reader opened has been returned
         self.opened_at = 0.0  # by the server's clock

@@ -19,6 +19,8 @@ Key = str | tuple[str, ...]
 SetAside = Callable[[str, bytes], None]
 """Given a reason and a part of a message, sends that part to the dead letters."""
 
+PULL_MESSAGES = 10_000
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -31,7 +33,7 @@ class Stream:
     awaits_reader: bool = False  # keep everything until some worker has subscribed
     evicts: bool = False  # at the limit, drop the oldest instead of refusing the newest
     rolls_up: bool = False  # a message may replace those before it on its subject
-    pull: int = 10_000  # the most messages that a handler asks for at once
+    pull: int = PULL_MESSAGES  # the most messages that a handler asks for at once
 
 
 @dataclass(frozen=True)
