@@ -53,6 +53,7 @@ SECONDS = 35 * SIZE.rounds  # about as long as the faults last
 AGENTS = Path(__file__).parents[1] / "support/chaos_agents.py"
 SHOPS = [f"cents-{number}" for number in range(SIZE.jobs)]
 SKILLS = [f"skill-{number}" for number in range(10)]
+MOODY = [f"moody-{number}" for number in range(SIZE.rounds)]
 CIRCUIT_TURNS = "circuit.opened", "circuit.closed"
 WATCHED_FILES = {"memory/skill-errors.json", "memory/lessons.md", ".claude/context/evolution-state.json"}
 CODER = """
@@ -71,7 +72,6 @@ else:
 def furnish(workspace, web):
     settings = {
         "monitor": {"fail_threshold": 1000},
-        "skills.moody": {"fail_threshold": 5, "fail_rate": 0, "cooldown_seconds": 1, "probe_seconds": 3},
         "recovery": {"retry_delay_seconds": 0, "retries_per_minute": 10_000},
         "research": web.settings,
         "coder": {"command": [sys.executable, "-S", "-c", CODER]},
@@ -84,6 +84,8 @@ def furnish(workspace, web):
             "batch_seconds": 1,
         },
     }
+    quick = {"fail_threshold": 5, "fail_rate": 0, "cooldown_seconds": 1, "probe_seconds": 3}
+    settings |= {f"skills.{skill}": quick for skill in MOODY}
     for skill in SHOPS:
         path = f"skills/{skill}.py"
         evolutions.put(workspace, path, "import sys\nprint(round(float(sys.argv[1]) * 100))\n")
@@ -140,6 +142,14 @@ async def read_files(workspace, read):
         await asyncio.sleep(0.1)
 
 
+def turns_of(skill, events):
+    return [
+        (it["type"], it["ts"], it["summary"])
+        for it in events
+        if it.get("skill") == skill and it["type"] in CIRCUIT_TURNS and not it.get("again")
+    ]
+
+
 @pytest.mark.timeout(4 * SIZE.timeout)
 async def test_nothing_is_lost_doubled_or_stuck(
     processes, nats_binary, workspace, home, tmp_path, monkeypatch
@@ -177,7 +187,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
         callers.append(agent("resender", share, SECONDS, node="resender"))
         for number in range(2):
             agent("node", node=f"node-{number}")
-        shopper, moody = agent("shopper", *SHOPS, node="shopper"), agent("moody", node="moody")
+        shopper, moody = agent("shopper", *SHOPS, node="shopper"), agent("moody", *MOODY, node="moody")
         reading = asyncio.create_task(read_files(workspace, files_read := set()))
         asking = asyncio.gather(submit_orders(fleet), start_evolutions(fleet))
         await faults.inflict(SIZE.rounds)
@@ -194,10 +204,15 @@ async def test_nothing_is_lost_doubled_or_stuck(
             assert {skill: counts[skill] for skill in made} == made
             return True
 
-        async def circuit():
+        async def circuits():
+            """Return the events of a moment when all are closed. A late failure may yet open one again."""
             assert moody.code is None, moody.err
-            view = await fleet.value(CIRCUITS, "moody")
-            return view is None or (view["state"], view["nodes"]) == ("closed", {})
+            events = await fleet.events()
+            for skill in MOODY:
+                view = await fleet.value(CIRCUITS, skill)
+                assert (view["state"], view["nodes"]) == ("closed", {})
+                assert turns_of(skill, events)[-1][0] == "circuit.closed"
+            return events
 
         async def orders():
             """One whose every attempt met a fault rightly ends with a person."""
@@ -218,13 +233,11 @@ async def test_nothing_is_lost_doubled_or_stuck(
             return all(job.ended for job in await records(JOBS))
 
         await settled(jobs)
-        await settled(calls)  # failures that are still on their way could open the circuit again
-        await settled(circuit)
         await shopper.kill()
-        await moody.kill()
         outcomes = await settled(orders)
         await settled(calls)
-        events = await settled(fleet.events)
+        events = await settled(circuits)
+        await moody.kill()
 
     def counted(kind, by):
         return Counter(event[by] for event in events if event["type"] == kind)
@@ -237,13 +250,9 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert endings == dict.fromkeys(map(str, range(SIZE.orders)), 1)
     assert outcomes["completed"] >= 0.9 * SIZE.orders
     assert counted("ticket.opened", "skill") == dict.fromkeys([*SHOPS, *SKILLS], 1)
-    turns = [
-        (it["type"], it["ts"], it["summary"])
-        for it in events
-        if it.get("skill") == "moody" and it["type"] in CIRCUIT_TURNS and not it.get("again")
-    ]
-    assert [pair for pair in pairwise(turns) if pair[0][0] == pair[1][0]] == [], faults.log
-    assert (turns[0][0], turns[-1][0]) == CIRCUIT_TURNS
+    for turns in (turns_of(skill, events) for skill in MOODY):
+        assert turns[0][0] == "circuit.opened"
+        assert [pair for pair in pairwise(turns) if pair[0][0] == pair[1][0]] == [], faults.log
     assert await fleet.dead_letters() == []
     assert [name for name, child in faults.workers if child.code is not None] == []
     logs = "".join(path.read_text() for path in processes.logs.iterdir())
@@ -253,6 +262,7 @@ async def test_nothing_is_lost_doubled_or_stuck(
     assert [line for line in logs.splitlines() if '"exception":' in line] == []
     assert len(list(workspace.glob(".claude/skills/reconcile-*/SKILL.md"))) == SIZE.jobs
     done = dict(Counter(name for name, _ in faults.log))
-    print(f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, faults: {done}")
+    closings = counted("circuit.closed", "skill").total()
+    print(f"CHAOS: {time.monotonic() - began:.0f} s, {dict(outcomes)}, {closings} closings, faults: {done}")
     await fleet.close()
     await network.close()

@@ -51,22 +51,23 @@ def shopper(*skills):
         time.sleep(1 + len(skills) / 2)
 
 
-def moody():
-    """Uses a skill that is down whenever a probe has not just found it up, until all is calm."""
+def moody(*skills):
+    """Uses skills that are down whenever a probe has not just found them up, until all is calm."""
     from reknit import SkillMonitor, SkillQuarantined
 
     def reach(is_up):
         if not (is_up or CALM.exists()):
             raise ConnectionError("connection refused")
 
-    monitor, was_refused = SkillMonitor(), False
+    monitor, was_refused = SkillMonitor(), dict.fromkeys(skills, False)
     while True:
-        try:
-            with suppress(ConnectionError):
-                monitor.execute("moody", reach, (was_refused,))
-            was_refused = False
-        except SkillQuarantined:
-            was_refused = True
+        for skill in skills:
+            try:
+                with suppress(ConnectionError):
+                    monitor.execute(skill, reach, (was_refused[skill],))
+                was_refused[skill] = False
+            except SkillQuarantined:
+                was_refused[skill] = True
         time.sleep(0.1)
 
 
