@@ -131,7 +131,7 @@ async def all_health(ctx: Context) -> dict[str, Health]:
     records = list(filter(ctx.labels.may_see, records))
     names = short_names(it.skill for it in records)
     kept, namesakes = defaultdict[str, list[Evidence]](list), _namesakes(records)
-    for each in await ctx.scan(EVIDENCE):
+    for each in (await ctx.mirrored(EVIDENCE)).values():
         kept[each.skill].append(each)
     return {
         names[it.skill]: _health(
