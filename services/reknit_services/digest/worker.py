@@ -24,7 +24,7 @@ worker = Worker(
 )
 
 
-@worker.on_batches(COUNTED_OUTCOMES, name="count")
+@worker.on_batches(COUNTED_OUTCOMES, name="count", gather=True)
 async def count(ctx: Context, messages: Sequence[Message[CountedOutcome]]) -> None:
     def add(role_day: RoleDay | None, new: Sequence[Message[CountedOutcome]]) -> Change[RoleDay]:
         return days.count(role_day, times.date(new[0].body.ts), new[0].name, (each.body for each in new))

@@ -29,7 +29,7 @@ from reknit_services.dispatcher.rules.nodes import ROLES
 from reknit_services.dispatcher.scheduler import Scheduler
 
 _RESULT_BYTES_IN_RECORD = 16 * KIB
-_REPORTS_AT_ONCE = 16  # from all nodes together, so that a flood delays nothing else
+_REPORTS_AT_ONCE = 8  # from all nodes together, so that a flood delays nothing else
 
 worker = Worker(
     "dispatcher", "Registers nodes and sees orders through.", owns=[ORDERS, NODES, ROLES, BOOKMARKS]

@@ -46,7 +46,7 @@ from reknit_services.lessons.rules import deduplication, extract, lifecycle, pub
 
 Revision = EvolutionEnabled | EvolutionUndone
 _REVISIONS: Topic[Revision] = events(EvolutionEnabled, EvolutionUndone)
-_GATHER_SECONDS = 0.05
+_FAILURES_AT_ONCE = 3  # from all nodes together, since diagnosing them delays all else
 
 worker = Worker(
     "lessons",
@@ -73,7 +73,7 @@ async def take_reports(ctx: Context, messages: Sequence[Message[Report]]) -> Non
     successes = [it for it in messages if it.body.status == "completed"]
     await tasks.each((ingest.take_report(ctx, message) for message in successes), at_once=16)
     for message in (it for it in messages if it.body.status != "completed"):
-        async with ctx.session.shared(take_reports, asyncio.Lock):  # diagnosing many at once delays all else
+        async with ctx.session.shared(take_reports, partial(asyncio.Semaphore, _FAILURES_AT_ONCE)):
             await ingest.take_report(ctx, message)
 
 
@@ -96,7 +96,7 @@ async def learn(ctx: Context, messages: Sequence[Message[Teaching]]) -> None:
     await publish.refresh(ctx, (key for each in successes for key in public_keys.keys_of(each)), successes)
 
 
-@worker.on_batches(LESSON_EVENTS, name="keep_keys_current", at_once=1)
+@worker.on_batches(LESSON_EVENTS, name="keep_keys_current", at_once=1, gather=True)
 async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent]]) -> None:
     known = await ctx.mirrored(LESSONS)
     changed = {message.body.lesson for message in messages}
@@ -107,8 +107,6 @@ async def keep_keys_current(ctx: Context, messages: Sequence[Message[LessonEvent
             await publish.unlist(ctx, id)
     for lesson in (known[it.body.lesson] for it in messages if _adds_a_rule(it.body, known)):
         await _check_rules_fit(ctx, lesson, known.values())
-    if len(messages) > 1:  # each refresh reads every lesson, so a burst is taken in fewer, larger steps
-        await asyncio.sleep(_GATHER_SECONDS)
 
 
 def _adds_a_rule(event: LessonEvent, known: Mapping[str, Lesson]) -> bool:

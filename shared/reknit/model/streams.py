@@ -11,7 +11,7 @@ REPORTS = Stream(
     ("reknit.report.>", "reknit.feedback.>"),
     keep=DEDUP_SECONDS,
     awaits_reader=True,
-    pull=64,  # a flood of them shares one connection with the calls that must open a circuit
+    pull=16,  # a flood of them shares one connection with the calls that must open a circuit
 )
 
 # What workers publish: to each other, to everyone, and when they give up.

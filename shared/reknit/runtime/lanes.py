@@ -1,6 +1,7 @@
 """Handling each name's messages in order, without making any other name wait for them."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, NoReturn, TypeVar
 
@@ -12,13 +13,19 @@ T = TypeVar("T")
 
 _MESSAGES_IN_HAND = 10_000
 _BYTES_IN_HAND = 4 * MIB
+_REST_FACTOR, _LONGEST_REST_SECONDS = 4, 1.0
 
 
 class Lanes(Generic[T]):
-    """A queue of messages for each name. The names take turns, a few at once, each with all that it has."""
+    """A queue of messages for each name. The names take turns, a few at once, each with all that it has.
 
-    def __init__(self, handle: Callable[[list[Message[T]]], Awaitable[None]], at_once: int) -> None:
-        self._handle, self._at_once = handle, at_once
+    If they `gather`, a name rests after its turn, for longer than that took, so a burst comes in few batches.
+    """
+
+    def __init__(
+        self, handle: Callable[[list[Message[T]]], Awaitable[None]], at_once: int, gather: bool = False
+    ) -> None:
+        self._handle, self._at_once, self._gather = handle, at_once, gather
         self._waiting: dict[str, list[Message[T]]] = {}
         self._sizes: dict[int, int] = {}  # of each unfinished message, by sequence number, oldest first
         self._bytes = 0
@@ -50,13 +57,20 @@ class Lanes(Generic[T]):
 
     async def _work(self, on_progress: Callable[[], object]) -> NoReturn:
         while True:
-            name = await self._turns.get()
+            name, began = await self._turns.get(), time.monotonic()
             await self._handle(messages := self._waiting.pop(name))
             self._bytes -= sum(self._sizes.pop(message.position.seq) for message in messages)
-            if name in self._waiting:
-                self._turns.put_nowait(name)
+            if self._gather:
+                rest = min(_REST_FACTOR * (time.monotonic() - began), _LONGEST_REST_SECONDS)
+                asyncio.get_running_loop().call_later(rest, self._end_turn, name)
             else:
-                self._busy.remove(name)
+                self._end_turn(name)
             del messages
             self._finished.set()
             on_progress()
+
+    def _end_turn(self, name: str) -> None:
+        if name in self._waiting:
+            self._turns.put_nowait(name)
+        else:
+            self._busy.remove(name)

@@ -43,6 +43,7 @@ class Subscription(Generic[T]):
     handler: Callable[[Context, Sequence[Message[T]]], Awaitable[None]]
     by_name: bool  # a batch for each name, shared among replicas; otherwise one message at a time
     at_once: int = 1  # names
+    gather: bool = False
 
     async def run(self, ctx: Context, started: Started) -> None:
         while True:
@@ -60,7 +61,7 @@ class _Reading(Generic[T]):
         self._shards = range(SHARDS if subscription.by_name else 1)
         self._mine = self._assigned()
         self._entries: dict[int, StreamEntry] = {}  # of the messages in hand
-        self._lanes = Lanes[T](self._handle, subscription.at_once)
+        self._lanes = Lanes[T](self._handle, subscription.at_once, subscription.gather)
         self._read_to = 0
         self._has_moved, self._has_handled = asyncio.Event(), asyncio.Event()
         self._checkpoint = Checkpoint(

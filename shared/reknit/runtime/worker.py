@@ -80,15 +80,16 @@ class Worker:
         return _decorator(register)
 
     def on_batches(
-        self, topic: Topic[T], *, name: str | None = None, at_once: int = 64
+        self, topic: Topic[T], *, name: str | None = None, at_once: int = 64, gather: bool = False
     ) -> Register[Handler[Sequence[Message[T]]]]:
         """Handle each name's messages in order, a batch at a time, `at_once` names side by side.
 
         Replicas share the names. Work that can wait should take few at once, so that it delays nothing else.
+        If a large batch costs little more than a small one, it should also `gather` them.
         """
         return _decorator(
             lambda handler: self._subscribe(
-                name or handler.__name__, topic, handler, by_name=True, at_once=at_once
+                name or handler.__name__, topic, handler, by_name=True, at_once=at_once, gather=gather
             )
         )
 
@@ -169,10 +170,11 @@ class Worker:
         *,
         by_name: bool,
         at_once: int = 1,
+        gather: bool = False,
     ) -> None:
         if topic.stream is None:
             raise TypeError(f"no stream holds {topic.filter}; use `hear`")
-        self._add(Subscription(name, topic.stream, topic, handler, by_name, at_once))
+        self._add(Subscription(name, topic.stream, topic, handler, by_name, at_once, gather))
 
     def _time(self, timers: Timers[Any]) -> None:
         self._jobs[timers.name] = timers
