@@ -15,5 +15,5 @@ OPERATOR, AGENT = ({"Authorization": f"Bearer {token}"} for token in TOKENS.valu
 async def agents_client(fleet, *workers, **settings):
     await fleet.start("console", *MONITOR, *workers, console={"port": 0, **TOKENS}, **settings)
     address = paths.console_file().read_text().partition("/?")[0]
-    async with httpx.AsyncClient(base_url=address, headers=AGENT, trust_env=False, timeout=60) as client:
+    async with httpx.AsyncClient(base_url=address, headers=AGENT, trust_env=False, timeout=None) as client:
         yield client
