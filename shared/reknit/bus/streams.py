@@ -19,7 +19,7 @@ OURS = ("REKNIT_", "KV_reknit-", "OBJ_reknit-")
 
 _EPOCH = "reknit epoch "
 _FEW = 4
-_PULL_MESSAGES = 250  # replies to other requests wait behind a pull, on the same connection
+_SCAN_MESSAGES = 250  # replies to other requests wait behind a pull, on the same connection
 _STREAM_SHARE, _BUCKET_SHARE = 0.06, 0.01
 _ASSUMED_STORAGE = 4096 * MIB
 _FIRST_STRETCH, _LONGEST_STRETCH = 64, 10_000
@@ -150,7 +150,7 @@ async def since(bus: Bus, stream: str, after: int, subject: str) -> list[StreamE
         if entry is None:
             return entries
         entries.append(entry)
-    async with Reader(bus, stream, subject, after=entries[-1].seq, batch=_PULL_MESSAGES) as reader:
+    async with Reader(bus, stream, subject, after=entries[-1].seq, batch=_SCAN_MESSAGES) as reader:
         return entries + await reader.stored()
 
 
